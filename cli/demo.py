@@ -1,0 +1,89 @@
+"""`demo`."""
+
+import shlex
+import shutil
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+from ..common.addresses import without_password
+from ..common.config import Config, HostMap, Pool
+from .hostmap import print_entries
+from .options import Options
+from .output import say
+from .running import ALL_ROLES
+from .tables import print_summaries
+
+POOL = "simulated"
+POLLS = 4
+PAST_STEPS = 48
+_SUGGESTIONS = (
+    "query slot --where 'GPUs>0' --where 'Memory>=16000'",
+    "query job --where Status=Held --columns Owner,ClusterId,HoldReason",
+    "summary --history --since 24h",
+    "fit --cpus 4 --memory 16G --jobs 500 --duration 2h",
+    "status",
+)
+
+
+def demo(options: Options) -> None:
+    """Run the whole pipeline on a simulated pool. Needs no server."""
+    from ..consumers.hostmap import stored_entries
+    from ..consumers.stores import open_store
+    from ..consumers.summary import latest_rows
+    from ..producers.daemons import SIMULATION
+    from ..producers.simulation import COLLECTOR, STEP_SECONDS, Simulation
+    from .pipeline import running
+
+    # Made-up ads stay out of the real namespace unless the command line asks for that.
+    given = options.load(namespace=options.flags.get("namespace") or "demo")
+    directory = given.directory / "simulation"
+    config = Config(
+        namespace=given.namespace,
+        data_dir=given.data_dir,
+        broker=given.broker,
+        search=given.search,
+        origin=POOL,
+        pools={POOL: Pool(collectors=[COLLECTOR], htcondor={SIMULATION: str(directory)})},
+        workers=2,
+    )
+    simulation = Simulation(time.time() - (PAST_STEPS + POLLS) * STEP_SECONDS)
+    for _ in range(PAST_STEPS):
+        simulation.step()
+    say("This pool is SIMULATED. The producers, the bus and the consumers are the real ones.")
+    with running(config, ALL_ROLES) as pipeline:
+        producer = pipeline.producer()
+        for number in range(1, POLLS + 1):
+            simulation.step()
+            simulation.save(directory)
+            counts: dict[str, int] = {}
+            for _, report in producer.poll_once():
+                counts[report.ad_kind] = counts.get(report.ad_kind, 0) + report.ads
+            jobs = f"{counts['job']} jobs, {counts['history']} newly finished"
+            say(f"poll {number} of {POLLS}: {counts['slot']} slots, {jobs}")
+        pipeline.drain()
+    say("")
+    with closing(open_store(config)) as store:
+        print_summaries(latest_rows(store, [POOL]))
+        print_entries(stored_entries(store, HostMap()).values(), f"{POOL}: host map")
+    _suggest(options, config)
+
+
+def _suggest(options: Options, config: Config) -> None:
+    script = Path(sys.argv[0])
+    program = (
+        "condorbus" if script.name != "condorbus" or shutil.which("condorbus") == str(script) else str(script)
+    )
+    if Path(program).is_relative_to(Path.cwd()):
+        program = str(Path(program).relative_to(Path.cwd()))
+    flags = options.flags | {"namespace": config.namespace}
+    place = " ".join(
+        f"--{name.replace('_', '-')} {shlex.quote(without_password(value) if '://' in value else value)}"
+        for name, value in flags.items()
+        if value
+    )
+    print("Try next, on the simulated data:")
+    for suggestion in _SUGGESTIONS:
+        print(f"  {shlex.quote(program)} {place} {suggestion}")
+    print(f"Then on a real pool:\n  {shlex.quote(program)} run --once --pool mypool=COLLECTOR_HOST")

@@ -1,0 +1,86 @@
+"""The entry point. Commands import the heavy libraries only when they run, so that `--help` is quick."""
+
+import io
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from ..common.errors import CondorbusError, StoppedError, UsageError
+from . import (
+    canary,
+    check,
+    demo,
+    fit,
+    hostmap,
+    importing,
+    metrics,
+    query,
+    running,
+    slots,
+    status,
+    summary,
+    tail,
+    verify,
+)
+from .options import Options, command, group
+from .output import discard_output
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"condorbus {version('condorbus')}")
+        raise typer.Exit
+
+
+@group(app)
+def _condorbus(
+    options: Options,
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """HTCondor pools as event streams. Start with `condorbus demo`."""
+
+
+command(app, "demo")(demo.demo)
+command(app, "run")(running.run)
+command(app, "produce")(running.produce)
+command(app, "consume")(running.consume)
+command(app, "init")(running.init)
+command(app, "import")(importing.import_files)
+command(app, "query")(query.query)
+command(app, "tail")(tail.tail)
+command(app, "status")(status.status)
+command(app, "verify")(verify.verify)
+command(app, "summary")(summary.summary)
+command(app, "slots")(slots.slots)
+command(app, "metrics")(metrics.metrics)
+command(app, "check", cls=check.CheckCommand)(check.check)
+command(app, "fit")(fit.fit)
+command(app, "canary")(canary.canary)
+app.add_typer(hostmap.app, name="hostmap")
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            app(prog_name="condorbus")
+        finally:
+            sys.stdout.flush()
+    except CondorbusError as error:
+        print(f"condorbus: {' '.join(str(error).split())}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 130 if isinstance(error, StoppedError) else 1)
+    except OSError as error:
+        discard_output()
+        # A broken pipe means that the reader has all it wants.
+        if not isinstance(error, BrokenPipeError):
+            sys.exit(f"condorbus: {error}")

@@ -1,0 +1,112 @@
+"""The options that every command takes, before or after its name."""
+
+import functools
+import inspect
+import logging
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from ..common import configfile
+from ..common.config import Config
+
+Function = Callable[..., None]
+
+
+def _option(name: str, metavar: str, text: str, value_type: object = str | None) -> inspect.Parameter:
+    option = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text, show_default=False)
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[value_type, option]
+    )
+
+
+_COMMON = (
+    _option("config", "FILE", "A TOML config file."),
+    _option("pool", "NAME=HOSTS", "A pool and its collectors, or a pool's name. Repeats.", list[str] | None),
+    _option("broker", "URL", "RabbitMQ, as amqp://user:password@host/. Default: a SQLite bus."),
+    _option("search", "URL", "Elasticsearch or OpenSearch, as http://host:9200. Default: a SQLite store."),
+    _option("data_dir", "DIR", "Where the SQLite files and checkpoints are kept."),
+    _option("namespace", "NAME", "Names the exchange, and prefixes queues and indices."),
+    inspect.Parameter(
+        "verbose",
+        inspect.Parameter.KEYWORD_ONLY,
+        default=False,
+        annotation=Annotated[bool, typer.Option("--verbose", "-v", help="Log every poll.")],
+    ),
+)
+_CONTEXT = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
+
+
+class Options:
+    """What the common options said."""
+
+    def __init__(self) -> None:
+        self.flags: dict[str, str | None] = {}
+        self.pools: list[str] = []
+        self.verbose = False
+
+    def load(self, **more: str | None) -> Config:
+        return configfile.load(self.flags | more, self.pools)
+
+    def chosen_pools(self, config: Config) -> list[str]:
+        """The names that `--pool` gave. None of them means all pools, whatever the config lists."""
+        return list(config.pools) if self.pools or configfile.pools_from_environment() else []
+
+    def is_live(self, config: Config, *, by_default: bool = False) -> bool:
+        """Whether `--pool` leads to collectors: by hosts, or by a pool of the config.
+
+        Any other bare name is that of a stored pool. `by_default`, the config's pools count with no flag.
+        """
+        values = self.pools or configfile.pools_from_environment()
+        if not values:
+            return by_default and bool(config.pools)
+        return any(
+            configfile.names_collectors(value) or pool.collectors != [value]
+            for value, pool in zip(values, config.pools.values(), strict=True)
+        )
+
+
+def command(app: typer.Typer, name: str, **settings: Any) -> Callable[[Function], Function]:
+    """Registers a function whose first parameter takes the `Options`."""
+    return lambda function: app.command(name, **settings)(_with_common_options(function))
+
+
+def group(app: typer.Typer) -> Callable[[Function], Function]:
+    return lambda function: app.callback()(_with_common_options(function))
+
+
+def _with_common_options(function: Function) -> Function:
+    @functools.wraps(function)
+    def run(context: typer.Context, verbose: bool, pool: list[str] | None, **arguments: Any) -> None:
+        options = context.ensure_object(Options)
+        options.pools += pool or []
+        options.verbose |= verbose
+        for parameter in _COMMON:
+            if (value := arguments.pop(parameter.name, None)) is not None:
+                options.flags[parameter.name] = value
+        _set_up_logging(options.verbose)
+        function(options, **arguments)
+
+    parameters = [*list(inspect.signature(function).parameters.values())[1:], _CONTEXT, *_COMMON]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+class _Stderr(logging.Handler):
+    """Looks standard error up each time, since a progress bar puts its own in place."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+def _set_up_logging(verbose: bool) -> None:
+    logging.basicConfig(
+        format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z", handlers=[_Stderr()]
+    )
+    logging.getLogger("condorbus").setLevel(logging.DEBUG if verbose else logging.INFO)
+    # These log what our own errors say already, with tracebacks.
+    for library in ("amqp", "kombu", "urllib3"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)

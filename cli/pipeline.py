@@ -1,0 +1,166 @@
+"""One process's share of the pipeline: its connections, its consumers' threads, and how it stops."""
+
+import os
+import signal
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING
+
+from ..common.bus import open_bus
+from ..common.config import Config
+from ..common.errors import AccessDeniedError, CondorbusError, StoppedError
+from ..common.publisher import Publisher
+from ..common.retry import persist
+from ..common.topics import MIB, Queue
+from ..consumers.roles import ROLES
+from ..consumers.runner import Handler, Runner
+from ..consumers.stores import Store, open_store
+from .output import say
+
+if TYPE_CHECKING:
+    from ..producers.producer import Producer
+
+PATIENCE = 60
+"""How long a command that ends by itself sits out an outage."""
+STOP_SECONDS = 8
+LISTEN_BYTES = 64 * MIB
+
+
+class Pipeline:
+    def __init__(self, config: Config, resources: ExitStack, *, forever: bool) -> None:
+        self.config = config
+        self.stop = threading.Event()
+        self.resources = resources
+        self._patience = None if forever else PATIENCE
+        self._runners: dict[Runner, threading.Thread] = {}
+        self._failures: list[BaseException] = []
+        self._store: Store | None = None
+
+    def start(self, roles: Iterable[str]) -> None:
+        with closing(open_bus(self.config)) as bus:
+            self._reach(bus.declare)
+        self.publisher = self.resources.enter_context(
+            closing(Publisher(self.config, self.stop, self._patience))
+        )
+        self.start_consumers(roles)
+
+    def start_consumers(self, roles: Iterable[str]) -> None:
+        for role in roles:
+            queues, make_handler = ROLES[role]
+            for queue in queues:
+                store = self.resources.enter_context(closing(open_store(self.config)))
+                if self._store is None:
+                    self._reach(store.check)
+                    self._reach(store.prepare)
+                    self._store = store
+                self.consume(queue, make_handler(self.config, store, self.publisher))
+
+    def consume(self, queue: Queue, handler: Handler) -> Runner:
+        runner = Runner(self.config, queue, handler, self.stop, self._patience)
+
+        def run() -> None:
+            try:
+                runner.run()
+            except BaseException as error:
+                self._failures.append(error)
+                self.stop.set()
+
+        self._runners[runner] = threading.Thread(target=run, name=queue.name, daemon=True)
+        self._runners[runner].start()
+        return runner
+
+    def listen(self, patterns: tuple[str, ...], handler: Handler) -> None:
+        """Follow topics from now on, on a queue that leaves with this process."""
+        runner = self.consume(
+            Queue(f"tail.{uuid.uuid4().hex}", patterns, LISTEN_BYTES, temporary=True), handler
+        )
+        while not self.stop.is_set() and not runner.listening.wait(0.1):
+            pass
+        if runner.listening.is_set():
+            say(f"Listening to {' '.join(patterns)}")
+
+    def producer(self, since: float | None = None) -> "Producer":
+        """For the config's pools. Its polls end when the pipeline stops."""
+        from ..producers.producer import Producer
+
+        producer = self.resources.enter_context(
+            closing(Producer(self.config, self.publisher, self.stop, since))
+        )
+        on_stop(self.stop, producer.interrupt)
+        return producer
+
+    def drain(self) -> None:
+        """Wait until everything published so far is stored and searchable."""
+        for runner in self._runners:
+            runner.drain()
+        for thread in self._runners.values():
+            while thread.is_alive() and not self.stop.is_set():
+                thread.join(0.1)
+        if self.stop.is_set():
+            raise StoppedError("stopped; what was published stays queued for the next consumer")
+        if self._store is not None:
+            persist(self._store.refresh, self.stop, self._patience)
+        if any(runner.shared for runner in self._runners):
+            say("Other consumers share the queues: the data is queued, and they may still be storing it.")
+        if buried := sum(runner.buried for runner in self._runners):
+            raise CondorbusError(f"{buried} messages could not be stored and went to the dead letters")
+
+    def finish(self) -> None:
+        """Stop the consumers, and raise what ended any of them."""
+        self.stop.set()
+        deadline = time.monotonic() + 2 * STOP_SECONDS
+        for thread in self._runners.values():
+            thread.join(max(0, deadline - time.monotonic()))
+        if self._failures:
+            raise self._failures[0]
+
+    def _reach(self, action: Callable[[], object]) -> None:
+        """A service waits for a server that is not up yet. A command fails at once, as does a wrong password."""
+        persist(action, self.stop, None if self._patience is None else 0, unless=(AccessDeniedError,))
+
+
+@contextmanager
+def running(config: Config, roles: Iterable[str] = (), *, forever: bool = False) -> Iterator[Pipeline]:
+    """The pipeline with these consumer roles at work. SIGTERM and Ctrl-C set its `stop`."""
+    with ExitStack() as resources:
+        pipeline = Pipeline(config, resources, forever=forever)
+        resources.enter_context(stopping_on_signals(pipeline.stop, 0 if forever else 130))
+        try:
+            pipeline.start(roles)
+            yield pipeline
+        finally:
+            pipeline.finish()
+
+
+@contextmanager
+def stopping_on_signals(stop: threading.Event, status: int) -> Iterator[None]:
+    def end() -> None:
+        stop.set()
+        # A hung server can hold a thread for longer. Leaving it is safe, as a crash would be.
+        time.sleep(STOP_SECONDS)
+        say("Stopping without waiting any longer for a server or for input.")
+        os._exit(status)
+
+    def handle(number: int, _frame: object) -> None:
+        # A second signal ends the process at once.
+        signal.signal(number, signal.SIG_DFL)
+        # The interrupted code may hold the event's lock.
+        threading.Thread(target=end, daemon=True).start()
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def on_stop(stop: threading.Event, action: Callable[[], None]) -> None:
+    def watch() -> None:
+        stop.wait()
+        action()
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,133 @@
+"""`run`, `produce`, `consume` and `init`."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing, nullcontext, suppress
+from typing import Annotated
+
+import typer
+
+from ..common.config import Config
+from ..common.configfile import unknown
+from ..common.errors import StoppedError, UsageError
+from ..common.events import Poll
+from ..common.units import parse_time
+from .options import Options
+from .output import print_table
+
+log = logging.getLogger(__name__)
+ALL_ROLES = ("index", "hostmap", "summary")
+Once = Annotated[bool, typer.Option("--once", help="Poll once, and exit 1 if any source failed.")]
+Kinds = Annotated[str | None, typer.Option(metavar="KIND,...", help="The kinds of ad to read.")]
+Interval = Annotated[str | None, typer.Option(metavar="S", help="Time between polls, for every kind.")]
+Timeout = Annotated[str | None, typer.Option(metavar="S", help="How long a daemon may stay silent.")]
+Origin = Annotated[
+    str | None, typer.Option(metavar="LABEL", help="This site's label. Default: the host name.")
+]
+
+Again = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="With --once: read records again from then, and replace them."),
+]
+
+
+def run(
+    options: Options,
+    once: Once = False,
+    kinds: Kinds = None,
+    interval: Interval = None,
+    timeout: Timeout = None,
+    origin: Origin = None,
+    since: Again = None,
+) -> None:
+    """Poll the pools and run all consumers."""
+    _poll(
+        options.load(kinds=kinds, interval=interval, timeout=timeout, origin=origin), ALL_ROLES, once, since
+    )
+
+
+def produce(
+    options: Options,
+    once: Once = False,
+    kinds: Kinds = None,
+    interval: Interval = None,
+    timeout: Timeout = None,
+    origin: Origin = None,
+    since: Again = None,
+) -> None:
+    """Poll the pools and publish, with no consumer."""
+    _poll(options.load(kinds=kinds, interval=interval, timeout=timeout, origin=origin), (), once, since)
+
+
+def consume(
+    options: Options,
+    role: Annotated[str, typer.Argument(metavar="index|hostmap|summary")],
+    drain: Annotated[bool, typer.Option("--drain", help="Exit when nothing is waiting.")] = False,
+) -> None:
+    """Run one consumer."""
+    from .pipeline import running
+
+    if role not in ALL_ROLES:
+        raise unknown("role", role, ALL_ROLES)
+    with suppress(StoppedError), running(options.load(), [role], forever=not drain) as pipeline:
+        if drain:
+            pipeline.drain()
+        else:
+            log.info("the %s consumer is running", role)
+            pipeline.stop.wait()
+
+
+def init(options: Options) -> None:
+    """Declare the exchange, the queues and the index templates."""
+    from ..common.addresses import without_password
+    from ..common.bus import open_bus
+    from ..consumers.stores import open_store
+
+    config = options.load()
+    with closing(open_bus(config)) as bus, closing(open_store(config)) as store:
+        description = store.check()
+        bus.declare()
+        store.prepare()
+    place = without_password(config.broker) or config.directory / "bus.sqlite"
+    print_table(
+        f"namespace {config.namespace} is ready",
+        ("part", "place"),
+        [("bus", str(place)), ("store", description)],
+    )
+
+
+def _poll(config: Config, roles: Sequence[str], once: bool, since: str | None) -> None:
+    from ..producers.setup import settle
+    from .pipeline import running
+
+    if since is not None and not once:
+        raise UsageError("--since goes with --once")
+    start = None if since is None else parse_time(since)
+    config = settle(config)
+    quiet_stop = nullcontext() if once else suppress(StoppedError)
+    with quiet_stop, running(config, roles, forever=not once) as pipeline:
+        producer = pipeline.producer(start)
+        if not once:
+            log.info("polling %s", ", ".join(config.pools))
+            producer.run()
+            return
+        reports = producer.poll_once()
+        pipeline.drain()
+        _print_reports(reports)
+        if not all(report.ok for _, report in reports):
+            raise typer.Exit(1)
+
+
+def _print_reports(reports: list[tuple[str, Poll]]) -> None:
+    groups: defaultdict[tuple[str, str], list[Poll]] = defaultdict(list)
+    for pool, report in reports:
+        groups[pool, report.ad_kind].append(report)
+
+    def result(polls: list[Poll]) -> str:
+        if not all(poll.ok for poll in polls):
+            return "failed"
+        return "ok" if all(poll.complete for poll in polls) else "incomplete"
+
+    rows = [(*place, sum(poll.ads for poll in polls), result(polls)) for place, polls in groups.items()]
+    print_table("", ("pool", "kind", "ads", "result"), rows)

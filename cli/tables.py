@@ -1,0 +1,127 @@
+"""Summary rows as tables with bars."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from ..common.ads import Ad
+from ..common.derived import NONE
+from ..common.units import brief
+from .output import Share, is_terminal, print_table
+
+TOP_ROWS = 10
+
+
+class _View(NamedTuple):
+    """How one kind of summary is shown. The first column orders the rows."""
+
+    dimensions: tuple[str, ...]
+    columns: dict[str, Callable[[Ad], object]]
+
+
+def _figure(name: str) -> Callable[[Ad], object]:
+    return lambda row: row.get(name)
+
+
+def _share(name: str) -> Callable[[Ad], object]:
+    return lambda row: Share(row[name]) if name in row else None
+
+
+VIEWS = {
+    "slots": _View(
+        ("site", "gpu_model", "user"),
+        {
+            "cores": _figure("cpus"),
+            "share claimed": _share("claimed_share"),
+            "idle": _figure("idle_cpus"),
+            "unusable": _figure("unusable_cpus"),
+            "GPUs": _figure("gpus"),
+            "free": _figure("idle_gpus"),
+            "slots": _figure("slots"),
+        },
+    ),
+    "jobs": _View(
+        ("user", "hold_reason"),
+        {
+            **{name: _figure(name) for name in ("jobs", "idle", "running", "held")},
+            "memory share": lambda row: (
+                Share(row["used_memory_mb"] / row["requested_memory_mb"])
+                if row["requested_memory_mb"]
+                else None
+            ),
+            "core hours": _figure("core_hours"),
+            "local": _figure("local_jobs"),
+        },
+    ),
+    "history": _View(
+        ("day", "user", "project"),
+        {
+            **{name: _figure(name) for name in ("jobs", "succeeded", "failed", "removed")},
+            **{f"{name} h": _figure(f"{name.lower()}_hours") for name in ("core", "GPU", "badput")},
+            "local": _figure("local_jobs"),
+        },
+    ),
+    "schedds": _View(
+        ("schedd",),
+        {
+            **{name: _figure(name) for name in ("running", "idle", "held")},
+            "duty cycle": _share("duty_cycle"),
+            "overloaded": lambda row: "yes" if row["overloaded"] else "no",
+        },
+    ),
+}
+
+
+def print_summaries(rows: list[Ad], dimensions: Sequence[str] = ()) -> None:
+    def place(row: Ad) -> tuple[str, int]:
+        return row["pool"], list(VIEWS).index(row["kind"])
+
+    for _, group in groupby(sorted(rows, key=place), key=place):
+        _print_summary(list(group), dimensions)
+
+
+def _print_summary(rows: list[Ad], dimensions: Sequence[str]) -> None:
+    total = rows[0]
+    view = VIEWS[total["kind"]]
+    if dimensions and not any(row["by"] in dimensions for row in rows):
+        return
+    title = f"{total['pool']}: {total['kind']}"
+    if "observed_at" in total:
+        title += f", {brief(max(0, time.time() - total['observed_at']))} ago"
+    if not total["complete"]:
+        title += (
+            f" (incomplete: lacks {', '.join(total['missing'])})" if total.get("missing") else " (incomplete)"
+        )
+    table: list[list[object]] = [["total", "", *(cell(total) for cell in view.columns.values())]]
+    first = next(iter(view.columns.values()))
+    for by in dimensions or view.dimensions:
+        chosen = [row for row in rows if row["by"] == by != "total"]
+        if not dimensions and all(row["key"] == NONE for row in chosen):
+            continue
+        if by == "day":
+            chosen.reverse()
+        else:
+            chosen.sort(key=lambda row: -(value if isinstance(value := first(row), int | float) else 0))
+        shown = chosen[:TOP_ROWS] if is_terminal() and not dimensions else chosen
+        table += [[by, _label(row), *(cell(row) for cell in view.columns.values())] for row in shown]
+        if len(shown) < len(chosen):
+            table.append([by, f"{len(chosen) - len(shown)} more: --by {by}", *[None] * len(view.columns)])
+    if is_terminal():
+        print_table(title, ("", *view.columns), list(_in_sections(table)))
+    else:
+        print_table(title, ("by", "key", *view.columns), table)
+
+
+def _in_sections(table: list[list[object]]) -> Iterator[list[object]]:
+    """A heading for each dimension leaves more of a narrow screen to the keys than a column does."""
+    for by, rows in groupby(table, key=lambda row: row[0]):
+        for at, (_, key, *cells) in enumerate(rows):
+            if at == 0 and by != "total":
+                yield [f"by {by}", *[None] * len(cells)]
+            yield ["total" if by == "total" else f"  {key}", *cells]
+
+
+def _label(row: Ad) -> str:
+    """A hold reason goes by its code, so a person gets one job's words for it too."""
+    return f"{row['key']} {row['example'][:40]}" if is_terminal() and "example" in row else str(row["key"])

@@ -1,0 +1,65 @@
+"""Ads as plain data. Any attribute may be absent or of another type, so read them through these."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+Ad = dict[str, Any]
+LAST_DATE = 253_402_300_799  # the end of the year 9999
+LARGEST = 1e30
+
+
+class Item(NamedTuple):
+    """An ad ready to publish: encoded once, then passed on as bytes."""
+
+    key: str
+    body: bytes
+    digest: str = ""
+
+
+def digest_of(ad: Ad) -> str:
+    """A short fingerprint that does not depend on the order of attributes."""
+    return hashlib.blake2b(msgspec.json.encode(ad, order="sorted"), digest_size=8).hexdigest()
+
+
+def project(ad: Ad, names: Sequence[str]) -> Ad:
+    """Only these attributes, in any letter case, with the text of their expressions. No names means all."""
+    wanted = {name.lower().removesuffix("_expr") for name in names}
+    return (
+        {name: v for name, v in ad.items() if name.lower().removesuffix("_expr") in wanted} if names else ad
+    )
+
+
+def number(ad: Ad, *names: str) -> float | None:
+    """The first of these attributes that holds a number of a size that sums and products can bear."""
+    for name in names:
+        value = ad.get(name)
+        if (type(value) is int or type(value) is float) and -LARGEST < value < LARGEST:
+            return value
+    return None
+
+
+def date(ad: Ad, *names: str) -> float | None:
+    """The first of these attributes that holds a time. HTCondor writes 0 for "not yet"."""
+    for name in names:
+        value = number(ad, name)
+        if value is not None and 0 < value <= LAST_DATE:
+            return value
+    return None
+
+
+def text(ad: Ad, *names: str) -> str | None:
+    """The first of these attributes that holds a string that is not empty."""
+    for name in names:
+        value = ad.get(name)
+        if type(value) is str and value:
+            return value
+    return None
+
+
+def flag(ad: Ad, name: str) -> bool | None:
+    """The attribute as HTCondor would test it: numbers count, and a string such as "False" does not."""
+    value = ad.get(name)
+    return bool(value) if isinstance(value, int | float) else None

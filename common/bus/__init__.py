@@ -1,0 +1,16 @@
+"""The bus: RabbitMQ with `broker` set, else a SQLite file."""
+
+from ..config import Config
+from .base import Bus, Delivery, Depth, Inbox
+
+__all__ = ["Bus", "Delivery", "Depth", "Inbox", "open_bus"]
+
+
+def open_bus(config: Config) -> Bus:
+    if config.broker:
+        from .amqp import AmqpBus
+
+        return AmqpBus(config.broker, config.namespace)
+    from .sqlite import SqliteBus
+
+    return SqliteBus(config.directory)

@@ -1,0 +1,286 @@
+"""RabbitMQ through kombu: quorum queues, a confirm for every message, and no retries of its own."""
+
+import socket
+import ssl
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import amqp
+import kombu
+import kombu.exceptions
+
+from ..addresses import without_password
+from ..errors import AccessDeniedError, CondorbusError, UnavailableError
+from ..messages import Envelope
+from ..topics import DEAD, QUEUES, RECORDS, Queue, matches
+from .base import Delivery, Depth
+
+CONNECT_SECONDS = 10
+REPLY_SECONDS = 30
+HEARTBEAT_SECONDS = 60
+PREFETCH = 8
+# By default a quorum queue drops a message after 20 deliveries, and every disconnect counts as one.
+DELIVERY_LIMIT = 1_000_000_000
+_FAILURES = (OSError, amqp.exceptions.AMQPError, amqp.exceptions.MessageNacked, kombu.exceptions.KombuError)
+
+
+class AmqpBus:
+    def __init__(self, url: str, namespace: str) -> None:
+        self._url = url
+        self._name = f"the broker at {without_password(url)}"
+        self._namespace = namespace
+        self._connection: Any = None
+        self._channel: Any = None
+        self._may_declare = True
+
+    def declare(self) -> None:
+        try:
+            with self._spare_channel() as channel:
+                channel.exchange_declare(self._namespace, "topic", durable=True, auto_delete=False)
+                channel.exchange_declare(self._full("dead"), "fanout", durable=True, auto_delete=False)
+                for queue in QUEUES:
+                    self._declare(channel, queue)
+                channel.queue_bind(self._full(DEAD.name), self._full("dead"))
+        except _NotPermittedError as error:
+            # A site's producer may be allowed to publish and no more.
+            self._may_declare = False
+            if self.depth(RECORDS) is None:
+                raise AccessDeniedError(
+                    f"this account may not declare queues on {self._name};"
+                    " run `condorbus init` with one that may"
+                ) from error
+
+    def _declare(self, channel: Any, queue: Queue) -> None:
+        arguments: dict[str, object] = {
+            "x-queue-type": "classic" if queue.temporary else "quorum",
+            "x-max-length-bytes": queue.max_bytes,
+            "x-overflow": "reject-publish" if queue.refuses else "drop-head",
+        }
+        if not queue.temporary:
+            arguments["x-delivery-limit"] = DELIVERY_LIMIT
+            if not queue.shared:
+                arguments["x-single-active-consumer"] = True
+        name = self._full(queue.name)
+        channel.queue_declare(
+            name,
+            durable=not queue.temporary,
+            exclusive=queue.temporary,
+            auto_delete=False,
+            arguments=arguments,
+        )
+        for pattern in queue.bindings:
+            channel.queue_bind(name, self._namespace, pattern)
+
+    def publish(self, envelope: Envelope) -> None:
+        # The broker confirms a message that reached no queue, and `mandatory` is met by any subscriber.
+        is_record = any(matches(pattern, envelope.routing_key) for pattern in RECORDS.bindings)
+        if self._connection is None or (is_record and self.depth(RECORDS) is None):
+            self.declare()
+        elif is_record and self._may_declare:
+            # A consumer that has just declared the queue anew may not have bound it yet.
+            with self._spare_channel() as channel:
+                self._declare(channel, RECORDS)
+        self.send(self._namespace, envelope)
+        if is_record and self.depth(RECORDS) is None:
+            raise UnavailableError(f"the queue {self._full(RECORDS.name)} was deleted")
+
+    def send(self, exchange: str, envelope: Envelope, headers: dict[str, str] | None = None) -> None:
+        message = amqp.Message(
+            envelope.body,
+            content_type="application/json",
+            content_encoding=envelope.encoding,
+            delivery_mode=2,
+            application_headers=headers or {},
+        )
+        with self.connected():
+            self._channel.basic_publish_confirm(
+                message,
+                exchange=exchange,
+                routing_key=envelope.routing_key,
+                timeout=REPLY_SECONDS,
+                confirm_timeout=REPLY_SECONDS,
+            )
+
+    def listen(self, queue: Queue) -> "AmqpInbox":
+        with self.connected() as connection:
+            channel = connection.channel()
+            self._declare(channel, queue)
+            return AmqpInbox(self, connection, channel, queue, self._namespace)
+
+    def depth(self, queue: Queue) -> Depth | None:
+        with self._spare_channel() as channel, suppress(amqp.exceptions.NotFound):
+            _, messages, consumers = channel.queue_declare(self._full(queue.name), passive=True)
+            return Depth(messages, consumers)
+        return None
+
+    def hold(self, lock: str) -> bool:
+        with self._spare_channel() as channel, suppress(amqp.exceptions.ResourceLocked):
+            channel.queue_declare(self._full(lock), exclusive=True, auto_delete=False)
+            return True
+        return False
+
+    def tick(self) -> None:
+        if self._connection is not None:
+            with suppress(CondorbusError), self.connected() as connection:
+                with suppress(TimeoutError):
+                    connection.drain_events(timeout=0.001)
+                connection.heartbeat_check()
+
+    def close(self) -> None:
+        if self._connection is not None:
+            # A polite close frees locks and standbys at once, but a blocked broker never answers it.
+            with suppress(*_FAILURES):
+                self._connection.connection.sock.settimeout(2)
+                self._connection.connection.close()
+        self._discard()
+
+    def is_current(self, connection: Any) -> bool:
+        return connection is self._connection
+
+    @contextmanager
+    def connected(self) -> Iterator[Any]:
+        """The connection. Any error discards it, since a late confirm could pass for the next message's."""
+        try:
+            if self._connection is None:
+                self._connect()
+            yield self._connection
+        except _FAILURES as error:
+            self._discard()
+            raise self._explain(error) from error
+
+    @contextmanager
+    def _spare_channel(self) -> Iterator[Any]:
+        """For questions whose "no" is an error that closes the channel."""
+        with self.connected() as connection:
+            channel = connection.channel()
+            yield channel
+            channel.close()
+
+    def _connect(self) -> None:
+        parts = urlsplit(self._url)
+        tls = {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": parts.hostname}
+        # py-amqp's one second would end a large publish to a slow broker.
+        settings = {socket.TCP_USER_TIMEOUT: 0} if hasattr(socket, "TCP_USER_TIMEOUT") else {}
+        self._connection = kombu.Connection(
+            # kombu's own reading of a URL splits it at any semicolon.
+            hostname=f"[{parts.hostname}]" if ":" in (parts.hostname or "") else parts.hostname,
+            port=parts.port or (5671 if parts.scheme == "amqps" else 5672),
+            userid=unquote(parts.username or "guest"),
+            password=unquote(parts.password or "guest"),
+            virtual_host=unquote(parts.path[1:]) or "/",
+            transport="amqp",
+            ssl=tls if parts.scheme == "amqps" else False,
+            connect_timeout=CONNECT_SECONDS,
+            heartbeat=HEARTBEAT_SECONDS,
+            transport_options={"socket_settings": settings},
+        )
+        self._connection.ensure_connection(max_retries=0, reraise_as_library_errors=False)
+        self._connection.connection.sock.settimeout(REPLY_SECONDS)
+        self._channel = self._connection.channel()
+
+    def _discard(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            with suppress(*_FAILURES):
+                connection.collect(socket_timeout=1)
+
+    def _explain(self, error: BaseException) -> CondorbusError:
+        detail = getattr(error, "reply_text", None) or getattr(error, "strerror", None) or str(error)
+        if isinstance(error, amqp.exceptions.MessageNacked):
+            return UnavailableError(
+                f"{self._name} refused a message: a queue is full; is its consumer running?"
+            )
+        if isinstance(error, amqp.exceptions.AccessRefused):
+            if "login" in detail.lower():
+                return AccessDeniedError(f"{self._name} refused the user name or password")
+            return _NotPermittedError(f"{self._name} says: {detail}")
+        if isinstance(error, amqp.exceptions.NotAllowed):
+            return AccessDeniedError(f"{self._name} says: {detail}")
+        if isinstance(error, amqp.exceptions.PreconditionFailed) and "inequivalent" in detail:
+            return CondorbusError(f"{self._name} has a queue or exchange of our name that differs: {detail}")
+        if isinstance(error, TimeoutError):
+            return UnavailableError(f"{self._name} did not answer in time")
+        return UnavailableError(f"cannot reach {self._name}: {detail or type(error).__name__}")
+
+    def _full(self, name: str) -> str:
+        return f"{self._namespace}.{name}"
+
+
+class _NotPermittedError(AccessDeniedError):
+    """The account is known, but may not do this."""
+
+
+class AmqpInbox:
+    def __init__(self, bus: AmqpBus, connection: Any, channel: Any, queue: Queue, namespace: str) -> None:
+        self._bus = bus
+        self._connection = connection
+        self._channel = channel
+        self._queue = queue
+        self._namespace = namespace
+        self._arrived: deque[Any] = deque()
+        self._cancelled = False
+        # The broker counts only the active one of single consumers, so a standby must know from the start.
+        self._behind_another: bool = (
+            channel.queue_declare(f"{namespace}.{queue.name}", passive=True).consumer_count > 0
+        )
+        # The raw channel hands over bytes; kombu's consumer would decompress without a bound first.
+        channel.auto_decode = False
+        channel.basic_qos(0, PREFETCH, False)
+        channel.basic_consume(
+            f"{namespace}.{queue.name}", callback=self._arrived.append, on_cancel=self._on_cancel
+        )
+
+    def _on_cancel(self, _tag: str) -> None:
+        self._cancelled = True
+
+    def _check(self) -> None:
+        if not self._bus.is_current(self._connection):
+            raise UnavailableError("the connection to the broker was lost")
+        if self._cancelled:
+            raise UnavailableError(f"the queue {self._namespace}.{self._queue.name} was deleted")
+
+    def get(self, timeout: float) -> Delivery | None:
+        deadline = time.monotonic() + timeout
+        self._check()
+        with self._bus.connected() as connection:
+            while not self._arrived and (left := deadline - time.monotonic()) > 0:
+                with suppress(TimeoutError):
+                    connection.drain_events(timeout=left)
+            connection.heartbeat_check()
+        if not self._arrived:
+            return None
+        message = self._arrived.popleft()
+        self._behind_another = False
+        body = message.body.encode() if isinstance(message.body, str) else bytes(message.body)
+        encoding = message.properties.get("content_encoding") or "utf-8"
+        return Delivery(Envelope(message.delivery_info["routing_key"], body, encoding), message.delivery_tag)
+
+    def ack(self, delivery: Delivery) -> None:
+        self._check()
+        with self._bus.connected():
+            self._channel.basic_ack(delivery.tag)
+
+    def bury(self, delivery: Delivery, reason: str) -> None:
+        self._check()
+        if self._bus.depth(DEAD) is None:
+            self._bus.declare()
+        headers = {"from_queue": self._queue.name, "reason": reason}
+        self._bus.send(f"{self._namespace}.dead", delivery.envelope, headers)
+        self.ack(delivery)
+
+    def has_company(self) -> bool:
+        if not self._queue.shared:
+            return self._behind_another
+        depth = self._bus.depth(self._queue)
+        return depth is not None and depth.consumers > 1
+
+    def close(self) -> None:
+        if self._bus.is_current(self._connection):
+            with suppress(CondorbusError), self._bus.connected():
+                if self._queue.temporary:
+                    self._channel.queue_delete(f"{self._namespace}.{self._queue.name}")
+                self._channel.close()

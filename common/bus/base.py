@@ -1,0 +1,65 @@
+"""What both buses do. Every method may raise UnavailableError; one thread uses a bus at a time."""
+
+from typing import NamedTuple, Protocol
+
+from ..messages import Envelope
+from ..topics import Queue
+
+
+class Delivery(NamedTuple):
+    envelope: Envelope
+    tag: int
+
+
+class Depth(NamedTuple):
+    messages: int
+    consumers: int
+
+
+class Inbox(Protocol):
+    """A reader of one queue. After an UnavailableError it is dead: close it and listen again.
+
+    A message that was not acknowledged by then is delivered again.
+    """
+
+    def get(self, timeout: float) -> Delivery | None:
+        """The next message in order. None after `timeout` seconds, as always for a standby."""
+
+    def ack(self, delivery: Delivery) -> None:
+        """Remove the message for good."""
+
+    def bury(self, delivery: Delivery, reason: str) -> None:
+        """Move the message to the dead letters."""
+
+    def has_company(self) -> bool:
+        """Whether another consumer may hold messages of this queue."""
+
+    def close(self) -> None:
+        """Never raises."""
+
+
+class Bus(Protocol):
+    def declare(self) -> None:
+        """Create the exchange and the pipeline's queues where they are missing."""
+
+    def publish(self, envelope: Envelope) -> None:
+        """Block until the message is on disk in every queue that is bound to its key.
+
+        Refuses a record unless the records queue exists and has room. After an error the message may
+        have arrived all the same.
+        """
+
+    def listen(self, queue: Queue) -> Inbox:
+        """Declare the queue and begin to read it."""
+
+    def depth(self, queue: Queue) -> Depth | None:
+        """How much is waiting, or None if the queue does not exist."""
+
+    def hold(self, lock: str) -> bool:
+        """Take or keep a named lock, without waiting. It is released when this bus closes or dies."""
+
+    def tick(self) -> None:
+        """Keep an idle connection alive. Call it every few seconds. Never raises."""
+
+    def close(self) -> None:
+        """Never raises."""

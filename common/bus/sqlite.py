@@ -1,0 +1,192 @@
+"""A durable topic bus in one SQLite file, for the processes of one machine.
+
+A file lock gives each queue one reader at a time, and the system frees it when that reader dies. So a
+message needs no lease: it stays in its table until it is acknowledged.
+"""
+
+import sqlite3
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..database import Database
+from ..errors import UnavailableError
+from ..messages import Envelope
+from ..topics import DEAD, MIB, QUEUES, RECORDS, Queue, matches
+from .base import Delivery, Depth
+
+FORMAT = 1
+POLL_SECONDS = 0.1
+_SCHEMA = (
+    """CREATE TABLE queues (name TEXT PRIMARY KEY, bindings TEXT NOT NULL, max_bytes INTEGER NOT NULL,
+        refuses INTEGER NOT NULL, temporary INTEGER NOT NULL, bytes INTEGER NOT NULL DEFAULT 0)""",
+    """CREATE TABLE messages (id INTEGER PRIMARY KEY AUTOINCREMENT, queue TEXT NOT NULL,
+        routing_key TEXT NOT NULL, encoding TEXT NOT NULL, from_queue TEXT, reason TEXT,
+        body BLOB NOT NULL)""",
+    "CREATE INDEX messages_by_queue ON messages (queue, id)",
+    """CREATE TRIGGER added AFTER INSERT ON messages BEGIN
+        UPDATE queues SET bytes = bytes + length(new.body) WHERE name = new.queue; END""",
+    """CREATE TRIGGER removed AFTER DELETE ON messages BEGIN
+        UPDATE queues SET bytes = bytes - length(old.body) WHERE name = old.queue; END""",
+)
+
+
+class SqliteBus:
+    def __init__(self, directory: Path) -> None:
+        self.database = Database(directory / "bus.sqlite", FORMAT, _SCHEMA)
+        self._locks = directory / "locks"
+        self._held: dict[str, FileLock] = {}
+
+    def declare(self) -> None:
+        self._declare(*QUEUES)
+
+    def _declare(self, *queues: Queue) -> None:
+        with self.database.transaction() as connection:
+            connection.executemany(
+                "INSERT INTO queues (name, bindings, max_bytes, refuses, temporary) VALUES (?, ?, ?, ?, ?)"
+                " ON CONFLICT (name) DO UPDATE SET bindings = excluded.bindings",
+                [(q.name, " ".join(q.bindings), q.max_bytes, q.refuses, q.temporary) for q in queues],
+            )
+
+    def publish(self, envelope: Envelope) -> None:
+        is_record = any(matches(pattern, envelope.routing_key) for pattern in RECORDS.bindings)
+        if is_record and not self._exists(RECORDS):
+            self.declare()
+        with self.database.transaction() as connection:
+            queues = connection.execute("SELECT name, bindings, temporary FROM queues").fetchall()
+            for name, bindings, temporary in queues:
+                if not any(matches(pattern, envelope.routing_key) for pattern in bindings.split()):
+                    continue
+                if temporary and not self._has_reader(name):
+                    _delete_queue(connection, name)
+                else:
+                    _append(connection, name, envelope)
+
+    def listen(self, queue: Queue) -> "SqliteInbox":
+        inbox = SqliteInbox(self.database, queue, self._lock(queue.name))
+        self._declare(queue)
+        return inbox
+
+    def depth(self, queue: Queue) -> Depth | None:
+        if not self._exists(queue):
+            return None
+        count = self.database.read("SELECT count(*) FROM messages WHERE queue = ?", [queue.name])[0][0]
+        return Depth(count, int(self._has_reader(queue.name)))
+
+    def hold(self, lock: str) -> bool:
+        if lock not in self._held:
+            self._held[lock] = self._lock(lock)
+        return _take(self._held[lock])
+
+    def tick(self) -> None:
+        pass
+
+    def close(self) -> None:
+        for lock in self._held.values():
+            lock.release()
+        self.database.close()
+
+    def _exists(self, queue: Queue) -> bool:
+        return bool(self.database.read("SELECT 1 FROM queues WHERE name = ?", [queue.name]))
+
+    def _lock(self, name: str) -> FileLock:
+        return FileLock(self._locks / name, thread_local=False)
+
+    def _has_reader(self, name: str) -> bool:
+        lock = self._lock(name)
+        free = _take(lock)
+        lock.release()
+        return not free
+
+
+class SqliteInbox:
+    def __init__(self, database: Database, queue: Queue, lock: FileLock) -> None:
+        self._database = database
+        self._queue = queue
+        self._lock = lock
+        self._last = 0
+        _take(lock)
+
+    def get(self, timeout: float) -> Delivery | None:
+        deadline = time.monotonic() + timeout
+        while True:
+            if _take(self._lock) and (
+                rows := self._database.read(
+                    "SELECT id, routing_key, body, encoding FROM messages WHERE queue = ? AND id > ?"
+                    " ORDER BY id LIMIT 1",
+                    [self._queue.name, self._last],
+                )
+            ):
+                self._last, *envelope = rows[0]
+                return Delivery(Envelope(*envelope), self._last)
+            if (left := deadline - time.monotonic()) <= 0:
+                return None
+            time.sleep(min(left, POLL_SECONDS))
+
+    def ack(self, delivery: Delivery) -> None:
+        with self._database.transaction() as connection:
+            connection.execute("DELETE FROM messages WHERE id = ?", [delivery.tag])
+
+    def bury(self, delivery: Delivery, reason: str) -> None:
+        with self._database.transaction() as connection:
+            _append(connection, DEAD.name, delivery.envelope, self._queue.name, reason)
+            connection.execute("DELETE FROM messages WHERE id = ?", [delivery.tag])
+
+    def has_company(self) -> bool:
+        return not _take(self._lock)
+
+    def close(self) -> None:
+        if self._queue.temporary:
+            with suppress(UnavailableError), self._database.transaction() as connection:
+                _delete_queue(connection, self._queue.name)
+            with suppress(OSError):
+                Path(self._lock.lock_file).unlink()
+        self._lock.release()
+
+
+def _take(lock: FileLock) -> bool:
+    try:
+        if not lock.is_locked:
+            lock.acquire(blocking=False)
+    except Timeout:
+        return False
+    except OSError as error:
+        raise UnavailableError(f"cannot lock {lock.lock_file}: {error}") from error
+    return True
+
+
+def _append(
+    connection: sqlite3.Connection,
+    queue: str,
+    envelope: Envelope,
+    from_queue: str | None = None,
+    reason: str | None = None,
+) -> None:
+    while True:
+        row = connection.execute(
+            "SELECT bytes, max_bytes, refuses FROM queues WHERE name = ?", [queue]
+        ).fetchone()
+        if row is None:
+            raise UnavailableError(f"the queue {queue} does not exist; run `condorbus init`")
+        used, limit, refuses = row
+        if not used or used + len(envelope.body) <= limit:
+            break
+        if refuses:
+            raise UnavailableError(
+                f"the queue {queue} is full ({limit // MIB} MiB); is its consumer running?"
+            )
+        connection.execute(
+            "DELETE FROM messages WHERE id = (SELECT min(id) FROM messages WHERE queue = ?)", [queue]
+        )
+    connection.execute(
+        "INSERT INTO messages (queue, routing_key, body, encoding, from_queue, reason)"
+        " VALUES (?, ?, ?, ?, ?, ?)",
+        [queue, *envelope, from_queue, reason],
+    )
+
+
+def _delete_queue(connection: sqlite3.Connection, name: str) -> None:
+    connection.execute("DELETE FROM messages WHERE queue = ?", [name])
+    connection.execute("DELETE FROM queues WHERE name = ?", [name])

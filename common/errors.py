@@ -1,0 +1,29 @@
+"""The failures that condorbus expects. Each message is one line that names the cause."""
+
+
+class CondorbusError(Exception):
+    """A failure that is no bug, and so is shown without a traceback."""
+
+
+class UsageError(CondorbusError):
+    """An argument or the config is wrong."""
+
+
+class UnavailableError(CondorbusError):
+    """Later: the same call may work once a server or daemon is back."""
+
+
+class AccessDeniedError(UnavailableError):
+    """A server refused our credentials. Fatal at start-up, an outage afterwards."""
+
+
+class DeadlineError(UnavailableError):
+    """A daemon did not answer in time."""
+
+
+class RejectedError(CondorbusError):
+    """Never: this input will not work however often it is tried."""
+
+
+class StoppedError(CondorbusError):
+    """The process was asked to stop before the work was done."""

@@ -1,0 +1,140 @@
+"""Cuts ads into batches and publishes them. One publisher serves all the threads of a process."""
+
+import threading
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import cast
+
+import msgspec
+
+from .ads import Ad, Item
+from .bus import open_bus
+from .config import Config
+from .errors import StoppedError
+from .events import Gap
+from .messages import Message, encode
+from .retry import persist
+
+BATCH_BYTES = 900_000
+TICK_SECONDS = 5
+BRIEF_PATIENCE = 10
+
+
+class Publisher:
+    """A message waits only briefly for the broker, since the next poll can send it again.
+
+    One that is sent `patiently`, in the midst of long work, waits for `patience` seconds; None is for ever.
+    """
+
+    def __init__(self, config: Config, stop: threading.Event, patience: float | None = None) -> None:
+        self.id = uuid.uuid4().hex
+        self._config = config
+        self._stop = stop
+        self._patience = patience
+        self._bus = open_bus(config)
+        self._lock = threading.Lock()
+        self._sent: Counter[str] = Counter()
+        self._closed = threading.Event()
+        threading.Thread(target=self._keep_alive, name="heartbeat", daemon=True).start()
+
+    def publish(
+        self, header: Message, items: Iterable[Item], gone: Iterable[str] = (), *, patiently: bool = False
+    ) -> None:
+        """Send all batches, at least one, and return when the bus has confirmed them."""
+        batches = Batches(self, header, patiently=patiently)
+        for item in items:
+            batches.add(item)
+        for key in gone:
+            batches.add_gone(key)
+        batches.finish()
+
+    def publish_rows(self, header: Message, rows: Mapping[str, object]) -> None:
+        self.publish(header, (Item(key, msgspec.json.encode(row)) for key, row in rows.items()))
+
+    def publish_gap(self, pool: str, gap: Gap, observed_at: float) -> None:
+        header = Message(
+            stream="event", pool=pool, kind="gap", source=gap.scope, scope=gap.scope, observed_at=observed_at
+        )
+        self.publish_rows(header, {gap.key: gap})
+
+    def send(self, message: Message, *, patiently: bool = False) -> None:
+        message.origin = message.origin or self._config.origin
+        message.producer_id = self.id
+        with self._lock:
+            self._sent[str(message.topic)] += 1
+            message.seq = self._sent[str(message.topic)]
+        envelope = encode(message, compress=self._config.compress)
+
+        def attempt() -> None:
+            with self._turn():
+                self._bus.publish(envelope)
+
+        persist(attempt, self._stop, self._patience if patiently else BRIEF_PATIENCE)
+
+    def hold(self, lock: str) -> bool:
+        with self._turn():
+            return self._bus.hold(lock)
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._lock:
+            self._bus.close()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._lock:
+            # Threads that queued up behind a hung broker must not each wait out a time-out of their own.
+            if self._stop.is_set():
+                raise StoppedError("stopped before all was published")
+            yield
+
+    def _keep_alive(self) -> None:
+        while not self._closed.wait(TICK_SECONDS):
+            with self._lock:
+                self._bus.tick()
+
+
+class Batches:
+    """The batches of one poll. The last one says how many there were."""
+
+    def __init__(self, publisher: Publisher, header: Message, *, patiently: bool = False) -> None:
+        self._publisher = publisher
+        self._patiently = patiently
+        self._header = msgspec.structs.replace(header, snapshot_id=header.snapshot_id or uuid.uuid4().hex)
+        self._items: list[Item] = []
+        self._gone: list[str] = []
+        self._bytes = 0
+        self._count = 0
+
+    def add(self, item: Item) -> None:
+        self._make_room(len(item.body) + len(item.key) + len(item.digest) + 7)
+        self._items.append(item)
+
+    def add_gone(self, key: str) -> None:
+        self._make_room(len(key) + 3)
+        self._gone.append(key)
+
+    def finish(self) -> None:
+        self._send(batches=self._count + 1)
+
+    def _make_room(self, size: int) -> None:
+        if self._bytes and self._bytes + size > BATCH_BYTES:
+            self._send(batches=None)
+        self._bytes += size
+
+    def _send(self, batches: int | None) -> None:
+        items = self._items
+        message = msgspec.structs.replace(
+            self._header,
+            batch=self._count,
+            batches=batches,
+            ads=cast(list[Ad], [msgspec.Raw(item.body) for item in items]),
+            keys=[item.key for item in items],
+            digests=[item.digest for item in items] if all(item.digest for item in items) else [],
+            gone=self._gone,
+        )
+        self._publisher.send(message, patiently=self._patiently)
+        self._items, self._gone, self._bytes = [], [], 0
+        self._count += 1

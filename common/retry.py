@@ -1,0 +1,55 @@
+"""The one retry loop."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+import tenacity
+
+from .errors import StoppedError, UnavailableError
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+LONGEST_PAUSE = 10
+
+
+def persist(
+    action: Callable[[], T],
+    stop: threading.Event,
+    patience: float | None = None,
+    between: Callable[[], None] = lambda: None,
+    unless: tuple[type[Exception], ...] = (),
+) -> T:
+    """Call `action` until it gets past UnavailableError, with growing pauses.
+
+    The last error is raised after `patience` seconds, or at once if it is one of `unless`. StoppedError is
+    raised when `stop` is set during a pause. `between` runs before each pause, to keep a connection alive.
+    Each cause is logged once.
+    """
+    causes: set[str] = set()
+
+    def note(state: tenacity.RetryCallState) -> None:
+        cause = str(state.outcome and state.outcome.exception())
+        if cause not in causes:
+            causes.add(cause)
+            log.warning("%s; trying again", cause)
+
+    def pause(seconds: float) -> None:
+        between()
+        if stop.wait(seconds):
+            raise StoppedError("stopped while waiting for a server")
+
+    result = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(
+            lambda error: isinstance(error, UnavailableError) and not isinstance(error, unless)
+        ),
+        wait=tenacity.wait_random_exponential(multiplier=0.2, min=0.1, max=LONGEST_PAUSE),
+        stop=tenacity.stop_never if patience is None else tenacity.stop_after_delay(patience),
+        before_sleep=note,
+        sleep=pause,
+        reraise=True,
+    )(action)
+    if causes:
+        log.info("working again after: %s", "; ".join(sorted(causes)))
+    return result

@@ -1,0 +1,87 @@
+"""Durations, times and sizes as people write them."""
+
+import math
+import re
+import time
+from datetime import UTC, datetime
+
+from .ads import LAST_DATE
+from .errors import UsageError
+
+_SECONDS = {
+    name: seconds
+    for seconds, names in (
+        (0.001, "ms"),
+        (1, "s sec secs second seconds"),
+        (60, "m min mins minute minutes"),
+        (3600, "h hr hrs hour hours"),
+        (86400, "d day days"),
+        (604800, "w week weeks"),
+    )
+    for name in names.split()
+}
+_NUMBER = r"\d+(?:\.\d+)?|\.\d+"
+_PART = rf"({_NUMBER})\s*([a-z]+)\s*"
+
+
+def parse_duration(value: str | float) -> float:
+    """Seconds, from a number, `90s`, `1h30m`, `2 days` or HTCondor's `1+02:00:00`."""
+    if not isinstance(value, str):
+        if math.isfinite(value) and value >= 0:
+            return float(value)
+    elif re.fullmatch(_NUMBER, words := value.strip().lower()):
+        return float(words)
+    elif clock := re.fullmatch(r"(?:(\d+)\+)?(\d+):([0-5]\d):([0-5]\d)", words):
+        return sum(int(n or 0) * unit for n, unit in zip(clock.groups(), (86400, 3600, 60, 1), strict=True))
+    elif re.fullmatch(f"(?:{_PART})+", words):
+        parts = re.findall(_PART, words)
+        if all(unit in _SECONDS for _, unit in parts):
+            return sum(float(count) * _SECONDS[unit] for count, unit in parts)
+    raise UsageError(f"{value!r} is not a duration; write seconds, or 90s, 15m, 2h, 30d")
+
+
+def parse_time(value: str, now: float | None = None) -> float:
+    """Epoch seconds, from an ISO date (UTC unless it says otherwise), epoch seconds, or an age such as 2h."""
+    words = value.strip()
+    if words == "0" or (re.fullmatch(r"\d{9,}(\.\d+)?", words) and float(words) <= LAST_DATE):
+        return float(words)
+    try:
+        moment = datetime.fromisoformat(words)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except ValueError:
+        pass
+    # A bare small number could be an age, a year or a date, so it needs a unit.
+    if re.search("[a-zA-Z]", words):
+        try:
+            age = parse_duration(words.lower().removeprefix("-").removesuffix("ago"))
+            return max(0.0, (time.time() if now is None else now) - age)
+        except UsageError:
+            pass
+    raise UsageError(f"{value!r} is not a time; write 2026-01-31, 2026-01-31T08:00Z, epoch seconds or 24h")
+
+
+def parse_range(since: str | None, until: str | None) -> tuple[float, float]:
+    """An end that is not given is open."""
+    return parse_time(since or "0"), parse_time(until) if until else LAST_DATE
+
+
+def parse_size(value: str, unit: str) -> int:
+    """In `unit`, which is K or M and is also what a bare number means. As in HTCondor, 1 GB is 1024 MB."""
+    found = re.fullmatch(rf"({_NUMBER})\s*(?:([kmgtp])i?b?|(b))?", value.strip().lower())
+    if found is None or len(found[1]) > 18:
+        raise UsageError(f"{value!r} is not a size; write 8G, 8 GiB, 500MB, or a number of {unit}iB")
+    powers = "bkmgtp".index(found[2] or found[3] or unit.lower()) - "bkmgtp".index(unit.lower())
+    return math.ceil(float(found[1]) * 1024.0**powers)
+
+
+def iso(seconds: float) -> str:
+    """UTC to the millisecond and of fixed width, so that text order is time order."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def brief(seconds: float) -> str:
+    """A duration in its one largest useful unit."""
+    for size, unit in ((86400, "d"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"

@@ -1,0 +1,1 @@
+"""From messages to effects: the index, the host map and summaries."""

@@ -1,0 +1,153 @@
+"""The summaries and the pipeline's health as Prometheus gauges: the adapter for `prometheus_client`."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import prometheus_client
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from ..common.addresses import Address
+from ..common.ads import Ad
+from ..common.errors import CondorbusError
+from ..common.events import Poll
+
+MAX_KEYS = 50
+MAX_LABEL = 100
+OTHER = "(other)"
+# A figure of a summary: its name here, what turns it into the base unit, and what it is. The first ranks keys.
+FIGURES: dict[str, dict[str, tuple[str, float, str]]] = {
+    "slots": {
+        "cpus": ("cpus", 1, "Cores"),
+        "slots": ("slots", 1, "Slots"),
+        "gpus": ("gpus", 1, "GPUs"),
+        "memory_mb": ("memory_bytes", 2**20, "Memory"),
+        "disk_kb": ("disk_bytes", 2**10, "Disk"),
+        "claimed_cpus": ("claimed_cpus", 1, "Claimed cores"),
+        "claimed_gpus": ("claimed_gpus", 1, "Claimed GPUs"),
+        "idle_cpus": ("idle_cpus", 1, "Idle cores"),
+        "idle_gpus": ("idle_gpus", 1, "Idle GPUs"),
+        "unusable_cpus": ("unusable_cpus", 1, "Idle cores that no job can use"),
+    },
+    "jobs": {
+        "jobs": ("jobs", 1, "Jobs in the queues"),
+        **{name: (name, 1, f"Jobs that are {name}") for name in ("idle", "running", "held")},
+        "requested_memory_mb": ("requested_memory_bytes", 2**20, "Memory that running jobs asked for"),
+        "used_memory_mb": ("used_memory_bytes", 2**20, "Memory that running jobs use"),
+        "long_running": ("long_running", 1, "Jobs running for over 48 hours"),
+    },
+    "schedds": {
+        **{
+            name: (name, 1, f"Jobs that are {name}, by the schedds' ads")
+            for name in ("running", "idle", "held")
+        },
+        "shadows": ("shadows", 1, "Shadows"),
+        "overloaded_schedds": ("overloaded", 1, "Overloaded schedds"),
+        "duty_cycle": ("duty_cycle_ratio", 1, "The highest duty cycle"),
+    },
+}
+
+
+class Gauges(Collector):
+    """The latest of everything. One thread may update it while another serves it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._summaries: dict[tuple[str, str], Sequence[Ad]] = {}
+        self._polls: dict[tuple[str, str], dict[str, tuple[float, Poll]]] = defaultdict(dict)
+        self._pipeline: list[GaugeMetricFamily] = []
+        self._registry = prometheus_client.CollectorRegistry()
+        self._registry.register(self)
+
+    def set_summary(self, pool: str, kind: str, rows: Sequence[Ad]) -> None:
+        """No rows withdraw it, so that old figures do not pass for new ones."""
+        with self._lock:
+            self._summaries[pool, kind] = rows
+
+    def set_poll(self, pool: str, observed_at: float, poll: Poll) -> None:
+        with self._lock:
+            polls = self._polls[pool, poll.ad_kind]
+            polls[poll.scope] = (observed_at, poll)
+            for scope in [scope for scope, (when, _) in polls.items() if when < observed_at - 3600]:
+                del polls[scope]
+
+    def set_pipeline(self, depths: Mapping[str, int], gaps: Mapping[str, int] | None = None) -> None:
+        """`depths` is by queue, the dead letters' included, and `gaps` by pool."""
+        families = _Families()
+        for queue, depth in depths.items():
+            families.add("queue_messages", "Messages waiting in a queue", {"queue": queue}, depth)
+        for pool, count in (gaps or {}).items():
+            families.add("open_gaps", "Gaps in the records that are not closed", {"pool": pool}, count)
+        self._pipeline = list(families.values())
+
+    def text(self) -> str:
+        return prometheus_client.generate_latest(self._registry).decode()
+
+    def serve(self, address: Address) -> None:
+        """In a thread of its own, until the process ends."""
+        try:
+            prometheus_client.start_http_server(address.port, address.host, self._registry)
+        except OSError as error:
+            raise CondorbusError(
+                f"cannot listen on {address.host}:{address.port}: {error.strerror}"
+            ) from error
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        families = _Families()
+        with self._lock:
+            for (pool, kind), rows in sorted(self._summaries.items()):
+                if rows and kind in FIGURES:
+                    _add_summary(families, pool, kind, rows)
+            for (pool, kind), polls in sorted(self._polls.items()):
+                _add_polls(families, {"pool": pool, "kind": kind}, list(polls.values()))
+        yield from (*families.values(), *self._pipeline)
+
+
+class _Families(dict[str, GaugeMetricFamily]):
+    def add(self, name: str, meaning: str, labels: Mapping[str, str], value: float) -> None:
+        if name not in self:
+            self[name] = GaugeMetricFamily(f"condorbus_{name}", f"{meaning}.", labels=list(labels))
+        self[name].add_metric(list(labels.values()), value)
+
+
+def _add_polls(families: _Families, labels: dict[str, str], polls: list[tuple[float, Poll]]) -> None:
+    """A pool's schedds count together, which keeps the labels bounded."""
+    failing = sum(not poll.ok for _, poll in polls)
+    families.add("poll_success", "Whether the last poll of every source succeeded", labels, not failing)
+    families.add("poll_failing_sources", "Sources whose last poll failed", labels, failing)
+    families.add(
+        "poll_duration_seconds", "The longest of the last polls", labels, max(p.seconds for _, p in polls)
+    )
+    families.add("poll_timestamp_seconds", "When the last poll began", labels, max(when for when, _ in polls))
+
+
+def _add_summary(families: _Families, pool: str, kind: str, rows: Sequence[Ad]) -> None:
+    labels = {"pool": pool, "kind": kind}
+    families.add(
+        "snapshot_complete", "Whether the summary covers the whole pool", labels, rows[0]["complete"]
+    )
+    families.add("snapshot_timestamp_seconds", "When its poll began", labels, rows[0]["observed_at"])
+    by_dimension: defaultdict[str, list[Ad]] = defaultdict(list)
+    for row in rows:
+        by_dimension[row["by"]].append(row)
+    for by, chosen in by_dimension.items():
+        stem, suffix = (kind, "") if by == "total" else (f"{kind}_by_{by}", f", by {by}")
+        for key, same in _bounded(chosen, next(iter(FIGURES[kind]))).items():
+            for figure, (name, factor, meaning) in FIGURES[kind].items():
+                if values := [row[figure] for row in same if figure in row]:
+                    value = (max if name.endswith("ratio") else sum)(values) * factor
+                    families.add(
+                        f"{stem}_{name}",
+                        meaning + suffix,
+                        {"pool": pool} | ({by: key} if suffix else {}),
+                        value,
+                    )
+
+
+def _bounded(rows: list[Ad], figure: str) -> dict[str, list[Ad]]:
+    """The largest keep their keys, and the rest share one."""
+    groups: defaultdict[str, list[Ad]] = defaultdict(list)
+    for rank, row in enumerate(sorted(rows, key=lambda row: -row.get(figure, 0))):
+        groups[row["key"][:MAX_LABEL] if rank < MAX_KEYS else OTHER].append(row)
+    return groups

@@ -1,0 +1,91 @@
+"""The state of the pipeline, gathered from the bus and the store."""
+
+from collections.abc import Collection
+
+import msgspec
+
+from ..common.bus import Bus
+from ..common.events import Gap, Poll
+from ..common.topics import DEAD, QUEUES
+from . import latest
+from .accounting import open_gaps
+from .indices import FIELDS
+from .polls import LastPoll
+from .stores import Condition, Store
+
+_WORST_FIRST = ("failing", "stale", "incomplete", "ok")
+
+
+class SourceHealth(Poll, kw_only=True):
+    state: str
+    observed_at: float
+    ok_at: float | None
+
+
+class PoolHealth(msgspec.Struct):
+    pool: str
+    state: str
+    error: str
+    sources: list[SourceHealth]
+
+
+class PoolGap(Gap, kw_only=True):
+    pool: str
+
+
+class QueueHealth(msgspec.Struct):
+    queue: str
+    messages: int | None
+    """None if the queue does not exist."""
+    consumers: int | None
+
+
+class Health(msgspec.Struct, kw_only=True):
+    store: str
+    pools: list[PoolHealth]
+    queues: list[QueueHealth]
+    gaps: list[PoolGap]
+    dead_letters: int
+    fields: dict[str, int]
+
+
+def gather(store: Store, bus: Bus, namespace: str, pools: Collection[str] = ()) -> Health:
+    description = store.check()
+    depths = {queue: bus.depth(queue) for queue in QUEUES}
+    dead = depths.pop(DEAD)
+    return Health(
+        store=description,
+        pools=_pools(store, pools),
+        queues=[
+            QueueHealth(f"{namespace}.{q.name}", *(depth or (None, None))) for q, depth in depths.items()
+        ],
+        gaps=[PoolGap(pool=pool, **msgspec.structs.asdict(gap)) for pool, gap in open_gaps(store, pools)],
+        dead_letters=dead.messages if dead else 0,
+        fields={
+            "indexed": store.count(FIELDS, [Condition("indexed", "is", True)]),
+            "generated": store.count(FIELDS, [Condition("reason", "is", "generated")]),
+            "over_budget": store.count(FIELDS, [Condition("reason", "is", "budget")]),
+        },
+    )
+
+
+def _pools(store: Store, wanted: Collection[str]) -> list[PoolHealth]:
+    sources: dict[str, list[SourceHealth]] = {}
+    for pool, _, last in latest.every(store, "poll", LastPoll):
+        if not wanted or pool in wanted:
+            fields = msgspec.structs.asdict(last.poll)
+            health = SourceHealth(
+                **fields, state=_state(last), observed_at=last.observed_at, ok_at=last.ok_at
+            )
+            sources.setdefault(pool, []).append(health)
+    found = []
+    for pool, each in sources.items():
+        worst = min(each, key=lambda source: _WORST_FIRST.index(source.state))
+        found.append(PoolHealth(pool, worst.state, worst.error, each))
+    return found
+
+
+def _state(last: LastPoll) -> str:
+    if not last.poll.ok:
+        return "failing"
+    return "stale" if last.is_stale else "ok" if last.poll.complete else "incomplete"

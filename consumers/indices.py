@@ -1,0 +1,84 @@
+"""Which indices there are, and the fields that are ours. Names leave out the namespace."""
+
+import hashlib
+import re
+from datetime import UTC, datetime, timedelta
+
+from ..common.catalogue import FieldType
+from ..common.kinds import Kind
+
+HOSTMAP = "hostmap"
+FIELDS = "fields"
+STATE = "state"
+"""The latest of things: polls, summaries, and how far each consumer has come."""
+MAX_ID_BYTES = 400
+_DAILY = ("slot", "job")
+
+
+def _typed(**names_by_type: str) -> dict[str, FieldType]:
+    return {name: kind for kind, names in names_by_type.items() for name in names.split()}  # type: ignore[misc]
+
+
+_EVERYWHERE = _typed(date="@timestamp", keyword="pool origin kind key scope", boolean="complete")
+OWN_FIELDS = _EVERYWHERE | _typed(
+    keyword="digest group site gpu_model ExecutePool Outcome",
+    boolean="partial",
+    double="WallClockHr CoreHr GpuHr CpuTimeHr CpuEff BadputHr QueueHrs MemoryMB",
+)
+"""What we add to an ad's document."""
+PIPELINE_FIELDS = _EVERYWHERE | _typed(
+    keyword="by source ad_kind error machine names hosts pools listed_by home_pool name type reason",
+    boolean="ok indexed",
+    date="first_seen last_seen start end",
+)
+PIPELINE_PATTERNS = ["summary-*", "events-*", HOSTMAP, FIELDS, STATE]
+
+
+def current(kind: str) -> str:
+    return f"current-{kind}"
+
+
+def samples(kind: str, when: float) -> str:
+    return f"samples-{kind}-{_dated(when, daily=kind in _DAILY)}"
+
+
+def records(kind: str, when: float) -> str:
+    return f"records-{kind}-{_dated(when)}"
+
+
+def summaries(kind: str, when: float) -> str:
+    return f"summary-{kind}-{_dated(when)}"
+
+
+def events(when: float) -> str:
+    return f"events-{_dated(when)}"
+
+
+def patterns_of(kind: Kind) -> list[str]:
+    """Where a kind's ads are; first, where each of them is once."""
+    return [f"records-{kind.name}-*"] if kind.record else [current(kind.name), f"samples-{kind.name}-*"]
+
+
+def end_of(index: str) -> float | None:
+    """When the day or month in an index's name ends."""
+    found = re.fullmatch(r"[a-z]+-[a-z_]+-(\d{4})\.(\d\d)(?:\.(\d\d))?", index)
+    try:
+        start = found and datetime(int(found[1]), int(found[2]), int(found[3] or 1), tzinfo=UTC)
+    except ValueError:
+        return None
+    if not found or not start:
+        return None
+    return (
+        start + timedelta(days=1) if found[3] else (start + timedelta(days=31)).replace(day=1)
+    ).timestamp()
+
+
+def document_id(*parts: object) -> str:
+    """The parts as they are, unless that is longer than a server takes."""
+    joined = "#".join(map(str, parts))
+    encoded = joined.encode()
+    return joined if 0 < len(encoded) <= MAX_ID_BYTES else hashlib.sha256(encoded).hexdigest()
+
+
+def _dated(when: float, *, daily: bool = False) -> str:
+    return datetime.fromtimestamp(when, UTC).strftime("%Y.%m.%d" if daily else "%Y.%m")

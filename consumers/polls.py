@@ -1,0 +1,41 @@
+"""Each source's latest poll, kept for `status`."""
+
+import time
+
+import msgspec
+
+from ..common.ads import Ad
+from ..common.events import Poll
+from ..common.messages import Message
+from . import latest
+from .assembly import is_older
+from .stores import Put, Store
+
+LATE_POLLS = 3
+GRACE_SECONDS = 60
+
+
+class LastPoll(msgspec.Struct):
+    poll: Poll
+    observed_at: float
+    ok_at: float | None = None
+    origin: str = ""
+
+    @property
+    def due_at(self) -> float:
+        """When the next poll is overdue."""
+        return self.observed_at + self.poll.seconds + LATE_POLLS * self.poll.interval
+
+    @property
+    def is_stale(self) -> bool:
+        return time.time() > self.due_at + GRACE_SECONDS
+
+
+def note_poll(store: Store, message: Message, key: str, row: Ad) -> list[Put]:
+    poll = msgspec.convert(row, Poll)
+    last = latest.get(store, "poll", message.pool, key, LastPoll)
+    if last is not None and is_older(message.observed_at, last.observed_at):
+        return []
+    ok_at = message.observed_at if poll.ok else last.ok_at if last else None
+    now = LastPoll(poll, message.observed_at, ok_at, message.origin)
+    return [latest.put("poll", message.pool, key, message.observed_at, now)]

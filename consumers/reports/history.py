@@ -1,0 +1,73 @@
+"""Accounting: what finished jobs came to, from their stored documents."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from ...common.ads import Ad, number, text
+from ...common.derived import NONE
+from .figures import TOTAL, rows_of
+from .jobfields import is_local
+
+_KEYS = {"user": "Owner", "project": "ProjectName", "group": "group", "site": "site", "schedd": "ScheddName"}
+DIMENSIONS = ("day", *_KEYS)
+_HOURS = {
+    "wall_hours": "WallClockHr",
+    "core_hours": "CoreHr",
+    "gpu_hours": "GpuHr",
+    "badput_hours": "BadputHr",
+}
+FIELDS = ("@timestamp", "pool", "JobUniverse", "Outcome", "RemoveReason", *_KEYS.values(), *_HOURS.values())
+"""All that is needed of a document."""
+# By what the schedd writes in RemoveReason. The first that fits counts.
+_REMOVERS = {
+    "dagman": ("dagman", "dag abort", "otherjobremoverequirements"),
+    "policy": ("periodic", "onexit", "expression", "allowed"),
+    "user": ("condor_rm", "by user"),
+}
+_COUNTS = (
+    *("jobs", "succeeded", "failed", "removed"),
+    *(f"removed_by_{who}" for who in (*_REMOVERS, "other")),
+    "local_jobs",
+)
+# Whole numbers add up alike in any order, so both stores give the same figures.
+_PARTS_OF_AN_HOUR = 3_600_000
+
+
+def summarise_history(
+    documents: Iterable[Ad], dimensions: tuple[str, ...] = DIMENSIONS
+) -> dict[str, list[Ad]]:
+    """Rows for each pool."""
+    sums: defaultdict[str, defaultdict[tuple[str, str], Counter[str]]] = defaultdict(
+        lambda: defaultdict(Counter)
+    )
+    for document in documents:
+        figures = _figures(document)
+        keys = {by: text(document, name) for by, name in _KEYS.items()} | {"day": document["@timestamp"][:10]}
+        for place in (TOTAL, *((by, keys[by] or NONE) for by in dimensions)):
+            sums[document["pool"]][place].update(figures)
+    return {
+        pool: rows_of({place: _in_hours(each) for place, each in sums[pool].items()}, DIMENSIONS)
+        for pool in sorted(sums)
+    }
+
+
+def _figures(document: Ad) -> dict[str, int]:
+    if is_local(document):
+        return {"local_jobs": 1}
+    figures = {
+        name: round((number(document, field) or 0) * _PARTS_OF_AN_HOUR) for name, field in _HOURS.items()
+    }
+    figures["jobs"] = 1
+    if outcome := text(document, "Outcome"):
+        figures[outcome] = 1
+    if outcome == "removed":
+        reason = (text(document, "RemoveReason") or "").lower()
+        who = next(
+            (who for who, signs in _REMOVERS.items() if any(sign in reason for sign in signs)), "other"
+        )
+        figures[f"removed_by_{who}"] = 1
+    return figures
+
+
+def _in_hours(sums: Counter[str]) -> Ad:
+    return {name: sums[name] for name in _COUNTS} | {name: sums[name] / _PARTS_OF_AN_HOUR for name in _HOURS}

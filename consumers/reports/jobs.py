@@ -1,0 +1,160 @@
+"""The `jobs` summary: what is in the queues, for how long, and which jobs deserve a look."""
+
+import heapq
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
+
+from ...common.ads import Ad, date, number, text
+from ...common.derived import NONE, group
+from ...common.jobs import HELD, IDLE, RUNNING, TRANSFERRING_OUTPUT, job_id, schedd_name
+from .figures import TOTAL, rows_of
+from .jobfields import HOUR, current_run, is_local, job_fields, site
+
+DIMENSIONS = ("schedd", "user", "group", "project", "site", "hold_reason")
+BINS = {
+    "5m": 300,
+    "1h": HOUR,
+    "4h": 4 * HOUR,
+    "8h": 8 * HOUR,
+    "1d": 24 * HOUR,
+    "2d": 48 * HOUR,
+    "1w": 168 * HOUR,
+}
+LONG_RUN = 48 * HOUR
+MAX_STARTS = 3
+WORST = 5
+_STATES: dict[float | None, str] = {
+    IDLE: "idle",
+    RUNNING: "running",
+    TRANSFERRING_OUTPUT: "running",
+    HELD: "held",
+}
+_BIN_NAMES, _BIN_ENDS = (*BINS, "older"), tuple(BINS.values())
+_TROUBLES = ("long_running", "past_limit", "restarted")
+_FIGURES = (
+    *("jobs", "idle", "running", "held", "other"),
+    *(f"local_{name}" for name in ("jobs", "idle", "running", "held", "other")),
+    *(f"{state}_{name}" for state in ("idle", "running", "held") for name in _BIN_NAMES),
+    *(
+        "idle_cpus",
+        "idle_gpus",
+        "requested_cpus",
+        "requested_gpus",
+        "requested_memory_mb",
+        "requested_disk_kb",
+    ),
+    *("used_cpus", "used_memory_mb", "used_disk_kb", "core_hours"),
+    *_TROUBLES,
+)
+Place = tuple[str, str]
+
+
+def summarise_jobs(ads: Iterable[Ad], observed_at: float) -> list[Ad]:
+    tally = JobTally(observed_at)
+    for ad in ads:
+        tally.add(ad)
+    return tally.rows()
+
+
+class JobTally:
+    """`observed_at` is the clock for ads that have none. The tallies of several schedds merge."""
+
+    def __init__(self, observed_at: float, schedd: str = "") -> None:
+        self._observed_at = observed_at
+        self._schedd = schedd
+        self._sums: defaultdict[Place, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+        self._worst: defaultdict[tuple[Place, str], list[tuple[float, str]]] = defaultdict(list)
+        self._examples: dict[Place, str] = {}
+        # An empty queue still has its rows.
+        for place in (TOTAL, *([("schedd", schedd)] if schedd else [])):
+            self._sums[place] = defaultdict(float)
+
+    def add(self, ad: Ad) -> None:
+        now = date(ad, "ServerTime") or self._observed_at
+        state = _STATES.get(number(ad, "JobStatus"), "other")
+        places = [TOTAL, *self._places(ad, state)]
+        if is_local(ad):
+            figures: dict[str, float] = {"local_jobs": 1, f"local_{state}": 1}
+            troubles = {}
+        else:
+            troubles = _troubles(ad, state, now)
+            figures = _figures(ad, state, now) | dict.fromkeys(troubles, 1)
+        for place in places:
+            sums = self._sums[place]
+            for name, value in figures.items():
+                sums[name] += value
+            for name, badness in troubles.items():
+                self._rank(place, name, [(badness, job_id(ad, self._schedd) or "")])
+        if state == "held" and (reason := text(ad, "HoldReason")):
+            self._examples.setdefault(places[-1], reason[:300])
+
+    def merge(self, other: "JobTally") -> None:
+        for place, sums in other._sums.items():
+            own = self._sums[place]
+            for name, value in sums.items():
+                own[name] += value
+        for (place, name), worst in other._worst.items():
+            self._rank(place, name, worst)
+        self._examples = other._examples | self._examples
+
+    def rows(self) -> list[Ad]:
+        figures = {
+            place: {name: sums.get(name, 0) for name in _FIGURES}
+            | {f"{name}_ids": [job for _, job in self._worst.get((place, name), [])] for name in _TROUBLES}
+            | {"example": self._examples.get(place)}
+            for place, sums in self._sums.items()
+        }
+        return rows_of(figures, DIMENSIONS)
+
+    def _rank(self, place: Place, name: str, jobs: list[tuple[float, str]]) -> None:
+        self._worst[place, name] = heapq.nlargest(WORST, self._worst[place, name] + jobs)
+
+    def _places(self, ad: Ad, state: str) -> list[Place]:
+        keys = {
+            "schedd": self._schedd or schedd_name(ad),
+            "user": text(ad, "Owner", "User"),
+            "group": group(ad),
+            "project": text(ad, "ProjectName"),
+            "site": site(ad),
+        }
+        if state == "held":
+            code = number(ad, "HoldReasonCode")
+            keys["hold_reason"] = None if code is None else f"{code:.0f}"
+        return [(by, key or NONE) for by, key in keys.items()]
+
+
+def _figures(ad: Ad, state: str, now: float) -> dict[str, float]:
+    figures: dict[str, float | None] = {"jobs": 1, state: 1}
+    if state != "other" and (entered := date(ad, "EnteredCurrentStatus")):
+        figures[f"{state}_{_BIN_NAMES[bisect_left(_BIN_ENDS, now - entered)]}"] = 1
+    if state == "idle":
+        figures.update(idle_cpus=number(ad, "RequestCpus"), idle_gpus=number(ad, "RequestGPUs"))
+    elif state == "running":
+        fields, resident = job_fields(ad, "job", now), number(ad, "ResidentSetSize_RAW")
+        cores = number(ad, "CpusProvisioned", "RequestCpus") or 0
+        figures.update(
+            requested_cpus=number(ad, "RequestCpus"),
+            requested_gpus=number(ad, "RequestGPUs"),
+            requested_memory_mb=number(ad, "RequestMemory"),
+            requested_disk_kb=number(ad, "RequestDisk"),
+            used_cpus=fields["CpuEff"] * cores if "CpuEff" in fields else number(ad, "CpusUsage"),
+            used_memory_mb=resident and resident / 1024,
+            used_disk_kb=number(ad, "DiskUsage_RAW"),
+            core_hours=fields.get("CoreHr"),
+        )
+    return {name: value for name, value in figures.items() if value}
+
+
+def _troubles(ad: Ad, state: str, now: float) -> dict[str, float]:
+    """What is amiss with the job, and how badly."""
+    found = {}
+    if (starts := number(ad, "NumJobStarts") or 0) > MAX_STARTS:
+        found["restarted"] = starts
+    if state == "running" and (run := current_run(ad, now)):
+        limits = ((number(ad, "MaxWallTimeMins") or 0) * 60, number(ad, "AllowedExecuteDuration") or 0)
+        if run > LONG_RUN:
+            found["long_running"] = run
+        if run > (limit := min((limit for limit in limits if limit > 0), default=run)):
+            found["past_limit"] = run - limit
+    return found

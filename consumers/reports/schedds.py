@@ -1,0 +1,53 @@
+"""The `schedds` summary: each schedd's load, by its own ad."""
+
+from collections.abc import Iterable
+
+from ...common.ads import Ad, number, text
+from ...common.derived import NONE, is_overloaded, shadow_share
+from .figures import TOTAL, rows_of, share
+
+DIMENSIONS = ("schedd",)
+_COUNTS = {
+    "jobs": "TotalJobAds",
+    "idle": "TotalIdleJobs",
+    "running": "TotalRunningJobs",
+    "held": "TotalHeldJobs",
+    "shadows": "ShadowsRunning",
+    "max_running": "MaxJobsRunning",
+}
+NEEDS = ("Name", "Machine", "RecentDaemonCoreDutyCycle", "CurbMatchmaking", *_COUNTS.values())
+
+
+def summarise_schedds(ads: Iterable[Ad]) -> list[Ad]:
+    tally = ScheddTally()
+    for ad in ads:
+        tally.add(ad)
+    return tally.rows()
+
+
+class ScheddTally:
+    def __init__(self) -> None:
+        self._each: dict[tuple[str, str], Ad] = {}
+
+    def add(self, ad: Ad) -> None:
+        overloaded = is_overloaded(ad)
+        self._each["schedd", text(ad, "Name", "Machine") or NONE] = {
+            "schedds": 1,
+            **{name: number(ad, attribute) for name, attribute in _COUNTS.items()},
+            "shadow_share": shadow_share(ad),
+            "duty_cycle": number(ad, "RecentDaemonCoreDutyCycle"),
+            "overloaded": overloaded,
+            "overloaded_schedds": int(overloaded),
+        }
+
+    def rows(self) -> list[Ad]:
+        each = self._each.values()
+        total: Ad = {
+            name: sum(row[name] or 0 for row in each) for name in ("schedds", *_COUNTS, "overloaded_schedds")
+        }
+        total["shadow_share"] = share(total["shadows"], total["max_running"])
+        total["duty_cycle"] = max(
+            (r["duty_cycle"] for r in each if r["duty_cycle"] is not None), default=None
+        )
+        total["overloaded"] = total["overloaded_schedds"] > 0
+        return rows_of({TOTAL: total} | self._each, DIMENSIONS)

@@ -1,0 +1,141 @@
+"""The one consumer loop: connect, decode, handle, acknowledge after the effect, and bury what cannot work."""
+
+import logging
+import threading
+import time
+from contextlib import closing
+from typing import Protocol
+
+from ..common.bus import Delivery, Inbox, open_bus
+from ..common.config import Config
+from ..common.errors import CondorbusError, RejectedError, StoppedError, UnavailableError
+from ..common.messages import Message, decode
+from ..common.retry import persist
+from ..common.topics import Queue
+
+log = logging.getLogger(__name__)
+WAIT_SECONDS = 0.2
+STALL_SECONDS = 10
+
+
+class Handler(Protocol):
+    """Any method may raise UnavailableError; it is then called again, with the same message."""
+
+    def take_over(self) -> None:
+        """Forget what is cached: another consumer may have been at work."""
+
+    def handle(self, message: Message) -> None:
+        """Return once the effect is durable. Any other exception sends the message to the dead letters."""
+
+    def finish(self) -> None:
+        """The queue is drained and the runner is about to end."""
+
+
+class Runner:
+    """`patience` is how long an outage may last before it ends the runner; None is for ever."""
+
+    def __init__(
+        self,
+        config: Config,
+        queue: Queue,
+        handler: Handler,
+        stop: threading.Event,
+        patience: float | None = None,
+    ) -> None:
+        self.queue = queue
+        self.listening = threading.Event()
+        self.buried = 0
+        self.shared = False
+        """Whether other consumers had a part in the queue when this one ended."""
+        self._config = config
+        self._handler = handler
+        self._stop = stop
+        self._patience = patience
+        self._draining = threading.Event()
+        self._inbox: Inbox | None = None
+        self._fresh = True
+        self._progress = (0, time.monotonic())
+
+    def drain(self) -> None:
+        """Have `run` return once nothing is waiting."""
+        self._progress = (0, time.monotonic())
+        self._draining.set()
+
+    def run(self) -> None:
+        """Blocks until stopped or drained."""
+        with closing(open_bus(self._config)) as self._bus:
+            try:
+                while not self._stop.is_set() and persist(self._step, self._stop, self._patience):
+                    pass
+            except StoppedError:
+                pass
+            finally:
+                self._disconnect()
+
+    def _step(self) -> bool:
+        try:
+            if self._inbox is None:
+                self._inbox = self._bus.listen(self.queue)
+                self._fresh = True
+                self.listening.set()
+            # Read first, so that a message that was published before the request to drain is not missed.
+            draining = self._draining.is_set()
+            delivery = self._inbox.get(WAIT_SECONDS)
+            if delivery is None and draining and self._is_drained(self._inbox):
+                delivery = self._inbox.get(WAIT_SECONDS)
+                if delivery is None:
+                    self.shared = self._inbox.has_company()
+                    self._handler.finish()
+                    return False
+            if delivery is not None:
+                self._deliver(self._inbox, delivery)
+            return True
+        except UnavailableError:
+            self._disconnect()
+            raise
+
+    def _deliver(self, inbox: Inbox, delivery: Delivery) -> None:
+        def handle(message: Message) -> None:
+            # A standby gets no message until it is active, so this is the moment to look at the store.
+            if self._fresh:
+                self._handler.take_over()
+                self._fresh = False
+            self._handler.handle(message)
+
+        try:
+            message = decode(delivery.envelope)
+            # The message is held through an outage of the store. Handing it back would reorder the queue.
+            persist(lambda: handle(message), self._stop, self._patience, between=self._bus.tick)
+        except RejectedError as error:
+            reason = str(error)
+        except (CondorbusError, OSError):
+            raise
+        except Exception as error:
+            log.exception("the handler of %s crashed", self.queue.name)
+            reason = f"the handler crashed: {type(error).__name__}: {error}"
+        else:
+            inbox.ack(delivery)
+            return
+        if self.queue.temporary:
+            log.warning("skipped a message on %s: %s", delivery.envelope.routing_key, reason)
+            inbox.ack(delivery)
+            return
+        inbox.bury(delivery, reason[:1000])
+        self.buried += 1
+        self._fresh = True
+        log.error("a message on %s went to the dead letters: %s", delivery.envelope.routing_key, reason)
+
+    def _is_drained(self, inbox: Inbox) -> bool:
+        depth = self._bus.depth(self.queue)
+        if depth is None or depth.messages == 0:
+            return True
+        if depth.messages != self._progress[0]:
+            self._progress = (depth.messages, time.monotonic())
+        # A command with a deadline does not wait for another consumer that has stalled.
+        stalled = time.monotonic() - self._progress[1] > STALL_SECONDS
+        return stalled and self._patience is not None and inbox.has_company()
+
+    def _disconnect(self) -> None:
+        inbox, self._inbox = self._inbox, None
+        if inbox is not None:
+            inbox.close()

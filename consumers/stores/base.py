@@ -1,0 +1,65 @@
+"""What both stores do. Every method may raise UnavailableError, and is safe to call again after it.
+
+Indices are named without the namespace. A pattern is a name, perhaps with `*`; a missing index is empty.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol
+
+from ...common.ads import Ad
+from ...common.catalogue import FieldType
+from .conditions import Condition
+
+Order = Literal["any", "key", "newest"]
+"""`key` is by pool, then key. `newest` is by `@timestamp`, then as `key`."""
+
+
+class Put(NamedTuple):
+    into: str
+    id: str
+    document: Ad
+    replace: bool = True
+    """If not, the first writer wins."""
+
+
+class Delete(NamedTuple):
+    into: str
+    id: str
+
+
+class Store(Protocol):
+    def check(self) -> str:
+        """Prove that the store answers and has a format we know. Returns a description of it."""
+
+    def prepare(self) -> None:
+        """Set up what writing needs, where it is missing."""
+
+    def map_fields(self, index: str, fields: Mapping[str, FieldType]) -> None:
+        """Make these fields searchable in the documents written from now on."""
+
+    def write(self, changes: Sequence[Put | Delete]) -> None:
+        """Block until all are durable. If the store refuses some for good, RejectedError follows the rest."""
+
+    def get(self, index: str, ids: Sequence[str]) -> dict[str, Ad]:
+        """The documents that exist, as last written."""
+
+    def search(
+        self,
+        pattern: str,
+        where: Sequence[Condition] = (),
+        *,
+        fields: Sequence[str] | None = None,
+        order: Order = "any",
+    ) -> Iterator[Ad]:
+        """Every match, streamed. Conditions may name searchable fields only. It can lag until `refresh`."""
+
+    def count(self, pattern: str, where: Sequence[Condition] = ()) -> int: ...
+
+    def refresh(self, pattern: str = "*") -> None:
+        """Make all that was written visible to `search` and `count`."""
+
+    def indices(self, pattern: str) -> list[str]: ...
+
+    def drop(self, index: str) -> None: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,220 @@
+"""Documents in Elasticsearch or OpenSearch."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from ...common.ads import Ad
+from ...common.catalogue import FieldType
+from ...common.errors import CondorbusError, RejectedError, UnavailableError
+from ...common.topics import MIB
+from . import mappings
+from .base import Delete, Order, Put
+from .conditions import Condition
+from .transport import Transport, reason
+
+BULK_BYTES = 5 * MIB
+PAGE_SIZE = 1000
+CHECK_SECONDS = 10
+MAPPING_SECONDS = 60
+"""How long a mapping is trusted to be there. Someone may delete an index at any time."""
+_RANGES = {"<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
+_BY_KEY: list[object] = [{"pool": "asc"}, {"key": "asc"}]
+_SORTS: dict[Order, list[object]] = {
+    "any": ["_doc"],
+    "key": _BY_KEY,
+    "newest": [{"@timestamp": "desc"}, *_BY_KEY],
+}
+# These come with status 400, but say nothing against the document.
+_OUTAGES = re.compile(r"shards open|cluster_block|index_closed|validation_exception")
+
+
+class SearchStore:
+    def __init__(self, url: str, namespace: str) -> None:
+        self._transport = Transport(url)
+        self._namespace = namespace
+        self._mapped: dict[str, set[str]] = {}
+        self._mapped_until = 0.0
+
+    def check(self) -> str:
+        about = self._transport.request("GET", "/", timeout=CHECK_SECONDS).body
+        version = about.get("version") if isinstance(about, dict) else None
+        if not isinstance(version, dict):
+            raise UnavailableError(f"{self._transport.name} is not Elasticsearch or OpenSearch")
+        self._installed_templates()
+        return (
+            f"{self._transport.name} ({version.get('distribution', 'elasticsearch')} {version.get('number')})"
+        )
+
+    def prepare(self) -> None:
+        installed = self._installed_templates()
+        for name, template in mappings.templates(self._namespace).items():
+            if installed.get(name) != mappings.FORMAT:
+                self._transport.request("PUT", f"/_index_template/{name}", template)
+
+    def _installed_templates(self) -> dict[str, int]:
+        # An account that may only read documents gets 403 here.
+        reply = self._transport.request("GET", f"/_index_template/{self._namespace}-*", expect=[403, 404])
+        found = reply.body.get("index_templates", []) if reply.status == 200 else []
+        formats = {each["name"]: each["index_template"].get("_meta", {}).get("format", 0) for each in found}
+        if max(formats.values(), default=0) > mappings.FORMAT:
+            raise CondorbusError(
+                f"{self._transport.name} holds format {max(formats.values())}, from a newer condorbus;"
+                f" this release reads format {mappings.FORMAT}"
+            )
+        return formats
+
+    def map_fields(self, index: str, fields: Mapping[str, FieldType]) -> None:
+        if time.monotonic() > self._mapped_until:
+            self._mapped.clear()
+            self._mapped_until = time.monotonic() + MAPPING_SECONDS
+        if index not in self._mapped:
+            self._mapped[index] = self._open_index(index)
+        missing = {name: kind for name, kind in fields.items() if name not in self._mapped[index]}
+        if missing:
+            body = {"properties": mappings.properties(missing)}
+            reply = self._transport.request("PUT", f"{self._path(index)}/_mapping", body, expect=[400, 404])
+            if reply.status != 200:
+                del self._mapped[index]
+                failure = UnavailableError if reply.status == 404 else RejectedError
+                raise failure(f"{self._transport.name} refused a mapping: {reason(reply.body)}")
+            self._mapped[index].update(missing)
+
+    def _open_index(self, index: str) -> set[str]:
+        """The fields that the index maps. It is created if need be, never without its template."""
+        reply = self._transport.request("GET", f"{self._path(index)}/_mapping", expect=[404])
+        if reply.status == 404:
+            self.prepare()
+            created = self._transport.request("PUT", self._path(index), expect=[400])
+            if created.status == 400 and "already_exists" not in reason(created.body):
+                raise UnavailableError(
+                    f"{self._transport.name} cannot create an index: {reason(created.body)}"
+                )
+            reply = self._transport.request("GET", f"{self._path(index)}/_mapping")
+        return {name for each in reply.body.values() for name in each["mappings"].get("properties", {})}
+
+    def write(self, changes: Sequence[Put | Delete]) -> None:
+        for index in {change.into for change in changes if isinstance(change, Put)}:
+            self.map_fields(index, {})
+        refusals: list[str] = []
+        bulk: list[bytes] = []
+        size = 0
+        for change in changes:
+            bulk.append(self._encode(change))
+            size += len(bulk[-1])
+            if size >= BULK_BYTES:
+                refusals += self._send(bulk)
+                bulk, size = [], 0
+        refusals += self._send(bulk) if bulk else []
+        if refusals:
+            raise RejectedError(f"{self._transport.name} refused {len(refusals)} documents: {refusals[0]}")
+
+    def _encode(self, change: Put | Delete) -> bytes:
+        target = {"_index": f"{self._namespace}-{change.into}", "_id": change.id}
+        if isinstance(change, Delete):
+            return msgspec.json.encode({"delete": target}) + b"\n"
+        action = {"index" if change.replace else "create": target}
+        return b"%b\n%b\n" % (msgspec.json.encode(action), msgspec.json.encode(change.document))
+
+    def _send(self, bulk: list[bytes]) -> list[str]:
+        """Returns the reasons for the items that will never be taken."""
+        target = "/_bulk?filter_path=errors,items.*.error,items.*.status"
+        reply = self._transport.request("POST", target, b"".join(bulk), expect=[413])
+        if reply.status == 413:
+            if len(bulk) == 1:
+                return ["a document is larger than the server takes"]
+            return self._send(bulk[: len(bulk) // 2]) + self._send(bulk[len(bulk) // 2 :])
+        refusals = []
+        for item in reply.body["items"] if reply.body["errors"] else ():
+            [(action, result)] = item.items()
+            if "error" not in result or (action, result["status"]) in (("create", 409), ("delete", 404)):
+                continue
+            if result["status"] != 400 or _OUTAGES.search(reason(result)):
+                raise UnavailableError(f"{self._transport.name} cannot write now: {reason(result)}")
+            refusals.append(reason(result))
+        return refusals
+
+    def get(self, index: str, ids: Sequence[str]) -> dict[str, Ad]:
+        found = {}
+        for start in range(0, len(ids), PAGE_SIZE):
+            body = {"ids": ids[start : start + PAGE_SIZE]}
+            for each in self._transport.request("POST", f"{self._path(index)}/_mget", body).body["docs"]:
+                if each.get("found"):
+                    found[each["_id"]] = each["_source"]
+                elif "error" in each and "index_not_found" not in reason(each):
+                    raise UnavailableError(f"{self._transport.name} cannot read now: {reason(each)}")
+        return found
+
+    def search(
+        self,
+        pattern: str,
+        where: Sequence[Condition] = (),
+        *,
+        fields: Sequence[str] | None = None,
+        order: Order = "any",
+    ) -> Iterator[Ad]:
+        source = True if fields is None else list(fields) or False
+        body = {"query": _query(where), "size": PAGE_SIZE, "sort": _SORTS[order], "_source": source}
+        page = self._read(f"{self._path(pattern)}/_search?scroll=5m&ignore_unavailable=true", body)
+        try:
+            while hits := page["hits"]["hits"]:
+                yield from (hit.get("_source", {}) for hit in hits)
+                if len(hits) < PAGE_SIZE:
+                    break
+                page = self._read("/_search/scroll", {"scroll": "5m", "scroll_id": page["_scroll_id"]})
+        finally:
+            if page.get("_scroll_id"):
+                with suppress(UnavailableError):
+                    self._transport.request("DELETE", "/_search/scroll", {"scroll_id": page["_scroll_id"]})
+
+    def count(self, pattern: str, where: Sequence[Condition] = ()) -> int:
+        target = f"{self._path(pattern)}/_count?ignore_unavailable=true"
+        return int(self._read(target, {"query": _query(where)})["count"])
+
+    def _read(self, target: str, body: object) -> Any:
+        """The server passes off the answer of some shards as a success, and a total must not rest on it."""
+        answer = self._transport.request("POST", target, body).body
+        shards = answer["_shards"]
+        if shards["successful"] < shards["total"] or answer.get("timed_out"):
+            raise UnavailableError(f"{self._transport.name} answered from only some of its shards")
+        return answer
+
+    def refresh(self, pattern: str = "*") -> None:
+        self._transport.request("POST", f"{self._path(pattern)}/_refresh?ignore_unavailable=true")
+
+    def indices(self, pattern: str) -> list[str]:
+        found = self._transport.request("GET", f"/_resolve/index{self._path(pattern)}", expect=[404]).body
+        return sorted(each["name"].removeprefix(f"{self._namespace}-") for each in found.get("indices", []))
+
+    def drop(self, index: str) -> None:
+        self._mapped.pop(index, None)
+        self._transport.request("DELETE", self._path(index), expect=[404])
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def _path(self, pattern: str) -> str:
+        return f"/{self._namespace}-{pattern}"
+
+
+def _query(where: Sequence[Condition]) -> dict[str, Any]:
+    return {"bool": {"filter": [_clause(condition) for condition in where]}}
+
+
+def _clause(condition: Condition) -> dict[str, Any]:
+    field, how, value = condition
+    if how == "!=":
+        equal = _clause(Condition(field, "=", value))
+        return {"bool": {"filter": {"exists": {"field": field}}, "must_not": equal}}
+    if how in _RANGES:
+        return {"range": {field: {_RANGES[how]: value}}}
+    if how == "~":
+        literal = re.sub(r"[\\*?]", r"\\\g<0>", str(value))
+        return {"wildcard": {field: {"value": f"*{literal}*", "case_insensitive": True}}}
+    if how == "=" and isinstance(value, str) and field != "@timestamp":
+        return {"term": {field: {"value": value, "case_insensitive": True}}}
+    return {"term": {field: value}}

@@ -1,0 +1,105 @@
+"""The adapter for the `elasticsearch` client.
+
+Its API methods refuse OpenSearch and older Elasticsearch, so plain requests go through its transport.
+"""
+
+import base64
+import logging
+import warnings
+from collections.abc import Collection
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+import elastic_transport
+import msgspec
+from elasticsearch import Elasticsearch
+
+from ...common.addresses import without_password
+from ...common.errors import AccessDeniedError, UnavailableError
+
+TIMEOUT_SECONDS = 60
+
+
+class Reply(NamedTuple):
+    status: int
+    body: Any
+
+
+class _Json(elastic_transport.JsonSerializer):
+    def json_dumps(self, data: Any) -> bytes:
+        return msgspec.json.encode(data)
+
+    def json_loads(self, data: bytes) -> Any:
+        return msgspec.json.decode(data)
+
+
+class Transport:
+    def __init__(self, url: str) -> None:
+        # It logs each failure with a traceback; ours says the same in one line.
+        logging.getLogger("elastic_transport").setLevel(logging.CRITICAL)
+        warnings.filterwarnings("ignore", module="elastic_transport")
+        parts = urlsplit(url)
+        self.name = f"the search server at {without_password(url)}"
+        self._headers = {"accept": "application/json"}
+        if parts.username is not None:
+            credentials = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+            self._headers["authorization"] = "Basic " + base64.b64encode(credentials.encode()).decode()
+        node = elastic_transport.NodeConfig(
+            parts.scheme,
+            parts.hostname or "",
+            parts.port or (443 if parts.scheme == "https" else 80),
+            path_prefix=parts.path.rstrip("/"),
+        )
+        self._client = Elasticsearch([node], serializers={"application/json": _Json()})
+
+    def request(
+        self,
+        method: str,
+        target: str,
+        body: object = None,
+        *,
+        expect: Collection[int] = (),
+        timeout: float = TIMEOUT_SECONDS,
+    ) -> Reply:
+        """Any status but success and those in `expect` is an outage. A body of bytes is sent as JSON lines."""
+        content_type = "application/x-ndjson" if isinstance(body, bytes) else "application/json"
+        headers = self._headers if body is None else self._headers | {"content-type": content_type}
+        try:
+            meta, answer = self._client.transport.perform_request(
+                method, target, body=body, headers=headers, request_timeout=timeout, max_retries=0
+            )
+        except elastic_transport.ConnectionTimeout as error:
+            raise UnavailableError(f"{self.name} did not answer within {timeout:g} s") from error
+        except elastic_transport.SerializationError as error:
+            raise UnavailableError(f"{self.name} answered with something other than JSON") from error
+        except elastic_transport.TransportError as error:
+            raise UnavailableError(f"cannot reach {self.name}: {_root_cause(error)}") from error
+        if meta.status == 401:
+            wanted = "refused the user name or password"
+            if "authorization" not in self._headers:
+                wanted = "needs a user name and password"
+            raise AccessDeniedError(f"{self.name} {wanted}")
+        if meta.status in expect or (meta.status < 300 and isinstance(answer, dict | list)):
+            return Reply(meta.status, answer)
+        failure = (
+            AccessDeniedError if meta.status == 403 and "block" not in reason(answer) else UnavailableError
+        )
+        raise failure(f"{self.name} answered {meta.status}: {reason(answer)}")
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def reason(answer: Any) -> str:
+    """The cause in a reply or a bulk item, on one line."""
+    error = answer.get("error") if isinstance(answer, dict) else None
+    if isinstance(error, dict):
+        error = (error.get("root_cause") or [error])[0]
+        error = f"{error.get('type')}: {error.get('reason')}"
+    return " ".join(str(error or "not the answer of Elasticsearch or OpenSearch").split())[:300]
+
+
+def _root_cause(error: BaseException) -> str:
+    while deeper := next(iter(getattr(error, "errors", ())), None) or error.__cause__:
+        error = deeper
+    return str(getattr(error, "strerror", None) or error)

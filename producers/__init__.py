@@ -1,0 +1,1 @@
+"""From HTCondor daemons and saved files to messages."""

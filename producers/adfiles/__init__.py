@@ -1,0 +1,61 @@
+"""Reads the ad files that HTCondor's tools write. The content decides the format, never the name."""
+
+import io
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from . import bracketed, longform, xmlform
+from .entries import Entry, Problem, is_chatter
+from .text import HEAD_CHARACTERS, UnreadableError, chunks_of
+
+__all__ = ["Entry", "Problem", "read_ads"]
+
+_FIRST_AD = re.compile(
+    r"""^[ \t]*+(?:
+      (?P<xml>  <(?:\?xml|!DOCTYPE\ classads|classads|c>))
+    | (?P<json> (?:\[\s*+)? \{\s*+ "[^"\n]*+" \s*+:)
+    | (?P<new>  (?:\{\s*+)? \[(?:\s++|//[^\n]*+|/\*[^*]*+\*/)*+ (?:[A-Za-z_]\w*+|'[^'\n]*+') \s*+=)
+    | (?P<long> [A-Za-z_][\w.]*+ (?:[ \t]++=(?!=)|=[ \t]*+(?:"[^\n]*"|[-\d.]++)[ \t]*$))
+    )""",
+    re.MULTILINE | re.VERBOSE,
+)
+
+
+def read_ads(file: io.BufferedReader) -> Iterator[Entry | Problem]:
+    """Each ad in turn, or what is wrong with it. Memory follows the largest ad, not the file."""
+    try:
+        head, chunks = _head(chunks_of(file))
+        first = _FIRST_AD.search(head)
+        if first is None:
+            lines = (line.strip() for line in head.split("\n"))
+            if any(chunks) or any(line.strip("[]{} ") and not is_chatter(line) for line in lines):
+                yield Problem(1, "no ads found; write them with -long, -json, -jsonl or -xml")
+            return
+        line = head.count("\n", 0, first.start()) + 1
+        chunks = chain([head[first.start() :]], chunks)
+        if first.lastgroup == "long":
+            yield from longform.read(chunks, line, head[: first.start()])
+        else:
+            syntax = {"xml": xmlform.XML, "json": bracketed.JSON, "new": bracketed.NEW}[str(first.lastgroup)]
+            yield from bracketed.read(syntax, chunks, line)
+    except UnreadableError as error:
+        yield Problem(error.line, str(error))
+
+
+def _head(chunks: Iterator[str]) -> tuple[str, Iterator[str]]:
+    """The start of the text, and the rest. Damage comes up in the rest, after the ads before it."""
+
+    def fail(error: UnreadableError) -> Iterator[str]:
+        yield ""
+        raise error
+
+    head = ""
+    try:
+        for chunk in chunks:
+            head += chunk
+            if len(head) >= HEAD_CHARACTERS:
+                break
+    except UnreadableError as error:
+        return head, fail(error)
+    return head, chunks

@@ -1,0 +1,151 @@
+"""Formats whose ads open and close: JSON, JSON lines and new ClassAd syntax here, and XML next door.
+
+The text is cut into ads before any is parsed, so a damaged one spoils only itself.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ...common.errors import RejectedError
+from .. import classads
+from ..raw import RawAd, from_json
+from .entries import Entry, Problem, is_chatter
+from .text import MAX_AD_CHARACTERS, UnreadableError, too_large
+
+_LOOKAHEAD = 4096
+
+
+class Syntax(NamedTuple):
+    between: re.Pattern[str]
+    """What may stand between ads."""
+    start: re.Pattern[str]
+    token: re.Pattern[str]
+    """Skips to the next bracket, which it captures as `open` or `close`, or to the end."""
+    parse: Callable[[str], RawAd]
+
+
+def _parse_json(text: str) -> RawAd:
+    if '"\\/Expr(' not in text:
+        # jq and most libraries drop the backslashes when they save HTCondor's JSON again.
+        text = re.sub(r'(?<!\\)"/Expr\((?=(?:[^"\\]|\\.)*?\)/")', r'"\\/Expr(', text)
+    raw: RawAd = from_json(text)
+    return raw
+
+
+# A string that is never closed ends with its line.
+_STRING = r'"(?:[^"\\\n]++|\\.)*+["\\]?'
+_COMMENT = r"//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
+_BRACKET = r"(?:(?P<open>[\[{])|(?P<close>[\]}])|\Z)"
+JSON = Syntax(
+    re.compile(r"[\s,\[\]]*+"),
+    re.compile(r"\{"),
+    re.compile(rf'(?:[^"\[\]{{}}]++|{_STRING})*+{_BRACKET}'),
+    _parse_json,
+)
+NEW = Syntax(
+    re.compile(rf"(?:[\s,;{{}}]++|{_COMMENT})*+"),
+    re.compile(r"\[(?!\S+@[^\n]{0,200}\][$#%])"),
+    re.compile(rf"""(?:[^"'/\[\]{{}}]++|{_STRING}|'[^'\n]*+'?|{_COMMENT}|/)*+{_BRACKET}"""),
+    classads.parse_ad,
+)
+
+
+def read(syntax: Syntax, chunks: Iterator[str], line: int) -> Iterator[Entry | Problem]:
+    window = _Window(chunks, line)
+    damaged = False
+    while window.skip(syntax.between):
+        line = window.line
+        if not syntax.start.match(window.text, window.at):
+            # What trails a damaged ad is part of it, and is not reported again.
+            if not is_chatter(window.take_line()) and not damaged:
+                damaged = True
+                yield Problem(line, "this is not the start of an ad")
+            continue
+        try:
+            yield Entry(line, syntax.parse(window.take_ad(syntax.token)))
+            damaged = False
+        except RejectedError as error:
+            damaged = True
+            yield Problem(line, f"the ad cannot be read: {error}")
+
+
+class _Window:
+    """The part of the text that has been read and not yet used."""
+
+    def __init__(self, chunks: Iterator[str], line: int) -> None:
+        self.text = ""
+        self.at = 0
+        self.line = line
+        self._column = 0
+        self._chunks = chunks
+        self._failure: UnreadableError | None = None
+
+    def skip(self, pattern: re.Pattern[str]) -> bool:
+        """Move past `pattern`. False at the end of the file."""
+        while True:
+            match = pattern.match(self.text, self.at)
+            end = match.end() if match else self.at
+            if end + _LOOKAHEAD < len(self.text) or not self._extend():
+                self._take(end)
+                if end == len(self.text) and self._failure:
+                    raise self._failure
+                return end < len(self.text)
+
+    def take_line(self) -> str:
+        while (end := self.text.find("\n", self.at)) < 0 and self._extend():
+            pass
+        return self._take(len(self.text) if end < 0 else end)
+
+    def take_ad(self, token: re.Pattern[str]) -> str:
+        depth = scanned = 0
+        while True:
+            match = token.match(self.text, self.at + scanned)
+            if match is None or match.lastgroup is None:
+                if self._extend():
+                    continue
+                self._take(len(self.text))
+                raise RejectedError("the file ends before the ad does")
+            if match.lastgroup == "open" and depth and self._begins_next_ad(match, depth):
+                self._take(match.start("open"))
+                raise RejectedError("it is not closed before the next one begins")
+            depth += 1 if match.lastgroup == "open" else -1
+            if depth == 0:
+                return self._take(match.end())
+            scanned = match.end() - self.at
+
+    def _begins_next_ad(self, match: re.Match[str], depth: int) -> bool:
+        """The tools indent what is nested, so a bracket back at the ad's own column opens another ad."""
+        before, newline, indent = self.text[match.start() : match.start("open")].rpartition("\n")
+        if not newline or indent.strip() or len(indent) > self._column:
+            return False
+        if not self.text.startswith(match["open"], self.at):
+            return False
+        on_one_line = not self.text.startswith("\n", self.at + len(match["open"]))
+        last = (before.rstrip() or self.text[match.start() - 1])[-1]
+        return on_one_line or not (last in "=:([{" or (last == "," and depth > 1))
+
+    def _take(self, end: int) -> str:
+        taken = self.text[self.at : end]
+        self.at = end
+        self.line += taken.count("\n")
+        self._column = len(taken) - 1 - taken.rfind("\n") + (0 if "\n" in taken else self._column)
+        return taken
+
+    def _extend(self) -> bool:
+        """At least doubles what is left, so that scanning it again stays linear."""
+        left = len(self.text) - self.at
+        if left > MAX_AD_CHARACTERS:
+            raise too_large(self.line)
+        parts, size = [], 0
+        try:
+            for chunk in self._chunks:
+                parts.append(chunk)
+                size += len(chunk)
+                if size > min(left, MAX_AD_CHARACTERS - left):
+                    break
+        except UnreadableError as error:
+            self._failure = error
+        if size:
+            self.text, self.at = "".join([self.text[self.at :], *parts]), 0
+        return size > 0

@@ -1,0 +1,140 @@
+"""`-long` output and history files: `Name = value` lines, with a blank line or a `***` banner after each ad."""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from ...common.errors import RejectedError
+from .. import classads
+from ..raw import RawAd
+from .entries import Entry, Problem, is_chatter
+from .text import MAX_AD_CHARACTERS, too_large
+
+_ATTRIBUTE = re.compile(r"\s*(?:([^\W\d][\w.]*)|'([^']+)')\s*=(?!=)\s*")
+_INTEGER = re.compile(r"-?[0-9]{1,18}")
+_REAL = re.compile(r"-?[0-9]+\.[0-9]+([eE][-+]?[0-9]+)?")
+_WORDS = {"true": True, "false": False, "undefined": None}
+# In this syntax a backslash escapes only a quote, and not even that at the end of the line.
+_STRING = re.compile(r'"((?:[^"\\]++|\\"(?!\Z)|\\)*+)"')
+_PLAIN_BACKSLASH = re.compile(r'\\(?!"(?!\Z))')
+_HEADING = re.compile(r"^-- (?:Schedd|Submitter): (\S+)", re.MULTILINE)
+_IDENTITY = ("Name", "GlobalJobId")
+_CACHED_LENGTH = 2000
+
+
+def read(chunks: Iterator[str], line: int, preamble: str) -> Iterator[Entry | Problem]:
+    """`preamble` is the text before `line`, where the chunks begin."""
+    schedd = ["", *_HEADING.findall(preamble)][-1]
+    block: list[str] = []
+    size, bannered = 0, False
+    for text in _lines(chunks, line):
+        if text and not text.isspace() and not text.startswith(("***", "--")):
+            block.append(text)
+            size += len(text)
+            if size > MAX_AD_CHARACTERS:
+                raise too_large(line)
+            continue
+        banner = text if text.startswith("***") else ""
+        if block and (found := parse_block(block, line, banner)):
+            bannered = bool(banner)
+            yield _under(schedd, found)
+        if heading := _HEADING.match(text):
+            schedd = heading[1]
+        line += len(block) + 1
+        block, size = [], 0
+    if found := parse_block(block, line, ""):
+        yield (
+            Problem(line, "the last record has no banner, so it was cut off")
+            if bannered
+            else _under(schedd, found)
+        )
+
+
+def _under(schedd: str, found: Entry | Problem) -> Entry | Problem:
+    return found._replace(schedd=schedd) if schedd and isinstance(found, Entry) else found
+
+
+def parse_block(lines: list[str], line: int, banner: str) -> Entry | Problem | None:
+    """The ad in these lines, which begin at `line`. None if they are only comments and prompts."""
+    try:
+        # Most lines repeat from ad to ad, so nearly all of this is cache hits.
+        pairs = [
+            _cached_attribute(text) if len(text) < _CACHED_LENGTH else _attribute(text) for text in lines
+        ]
+        raw = dict(pairs)
+        if raw and len(raw) == len(pairs):
+            return Entry(line, raw, banner)
+    except RejectedError:
+        pass
+    return _parse_carefully(lines, line, banner)
+
+
+def _parse_carefully(lines: list[str], line: int, banner: str) -> Entry | Problem | None:
+    raw: RawAd = {}
+    joined: list[tuple[int, list[str]]] = []
+    in_string = False
+    for number, text in enumerate(lines, line):
+        if named := _ATTRIBUTE.match(text):
+            value = text[named.end() :].rstrip()
+            in_string = value.startswith('"') and not _STRING.match(value)
+            joined.append((number, [text]))
+        elif in_string:
+            # The tools write a newline in a string as it is.
+            joined[-1][1].append(text)
+            in_string = not text.rstrip().endswith('"')
+        elif not is_chatter(text):
+            return Problem(number, "the line is not of the form Name = value")
+    for number, parts in joined:
+        try:
+            name, value = _attribute("\n".join(parts))
+        except RejectedError as error:
+            return Problem(number, str(error))
+        if name in _IDENTITY and raw.get(name, value) != value:
+            return Problem(number, f"a second {name}: ads need a blank line between them")
+        raw[name] = value
+    return Entry(joined[0][0], raw, banner) if raw else None
+
+
+def _attribute(text: str) -> tuple[str, Any]:
+    named = _ATTRIBUTE.match(text)
+    if named is None:
+        raise RejectedError("the line is not of the form Name = value")
+    name = named[1] or named[2]
+    try:
+        return name, _value(text[named.end() :].rstrip())
+    except RejectedError as error:
+        raise RejectedError(f"the value of {name[:100]} cannot be read: {error}") from error
+
+
+_cached_attribute = lru_cache(maxsize=20_000)(_attribute)
+
+
+def _value(text: str) -> Any:
+    if string := _STRING.fullmatch(text):
+        return string[1].replace('\\"', '"').replace("\0", "")
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _REAL.fullmatch(text) and math.isfinite(real := float(text)):
+        return real
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    return classads.parse_value(_PLAIN_BACKSLASH.sub(r"\\\\", text))
+
+
+def _lines(chunks: Iterator[str], line: int) -> Iterator[str]:
+    partial: list[str] = []
+    size = 0
+    for chunk in chunks:
+        *whole, rest = chunk.split("\n")
+        if whole:
+            whole[0] = "".join([*partial, whole[0]])
+            partial, size, line = [], 0, line + len(whole)
+            yield from whole
+        partial.append(rest)
+        size += len(rest)
+        if size > MAX_AD_CHARACTERS:
+            raise too_large(line)
+    if size:
+        yield "".join(partial)

@@ -1,0 +1,63 @@
+"""A file's text in chunks, with plain line ends, whatever its compression and encoding."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import re
+import zlib
+from collections.abc import Callable, Iterator
+
+from ...common.encoding import LENIENT, encoding_of
+from ...common.topics import MIB
+
+CHUNK_BYTES = 256 * 1024
+HEAD_CHARACTERS = CHUNK_BYTES
+"""The first ad must begin within this much text."""
+MAX_AD_CHARACTERS = 64 * MIB
+_COMPRESSIONS: dict[bytes, Callable[[io.BufferedReader], io.BufferedIOBase]] = {
+    b"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
+    b"BZh": bz2.BZ2File,
+    b"\xfd7zXZ": lzma.LZMAFile,
+}
+
+
+class UnreadableError(Exception):
+    """The rest of the file cannot be read."""
+
+    def __init__(self, line: int, reason: str) -> None:
+        super().__init__(f"{reason}; the rest of the file was not read")
+        self.line = line
+
+
+def too_large(line: int) -> UnreadableError:
+    return UnreadableError(line, f"an ad is larger than the limit of {MAX_AD_CHARACTERS // MIB} MiB")
+
+
+def chunks_of(file: io.BufferedReader) -> Iterator[str]:
+    line, held = 1, ""
+    try:
+        magic = file.peek(8)
+        stream = next(
+            (unpack(file) for mark, unpack in _COMPRESSIONS.items() if magic.startswith(mark)), file
+        )
+        data = stream.read(4)
+        decoder = codecs.getincrementaldecoder(encoding_of(data))(LENIENT)
+        while True:
+            text = held + decoder.decode(data, final=not data)
+            # A line end may straddle two chunks.
+            keep = min(2, len(text) - len(text.rstrip("\r"))) if data else 0
+            text, held = text[: len(text) - keep], text[len(text) - keep :]
+            if "\r" in text:
+                text = re.sub(r"\r\r?\n|\r", "\n", text)
+            # Joining files leaves their byte-order marks in the middle, and DOS ends one with Ctrl-Z.
+            yield text.replace("\ufeff", "").rstrip("\x1a")
+            if not data:
+                return
+            line += text.count("\n")
+            data = stream.read1(CHUNK_BYTES)
+    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
+        raise UnreadableError(line, f"the compressed data is damaged or cut off ({error})") from error
+    except OSError as error:
+        raise UnreadableError(line, str(error.strerror or error)) from error

@@ -1,0 +1,177 @@
+"""The adapter for `htcondor2`. Only workers use it: its calls hold the GIL and may never return."""
+
+import re
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..common.addresses import parse_address
+from ..common.errors import UnavailableError
+from ..common.kinds import KINDS, Kind
+from .adfiles import Entry, read_ads
+from .classads import bindings, to_raw
+from .daemons import ALL_JOBS, Jobs, Place, Selection
+from .raw import RawAd, unparse
+
+_AD_TYPES = {
+    "slot": "Startd",
+    "startd": "StartDaemon",
+    "schedd": "Schedd",
+    "collector": "Collector",
+    "negotiator": "Negotiator",
+    "master": "Master",
+    "had": "HAD",
+    "submitter": "Submitter",
+    "accounting": "Accounting",
+    "generic": "Any",
+}
+_OWN_KINDS = [KINDS[name].my_type for name in _AD_TYPES if name != "generic"]
+# Collectors of some versions answer a query for slots with the startd's own ad too, and the reverse.
+_FILTERS = {
+    "slot": '!(isString(MyType) && MyType == "StartD")',
+    "startd": 'MyType == "StartD"',
+    "generic": " && ".join(f'MyType != "{name}"' for name in (*_OWN_KINDS, "Slot", "MachinePrivate")),
+}
+# A name with a backslash or a letter beyond ASCII matches no test for equality at the collector.
+_ODD_CHARACTER = "[^-A-Za-z0-9_.@:+ ]"
+
+
+class CondorDaemons:
+    is_real = True
+
+    def __init__(self) -> None:
+        self._htcondor = bindings("htcondor2")
+
+    def parameter(self, name: str) -> str:
+        return str(self._htcondor.param.get(name) or "")
+
+    def ads(self, host: str, kind: Kind, selection: Selection, projection: tuple[str, ...]) -> list[RawAd]:
+        ad_type = getattr(self._htcondor.AdType, _AD_TYPES[kind.name])
+        with self._asking(host):
+            found = self._htcondor.Collector(host).query(
+                ad_type, _constraint(kind, selection), list(projection)
+            )
+        return _drain(found)
+
+    def local(self, daemon: str) -> Place | None:
+        try:
+            address, version, *_ = (
+                Path(self.parameter(f"{daemon.upper()}_ADDRESS_FILE")).read_text().splitlines()
+            )
+        except (OSError, ValueError):
+            return None
+        name = self.parameter("FULL_HOSTNAME")
+        with suppress(OSError), Path(self.parameter(f"{daemon.upper()}_DAEMON_AD_FILE")).open("rb") as file:
+            name = next(
+                (each.raw.get("Name", name) for each in read_ads(file) if isinstance(each, Entry)), name
+            )
+        return Place(name, address, version)
+
+    def queue(self, schedd: Place, constraint: str, jobs: Jobs, projection: tuple[str, ...]) -> list[RawAd]:
+        with self._asking(schedd.address):
+            client = self._htcondor.Schedd(_location(schedd))
+            found = client.query(_all_of(*_range_clauses(jobs), constraint) or "true", list(projection))
+        return _drain(found)
+
+    def history(
+        self,
+        place: Place,
+        kind: Kind,
+        *,
+        until: Mapping[str, object] | None = None,
+        jobs: Jobs = ALL_JOBS,
+        projection: tuple[str, ...] = (),
+        limit: int = -1,
+    ) -> list[RawAd]:
+        stop = _all_of(*(f"{name} =?= {unparse(value)}" for name, value in (until or {}).items()))
+        arguments = {
+            "constraint": _all_of(*_range_clauses(jobs)) or None,
+            "projection": list(projection),
+            "match": limit,
+            "since": bindings("classad2").ExprTree(stop) if stop else None,
+        }
+        with self._asking(place.address):
+            if kind.daemon == "startd":
+                found = self._htcondor.Startd(_location(place)).history(**arguments)
+            elif kind.name == "history":
+                found = self._htcondor.Schedd(_location(place)).history(**arguments)
+            else:
+                found = self._htcondor.Schedd(_location(place)).jobEpochHistory(**arguments, ad_type="all")
+        return _drain(found)
+
+    def scan_limit(self, place: Place) -> int | None:
+        with suppress(UnavailableError, KeyError, ValueError), self._asking(place.address):
+            limit = int(self._htcondor.RemoteParam(_location(place))["HISTORY_HELPER_MAX_HISTORY"])
+            return limit if limit > 0 else None
+        return None
+
+    def submit(self, schedd: Place, description: Mapping[str, str]) -> int:
+        """The one thing that changes a pool, for `canary`. Returns the cluster's number."""
+        with self._asking(schedd.address):
+            return int(
+                self._htcondor.Schedd(_location(schedd))
+                .submit(self._htcondor.Submit(dict(description)))
+                .cluster()
+            )
+
+    def remove(self, schedd: Place, constraint: str) -> None:
+        with self._asking(schedd.address):
+            self._htcondor.Schedd(_location(schedd)).act(self._htcondor.JobAction.Remove, constraint)
+
+    @contextmanager
+    def _asking(self, address: str) -> Iterator[None]:
+        try:
+            yield
+        except (self._htcondor.HTCondorException, OSError, RuntimeError) as error:
+            raise UnavailableError(_diagnose(address, error)) from error
+
+
+def _location(place: Place) -> object:
+    if not place.address:
+        raise UnavailableError("no collector has given its address")
+    attributes = {"MyType": "Scheduler", "Name": place.name, "MyAddress": place.address}
+    return bindings("classad2").ClassAd(attributes | {"CondorVersion": place.version})
+
+
+def _range_clauses(jobs: Jobs) -> Iterator[str]:
+    for bound, test in ((jobs.low, "=?="), (jobs.high, "=!=")):
+        if bound is not None:
+            yield f"(ClusterId * {1 << 32} + ProcId >= {bound}) {test} true"
+
+
+def _all_of(*clauses: str) -> str:
+    return " && ".join(f"({clause})" for clause in clauses if clause)
+
+
+def _drain(classads: list[object]) -> list[RawAd]:
+    """Frees each ClassAd as it goes, since one is several times the size of its raw form."""
+    classads.reverse()
+    return [to_raw(classads.pop()) for _ in range(len(classads))]
+
+
+def _diagnose(address: str, error: Exception) -> str:
+    """HTCondor says "Failed communication" whatever the cause. A plain connection tells more."""
+    if "undefined in remote configuration" in str(error):
+        return f"it keeps no such history: {str(error).split()[0]} is not set in its HTCondor config"
+    try:
+        socket.create_connection(parse_address(address), timeout=3).close()
+    except (OSError, UnicodeError) as cause:
+        return f"cannot connect: {getattr(cause, 'strerror', None) or cause}"
+    return f"{str(error).strip().rstrip('.')}; the port is open, so check the token and the security settings"
+
+
+def _constraint(kind: Kind, selection: Selection) -> str:
+    clauses = [_FILTERS.get(kind.name, "")]
+    if selection.from_name is not None:
+        clauses.append(f"Name >= {unparse(selection.from_name)}")
+    if selection.before_name is not None:
+        clauses.append(f"Name < {unparse(selection.before_name)}")
+    if selection.names is not None:
+        # A nested ad is a hash table, which costs the collector a tenth of what member() does.
+        plain = [name for name in selection.names if not re.search(_ODD_CHARACTER, name)]
+        chosen = "[" + ";".join(f"'{name}'=1" for name in plain) + "][Name] =?= 1"
+        if len(plain) < len(selection.names):
+            chosen += f' || regexp("{_ODD_CHARACTER}", Name)'
+        clauses.append(chosen)
+    return _all_of(*clauses, selection.constraint)

@@ -1,0 +1,159 @@
+"""The one conversion from an ad as written to the plain ad that travels on the bus."""
+
+from collections import Counter
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from ..common.ads import Ad
+from ..common.catalogue import spelling
+from ..common.config import Secrets
+from ..common.kinds import Family
+from ..common.topics import MIB
+from .expressions import MATCHING, Evaluator, Scope
+from .raw import MARK, MAX_DEPTH, RawAd, is_expression, unparse
+from .secrets import SecretNames, scrub
+
+MAX_STRING = 65_536
+MAX_NAME = 1_024
+MAX_ATTRIBUTES = 20_000
+MAX_AD_BYTES = 4 * MIB
+CUT = "CutAttributes"
+_MAX_LISTED = 100
+_MAX_CACHED_NAMES = 50_000
+
+
+class Converter:
+    """Converts the ads of one family. `notes` counts whatever had to be cut."""
+
+    def __init__(self, family: Family, secrets: Secrets, notes: Counter[str] | None = None) -> None:
+        self.notes: Counter[str] = Counter() if notes is None else notes
+        self._secrets = SecretNames(secrets)
+        self._evaluator = Evaluator(family, self._secrets)
+        self._names: dict[str, str] = {}
+        self._cut: list[str] = []
+
+    def convert(self, raw: RawAd) -> Ad:
+        self._cut = []
+        if len(raw) > MAX_ATTRIBUTES:
+            for name in islice(raw, MAX_ATTRIBUTES, None):
+                self._note_cut(name, "attributes past the limit dropped")
+            raw = dict(islice(raw.items(), MAX_ATTRIBUTES))
+        ad: Ad = {}
+        others: RawAd = {}
+        names = self._names
+        # This loop runs for every attribute of every ad, so the common cases stay inline.
+        for written, value in raw.items():
+            try:
+                name = names[written]
+            except KeyError:
+                name = self._learn(written)
+            if not name or value is None:
+                continue
+            if type(value) is str:
+                if (
+                    "#" in value
+                    or "?" in value
+                    or "://" in value
+                    or len(value) > MAX_STRING
+                    or value.startswith(MARK)
+                ):
+                    others[name] = value
+                    continue
+            elif type(value) is list or type(value) is dict:
+                others[name] = value
+                continue
+            ad[name] = value
+        scope = Scope(raw)
+        for name, value in others.items():
+            self._put(ad, name, value, scope, name, 0)
+        if self._cut:
+            ad[CUT] = self._cut
+        return ad
+
+    def encode(self, ad: Ad) -> bytes:
+        """JSON. An ad past the size limit loses its largest attributes, which `CUT` then names."""
+        body = msgspec.json.encode(ad)
+        if len(body) <= MAX_AD_BYTES:
+            return body
+        self._cut = ad.pop(CUT) if isinstance(ad.get(CUT), list) else []
+        sizes = {name: len(name) + len(msgspec.json.encode(value)) for name, value in ad.items()}
+        excess = len(body) - MAX_AD_BYTES + _MAX_LISTED * MAX_NAME
+        for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
+            if excess <= 0:
+                break
+            excess -= sizes[name]
+            del ad[name]
+            self._note_cut(name, "attributes of oversized ads dropped")
+        ad[CUT] = self._cut
+        return msgspec.json.encode(ad)
+
+    def _learn(self, written: str) -> str:
+        """The name to use, or an empty one for an attribute to leave out."""
+        if len(written) > MAX_NAME:
+            self._note_cut(written, "attributes with overlong names dropped")
+            return ""
+        if len(self._names) >= _MAX_CACHED_NAMES:
+            self._names.clear()
+        name = self._names[written] = "" if self._secrets.covers(written) else spelling(written)
+        return name
+
+    def _put(self, ad: Ad, name: str, raw: Any, scope: Scope, top: str, depth: int) -> None:
+        if _holds_expression(raw, depth):
+            if f"{name}_EXPR" in ad:
+                ad[f"{name}_EXPR_AD"] = ad[f"{name}_EXPR"]
+            ad[f"{name}_EXPR"] = self._string(unparse(self._without_secrets(raw, depth)), top)
+            raw = None if name.lower() in MATCHING else self._evaluator.value(raw, scope)
+        value = self._plain(raw, scope, top, depth)
+        if value is not None:
+            ad[name] = value
+
+    def _plain(self, raw: Any, scope: Scope, top: str, depth: int) -> Any:
+        if isinstance(raw, str):
+            return None if is_expression(raw) else self._string(raw, top)
+        if not isinstance(raw, list | dict):
+            return raw
+        if depth >= MAX_DEPTH:
+            self._note_cut(top, "values nested too deeply dropped")
+            return None
+        if isinstance(raw, list):
+            # Undefined stays as null here: lists such as ChildCpus and ChildRemoteUser match by position.
+            return [self._plain(item, scope, top, depth + 1) for item in raw]
+        nested: Ad = {}
+        inner = Scope(raw, scope)
+        for name, value in raw.items():
+            if not self._secrets.covers(name, nested=True):
+                self._put(nested, spelling(name), value, inner, top, depth + 1)
+        return nested
+
+    def _without_secrets(self, raw: Any, depth: int) -> Any:
+        if not isinstance(raw, list | dict):
+            return raw
+        if depth >= MAX_DEPTH:
+            return None
+        if isinstance(raw, list):
+            return [self._without_secrets(item, depth + 1) for item in raw]
+        return {
+            name: self._without_secrets(value, depth + 1)
+            for name, value in raw.items()
+            if not self._secrets.covers(name, nested=True)
+        }
+
+    def _string(self, value: str, top: str) -> str:
+        if len(value) <= MAX_STRING:
+            return scrub(value)
+        self._note_cut(top, "long strings cut")
+        return f"{scrub(value[:MAX_STRING])}[cut from {len(value)} characters]"
+
+    def _note_cut(self, name: str, reason: str) -> None:
+        self.notes[reason] += 1
+        if len(self._cut) < _MAX_LISTED and name[:MAX_NAME] not in self._cut:
+            self._cut.append(name[:MAX_NAME])
+
+
+def _holds_expression(raw: Any, depth: int) -> bool:
+    """A nested ad has room for its own `_EXPR` attributes. A list has none, so it counts as one expression."""
+    if type(raw) is list:
+        return depth < MAX_DEPTH and any(_holds_expression(item, depth + 1) for item in raw)
+    return is_expression(raw)

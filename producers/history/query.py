@@ -1,0 +1,129 @@
+"""The worker's side of a read: chooses the reader, and converts what it finds."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from ...common.addresses import parse_address
+from ...common.ads import Item, project
+from ...common.errors import RejectedError, UnavailableError
+from ...common.events import Gap
+from ...common.jobs import record_time
+from .. import matching
+from ..convert import CUT, Converter
+from ..daemons import Daemons, connect
+from ..identify import kind_of
+from ..raw import RawAd
+from ..records import NO_ID, job_items
+from . import bindings, files, tool
+from .marks import Checkpoint, label_of, mark_of
+from .reader import Found, Request
+
+_FILES = {
+    "history": "HISTORY",
+    "epoch": "JOB_EPOCH_HISTORY",
+    "transfer": "JOB_EPOCH_HISTORY",
+    "startd_history": "STARTD_HISTORY",
+}
+
+
+class Page(msgspec.Struct):
+    reader: str
+    items: list[Item]
+    notes: dict[str, int]
+    gap: Gap | None
+    checkpoint: Checkpoint | None
+    oldest_at: int | None
+    seen: frozenset[str]
+
+
+def read_records(request: Request) -> Iterator[Page]:
+    converter = Converter("job", request.secrets)
+    for reader, found in _read(request):
+        items = [item for raw, banner in found.records for item in _items(request, converter, raw, banner)]
+        seen = request.watch & {label_of(mark_of(raw)) for raw, _ in found.records if request.watch}
+        yield Page(reader, items, dict(converter.notes), found.gap, found.checkpoint, found.oldest_at, seen)
+        converter.notes.clear()
+
+
+def _read(request: Request) -> Iterator[tuple[str, Found]]:
+    choice = request.reading.reader
+    named = {name.lower(): path for name, path in request.reading.files.items()}.get(
+        request.place.name.lower()
+    )
+    if choice in ("auto", "files"):
+        if path := named or _local_file(connect(), request):
+            yield from (
+                ("files", found)
+                for found in files.read(Path(path).expanduser(), request, must_exist=bool(named))
+            )
+            return
+        if choice == "files":
+            raise UnavailableError(
+                "its history files are not on this machine or not readable; name them in `files`"
+            )
+    daemons = connect()
+    if not request.since and (recent := bindings.read_recent(daemons, request)):
+        yield "bindings", recent
+        return
+    # A simulated daemon has no address for the tool to ask.
+    arguments = tool.command(request) if choice != "bindings" and daemons.is_real else None
+    if choice == tool.PROGRAM and arguments is None:
+        raise UnavailableError(f"{tool.PROGRAM} is not on PATH, or cannot read this kind from this daemon")
+    if arguments is not None:
+        try:
+            yield from ((tool.PROGRAM, found) for found in tool.read(arguments, request))
+            return
+        except tool.RefusedError:
+            if choice == tool.PROGRAM:
+                raise
+    yield from (("bindings", found) for found in bindings.read(daemons, request))
+
+
+def _local_file(daemons: Daemons, request: Request) -> str | None:
+    local = daemons.local(request.reading.kind.daemon)
+    if local is None or _socket(local.address) != _socket(request.place.address):
+        return None
+    path = daemons.parameter(_FILES[request.reading.kind.name])
+    readable = os.access(path, os.R_OK) or (not Path(path).exists() and os.access(Path(path).parent, os.R_OK))
+    return path if path and readable else None
+
+
+def _socket(address: str) -> tuple[object, str]:
+    """Daemons behind a shared port differ only in the name of their socket."""
+    return parse_address(address), address.partition("sock=")[2].partition("&")[0].rstrip(">")
+
+
+def _items(request: Request, converter: Converter, raw: RawAd, banner: str) -> list[Item]:
+    """The constraint and projection apply here: at the daemon they would hide the checkpoint's records."""
+    reading = request.reading
+    try:
+        if _FILES[reading.kind.name] == "JOB_EPOCH_HISTORY" and not _is_of_kind(
+            raw, banner, reading.kind.name
+        ):
+            return []
+        if reading.constraint and not matching.holds_raw(reading.constraint, raw):
+            return []
+        ad = converter.convert(raw)
+        if request.since and (record_time(ad) or 0) < request.since:
+            return []
+        if reading.projection:
+            ad = project(ad, (*reading.projection, CUT))
+        return job_items(reading.kind, ad, request.place.name, converter)
+    except RejectedError:
+        converter.notes[NO_ID] += 1
+        return []
+
+
+def _is_of_kind(raw: RawAd, banner: str, name: str) -> bool:
+    """An epoch file also holds transfers, and entries that are neither."""
+    try:
+        kind = kind_of(raw, banner)
+    except RejectedError:
+        return False
+    is_transfer = kind is not None and kind.name == "transfer"
+    return (
+        is_transfer if name == "transfer" else kind is not None and kind.family == "job" and not is_transfer
+    )

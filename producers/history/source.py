@@ -1,0 +1,81 @@
+"""The source for one kind of record from one daemon."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from ...common.events import Poll
+from ...common.messages import Message
+from ..members import MemberSource
+from .marks import Checkpoint, label_of
+from .query import Page, read_records
+from .reader import Request
+
+log = logging.getLogger(__name__)
+PROGRESS_SECONDS = 5
+
+
+class RecordSource(MemberSource):
+    since: float | None = None
+    """If set, records are read again from then and replace their documents. The checkpoint stays."""
+
+    def poll(self, observed_at: float, report: Poll) -> None:
+        state, key = self.context.state, f"checkpoint#{self.pool}#{self.kind}#{self.scope}"
+        replay = self.since is not None
+        checkpoint = Checkpoint() if replay else state.get(key, Checkpoint) or Checkpoint()
+        header = self.header(observed_at, replace=replay)
+        for page in self.read(report, checkpoint, self.since or 0):
+            if page.items:
+                # A read that has begun waits for room, or a backlog larger than the queue would never end.
+                self.context.publisher.publish(header, page.items, patiently=report.ads > 0)
+                report.ads += len(page.items)
+            if page.gap:
+                report.complete, report.error = False, f"{page.gap.describe()}; {page.gap.remedy}"
+                if not replay:
+                    self.context.publisher.publish_gap(self.pool, page.gap, observed_at)
+            if page.checkpoint is not None and page.checkpoint != checkpoint and not replay:
+                state.put(key, checkpoint := page.checkpoint)
+
+    def read(
+        self, report: Poll, checkpoint: Checkpoint, since: float, watch: frozenset[str] = frozenset()
+    ) -> Iterator[Page]:
+        """The records after the checkpoint and from `since` on, with progress in the log."""
+        config = self.context.config
+        request = Request(
+            place=self.locate(report),
+            reading=self.reading,
+            secrets=config.secrets,
+            collectors=config.pools[self.pool].collectors,
+            spool=str(config.directory),
+            checkpoint=checkpoint,
+            since=since,
+            watch=watch,
+        )
+        notes: Counter[str] = Counter()
+        report.notes = notes
+        count, tell_at = 0, time.monotonic() + PROGRESS_SECONDS
+        for page in self.ask(read_records, request):
+            report.reader = page.reader
+            report.overloaded = report.overloaded and page.reader != "files"
+            notes.update(page.notes)
+            if page.gap:
+                page.gap.ad_kind, page.gap.scope = self.kind, self.scope
+                page.gap.after = label_of(checkpoint.marks[0]) if checkpoint.marks else ""
+                notes[f"gaps: {page.gap.reason}"] += 1
+            yield page
+            count += len(page.items)
+            if time.monotonic() > tell_at:
+                log.info("%s: %d records so far, through %s", self.name, count, page.reader)
+                tell_at = time.monotonic() + PROGRESS_SECONDS
+
+    def header(self, observed_at: float, *, replace: bool = False) -> Message:
+        return Message(
+            stream="record",
+            pool=self.pool,
+            kind=self.kind,
+            source=self.scope,
+            scope=self.scope,
+            observed_at=observed_at,
+            replace=replace,
+        )

@@ -1,0 +1,140 @@
+"""Publishes the ads in saved files, as a poll would."""
+
+import io
+import os
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import msgspec
+
+from ..common.ads import Ad, Item, digest_of
+from ..common.config import Config
+from ..common.errors import RejectedError
+from ..common.jobs import schedd_name
+from ..common.kinds import Kind, daemon_key
+from ..common.messages import Message
+from ..common.publisher import Batches, Publisher
+from .adfiles import Entry, Problem, read_ads
+from .convert import Converter
+from .identify import kind_of
+from .records import job_items
+
+MAX_WAITING = 10_000
+
+
+class Importer:
+    """All files of one import make one snapshot per kind. It is never `complete`, so it deletes nothing."""
+
+    def __init__(
+        self, config: Config, publisher: Publisher, pool: str, kind: Kind | None = None, schedd: str = ""
+    ) -> None:
+        config.directory.mkdir(parents=True, exist_ok=True)
+        self.counts: Counter[str] = Counter()
+        self.notes: Counter[str] = Counter()
+        self._publisher = publisher
+        self._kind = kind
+        self._schedd = schedd
+        self._header = Message(
+            pool=pool,
+            kind="",
+            source="file",
+            observed_at=round(time.time(), 3),
+            complete=False,
+            imported=True,
+        )
+        self._converters = {
+            "slot": Converter("slot", config.secrets, self.notes),
+            "job": Converter("job", config.secrets, self.notes),
+            "daemon": Converter("daemon", config.secrets, self.notes),
+        }
+        self._records: dict[str, Batches] = {}
+        # Live ads wait on disk until the end, since a later one with the same key replaces them.
+        self._spool = tempfile.TemporaryFile(dir=config.directory)  # noqa: SIM115 (closed by `finish`)
+        self._live: defaultdict[tuple[str, str], dict[str, tuple[int, int, str]]] = defaultdict(dict)
+
+    def read(self, file: io.BufferedReader) -> Iterator[Problem | None]:
+        """Yields after each ad: None, or why it could not be read."""
+        # A transfer record does not name its schedd, but the runs beside it in the file do.
+        neighbour = ""
+        waiting: list[tuple[int, Kind, Ad]] = []
+        for entry in read_ads(file):
+            found = self._convert(entry) if isinstance(entry, Entry) else entry
+            if found is None or isinstance(found, Problem) or isinstance(entry, Problem):
+                yield found if isinstance(found, Problem) else None
+                continue
+            kind, ad = found
+            schedd = (schedd_name(ad) or self._schedd or entry.schedd) if kind.family == "job" else ""
+            neighbour = schedd or neighbour
+            if kind.name == "transfer" and not neighbour and len(waiting) < MAX_WAITING:
+                waiting.append((entry.line, kind, ad))
+                continue
+            yield from (self._add(*each, neighbour) for each in waiting)
+            waiting.clear()
+            yield self._add(entry.line, kind, ad, neighbour if kind.name == "transfer" else schedd)
+        yield from (self._add(*each, neighbour) for each in waiting)
+
+    def finish(self) -> None:
+        """Publish what is still waiting."""
+        for batches in self._records.values():
+            batches.finish()
+        with self._spool as spool:
+            spool.flush()
+            for (kind, scope), places in self._live.items():
+                schedds = [name for each, name in self._live if each == kind == "job"]
+                header = msgspec.structs.replace(
+                    self._header, stream="snapshot", kind=kind, scope=scope, schedds=schedds
+                )
+                items = (
+                    Item(key, os.pread(spool.fileno(), size, at), digest)
+                    for key, (at, size, digest) in places.items()
+                )
+                self._publisher.publish(header, items, patiently=True)
+
+    def _convert(self, entry: Entry) -> tuple[Kind, Ad] | Problem | None:
+        if not entry.raw:
+            return None
+        try:
+            kind = self._kind or kind_of(entry.raw, entry.banner)
+        except RejectedError as error:
+            return Problem(entry.line, f"the ad cannot be used: {error}")
+        if kind is None:
+            self.notes["epoch entries that are neither runs nor transfers skipped"] += 1
+            return None
+        return kind, self._converters[kind.family].convert(entry.raw)
+
+    def _add(self, line: int, kind: Kind, ad: Ad, schedd: str) -> Problem | None:
+        try:
+            items = self._items(kind, ad, schedd)
+        except RejectedError as error:
+            return Problem(line, f"the {kind.name} ad cannot be used: {error}")
+        for item in items:
+            if kind.record:
+                self._batches_for(kind.name).add(item)
+                self.counts[kind.name] += 1
+                continue
+            places = self._live[kind.name, schedd]
+            if item.key in places:
+                self.notes["ads replaced an earlier one with the same key"] += 1
+            else:
+                self.counts[kind.name] += 1
+            places[item.key] = (self._spool.tell(), len(item.body), item.digest)
+            self._spool.write(item.body)
+        return None
+
+    def _items(self, kind: Kind, ad: Ad, schedd: str) -> list[Item]:
+        converter = self._converters[kind.family]
+        if kind.name == "transfer" and not schedd:
+            raise RejectedError("nothing in the file names its schedd; say which with --schedd")
+        if kind.family == "job":
+            return job_items(kind, ad, schedd, converter)
+        if (key := daemon_key(kind, ad)) is None:
+            raise RejectedError("it has no Name")
+        return [Item(key, converter.encode(ad), digest_of(ad))]
+
+    def _batches_for(self, kind: str) -> Batches:
+        if kind not in self._records:
+            header = msgspec.structs.replace(self._header, stream="record", kind=kind)
+            self._records[kind] = Batches(self._publisher, header, patiently=True)
+        return self._records[kind]

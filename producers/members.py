@@ -1,0 +1,42 @@
+"""What the sources that ask one schedd or startd share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import TypeVar
+
+from ..common.config import Reading
+from ..common.errors import UnavailableError
+from ..common.events import Poll
+from .daemons import Place
+from .roster import Listing, Member, Roster
+from .source import Context, Source
+
+T = TypeVar("T")
+
+
+class MemberSource(Source):
+    def __init__(self, context: Context, member: Member, reading: Reading, roster: Roster) -> None:
+        super().__init__(context, member.pool, reading.kind.name, reading.interval, member.name)
+        self.reading = reading
+        self.roster = roster
+        self._member = member
+        self._listing = Listing(Place(member.name), 0)
+        self._failed = False
+
+    def locate(self, report: Poll) -> Place:
+        self._listing = self.roster.members.get(self._member, self._listing)
+        report.source, report.overloaded = self.scope, self._listing.overloaded
+        return self._listing.place
+
+    def ask(self, query: Callable[..., Iterator[T]], *arguments: object) -> Iterator[T]:
+        """Runs the query in a worker, and names the daemon in its errors."""
+        config, workers = self.context.config, self.context.workers
+        parameters = config.parameters(config.pools[self.pool])
+        answers = workers.stream(parameters, self.reading.timeout, query, *arguments, suspect=self._failed)
+        try:
+            with closing(answers):
+                yield from answers
+        except UnavailableError as error:
+            self._failed = True
+            raise UnavailableError(f"{self._member.daemon} {self.scope}: {error}") from error
+        self._failed = False

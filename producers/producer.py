@@ -1,0 +1,170 @@
+"""Builds the sources that the config asks for, and runs them once or on their schedules."""
+
+import threading
+from functools import partial
+
+from ..common.config import Config
+from ..common.errors import CondorbusError, StoppedError
+from ..common.events import Poll
+from ..common.kinds import KINDS
+from ..common.publisher import Publisher
+from .checks import CheckSource
+from .collectors import Collectors
+from .discovery import Discovery
+from .history.source import RecordSource
+from .journal import Journal
+from .queues import QueueSource
+from .roster import Member, Roster
+from .schedule import Schedule, Task, run_all
+from .snapshots import CollectorSource
+from .source import Context, Source
+from .state import State
+from .workers import Workers
+
+TAKEN = "another producer is polling it"
+
+
+class Producer:
+    """`config` has been through `setup.settle`. With `since`, records are read again from then."""
+
+    def __init__(
+        self, config: Config, publisher: Publisher, stop: threading.Event, since: float | None = None
+    ) -> None:
+        self.config = config
+        self._context = context = Context(
+            config, publisher, Workers(config.workers), State(config.directory), stop
+        )
+        self._since = since
+        self._journal = Journal()
+        self._roster = Roster(config, context.state)
+        self._pool_tasks: list[Task] = []
+        self._member_tasks: dict[Member, list[Task]] = {}
+        self._reconciling = threading.Lock()
+        for pool, settings in config.pools.items():
+            collectors = Collectors(config, pool, context.workers, context.state)
+            discovery = Discovery(context, pool, collectors, self._roster)
+            if discovery.daemons:
+                self._pool_tasks.append(Task(discovery))
+            if "schedd" not in discovery.daemons:
+                self._roster.settle(pool)
+            for name, check in config.checks.items():
+                if check.pools is None or pool in check.pools:
+                    self._pool_tasks.append(Task(CheckSource(context, pool, name, check)))
+            for kind in map(KINDS.__getitem__, config.kinds_of(settings)):
+                if kind.daemon == "collector" and collectors.hosts:
+                    source = CollectorSource(context, pool, config.reading(settings, kind), collectors)
+                    self._pool_tasks.append(Task(source))
+
+    def poll_once(self) -> list[tuple[str, Poll]]:
+        """Poll every source once. Returns each one's pool and report."""
+        # Reading records again moves no checkpoint, so it may go on beside the pool's own producer.
+        replay = self._since is not None
+        taken = [
+            pool for pool in self.config.pools if not (replay or self._context.publisher.hold(_lock(pool)))
+        ]
+        reports = [(pool, Poll(ad_kind="", ok=False, complete=False, error=TAKEN)) for pool in taken]
+        for pool, report in reports:
+            self._journal.record(pool, pool, report)
+        reports += self._run_once([task for task in self._pool_tasks if task.source.pool not in taken])
+        self._roster.settle(*self.config.pools)
+        self._reconcile(None)
+        members = [task for tasks in self._member_tasks.values() for task in tasks]
+        return reports + self._run_once([task for task in members if task.source.pool not in taken])
+
+    def record_sources(self) -> tuple[list[RecordSource], bool]:
+        """Finds the daemons without polling them. Returns their sources, and whether every pool answered."""
+        reports = self._run_once([task for task in self._pool_tasks if isinstance(task.source, Discovery)])
+        self._reconcile(None)
+        sources = [task.source for tasks in self._member_tasks.values() for task in tasks]
+        return [each for each in sources if isinstance(each, RecordSource)], all(r.ok for _, r in reports)
+
+    def run(self) -> None:
+        """Poll on schedule until asked to stop."""
+        schedule = Schedule()
+        try:
+            for task in self._pool_tasks:
+                self._add(schedule, task)
+            # The daemons known from earlier runs need not wait for a collector.
+            self._roster.settle()
+            self._reconcile(schedule)
+            self._context.stop.wait()
+        finally:
+            self.interrupt()
+            schedule.close()
+
+    def interrupt(self) -> None:
+        """End the polls in progress. Any thread may call this."""
+        self._context.workers.close()
+
+    def close(self) -> None:
+        self.interrupt()
+        self._context.state.close()
+
+    def _run_once(self, tasks: list[Task]) -> list[tuple[str, Poll]]:
+        reports = []
+        for task, report in run_all(tasks):
+            self._journal.record(task.source.pool, task.source.name, report)
+            reports.append((task.source.pool, report))
+        return reports
+
+    def _reconcile(self, schedule: Schedule | None) -> None:
+        """Give each member of the roster its tasks, and take them from those that have left."""
+        with self._reconciling:
+            members = self._roster.members
+            for member in [member for member in self._member_tasks if member not in members]:
+                for task in self._member_tasks.pop(member):
+                    if schedule:
+                        schedule.remove(task.source.name)
+            for member in members:
+                tasks = self._member_tasks.setdefault(member, [])
+                for source in self._sources_of(member, but={task.source.kind for task in tasks}):
+                    tasks.append(Task(source))
+                    if schedule:
+                        self._add(schedule, tasks[-1])
+
+    def _sources_of(self, member: Member, but: set[str]) -> list[Source]:
+        settings = self.config.pools[member.pool]
+        has_address = (
+            bool(self._roster.members[member].place.address) if member in self._roster.members else False
+        )
+        sources: list[Source] = []
+        for kind in map(KINDS.__getitem__, self.config.kinds_of(settings)):
+            if kind.daemon != member.daemon or kind.name in but:
+                continue
+            reading = self.config.reading(settings, kind)
+            if kind.record and (has_address or member.name.lower() in map(str.lower, reading.files)):
+                sources.append(records := RecordSource(self._context, member, reading, self._roster))
+                records.since = self._since
+            elif has_address:
+                sources.append(QueueSource(self._context, member, reading, self._roster))
+        return sources
+
+    def _add(self, schedule: Schedule, task: Task) -> None:
+        source = task.source
+        schedule.add(
+            source.name, source.scope or source.pool, source.interval, partial(self._turn, schedule, task)
+        )
+
+    def _turn(self, schedule: Schedule, task: Task) -> None:
+        if report := task.run_if_due(self._holds):
+            self._journal.record(task.source.pool, task.source.name, report)
+        if isinstance(task.source, Discovery) and not self._context.stop.is_set():
+            if report is None and not task.is_running:
+                # A pool that is another producer's is not waited for.
+                self._roster.settle(task.source.pool)
+            self._reconcile(schedule)
+
+    def _holds(self, pool: str) -> bool:
+        try:
+            held = self._context.publisher.hold(_lock(pool))
+        except StoppedError:
+            return False
+        except CondorbusError as error:
+            self._journal.record(pool, "lock", Poll(ad_kind="", ok=False, error=str(error)))
+            return False
+        self._journal.record(pool, "lock", Poll(ad_kind="", error="" if held else f"{TAKEN}; standing by"))
+        return held
+
+
+def _lock(pool: str) -> str:
+    return f"lock.{pool}.0"

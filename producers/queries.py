@@ -1,0 +1,129 @@
+"""The questions that a worker puts to a collector. Each is a generator, so each page renews the deadline."""
+
+import re
+import socket
+from collections.abc import Iterator
+from itertools import pairwise
+
+import msgspec
+
+from ..common.addresses import parse_address
+from ..common.ads import Ad, Item, date, digest_of, number, text
+from ..common.config import Reading, Secrets
+from ..common.kinds import KINDS, daemon_key
+from .convert import Converter
+from .daemons import Daemons, Place, Selection, connect
+
+LEAN_PAGE = 5000
+WHOLE_PAGE = 500
+_IDENTITY = (
+    *("Name", "Machine", "MyAddress", "DaemonStartTime"),
+    *("StatsLifetime", "StatsLastUpdateTime", "MonitorSelfTime", "MonitorSelfAge"),
+)
+
+
+class Page(msgspec.Struct):
+    items: list[Item] = []
+    heard: list[float] = []
+    """Each ad's `LastHeardFrom`, which settles collisions."""
+    notes: dict[str, int] = {}
+    started: float | None = None
+    """On the last page: when the collector started, by its own clock."""
+
+
+def read_parameters(*names: str) -> Iterator[str]:
+    daemons = connect()
+    return (daemons.parameter(name) for name in names)
+
+
+def read_local(daemon: str) -> Iterator[Place]:
+    return filter(None, [connect().local(daemon)])
+
+
+def read_snapshot(host: str, reading: Reading, secrets: Secrets, expected: int | None) -> Iterator[Page]:
+    """All ads of a kind, in pages unless few are `expected`."""
+    daemons = connect()
+    size = LEAN_PAGE if reading.projection else WHOLE_PAGE
+    bounds: list[str] = []
+    if expected is None or expected > size:
+        found = daemons.ads(host, reading.kind, Selection(reading.constraint), ("Name",))
+        names = (str(value).lower() for ad in found for value in ad.values())
+        bounds = sorted({name for name in names if re.fullmatch(r"[-a-z0-9_.@]+", name)})[size::size]
+        yield Page()
+    # The ranges cover every possible name, so an ad that arrives meanwhile falls into one of them.
+    for low, high in pairwise([None, *bounds, None]):
+        yield _page(
+            daemons, host, reading, secrets, Selection(reading.constraint, low, high), reading.projection
+        )
+    # Asked last, so that a restart in mid-poll is seen too.
+    yield Page(started=_start_time(daemons, host))
+
+
+def read_whole(host: str, reading: Reading, secrets: Secrets, names: tuple[str, ...]) -> Iterator[Page]:
+    yield _page(connect(), host, reading, secrets, Selection(reading.constraint, names=names), ())
+
+
+def _page(
+    daemons: Daemons,
+    host: str,
+    reading: Reading,
+    secrets: Secrets,
+    selection: Selection,
+    projection: tuple[str, ...],
+) -> Page:
+    page = Page()
+    converter = Converter(reading.kind.family, secrets)
+    wanted = {name.lower() for name in reading.projection}
+    for raw in daemons.ads(host, reading.kind, selection, projection):
+        ad = converter.convert(raw)
+        if (key := daemon_key(reading.kind, ad)) is None:
+            converter.notes["ads without a name skipped"] += 1
+            continue
+        # A lean ad and its whole form share a digest, which tells the indexer that they agree.
+        # A collector spells projected names as they were asked for, so the case is left out.
+        shared = {name.lower(): v for name, v in ad.items() if name.lower() in wanted} if reading.lean else ad
+        page.items.append(Item(key, converter.encode(ad), digest_of(shared)))
+        page.heard.append(number(ad, "LastHeardFrom") or 0)
+    page.notes = dict(converter.notes)
+    return page
+
+
+def _start_time(daemons: Daemons, host: str) -> float | None:
+    converter = Converter("daemon", Secrets())
+    ads = [converter.convert(raw) for raw in daemons.ads(host, KINDS["collector"], Selection(), _IDENTITY)]
+    own = _own_ad(host, ads)
+    if own is None:
+        return None
+    # A collector's first ad lacks DaemonStartTime, and it may be its only one for a quarter of an hour.
+    times = [date(own, "DaemonStartTime")]
+    for clock, age in (("StatsLastUpdateTime", "StatsLifetime"), ("MonitorSelfTime", "MonitorSelfAge")):
+        if (now := date(own, clock)) and (seconds := number(own, age)) is not None:
+            times.append(now - seconds)
+    return min(filter(None, times), default=None)
+
+
+def _own_ad(host: str, ads: list[Ad]) -> Ad | None:
+    """A collector also holds the ads of other collectors, which start and stop on their own."""
+    if len(ads) <= 1:
+        return ads[0] if ads else None
+    asked = parse_address(host)
+    names = {asked.host}
+    try:
+        names.update(str(info[4][0]) for info in socket.getaddrinfo(asked.host, None))
+    except OSError:
+        names.clear()
+
+    def likeness(ad: Ad) -> tuple[bool, bool, bool, float]:
+        sinful = text(ad, "MyAddress") or ""
+        address = parse_address(sinful)
+        here = address.host in names or (text(ad, "Machine") or "").lower() == asked.host
+        same_socket = _socket_name(sinful) == _socket_name(host)
+        # A collector brings its own statistics up to date when asked, so its ad is the freshest.
+        return here and address.port == asked.port, here, same_socket, date(ad, "StatsLastUpdateTime") or 0
+
+    return max(ads, key=likeness)
+
+
+def _socket_name(address: str) -> str:
+    found = re.search(r"[?&]sock=([^&>]+)", address)
+    return found[1] if found else "collector"

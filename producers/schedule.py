@@ -1,0 +1,125 @@
+"""Runs each source on its own schedule, and leaves a `poll` event for every run."""
+
+import logging
+import threading
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from concurrent import futures
+from datetime import UTC, datetime
+
+from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.interval import IntervalTrigger
+
+from ..common.errors import CondorbusError, StoppedError
+from ..common.events import Poll
+from ..common.messages import Message
+from .source import Source
+
+log = logging.getLogger(__name__)
+MAX_THREADS = 1024
+MAX_SLOWDOWN = 8
+MAX_BACKOFF_SECONDS = 600
+
+
+class Task:
+    """A source, and how it has fared."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._running = threading.Lock()
+        self._observed_at = 0.0
+        self._slowdown = 1
+        self._skipped = 0
+
+    @property
+    def is_running(self) -> bool:
+        return self._running.locked()
+
+    def run_if_due(self, allowed: Callable[[str], bool]) -> Poll | None:
+        """One turn of the schedule. A turn passes while the last is running or the daemon needs a rest."""
+        if not self._running.acquire(blocking=False):
+            return None
+        try:
+            self._skipped += 1
+            if self._skipped < self._slowdown or not allowed(self.source.pool):
+                return None
+            self._skipped = 0
+            return self.run()
+        except StoppedError:
+            return None
+        finally:
+            self._running.release()
+
+    def run(self) -> Poll:
+        source, began = self.source, time.monotonic()
+        # Consumers ignore what is older than they have seen, so this never goes back, even if the clock does.
+        self._observed_at = max(round(time.time(), 3), self._observed_at + 0.001)
+        report = Poll(ad_kind=source.kind, scope=source.scope)
+        try:
+            source.poll(self._observed_at, report)
+        except StoppedError:
+            raise
+        except Exception as error:
+            if not isinstance(error, CondorbusError):
+                log.exception("polling %s crashed", source.name)
+            report.ok = report.complete = False
+            report.error = str(error) or type(error).__name__
+        report.seconds = round(time.monotonic() - began, 3)
+        limit = max(1, min(MAX_SLOWDOWN, int(MAX_BACKOFF_SECONDS / source.interval)))
+        self._slowdown = min(limit, self._slowdown * 2 if not report.ok else 2 if report.overloaded else 1)
+        report.interval = source.interval * self._slowdown
+        header = Message(
+            stream="event",
+            pool=source.pool,
+            kind="poll",
+            source=report.source,
+            scope=source.scope,
+            observed_at=self._observed_at,
+            schedds=source.schedds(),
+        )
+        try:
+            source.context.publisher.publish_rows(header, {f"{report.ad_kind}#{report.scope}": report})
+        except StoppedError:
+            raise
+        except CondorbusError as error:
+            report.ok, report.error = False, report.error or str(error)
+        return report
+
+
+def run_all(tasks: Sequence[Task]) -> list[tuple[Task, Poll]]:
+    """Run each task once, all at the same time."""
+    with futures.ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="poll") as threads:
+        return list(zip(tasks, threads.map(Task.run, tasks), strict=True))
+
+
+class Schedule:
+    """The APScheduler adapter."""
+
+    def __init__(self) -> None:
+        # It warns of every skipped turn, which here is by design.
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)
+        self._scheduler = BackgroundScheduler(
+            executors={"default": ThreadPoolExecutor(MAX_THREADS)},
+            job_defaults={"coalesce": True, "misfire_grace_time": None},
+            timezone=UTC,
+        )
+        self._scheduler.start()
+
+    def add(self, name: str, daemon: str, interval: float, action: Callable[[], object]) -> None:
+        """Run `action` now, then at a phase fixed by the daemon's name, which spreads the load."""
+        phase = zlib.crc32(daemon.encode()) / 2**32 * interval
+        earliest = time.time() + interval / 2
+        start = datetime.fromtimestamp(earliest + (phase - earliest) % interval, UTC)
+        self._scheduler.add_job(action)
+        self._scheduler.add_job(
+            action, IntervalTrigger(seconds=interval, start_date=start, timezone=UTC), id=name
+        )
+
+    def remove(self, name: str) -> None:
+        self._scheduler.remove_job(name)
+
+    def close(self) -> None:
+        """Returns when the running actions have."""
+        self._scheduler.shutdown()

@@ -1,0 +1,39 @@
+"""What the schedule runs, and what all sources share."""
+
+import threading
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from ..common.config import Config
+from ..common.events import Poll
+from ..common.publisher import Publisher
+from .state import State
+from .workers import Workers
+
+
+class Context(NamedTuple):
+    config: Config
+    publisher: Publisher
+    workers: Workers
+    state: State
+    stop: threading.Event
+
+
+class Source(ABC):
+    """One kind of ad from one daemon, or from one pool's collectors."""
+
+    def __init__(self, context: Context, pool: str, kind: str, interval: float, scope: str = "") -> None:
+        self.context = context
+        self.pool = pool
+        self.kind = kind
+        self.interval = interval
+        self.scope = scope
+        self.name = "/".join(filter(None, (pool, kind, scope)))
+
+    @abstractmethod
+    def poll(self, observed_at: float, report: Poll) -> None:
+        """Read and publish, filling in `report` on the way. Raises CondorbusError on failure."""
+
+    def schedds(self) -> list[str]:
+        """For the sources whose consumers need to know: all schedds that are read under this pool."""
+        return []

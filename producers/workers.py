@@ -1,0 +1,154 @@
+"""A bounded set of worker processes, each with one pool's HTCondor settings, killed at a deadline."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
+
+from ..common.errors import DeadlineError, StoppedError, UnavailableError
+
+T = TypeVar("T")
+IDLE_SECONDS = 300
+
+
+class Workers:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._changed = threading.Condition()
+        self._idle: list[_Worker] = []
+        self._busy: set[_Worker] = set()
+        self._closed = False
+
+    def stream(
+        self,
+        parameters: Mapping[str, str],
+        timeout: float,
+        function: Callable[..., Iterator[T]],
+        *arguments: object,
+        suspect: bool = False,
+    ) -> Generator[T, None, None]:
+        """Run a generator in a worker. DeadlineError is raised if it yields nothing for `timeout` seconds.
+
+        Calls to `suspect` daemons, which failed last time, share half of the workers at most.
+        """
+        worker = self._acquire(dict(parameters), suspect)
+        try:
+            yield from worker.run(function, arguments, timeout)
+        except UnavailableError as error:
+            if self._closed:
+                raise StoppedError("stopped during a poll") from error
+            raise
+        finally:
+            self._release(worker)
+
+    def close(self) -> None:
+        """Kill all workers. Calls in progress raise StoppedError."""
+        with self._changed:
+            self._closed = True
+            for worker in self._busy:
+                worker.kill()
+            while self._idle:
+                self._idle.pop().close()
+            self._changed.notify_all()
+
+    def _acquire(self, parameters: dict[str, str], suspect: bool) -> "_Worker":
+        def has_room() -> bool:
+            suspects = sum(worker.suspect for worker in self._busy)
+            return len(self._busy) < self._limit and (not suspect or suspects < self._limit // 2)
+
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or has_room())
+            if self._closed:
+                raise StoppedError("stopped before a poll")
+            for spent in [worker for worker in self._idle if worker.is_spent()]:
+                self._idle.remove(spent)
+                spent.close()
+            worker = next((w for w in reversed(self._idle) if w.parameters == parameters), None)
+            if worker is not None:
+                self._idle.remove(worker)
+            else:
+                if len(self._idle) + len(self._busy) >= self._limit:
+                    self._idle.pop(0).close()
+                worker = _Worker(parameters)
+            worker.suspect = suspect
+            self._busy.add(worker)
+            return worker
+
+    def _release(self, worker: "_Worker") -> None:
+        with self._changed:
+            self._busy.remove(worker)
+            if worker.idle_since is None or self._closed:
+                worker.close()
+            else:
+                self._idle.append(worker)
+            self._changed.notify_all()
+
+
+class _Worker:
+    def __init__(self, parameters: dict[str, str]) -> None:
+        self.parameters = parameters
+        self.suspect = False
+        self.idle_since: float | None = None
+        ours, theirs = socket.socketpair()
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.worker", str(theirs.fileno())],
+                env=os.environ | {f"_CONDOR_{name}": value for name, value in parameters.items()},
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                pass_fds=[theirs.fileno()],
+                # Ctrl-C then reaches the parent alone, and a kill takes the worker's children too.
+                start_new_session=True,
+            )
+        self._connection = Connection(ours.detach())
+
+    def run(
+        self, function: Callable[..., Iterator[Any]], arguments: tuple[object, ...], timeout: float
+    ) -> Iterator[Any]:
+        self.idle_since = None
+        try:
+            self._connection.send((function, arguments, timeout))
+            while True:
+                if not self._connection.poll(timeout):
+                    raise DeadlineError(f"no answer within {timeout:g} s")
+                what, value = self._connection.recv()
+                if what != "value":
+                    break
+                yield value
+        except (EOFError, OSError) as error:
+            raise UnavailableError(f"the worker died: {self._last_words()}") from error
+        self.idle_since = time.monotonic()
+        if what == "error":
+            raise value
+
+    def is_spent(self) -> bool:
+        return self._process.poll() is not None or time.monotonic() - (self.idle_since or 0) > IDLE_SECONDS
+
+    def kill(self) -> None:
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        self._process.wait()
+        self._connection.close()
+        self._output.close()
+
+    def _last_words(self) -> str:
+        """HTCondor ends the process on a broken config, and says why on standard error."""
+        self.kill()
+        code = self._process.wait()
+        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - 300))
+        words = " ".join(self._output.read().decode(errors="replace").split())
+        return (f"signal {-code}" if code < 0 else f"exit status {code}") + (f" ({words})" if words else "")

@@ -1,0 +1,150 @@
+"""The contract that both buses keep."""
+
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+
+import msgspec
+import pytest
+
+from condorbus.common.bus import open_bus
+from condorbus.common.errors import UnavailableError
+from condorbus.common.messages import Envelope
+from condorbus.common.topics import DEAD, HOSTMAP, LIVE, RECORDS, SUMMARY, Queue, matches
+from tests.servers.server import wait_for
+
+
+@pytest.fixture
+def connect(each_bus):
+    with ExitStack() as buses:
+        yield lambda: buses.enter_context(closing(open_bus(each_bus)))
+
+
+@pytest.fixture
+def bus(connect):
+    bus = connect()
+    bus.declare()
+    return bus
+
+
+def take(inbox, count):
+    found = []
+    for _ in range(count):
+        delivery = wait_for(lambda: inbox.get(1), "a message")
+        inbox.ack(delivery)
+        found.append(delivery.envelope)
+    assert inbox.get(0.3) is None
+    return found
+
+
+def test_messages_arrive_in_order_and_unchanged(bus):
+    sent = [Envelope("snapshot.p.slot", bytes([n, 0, 255]), "zstd") for n in range(20)]
+    for envelope in sent:
+        bus.publish(envelope)
+    assert take(bus.listen(LIVE), 20) == sent
+
+
+def test_each_bound_queue_gets_its_own_copy(bus):
+    bus.publish(Envelope("snapshot.p.schedd", b"x"))
+    assert [bus.depth(queue).messages for queue in (LIVE, HOSTMAP, SUMMARY, RECORDS)] == [1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("pattern", ["#", "*.a.*", "change.#", "#.slot", "change.a.slot.#", "*.*", "#.a.#"])
+def test_patterns_match_as_in_amqp(bus, pattern):
+    inbox = bus.listen(Queue("mine", (pattern,), 1 << 20, temporary=True))
+    keys = ["change.a.slot", "change.b.job", "summary.a.slots"]
+    for key in keys:
+        bus.publish(Envelope(key, b"x"))
+    expected = [key for key in keys if matches(pattern, key)]
+    assert [envelope.routing_key for envelope in take(inbox, len(expected))] == expected
+
+
+def test_a_message_that_a_killed_consumer_held_comes_again(bus, each_bus):
+    bus.publish(Envelope("record.p.history", b"precious"))
+    script = (
+        "import msgspec, os, sys\n"
+        "from condorbus.common import bus, config, topics\n"
+        "inbox = bus.open_bus(msgspec.json.decode(sys.argv[1], type=config.Config)).listen(topics.RECORDS)\n"
+        "assert inbox.get(30)\n"
+        "os.kill(os.getpid(), 9)\n"
+    )
+    assert subprocess.run([sys.executable, "-c", script, msgspec.json.encode(each_bus)]).returncode == -9
+    assert take(bus.listen(RECORDS), 1)[0].body == b"precious"
+
+
+def test_a_message_outlives_many_deliveries(bus):
+    bus.publish(Envelope("record.p.history", b"precious"))
+    for _ in range(25):
+        with closing(bus.listen(RECORDS)) as inbox:
+            assert inbox.get(30)
+    assert take(bus.listen(RECORDS), 1)[0].body == b"precious"
+
+
+def test_a_second_consumer_stands_by_until_the_first_leaves(bus, connect):
+    first, second = connect().listen(LIVE), connect().listen(LIVE)
+    bus.publish(Envelope("change.p.slot", b"1"))
+    assert second.get(0.5) is None
+    assert second.has_company()
+    assert first.get(30).envelope.body == b"1"
+    first.close()
+    assert take(second, 1)[0].body == b"1"
+
+
+def test_a_full_queue_drops_its_oldest(bus, connect):
+    queue = Queue("small", ("summary.#",), 1000)
+    connect().listen(queue).close()
+    for n in range(30):
+        bus.publish(Envelope("summary.p.slots", bytes([n]) * 100))
+    assert [envelope.body[0] for envelope in take(bus.listen(queue), 10)] == list(range(20, 30))
+
+
+def test_a_full_queue_that_refuses_keeps_all_that_it_confirmed(bus, connect):
+    queue = Queue("small", ("summary.#",), 1000, refuses=True)
+    connect().listen(queue).close()
+    confirmed = 0
+    with pytest.raises(UnavailableError, match="full"):
+        for n in range(100):
+            bus.publish(Envelope("summary.p.slots", bytes([n]) * 100))
+            confirmed += 1
+    inbox = connect().listen(queue)
+    assert [inbox.get(30).envelope.body[0] for n in range(min(confirmed, 8))] == list(range(8))
+    assert confirmed >= 10
+
+
+def test_a_record_is_never_sent_to_no_queue(connect):
+    bus = connect()
+    assert bus.depth(RECORDS) is None
+    bus.publish(Envelope("record.p.history", b"x"))
+    assert bus.depth(RECORDS).messages == 1
+
+
+def test_a_buried_message_moves_to_the_dead_letters(bus, connect):
+    bus.publish(Envelope("change.p.slot", b"junk"))
+    inbox = bus.listen(LIVE)
+    inbox.bury(inbox.get(30), "it is junk")
+    inbox.close()
+    assert take(connect().listen(DEAD), 1) == [Envelope("change.p.slot", b"junk")]
+    assert take(connect().listen(LIVE), 0) == []
+
+
+def test_a_temporary_queue_leaves_with_its_reader(bus):
+    queue = Queue("mine", ("#",), 1 << 20, temporary=True)
+    inbox = bus.listen(queue)
+    assert bus.depth(queue) == (0, 1)
+    inbox.close()
+    assert bus.depth(queue) is None
+
+
+def test_a_lock_has_one_holder(connect):
+    first, second = connect(), connect()
+    assert [first.hold("lock.p.0"), second.hold("lock.p.0"), first.hold("lock.p.0")] == [True, False, True]
+    assert second.hold("lock.other.0")
+    first.close()
+    wait_for(lambda: second.hold("lock.p.0"), "the lock to pass on")
+
+
+def test_namespaces_do_not_meet(bus, each_bus):
+    with closing(open_bus(msgspec.structs.replace(each_bus, namespace=each_bus.namespace + "x"))) as other:
+        other.declare()
+        other.publish(Envelope("change.p.slot", b"x"))
+    assert bus.depth(LIVE).messages == 0

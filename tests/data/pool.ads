@@ -1,0 +1,79 @@
+MyType = "Machine"
+Name = "slot1@gpu1.example"
+Machine = "gpu1.example"
+SlotType = "Partitionable"
+PartitionableSlot = true
+State = "Unclaimed"
+Activity = "Idle"
+Cpus = 6
+TotalCpus = 8.0
+Memory = 24576
+Disk = 90000000
+GPUs = 1
+GPUs_DeviceName = "Test GPU 40GB"
+GPUs_GPU_1a2b3c4d = [ Id = "GPU-1a2b3c4d"; Capability = 8.0 ]
+AvailableGPUs = { GPUs_GPU_1a2b3c4d }
+DetectedGPUs = "GPU-1a2b3c4d, GPU-5e6f7a8b"
+ChildRemoteUser = { "ada@example",undefined }
+GLIDEIN_Site = "North"
+OpSysAndVer = "AlmaLinux9"
+SlotWeight = Cpus
+Start = TARGET.RequestGPUs > 0
+ScratchSpeed = 412.5
+Note = "café \"quoted\" <b> C:\temp"
+
+MyType = "Machine"
+Name = "slot1_1@gpu1.example"
+Machine = "gpu1.example"
+SlotType = "Dynamic"
+DynamicSlot = true
+State = "Claimed"
+Activity = "Busy"
+Cpus = 2
+TotalCpus = 8.0
+Memory = 8192
+Disk = 10000000
+GPUs = 1
+GPUs_DeviceName = "Test GPU 40GB"
+RemoteOwner = "ada@example"
+AccountingGroup = "group_bio.ada@example"
+PublicClaimId = "<127.0.0.1:9618>#1700000000#7#..."
+GLIDEIN_Site = "North"
+OpSysAndVer = "AlmaLinux9"
+SlotWeight = Cpus
+Start = TARGET.RequestGPUs > 0
+ScratchSpeed = 97
+
+MyType = "Machine"
+Name = "slot1@cpu1.example"
+Machine = "cpu1.example"
+SlotType = "Static"
+State = "Owner"
+Activity = "Idle"
+Cpus = 4
+Memory = 4096
+Disk = 5000000
+DetectedGPUs = 0
+GLIDEIN_Site = "South"
+OpSysAndVer = "Debian13"
+SlotWeight = Cpus
+Start = KeyboardIdle > 900
+KeyboardIdle = 3
+ScratchSpeed = "Unknown"
+
+MyType = "Scheduler"
+Name = "ap1.example"
+Machine = "ap1.example"
+CollectorHost = "cm1.example:9618?sock=collector, cm2.example"
+TotalRunningJobs = 1
+TotalIdleJobs = 12
+TotalHeldJobs = 2
+ShadowsRunning = 1
+MaxJobsRunning = 100
+RecentDaemonCoreDutyCycle = 0.25
+CurbMatchmaking = RecentDaemonCoreDutyCycle > 0.98
+
+MyType = "glidefactoryglobal"
+Name = "factory.example"
+GlideinWMSVersion = "3.10.5"
+

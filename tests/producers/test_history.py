@@ -1,0 +1,354 @@
+"""Each reader against a real schedd: everything once, or a gap."""
+
+import os
+import subprocess
+from contextlib import closing, suppress
+
+import kombu
+import pytest
+
+from condorbus.common.bus import open_bus
+from condorbus.common.topics import RECORDS
+from tests.servers.condor import TOOLS, Condor
+from tests.servers.server import wait_for
+from tests.support import EPOCH, append_history, job
+
+READERS = ["bindings", "condor_history", "files"]
+
+
+@pytest.fixture(scope="module")
+def shared_pool():
+    with Condor("COLLECTOR SCHEDD") as pool:
+        yield pool
+
+
+@pytest.fixture
+def pool(shared_pool):
+    for path in shared_pool.spool.glob("*history*"):
+        path.unlink()
+    return shared_pool
+
+
+class Site:
+    """A producer that has what one reader needs and no more, with default settings."""
+
+    def __init__(self, cli, pool, reader):
+        self.cli, self.pool = cli, pool
+        self.file = pool.spool / "history"
+        self.options = ["--kinds", "history", "--pool", f"p={pool.address}"]
+        self.use(reader)
+
+    def use(self, reader):
+        self.cli.environment["PATH"] = str(TOOLS) if reader == "condor_history" else "/nonexistent"
+        self.cli.environment["CONDOR_CONFIG"] = str(self.pool.config) if reader == "files" else os.devnull
+
+    def add(self, numbers):
+        append_history(self.file, map(job, numbers))
+
+    def rotate(self, stamp):
+        return self.file.rename(self.file.with_name(f"history.2026010{stamp}T000000"))
+
+    def run(self, *arguments, **more):
+        """Returns how many records were sent."""
+        self.last = self.cli("run", "--once", *self.options, *arguments, **more)
+        return int(self.last.stdout.splitlines()[-1].split("\t")[2])
+
+    def verify(self, *arguments, expect=0):
+        return self.cli("verify", *self.options, *arguments, expect=expect)
+
+    def stored(self):
+        ads = self.cli.ads("history", "--columns", "ClusterId,ProcId")
+        return sorted(ad["ClusterId"] * 10 + ad["ProcId"] for ad in ads)
+
+    def gaps(self):
+        return self.cli.json("status")["gaps"]
+
+    def reader(self):
+        return next(
+            s["reader"] for s in self.cli.json("status")["pools"][0]["sources"] if s["ad_kind"] == "history"
+        )
+
+
+@pytest.fixture(params=READERS)
+def site(request, cli, pool):
+    return Site(cli, pool, request.param)
+
+
+def test_a_backlog_of_25000_arrives_whole_and_a_second_run_adds_nothing(each_cli, pool):
+    site = Site(each_cli, pool, "bindings")
+    site.add(range(25_000))
+    assert [site.run(), site.run()] == [25_000, 0]
+    assert site.stored() == list(range(25_000))
+    assert site.gaps() == []
+    [total] = each_cli.json("summary", "--history", "--by", "total")
+    assert (total["succeeded"], total["core_hours"], total["complete"]) == (25_000, 50_000, True)
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_55000_behind_a_checkpoint_all_arrive_or_the_rest_is_a_gap(cli, pool, reader):
+    site = Site(cli, pool, reader)
+    site.add(range(10))
+    site.run()
+    site.add(range(10, 55_010))
+    site.run()
+    assert site.reader() == reader
+    if reader == "bindings":
+        assert site.stored() == [*range(10), *range(5_010, 55_010)]
+        [gap] = site.gaps()
+        assert (gap["reason"], gap["start"], gap["end"]) == ("scan_limit", EPOCH + 9 * 60, EPOCH + 5_025 * 60)
+        assert gap["scope"] == pool.query("Schedd")[0]["Name"]
+        assert "install condor_history" in gap["remedy"]
+        assert gap["remedy"] in site.last.stderr
+        assert gap["remedy"] in cli("status").stdout
+        assert not cli.json("summary", "--history", "--by", "total")[0]["complete"]
+        assert site.run() == 0
+        site.use("condor_history")
+        assert "Closed the gap" in site.verify("--repair").stderr
+    assert site.stored() == list(range(55_010))
+    assert site.gaps() == []
+
+
+def test_an_empty_idle_or_short_history_raises_no_gap(site):
+    sent = [site.run(), site.run()]
+    for number in range(6):
+        site.add([number])
+        sent += [site.run(), site.run()]
+    assert sent == [0, 0, *[1, 0] * 6]
+    assert site.gaps() == []
+
+
+def test_rotation_that_loses_nothing_is_no_gap(site):
+    site.add(range(10))
+    site.run()
+    site.add(range(10, 20))
+    site.rotate(1)
+    site.add(range(20, 1500))
+    site.rotate(2)
+    assert site.run() == 1490
+    site.add([1500])
+    assert site.run() == 1
+    assert (site.stored(), site.gaps()) == (list(range(1501)), [])
+
+
+def test_history_that_was_rotated_away_is_one_gap(site):
+    site.add(range(10))
+    site.run()
+    site.add(range(10, 20))
+    backup = site.rotate(1).rename(site.pool.directory / "backup")
+    site.add(range(20, 30))
+    assert [site.run(), site.run()] == [10, 0]
+    [gap] = site.gaps()
+    assert (gap["reason"], gap["start"], gap["end"]) == ("rotation", EPOCH + 9 * 60, EPOCH + 29 * 60)
+    site.verify()
+    assert site.gaps() == [gap]
+    site.cli("import", backup, "--pool", "p")
+    site.verify("--close-gaps")
+    assert (site.stored(), site.gaps()) == (list(range(30)), [])
+
+
+def test_a_schedd_that_really_rotates_gives_a_gap_only_when_it_has_dropped_records(make_cli, condor):
+    pool = condor("COLLECTOR SCHEDD", MAX_HISTORY_LOG=12_000, MAX_HISTORY_ROTATIONS=1)
+    sites = [Site(make_cli(), pool, reader) for reader in READERS]
+
+    def finish(count):
+        pool.tool("condor_rm", pool.submit(f"executable = /bin/true\nhold = true\nqueue {count}"))
+        wait_for(lambda: not pool.tool("condor_q", "-af", "ProcId"), "the jobs to leave")
+        return [site.run() for site in sites]
+
+    assert [finish(4), finish(4), finish(4)] == [[4, 4, 4]] * 3
+    assert list(pool.spool.glob("history.2*"))
+    assert [site.gaps() for site in sites] == [[], [], []]
+    assert all(sent < 40 for sent in finish(40))
+    assert [[gap["reason"] for gap in site.gaps()] for site in sites] == [["rotation"]] * 3
+
+
+@pytest.mark.parametrize("twice", [6, 9])
+def test_a_record_written_twice_hides_no_other(site, twice):
+    site.add(range(10))
+    site.run()
+    site.add([10, 11, twice, 12])
+    site.run()
+    assert (site.stored(), site.gaps(), site.run()) == (list(range(13)), [], 0)
+
+
+def test_a_job_that_finished_hours_before_it_left_the_queue_is_read(site):
+    site.add(range(1000, 1010))
+    site.run()
+    site.add([1, 1010])
+    assert site.run() == 2
+
+
+def test_jobs_that_finish_during_a_read_are_there_after_the_next(site):
+    site.add(range(6000))
+    reading = site.cli.start("run", "--once", *site.options)
+    count = 6000
+    while reading.poll() is None:
+        site.add([count])
+        count += 1
+        with suppress(subprocess.TimeoutExpired):
+            reading.wait(0.02)
+    assert (reading.returncode, count > 6010) == (0, True)
+    site.run()
+    assert (site.stored(), site.gaps()) == (list(range(count)), [])
+
+
+def test_two_producers_every_reader_and_an_import_make_one_document(each_cli, pool, tmp_path):
+    site = Site(each_cli, pool, "bindings")
+    append_history(site.file, [job(1, Note='é "x"'), job(2, JobStatus=3, CompletionDate=0, ExitCode=None)])
+    site.file.write_text(
+        site.file.read_text().replace('"\\u00e9', '"é').replace("RequestCpus = 2", "RequestCpus = 1 + 1")
+    )
+    documents = []
+    for reader in READERS:
+        site.use(reader)
+        site.run(
+            "--since",
+            "0",
+            "--data-dir",
+            tmp_path / reader if each_cli.config.search else each_cli.config.data_dir,
+        )
+        documents.append(each_cli.ads("history"))
+    each_cli("import", site.file, "--pool", "other")
+    assert documents == [each_cli.ads("history")] * 3
+    assert [(ad["ProcId"], ad["RequestCpus"]) for ad in documents[0]] == [(2, 2), (1, 2)]
+
+
+def test_any_reader_goes_on_where_another_ended(cli, pool):
+    site = Site(cli, pool, "files")
+    for number, reader in enumerate([*READERS, *READERS[::-1]]):
+        site.use(reader)
+        site.add(range(number * 1100, (number + 1) * 1100))
+        site.run()
+    assert (site.stored(), site.gaps()) == (list(range(6600)), [])
+
+
+@pytest.mark.parametrize("damage", [b"", b"not a database" * 100])
+def test_an_empty_or_damaged_checkpoint_store_gives_a_message_and_a_safe_reread(cli, pool, damage):
+    site = Site(cli, pool, "bindings")
+    site.add(range(10))
+    site.run()
+    (cli.config.directory / "producer.sqlite").write_bytes(damage)
+    site.add([10])
+    assert site.run() == 11
+    assert "reading all that the daemons still hold again" in site.last.stderr
+    assert (site.stored(), site.gaps()) == (list(range(11)), [])
+
+
+def test_the_checkpoint_stays_while_the_queue_refuses(cli, pool):
+    site = Site(cli, pool, "bindings")
+    site.add([0])
+    cli("produce", "--once", *site.options)
+    site.add(range(1, 10))
+    with closing(open_bus(cli.config)) as bus:
+        with bus.database.transaction() as connection:
+            connection.execute("UPDATE queues SET max_bytes = 1 WHERE name = ?", [RECORDS.name])
+        assert "is full" in cli("produce", "--once", *site.options, expect=1).stderr
+    site.run()
+    assert site.stored() == list(range(10))
+
+
+def test_a_records_queue_deleted_in_mid_run_is_declared_again(make_cli, pool, rabbitmq):
+    site = Site(make_cli("rabbitmq"), pool, "bindings")
+    seen = site.cli.tail("record.#")
+    site.add([0])
+    site.cli.start("run", "--interval", "0.3", *site.options)
+    wait_for(lambda: site.stored() == [0], "the first job")
+    with kombu.Connection(rabbitmq.url) as connection:
+        connection.channel().queue_delete(f"{site.cli.config.namespace}.{RECORDS.name}")
+    site.add([1])
+    wait_for(lambda: site.stored() == [0, 1] and len(seen()) >= 2, "the second job")
+    assert [len(each["ads"]) for each in seen()] == [1, 1]
+
+
+def test_the_file_reader_reports_a_malformed_record_and_waits_for_an_unfinished_one(cli, pool):
+    site = Site(cli, pool, "files")
+    site.add(range(4))
+    text = site.file.read_text().replace("ProcId = 1\n", "ProcId = (\n")
+    site.file.write_text(text[:-40])
+    assert site.run() == 2
+    [gap] = site.gaps()
+    assert (gap["reason"], f"of {site.file} was skipped" in gap["detail"]) == ("malformed", True)
+    site.file.write_text(text)
+    assert (site.run(), site.stored(), site.gaps()) == (1, [0, 2, 3], [gap])
+
+
+def test_files_can_be_followed_with_no_daemon_at_all(cli, tmp_path):
+    append_history(tmp_path / "history", map(job, range(3)))
+    cli.write_config(f"kinds = ['history']\npools.p.ads.history.files.ap.example = '{tmp_path}/history'")
+    pytest.importorskip("htcondor2")
+    cli("run", "--once")
+    assert len(cli.keys("history")) == 3
+
+
+def test_the_same_warning_for_every_ad_is_logged_once_with_a_count(site):
+    append_history(site.file, (job(number, Blob="x" * 70_000) for number in range(20)))
+    assert site.run() == 20
+    [line] = site.last.stderr.splitlines()
+    assert line.endswith("long strings cut (20)")
+
+
+def test_verify_names_what_is_missing_and_repairs_it(site):
+    site.cli.write_config("ads.history.constraint = 'ProcId != 3'")
+    site.add(range(1430, 1450))
+    site.run()
+    site.verify()
+    site.cli.write_config("")
+    assert site.run() == 0
+    shown = site.verify(expect=1).stdout
+    assert [line.split("\t")[3:] for line in shown.splitlines()[1:3]] == [
+        ["2026-01-01", "10", "1"],
+        ["2026-01-02", "10", "1"],
+    ]
+    assert [job(number)["GlobalJobId"] in shown for number in (1433, 1443, 1444)] == [True, True, False]
+    site.verify("--since", str(EPOCH + 1444 * 60))
+    site.verify("--until", str(EPOCH + 1433 * 60))
+    site.verify("--repair")
+    assert site.stored() == list(range(1430, 1450))
+
+
+def test_since_replaces_records_that_a_wrong_config_spoiled(site):
+    site.cli.write_config("secrets.drop = ['Owner']")
+    site.add(range(10))
+    site.run()
+    site.cli.write_config("")
+    assert site.run("--since", str(EPOCH + 6 * 60)) == 4
+    assert [ad["ProcId"] for ad in site.cli.ads("history") if "Owner" in ad] == [9, 8, 7, 6]
+    assert site.run() == 0
+
+
+def test_a_late_job_does_not_shrink_a_gap_or_let_verify_close_it(site):
+    site.add(range(10, 20))
+    site.run()
+    site.file.unlink()
+    site.add([5, *range(60, 70)])
+    site.run()
+    site.verify()
+    [gap] = site.gaps()
+    assert gap["start"] <= EPOCH + 20 * 60 < EPOCH + 59 * 60 <= gap["end"]
+
+
+def test_a_first_read_cut_by_the_limit_stays_a_gap_once_its_records_are_gone(make_cli, condor):
+    pool = condor("COLLECTOR SCHEDD", HISTORY_HELPER_MAX_HISTORY=100)
+    early, late = Site(make_cli(), pool, "bindings"), Site(make_cli(), pool, "bindings")
+    early.add(range(300))
+    assert [early.run(), late.run()] == [100, 100]
+    early.use("condor_history")
+    early.verify("--repair")
+    late.file.unlink()
+    late.add(range(250, 300))
+    late.verify()
+    assert (early.gaps(), [gap["reason"] for gap in late.gaps()]) == ([], ["scan_limit"])
+
+
+def test_a_named_file_that_is_not_there_fails_the_poll_and_keeps_the_checkpoint(cli, tmp_path):
+    pytest.importorskip("htcondor2")
+    append_history(tmp_path / "history", map(job, range(3)))
+    cli.write_config(f"kinds = ['history']\npools.p.ads.history.files.ap = '{tmp_path}/history'")
+    cli("run", "--once")
+    (tmp_path / "history").rename(tmp_path / "away")
+    assert "there is no file" in cli("run", "--once", expect=1).stderr
+    [total] = cli.json("summary", "--history", "--by", "total")
+    assert (total["complete"], total["missing"]) == (False, ["ap"])
+    (tmp_path / "away").rename(tmp_path / "history")
+    assert "history\t0\tok" in cli("run", "--once").stdout
+    assert cli.json("summary", "--history", "--by", "total")[0]["complete"]

@@ -1,0 +1,69 @@
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from condorbus.common.errors import DeadlineError, StoppedError, UnavailableError
+from condorbus.producers.workers import Workers
+from tests.servers.server import wait_for
+from tests.support import ROOT
+
+
+def identity():
+    yield os.getpid(), os.environ.get("_CONDOR_SEC_TOKEN_DIRECTORY")
+
+
+def hang():
+    yield os.getpid()
+    time.sleep(1000)
+
+
+def die():
+    yield os._exit(3)
+
+
+@pytest.fixture
+def workers(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    with closing(Workers(2)) as workers:
+        yield workers
+
+
+def test_a_worker_is_reused_only_with_the_same_settings(workers):
+    [first], [other], [again] = (
+        list(workers.stream(settings, 60, identity))
+        for settings in ({"SEC_TOKEN_DIRECTORY": "/a"}, {}, {"SEC_TOKEN_DIRECTORY": "/a"})
+    )
+    assert first == again
+    assert (first[1], other[1]) == ("/a", None)
+
+
+def test_a_silent_worker_is_killed_at_the_deadline(workers):
+    list(workers.stream({}, 60, identity))
+    stream = workers.stream({}, 2, hang)
+    pid = next(stream)
+    with pytest.raises(DeadlineError, match="no answer within 2 s"):
+        next(stream)
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
+
+
+def test_a_worker_that_dies_is_an_outage_and_is_replaced(workers):
+    with pytest.raises(UnavailableError, match="exit status 3"):
+        list(workers.stream({}, 60, die))
+    assert len(list(workers.stream({}, 60, identity))) == 1
+
+
+def test_suspect_daemons_leave_room_for_the_others(workers):
+    started = []
+    with ThreadPoolExecutor() as threads:
+        calls = [
+            threads.submit(started.extend, workers.stream({}, 500, hang, suspect=True)) for _ in range(3)
+        ]
+        wait_for(lambda: started, "a suspect to start")
+        assert len(list(workers.stream({}, 60, identity))) == 1
+        assert len(started) == 1
+        workers.close()
+    assert all(isinstance(call.exception(), StoppedError) for call in calls)

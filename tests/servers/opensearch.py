@@ -1,0 +1,51 @@
+import json
+import shutil
+import urllib.request
+from contextlib import suppress
+
+from .install import HOME
+from .server import Server, free_port, require
+
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class OpenSearch(Server):
+    def __init__(self):
+        require("opensearch")
+        super().__init__()
+        self.url = f"http://127.0.0.1:{self.port}"
+        settings = {
+            "discovery.type": "single-node",
+            "network.host": "127.0.0.1",
+            "http.port": self.port,
+            "transport.port": free_port(),
+            "path.data": self.directory / "data",
+            "path.logs": self.directory / "logs",
+            "cluster.routing.allocation.disk.threshold_enabled": "false",
+        }
+        shutil.copytree(HOME / "opensearch/libexec/opensearch/config", self.directory / "config")
+        (self.directory / "config/opensearch.yml").write_text(
+            "".join(f"{k}: {v}\n" for k, v in settings.items())
+        )
+
+    def start(self):
+        environment = {
+            "OPENSEARCH_JAVA_HOME": str(HOME / "opensearch/lib/jvm"),
+            "OPENSEARCH_JAVA_OPTS": "-Xms1g -Xmx1g",
+            "OPENSEARCH_PATH_CONF": str(self.directory / "config"),
+        }
+        self.launch([HOME / "opensearch/bin/opensearch"], environment)
+
+    def is_ready(self):
+        with suppress(OSError):
+            return self.request("GET", "/_cluster/health?wait_for_status=yellow&timeout=1s")
+        return False
+
+    def request(self, method, path, body=None):
+        """With none of our code in between."""
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(
+            self.url + path, data, {"content-type": "application/json"}, method=method
+        )
+        with _DIRECT.open(request, timeout=60) as reply:
+            return json.load(reply)

@@ -1,0 +1,130 @@
+"""A server on loopback, in a process group and a directory of its own."""
+
+import os
+import pwd
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from .install import missing
+
+PATIENCE = float(os.environ.get("CONDORBUS_TEST_PATIENCE", 120))
+_taken = set()
+
+
+def require(*parts):
+    for reason in filter(None, map(missing, parts)):
+        if os.environ.get("CI"):
+            pytest.fail(f"CI must have every server: {reason}")
+        pytest.skip(reason)
+
+
+def free_port():
+    """Below the range that the system hands to outgoing connections, so that a restart finds it free."""
+    while True:
+        port = random.randint(20000, 30000)
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            if port not in _taken:
+                _taken.add(port)
+                return port
+
+
+def wait_for(condition, what, seconds=PATIENCE):
+    """The limit only ends a test that would hang. It is no measure of speed."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.1)
+    return result
+
+
+def unprivileged():
+    """Arguments for Popen. HTCondor and OpenSearch will not run as plain root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+class Server:
+    def __init__(self):
+        self.directory = Path(tempfile.mkdtemp(prefix=f"condorbus-{type(self).__name__.lower()}-"))
+        self.directory.chmod(0o755)
+        self.port = free_port()
+        self._process = None
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.directory, ignore_errors=True)
+
+    def start(self):
+        raise NotImplementedError
+
+    def is_ready(self):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port), timeout=1):
+            return True
+        return False
+
+    def launch(self, command, environment):
+        if owner := unprivileged():
+            for path in (self.directory, *self.directory.rglob("*")):
+                os.lchown(path, owner["user"], owner["group"])
+        output = self.directory / "output"
+        with output.open("ab") as file:
+            self._process = subprocess.Popen(
+                command,
+                env={"PATH": os.defpath, "HOME": str(self.directory), "LANG": "C.UTF-8"} | environment,
+                cwd=self.directory,
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
+                **owner,
+            )
+
+        def is_up():
+            assert self._process.poll() is None, f"it ended at once: {output.read_text()[-2000:]}"
+            return self.is_ready()
+
+        wait_for(is_up, f"{type(self).__name__} to start; see {output}")
+
+    def processes(self):
+        """The process that was started and all that descend from it."""
+        table = subprocess.run(["ps", "-A", "-o", "pid=,ppid="], capture_output=True, text=True).stdout
+        pairs = [tuple(map(int, line.split())) for line in table.splitlines()]
+        found = [self._process.pid]
+        for parent in found:
+            found += [pid for pid, ppid in pairs if ppid == parent]
+        return found
+
+    def signal(self, number):
+        for pid in self.processes():
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+    def stop(self):
+        """As a power cut would."""
+        if self._process is not None:
+            self.signal(signal.SIGKILL)
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+            self._process = None
+            wait_for(lambda: not Server.is_ready(self), "the port to close")

@@ -1,0 +1,168 @@
+"""What several test modules share."""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+from condorbus.common.messages import Message
+
+from .servers.server import wait_for
+
+ROOT = Path(__file__).parents[1]
+EPOCH = 1767225600  # the start of 2026
+DATA = ROOT / "tests/data"
+CORPUS = Path(os.environ.get("CONDORBUS_TEST_CORPUS") or ROOT.parent / "shared/corpus")
+
+
+def corpus(name):
+    """The text of a file of real ads, which the project does not ship."""
+    if not (CORPUS / f"{name}.gz").exists():
+        pytest.skip(f"the corpus file {name}.gz is not here; CONDORBUS_TEST_CORPUS names its folder")
+    return gzip.decompress((CORPUS / f"{name}.gz").read_bytes()).decode()
+
+
+def slot(name, **attributes):
+    basics = {"MyType": "Machine", "State": "Unclaimed", "Activity": "Idle", "Cpus": 1, "Memory": 2048}
+    return {"Name": name, "Machine": name.rpartition("@")[2]} | basics | attributes
+
+
+def schedd(name, collector_host=None, **attributes):
+    ad = {"MyType": "Scheduler", "Name": name, "Machine": name.rpartition("@")[2]} | attributes
+    return ad if collector_host is None else ad | {"CollectorHost": collector_host}
+
+
+def message(ads, kind="slot", at=None, **fields):
+    """A whole snapshot in one batch, unless the fields say otherwise."""
+    at = time.time() if at is None else at
+    basics = {"stream": "snapshot", "pool": "p", "snapshot_id": f"at{at}", "batches": 1}
+    keys = [ad.get("Name") or ad.get("GlobalJobId") for ad in ads]
+    return Message(kind=kind, observed_at=at, ads=ads, **(basics | {"keys": keys} | fields))
+
+
+def job(number, schedd="ap", **attributes):
+    """A job that ran for an hour on two cores and succeeded. Each ends a minute after the one before."""
+    ended = EPOCH + number * 60
+    ad = {
+        "MyType": "Job",
+        "GlobalJobId": f"{schedd}#{number // 10}.{number % 10}#{EPOCH - 7200}",
+        "ClusterId": number // 10,
+        "ProcId": number % 10,
+        "Owner": f"user{number % 3}",
+        "JobUniverse": 5,
+        "JobStatus": 4,
+        "ExitCode": 0,
+        "QDate": EPOCH - 7200,
+        "EnteredCurrentStatus": ended,
+        "CompletionDate": ended,
+        "RequestCpus": 2,
+        "RemoteWallClockTime": 3600.0,
+        "CommittedTime": 3600,
+    }
+    return {name: value for name, value in (ad | attributes).items() if value is not None}
+
+
+def append_history(path, jobs):
+    """Writes records as a schedd does."""
+    with path.open("a") as file:
+        offset = file.tell()
+        for ad in jobs:
+            record = "".join(f"{name} = {json.dumps(value)}\n" for name, value in ad.items())
+            record += f"*** Offset = {offset} ClusterId = {ad['ClusterId']} ProcId = {ad['ProcId']}"
+            record += f' Owner = "{ad["Owner"]}" CompletionDate = {ad.get("CompletionDate", 0)}\n'
+            offset += file.write(record)
+    path.chmod(0o666)
+
+
+class Outbox:
+    """Takes the place of a publisher where a test wants to see what a handler says."""
+
+    def __init__(self):
+        self.sent = []
+
+    def publish_rows(self, header, rows):
+        self.sent.append((str(header.topic), dict(rows)))
+
+
+class Cli:
+    """Runs `condorbus` as a user would, in one namespace."""
+
+    def __init__(self, config, directory):
+        self.config = config
+        self.directory = directory
+        self.environment = os.environ | {
+            f"CONDORBUS_{name.upper()}": getattr(config, name)
+            for name in ("namespace", "data_dir", "broker", "search", "origin")
+        }
+        self._started = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self._started:
+            process.kill()
+            process.wait()
+
+    def __call__(self, *arguments, expect=0, **more):
+        command = [sys.executable, "-m", "condorbus.cli", *map(str, arguments)]
+        done = subprocess.run(
+            command,
+            env=self.environment,
+            cwd=self.directory,
+            capture_output=True,
+            text=True,
+            timeout=400,
+            **more,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == expect, done.stdout + done.stderr
+        return done
+
+    def start(self, *arguments, out=None):
+        """In the background. The process has `out` and `err`, the files that it writes to."""
+        err = self.directory / f"{uuid.uuid4().hex}.err"
+        out = out or err.with_suffix(".out")
+        with out.open("w") as stdout, err.open("w") as stderr:
+            command = [sys.executable, "-m", "condorbus.cli", *map(str, arguments)]
+            process = subprocess.Popen(
+                command, env=self.environment, cwd=self.directory, stdout=stdout, stderr=stderr
+            )
+        process.out, process.err = out, err
+        self._started.append(process)
+        return process
+
+    def tail(self, pattern):
+        """Returns a function that gives the messages so far."""
+        process = self.start("tail", pattern)
+        wait_for(lambda: "Listening" in process.err.read_text(), "tail to listen")
+        return lambda: [json.loads(line) for line in process.out.read_text().split("\n")[:-1]]
+
+    def write_config(self, text):
+        path = self.directory / f"{self.config.namespace}.toml"
+        path.write_text(text)
+        self.environment["CONDORBUS_CONFIG"] = str(path)
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "--json").stdout)
+
+    def ads(self, kind, *arguments):
+        return [json.loads(line) for line in self("query", kind, *arguments).stdout.split("\n")[:-1]]
+
+    def keys(self, kind, *arguments):
+        return [ad["key"] for ad in self.ads(kind, "--columns", "key", *arguments)]
+
+    def summary(self, kind, pool=None):
+        """Rows by dimension and key."""
+        rows = self.json("summary")
+        return {
+            (row["by"], row["key"]): row
+            for row in rows
+            if row["kind"] == kind and pool in (None, row["pool"])
+        }

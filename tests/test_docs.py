@@ -1,0 +1,108 @@
+"""The reference tables say what the code does."""
+
+import re
+
+import msgspec
+import pytest
+
+from condorbus.common import config, configfile, events
+from condorbus.common.kinds import KINDS
+from condorbus.common.messages import Message
+from condorbus.common.topics import MIB, QUEUES
+from condorbus.consumers.indices import OWN_FIELDS
+from condorbus.consumers.reports import history, jobs, schedds, slots
+from condorbus.consumers.reports.jobfields import compatible_fields
+from condorbus.consumers.reports.slotcsv import GPU_COLUMNS
+from tests.support import ROOT, job, schedd, slot
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / f"{name}.md").read_text()
+
+
+def unmentioned(names, text):
+    return [name for name in names if not re.search(rf"[`.\[]{re.escape(name)}[`.\]]", text)]
+
+
+def field_names(*structs):
+    return [field.name for struct in structs for field in msgspec.structs.fields(struct)]
+
+
+def test_every_config_key_is_documented():
+    structs = (
+        config.Config,
+        config.Pool,
+        config.AdOptions,
+        config.Secrets,
+        config.Index,
+        config.HostMap,
+        config.Slots,
+        config.Metrics,
+        config.Check,
+    )
+    assert unmentioned(field_names(*structs), page("configuration")) == []
+
+
+def test_the_example_configs_load(tmp_path):
+    examples = [
+        text for each in PAGES for text in re.findall(r"```toml\n(.*?)```", each.read_text(), re.DOTALL)
+    ]
+    assert examples
+    for text in examples:
+        (tmp_path / "c.toml").write_text(text)
+        assert configfile.load({"config": str(tmp_path / "c.toml")}) != configfile.load()
+
+
+def test_every_message_field_kind_and_queue_is_documented():
+    text = page("messages")
+    assert unmentioned([*field_names(Message, events.Poll), *KINDS], text) == []
+    for queue in QUEUES:
+        [row] = [line for line in text.splitlines() if line.startswith(f"| `NS.{queue.name}`")]
+        assert unmentioned(queue.bindings, row) == []
+        assert f" {queue.max_bytes // MIB} MiB | {'refuses' if queue.refuses else 'drops'}" in row
+
+
+def test_the_lean_projections_are_documented():
+    listed = dict(
+        re.findall(r"^- \*\*(\w+)\*\*: (.*?)(?=^- |\Z)", page("messages"), re.DOTALL | re.MULTILINE)
+    )
+    documented = {kind: tuple(re.findall(r"`(\w+)`", names)) for kind, names in listed.items()}
+    assert documented == {kind.name: kind.lean for kind in KINDS.values() if kind.lean}
+
+
+def test_every_summary_figure_is_documented():
+    figures = [*slots.summarise_slots([slot("a", GPUs=1)])[0], *schedds.summarise_schedds([schedd("a")])[0]]
+    plain = [re.sub(r"^(claimed|idle)_(?!.*share)", "", name) for name in figures]
+    assert unmentioned([*plain, *slots.DIMENSIONS], page("summaries")) == []
+
+
+def test_every_figure_and_field_of_jobs_is_documented():
+    ad = job(0, LastRemoteHost="slot1@a")
+    [row] = history.summarise_history([ad | {"pool": "p", "@timestamp": "2026"}], ())["p"]
+    bins = "|".join((*jobs.BINS, "older"))
+    figures = [re.sub(rf".*_({bins})$", r"\1", name) for name in (*jobs.summarise_jobs([ad], 0)[0], *row)]
+    assert unmentioned([*figures, *jobs.DIMENSIONS, *history.DIMENSIONS], page("summaries")) == []
+    assert unmentioned([*compatible_fields(ad), *field_names(events.Gap)], page("jobs")) == []
+    assert unmentioned(OWN_FIELDS, page("jobs") + page("documents")) == []
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    broken = []
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text()):
+        file = path.parent / target if target else path
+        headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE) if file.exists() else None
+        if headings is None or (
+            anchor and anchor not in [each.lower().strip("`").replace(" ", "-") for each in headings]
+        ):
+            broken.append(f"{target}#{anchor}")
+    assert broken == []
+
+
+def test_the_spreadsheets_columns_are_documented_in_order():
+    cells = re.findall(
+        r"\| ([A-Z][\w ]+) \| `(\w+)`", page("reports").partition("Columns 1 to")[2].partition("##")[0]
+    )
+    assert cells[::2] + cells[1::2] == [column[:2] for column in GPU_COLUMNS]
