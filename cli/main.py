@@ -11,6 +11,7 @@ from ..common.errors import CondorbusError, StoppedError, UsageError
 from . import (
     canary,
     check,
+    deadletters,
     demo,
     fit,
     hostmap,
@@ -65,6 +66,7 @@ command(app, "check", cls=check.CheckCommand)(check.check)
 command(app, "fit")(fit.fit)
 command(app, "canary")(canary.canary)
 app.add_typer(hostmap.app, name="hostmap")
+app.add_typer(deadletters.app, name="dead-letters")
 
 
 def main() -> None:

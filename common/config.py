@@ -53,6 +53,9 @@ class Index(msgspec.Struct, frozen=True, kw_only=True):
     promote: list[str] = []
     sample_interval: Duration = 900
     keep_samples: Duration = 30 * 86400
+    keep_summaries: Duration = 400 * 86400
+    keep_events: Duration = 90 * 86400
+    keep_records: Duration = 0
 
 
 class HostMap(msgspec.Struct, frozen=True, kw_only=True):

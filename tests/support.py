@@ -3,12 +3,15 @@
 import gzip
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import time
 import uuid
+from contextlib import closing
 from pathlib import Path
 
+import kombu
 import pytest
 
 from condorbus.common.messages import Message
@@ -78,6 +81,18 @@ def append_history(path, jobs):
             record += f' Owner = "{ad["Owner"]}" CompletionDate = {ad.get("CompletionDate", 0)}\n'
             offset += file.write(record)
     path.chmod(0o666)
+
+
+def delete_queue(config, queue):
+    """As an administrator would. Returns how many messages went with it."""
+    if config.broker:
+        with kombu.Connection(config.broker) as connection:
+            return connection.channel().queue_delete(f"{config.namespace}.{queue.name}")
+    with closing(sqlite3.connect(config.directory / "bus.sqlite", timeout=60)) as database, database:
+        database.execute("BEGIN IMMEDIATE")
+        [(count,)] = database.execute("SELECT count(*) FROM messages WHERE queue = ?", [queue.name])
+        database.execute("DELETE FROM queues WHERE name = ?", [queue.name])
+    return count
 
 
 class Outbox:

@@ -1,9 +1,9 @@
 """The bus: RabbitMQ with `broker` set, else a SQLite file."""
 
 from ..config import Config
-from .base import Bus, Delivery, Depth, Inbox
+from .base import Bus, DeadLetter, Delivery, Depth, Inbox
 
-__all__ = ["Bus", "Delivery", "Depth", "Inbox", "open_bus"]
+__all__ = ["Bus", "DeadLetter", "Delivery", "Depth", "Inbox", "open_bus"]
 
 
 def open_bus(config: Config) -> Bus:

@@ -17,7 +17,7 @@ from ..addresses import without_password
 from ..errors import AccessDeniedError, CondorbusError, UnavailableError
 from ..messages import Envelope
 from ..topics import DEAD, QUEUES, RECORDS, Queue, matches
-from .base import Delivery, Depth
+from .base import DeadLetter, Delivery, Depth
 
 CONNECT_SECONDS = 10
 REPLY_SECONDS = 30
@@ -35,6 +35,7 @@ class AmqpBus:
         self._namespace = namespace
         self._connection: Any = None
         self._channel: Any = None
+        self._letters: Any = None
         self._may_declare = True
 
     def declare(self) -> None:
@@ -88,7 +89,9 @@ class AmqpBus:
         if is_record and self.depth(RECORDS) is None:
             raise UnavailableError(f"the queue {self._full(RECORDS.name)} was deleted")
 
-    def send(self, exchange: str, envelope: Envelope, headers: dict[str, str] | None = None) -> None:
+    def send(
+        self, exchange: str, envelope: Envelope, headers: dict[str, str] | None = None, queue: str = ""
+    ) -> None:
         message = amqp.Message(
             envelope.body,
             content_type="application/json",
@@ -100,7 +103,7 @@ class AmqpBus:
             self._channel.basic_publish_confirm(
                 message,
                 exchange=exchange,
-                routing_key=envelope.routing_key,
+                routing_key=queue or envelope.routing_key,
                 timeout=REPLY_SECONDS,
                 confirm_timeout=REPLY_SECONDS,
             )
@@ -116,6 +119,56 @@ class AmqpBus:
             _, messages, consumers = channel.queue_declare(self._full(queue.name), passive=True)
             return Depth(messages, consumers)
         return None
+
+    def dead_letters(self) -> Iterator[DeadLetter]:
+        depth = self.depth(DEAD)
+        # Closing the channel hands back, in order, all that was not removed.
+        with self.connected() as connection:
+            self._letters = connection.channel()
+            self._letters.auto_decode = False
+        try:
+            for _ in range(depth.messages if depth else 0):
+                with self.connected():
+                    message = self._letters.basic_get(self._full(DEAD.name))
+                if message is None:
+                    return
+                from_queue, reason = (
+                    str((message.headers or {}).get(n, "")) for n in ("from_queue", "reason")
+                )
+                yield DeadLetter(_envelope(message), from_queue, reason, message.delivery_tag)
+        finally:
+            if self.is_current(connection):
+                with self.connected():
+                    self._letters.close()
+
+    def send_back(self, letter: DeadLetter) -> bool:
+        if not letter.from_queue or self.depth(Queue(letter.from_queue, (), 0)) is None:
+            return False
+        self.send(
+            "", letter.envelope, {"routing_key": letter.envelope.routing_key}, self._full(letter.from_queue)
+        )
+        return True
+
+    def remove(self, letter: DeadLetter) -> None:
+        with self.connected():
+            self._letters.basic_ack(letter.tag)
+
+    def set_witness(self, name: str) -> bool:
+        self.declare()
+        try:
+            # The broker deletes such an exchange with its last binding, and a binding with its queue.
+            with self._spare_channel() as channel:
+                channel.exchange_declare(self._full(name), "fanout", durable=True, auto_delete=True)
+                channel.queue_bind(self._full(RECORDS.name), self._full(name))
+        except _NotPermittedError:
+            return False
+        return True
+
+    def has_witness(self, name: str) -> bool:
+        with self._spare_channel() as channel, suppress(amqp.exceptions.NotFound):
+            channel.exchange_declare(self._full(name), "fanout", passive=True)
+            return True
+        return False
 
     def hold(self, lock: str) -> bool:
         with self._spare_channel() as channel, suppress(amqp.exceptions.ResourceLocked):
@@ -237,7 +290,7 @@ class AmqpInbox:
     def _on_cancel(self, _tag: str) -> None:
         self._cancelled = True
 
-    def _check(self) -> None:
+    def check(self) -> None:
         if not self._bus.is_current(self._connection):
             raise UnavailableError("the connection to the broker was lost")
         if self._cancelled:
@@ -245,7 +298,7 @@ class AmqpInbox:
 
     def get(self, timeout: float) -> Delivery | None:
         deadline = time.monotonic() + timeout
-        self._check()
+        self.check()
         with self._bus.connected() as connection:
             while not self._arrived and (left := deadline - time.monotonic()) > 0:
                 with suppress(TimeoutError):
@@ -255,17 +308,15 @@ class AmqpInbox:
             return None
         message = self._arrived.popleft()
         self._behind_another = False
-        body = message.body.encode() if isinstance(message.body, str) else bytes(message.body)
-        encoding = message.properties.get("content_encoding") or "utf-8"
-        return Delivery(Envelope(message.delivery_info["routing_key"], body, encoding), message.delivery_tag)
+        return Delivery(_envelope(message), message.delivery_tag)
 
     def ack(self, delivery: Delivery) -> None:
-        self._check()
+        self.check()
         with self._bus.connected():
             self._channel.basic_ack(delivery.tag)
 
     def bury(self, delivery: Delivery, reason: str) -> None:
-        self._check()
+        self.check()
         if self._bus.depth(DEAD) is None:
             self._bus.declare()
         headers = {"from_queue": self._queue.name, "reason": reason}
@@ -284,3 +335,12 @@ class AmqpInbox:
                 if self._queue.temporary:
                     self._channel.queue_delete(f"{self._namespace}.{self._queue.name}")
                 self._channel.close()
+
+
+def _envelope(message: Any) -> Envelope:
+    body = message.body.encode() if isinstance(message.body, str) else bytes(message.body)
+    key = message.delivery_info["routing_key"]
+    # A replayed message comes by its queue's name. Any other could use the header to pass for another pool's.
+    if not message.delivery_info["exchange"]:
+        key = str((message.headers or {}).get("routing_key", key))
+    return Envelope(key, body, message.properties.get("content_encoding") or "utf-8")

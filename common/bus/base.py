@@ -1,5 +1,7 @@
 """What both buses do. Every method may raise UnavailableError; one thread uses a bus at a time."""
 
+import hashlib
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 from ..messages import Envelope
@@ -16,6 +18,19 @@ class Depth(NamedTuple):
     consumers: int
 
 
+class DeadLetter(NamedTuple):
+    envelope: Envelope
+    from_queue: str
+    reason: str
+    tag: int
+
+    @property
+    def id(self) -> str:
+        """Follows from the content, since a broker gives a message no lasting name."""
+        place = f"{self.from_queue} {self.envelope.routing_key} ".encode()
+        return hashlib.blake2b(place + self.envelope.body, digest_size=5).hexdigest()
+
+
 class Inbox(Protocol):
     """A reader of one queue. After an UnavailableError it is dead: close it and listen again.
 
@@ -30,6 +45,9 @@ class Inbox(Protocol):
 
     def bury(self, delivery: Delivery, reason: str) -> None:
         """Move the message to the dead letters."""
+
+    def check(self) -> None:
+        """Raises UnavailableError if what this reader holds may have gone to another."""
 
     def has_company(self) -> bool:
         """Whether another consumer may hold messages of this queue."""
@@ -54,6 +72,20 @@ class Bus(Protocol):
 
     def depth(self, queue: Queue) -> Depth | None:
         """How much is waiting, or None if the queue does not exist."""
+
+    def dead_letters(self) -> Iterator[DeadLetter]:
+        """Those that are there now, oldest first. They stay, unless `remove` is called before the next."""
+
+    def send_back(self, letter: DeadLetter) -> bool:
+        """Put a copy in the queue that it came from, and in no other. False if that queue is gone."""
+
+    def remove(self, letter: DeadLetter) -> None: ...
+
+    def set_witness(self, name: str) -> bool:
+        """Leave a mark that goes when the records queue does. False if the account may not."""
+
+    def has_witness(self, name: str) -> bool:
+        """If so, nothing that the records queue took since `set_witness` was deleted along with it."""
 
     def hold(self, lock: str) -> bool:
         """Take or keep a named lock, without waiting. It is released when this bus closes or dies."""

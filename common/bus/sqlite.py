@@ -6,6 +6,7 @@ message needs no lease: it stays in its table until it is acknowledged.
 
 import sqlite3
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from ..database import Database
 from ..errors import UnavailableError
 from ..messages import Envelope
 from ..topics import DEAD, MIB, QUEUES, RECORDS, Queue, matches
-from .base import Delivery, Depth
+from .base import DeadLetter, Delivery, Depth
 
 FORMAT = 1
 POLL_SECONDS = 0.1
@@ -26,6 +27,9 @@ _SCHEMA = (
         routing_key TEXT NOT NULL, encoding TEXT NOT NULL, from_queue TEXT, reason TEXT,
         body BLOB NOT NULL)""",
     "CREATE INDEX messages_by_queue ON messages (queue, id)",
+    "CREATE TABLE witnesses (name TEXT PRIMARY KEY, queue TEXT NOT NULL)",
+    """CREATE TRIGGER deleted AFTER DELETE ON queues BEGIN
+        DELETE FROM messages WHERE queue = old.name; DELETE FROM witnesses WHERE queue = old.name; END""",
     """CREATE TRIGGER added AFTER INSERT ON messages BEGIN
         UPDATE queues SET bytes = bytes + length(new.body) WHERE name = new.queue; END""",
     """CREATE TRIGGER removed AFTER DELETE ON messages BEGIN
@@ -52,10 +56,12 @@ class SqliteBus:
 
     def publish(self, envelope: Envelope) -> None:
         is_record = any(matches(pattern, envelope.routing_key) for pattern in RECORDS.bindings)
-        if is_record and not self._exists(RECORDS):
+        if is_record and not self._exists(RECORDS.name):
             self.declare()
         with self.database.transaction() as connection:
             queues = connection.execute("SELECT name, bindings, temporary FROM queues").fetchall()
+            if is_record and all(name != RECORDS.name for name, *_ in queues):
+                raise UnavailableError(f"the queue {RECORDS.name} was deleted")
             for name, bindings, temporary in queues:
                 if not any(matches(pattern, envelope.routing_key) for pattern in bindings.split()):
                     continue
@@ -70,10 +76,38 @@ class SqliteBus:
         return inbox
 
     def depth(self, queue: Queue) -> Depth | None:
-        if not self._exists(queue):
+        if not self._exists(queue.name):
             return None
         count = self.database.read("SELECT count(*) FROM messages WHERE queue = ?", [queue.name])[0][0]
         return Depth(count, int(self._has_reader(queue.name)))
+
+    def dead_letters(self) -> Iterator[DeadLetter]:
+        statement = "SELECT routing_key, body, encoding, from_queue, reason, id FROM messages WHERE id = ?"
+        for tag in self.database.read("SELECT id FROM messages WHERE queue = ? ORDER BY id", [DEAD.name]):
+            for row in self.database.read(statement, tag):
+                yield DeadLetter(Envelope(*row[:3]), *row[3:])
+
+    def send_back(self, letter: DeadLetter) -> bool:
+        if not self._exists(letter.from_queue):
+            return False
+        with self.database.transaction() as connection:
+            _append(connection, letter.from_queue, letter.envelope)
+        return True
+
+    def remove(self, letter: DeadLetter) -> None:
+        with self.database.transaction() as connection:
+            connection.execute("DELETE FROM messages WHERE id = ?", [letter.tag])
+
+    def set_witness(self, name: str) -> bool:
+        self.declare()
+        with self.database.transaction() as connection:
+            connection.execute(
+                "INSERT INTO witnesses SELECT ?, name FROM queues WHERE name = ?", [name, RECORDS.name]
+            )
+        return True
+
+    def has_witness(self, name: str) -> bool:
+        return bool(self.database.read("SELECT 1 FROM witnesses WHERE name = ?", [name]))
 
     def hold(self, lock: str) -> bool:
         if lock not in self._held:
@@ -88,8 +122,8 @@ class SqliteBus:
             lock.release()
         self.database.close()
 
-    def _exists(self, queue: Queue) -> bool:
-        return bool(self.database.read("SELECT 1 FROM queues WHERE name = ?", [queue.name]))
+    def _exists(self, queue: str) -> bool:
+        return bool(self.database.read("SELECT 1 FROM queues WHERE name = ?", [queue]))
 
     def _lock(self, name: str) -> FileLock:
         return FileLock(self._locks / name, thread_local=False)
@@ -133,6 +167,9 @@ class SqliteInbox:
         with self._database.transaction() as connection:
             _append(connection, DEAD.name, delivery.envelope, self._queue.name, reason)
             connection.execute("DELETE FROM messages WHERE id = ?", [delivery.tag])
+
+    def check(self) -> None:
+        pass
 
     def has_company(self) -> bool:
         return not _take(self._lock)
@@ -188,5 +225,4 @@ def _append(
 
 
 def _delete_queue(connection: sqlite3.Connection, name: str) -> None:
-    connection.execute("DELETE FROM messages WHERE queue = ?", [name])
     connection.execute("DELETE FROM queues WHERE name = ?", [name])

@@ -12,6 +12,7 @@ from condorbus.common.errors import UnavailableError
 from condorbus.common.messages import Envelope
 from condorbus.common.topics import DEAD, HOSTMAP, LIVE, RECORDS, SUMMARY, Queue, matches
 from tests.servers.server import wait_for
+from tests.support import delete_queue
 
 
 @pytest.fixture
@@ -148,3 +149,42 @@ def test_namespaces_do_not_meet(bus, each_bus):
         other.declare()
         other.publish(Envelope("change.p.slot", b"x"))
     assert bus.depth(LIVE).messages == 0
+
+
+def bury(bus, *envelopes):
+    for envelope in envelopes:
+        bus.publish(envelope)
+    with closing(bus.listen(LIVE)) as inbox:
+        for envelope in envelopes:
+            inbox.bury(inbox.get(30), f"{envelope.body[0]} is junk")
+    wait_for(lambda: bus.depth(DEAD).messages == len(envelopes), "the dead letters")
+
+
+def test_listing_the_dead_letters_leaves_them_in_order(bus):
+    sent = [Envelope("change.p.slot", bytes([n, 255]), "zstd") for n in range(3)]
+    bury(bus, *sent)
+    for _ in range(2):
+        wait_for(lambda: bus.depth(DEAD).messages == 3, "the dead letters to be handed back")
+        found = [letter[:3] for letter in bus.dead_letters()]
+        assert found == [(each, LIVE.name, f"{n} is junk") for n, each in enumerate(sent)]
+
+
+def test_a_dead_letter_goes_back_to_its_own_queue_alone(bus, connect):
+    sent = Envelope("snapshot.p.schedd", b"x")
+    bury(bus, sent)
+    for letter in bus.dead_letters():
+        assert not bus.send_back(letter._replace(from_queue="gone"))
+        assert bus.send_back(letter)
+        bus.remove(letter)
+    assert take(connect().listen(LIVE), 1) == [sent]
+    assert [bus.depth(queue).messages for queue in (DEAD, HOSTMAP)] == [0, 1]
+
+
+def test_a_witness_goes_with_the_records_queue_and_does_not_come_back(bus, each_bus):
+    assert not bus.has_witness("witness.p.1")
+    assert bus.set_witness("witness.p.1")
+    bus.declare()
+    assert bus.has_witness("witness.p.1")
+    delete_queue(each_bus, RECORDS)
+    bus.declare()
+    assert not bus.has_witness("witness.p.1")

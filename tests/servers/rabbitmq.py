@@ -1,7 +1,8 @@
 import os
+import subprocess
 
 from .install import HOME
-from .server import Server, free_port, require
+from .server import Server, free_port, require, unprivileged
 
 
 class RabbitMQ(Server):
@@ -30,3 +31,17 @@ class RabbitMQ(Server):
         # Left to itself, Erlang would start its port mapper as a daemon that outlives the tests.
         script = "epmd & until epmd -names >/dev/null 2>&1; do sleep 0.1; done; exec rabbitmq-server"
         self.launch(["/bin/sh", "-c", script], self._environment)
+
+    def control(self, *arguments):
+        """What `rabbitmqctl` prints."""
+        done = subprocess.run(
+            [HOME / "rabbitmq/bin/rabbitmqctl", "--quiet", *map(str, arguments)],
+            env=self._environment | {"HOME": str(self.directory), "LANG": "C.UTF-8"},
+            cwd=self.directory,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            **unprivileged(),
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
