@@ -6,8 +6,8 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from typing import TYPE_CHECKING
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import TYPE_CHECKING, TypeVar
 
 from ..common.bus import open_bus
 from ..common.config import Config
@@ -23,6 +23,8 @@ from .output import say
 if TYPE_CHECKING:
     from ..producers.producer import Producer
 
+T = TypeVar("T")
+C = TypeVar("C", Publisher, Store, "Producer")
 PATIENCE = 60
 """How long a command that ends by itself sits out an outage."""
 STOP_SECONDS = 8
@@ -40,18 +42,16 @@ class Pipeline:
         self._store: Store | None = None
 
     def start(self, roles: Iterable[str]) -> None:
-        with closing(open_bus(self.config)) as bus:
+        with closing(self._reach(lambda: open_bus(self.config))) as bus:
             self._reach(bus.declare)
-        self.publisher = self.resources.enter_context(
-            closing(Publisher(self.config, self.stop, self._patience))
-        )
+        self.publisher = self._open(lambda: Publisher(self.config, self.stop, self._patience))
         self.start_consumers(roles)
 
     def start_consumers(self, roles: Iterable[str]) -> None:
         for role in roles:
             queues, make_handler = ROLES[role]
             for queue in queues:
-                store = self.resources.enter_context(closing(open_store(self.config)))
+                store = self._open(lambda: open_store(self.config))
                 if self._store is None:
                     self._reach(store.check)
                     self._reach(store.prepare)
@@ -63,7 +63,8 @@ class Pipeline:
 
         def run() -> None:
             try:
-                runner.run()
+                with suppress(StoppedError):
+                    runner.run()
             except BaseException as error:
                 self._failures.append(error)
                 self.stop.set()
@@ -86,9 +87,7 @@ class Pipeline:
         """For the config's pools. Its polls end when the pipeline stops."""
         from ..producers.producer import Producer
 
-        producer = self.resources.enter_context(
-            closing(Producer(self.config, self.publisher, self.stop, since))
-        )
+        producer = self._open(lambda: Producer(self.config, self.publisher, self.stop, since))
         on_stop(self.stop, producer.interrupt)
         return producer
 
@@ -117,9 +116,12 @@ class Pipeline:
         if self._failures:
             raise self._failures[0]
 
-    def _reach(self, action: Callable[[], object]) -> None:
+    def _open(self, make: Callable[[], C]) -> C:
+        return self.resources.enter_context(closing(self._reach(make)))
+
+    def _reach(self, action: Callable[[], T]) -> T:
         """A service waits for a server that is not up yet. A command fails at once, as does a wrong password."""
-        persist(action, self.stop, None if self._patience is None else 0, unless=(AccessDeniedError,))
+        return persist(action, self.stop, None if self._patience is None else 0, unless=(AccessDeniedError,))
 
 
 @contextmanager

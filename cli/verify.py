@@ -44,6 +44,8 @@ def verify(
 
     start, end = parse_range(since, until)
     config = settle(options.load(kinds=kinds, timeout=timeout))
+    if config.index.keep_records:
+        start = max(start, time.time() - config.index.keep_records)
     if not any(KINDS[kind].record for pool in config.pools.values() for kind in config.kinds_of(pool)):
         raise UsageError("no kind of record is read; name one, as in --kinds history")
     with running(config, ["index"]) as pipeline, closing(open_store(config)) as store:

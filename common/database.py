@@ -26,16 +26,20 @@ class Database:
         self._lock = threading.RLock()
         with self._errors():
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(
-                path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
-            try:
-                # Switching to WAL does not wait for other connections, so openers take turns.
-                with FileLock(f"{path}.open", timeout=BUSY_SECONDS):
+            # Switching to WAL does not wait for other connections, so openers take turns.
+            with FileLock(f"{path}.open", timeout=BUSY_SECONDS):
+                if not path.exists():
+                    # What a deleted file left behind may still be in use by whoever has it open.
+                    for suffix in ("-wal", "-shm"):
+                        Path(f"{path}{suffix}").unlink(missing_ok=True)
+                self._connection = sqlite3.connect(
+                    path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                )
+                try:
                     self._set_up(version, schema)
-            except BaseException:
-                self._connection.close()
-                raise
+                except BaseException:
+                    self._connection.close()
+                    raise
 
     def _set_up(self, version: int, schema: Sequence[str]) -> None:
         found = self.read("PRAGMA user_version")[0][0]

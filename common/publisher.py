@@ -77,6 +77,14 @@ class Publisher:
         with self._turn():
             return self._bus.hold(lock)
 
+    def set_witness(self, name: str) -> bool:
+        with self._turn():
+            return self._bus.set_witness(name)
+
+    def has_witness(self, name: str) -> bool:
+        with self._turn():
+            return self._bus.has_witness(name)
+
     def close(self) -> None:
         self._closed.set()
         with self._lock:

@@ -24,7 +24,7 @@ def persist(
     """Call `action` until it gets past UnavailableError, with growing pauses.
 
     The last error is raised after `patience` seconds, or at once if it is one of `unless`. StoppedError is
-    raised when `stop` is set during a pause. `between` runs before each pause, to keep a connection alive.
+    raised when `stop` is set during a pause. `between` runs after each pause, and ends the loop if it raises.
     Each cause is logged once.
     """
     causes: set[str] = set()
@@ -36,9 +36,9 @@ def persist(
             log.warning("%s; trying again", cause)
 
     def pause(seconds: float) -> None:
-        between()
         if stop.wait(seconds):
             raise StoppedError("stopped while waiting for a server")
+        between()
 
     result = tenacity.Retrying(
         retry=tenacity.retry_if_exception(

@@ -17,6 +17,7 @@ from .writer import Writer, kind_of
 
 RELOAD_SECONDS = 3600
 """What is remembered of the store is read again this often, in case someone has changed it."""
+FIRST_RELOAD_SECONDS = 2
 
 
 class Mark(msgspec.Struct):
@@ -48,6 +49,14 @@ class Current:
         self._sample_interval = config.sample_interval
         self._scopes: dict[tuple[str, str, str], _Scope] = {}
         self._assemblies = Assemblies[set[str]](lambda _: set())
+        self.expect_stray_writes()
+
+    def expect_stray_writes(self) -> None:
+        """A write that timed out, or one by the last indexer, may yet land on top of a newer one.
+
+        So the store is read again soon, and then ever more rarely.
+        """
+        self._unsettled_at = time.monotonic()
 
     def apply_change(self, message: Message) -> None:
         scope = self._scope(message.pool, message.kind, message.scope)
@@ -140,7 +149,7 @@ class Current:
 
     def _scope(self, pool: str, kind: str, name: str) -> _Scope:
         scope = self._scopes.get((pool, kind, name))
-        if scope is None or time.monotonic() - scope.loaded_at > RELOAD_SECONDS:
+        if scope is None or self._is_doubtful(scope):
             index = indices.current(kind)
             self._store.refresh(index)
             where = [Condition("pool", "is", pool), Condition("scope", "is", name)]
@@ -155,6 +164,10 @@ class Current:
             mark = latest.get(self._store, "snapshot", pool, f"{kind}#{name}", Mark) or Mark(kind, name)
             scope = self._scopes[pool, kind, name] = _Scope(mark, stored, time.monotonic())
         return scope
+
+    def _is_doubtful(self, scope: _Scope) -> bool:
+        trusted_for = max(FIRST_RELOAD_SECONDS, min(RELOAD_SECONDS, scope.loaded_at - self._unsettled_at))
+        return time.monotonic() - scope.loaded_at > trusted_for
 
 
 def _is_news(message: Message, at: int, digest: str, stored: _Stored | None) -> bool:

@@ -1,11 +1,9 @@
 """The indexer: current ads, samples, records and events, into the store."""
 
-import time
-
 import msgspec
 
 from ..common.config import Config
-from ..common.errors import RejectedError
+from ..common.errors import RejectedError, UnavailableError
 from ..common.events import DISCOVERY, Gap
 from ..common.jobs import filing_time
 from ..common.messages import Message
@@ -15,11 +13,10 @@ from . import indices, latest
 from .current import Current
 from .expiry import expire
 from .polls import note_poll
+from .retention import Retention
 from .rows import row_puts
 from .stores import Put, Store
 from .writer import Writer, kind_of
-
-TIDY_SECONDS = 3600
 
 
 class Indexer:
@@ -30,19 +27,24 @@ class Indexer:
         self._publisher = publisher
         self._config = config.index
         self._store = store
-        self._tidy_at = 0.0
+        self._retention = Retention(store, config.index)
 
     def take_over(self) -> None:
         self._writer = Writer(self._store, self._config)
         self._current = Current(self._store, self._writer, self._config)
 
     def handle(self, message: Message) -> None:
+        if message.kind == "poll":
+            self._retention.apply(message.observed_at)
         if message.stream == "event":
             self._store_events(message)
             return
         kind_of(message)
         try:
             self._store_ads(message)
+        except UnavailableError:
+            self._current.expect_stray_writes()
+            raise
         except RejectedError:
             # Another indexer may have promoted a field since the registry was read.
             self.take_over()
@@ -58,7 +60,6 @@ class Indexer:
             self._current.apply_change(message)
         else:
             self._current.apply_snapshot(message)
-            self._drop_old_samples()
 
     def _store_records(self, message: Message) -> None:
         times = [filing_time(ad) for ad in message.ads]
@@ -86,12 +87,3 @@ class Indexer:
         self._store.write(puts)
         if any(row.get("ad_kind") == DISCOVERY and row.get("complete") for row in message.ads):
             expire(self._store, self._publisher, self._current, message, self._expire_after)
-
-    def _drop_old_samples(self) -> None:
-        if time.monotonic() < self._tidy_at or not self._config.keep_samples:
-            return
-        for index in self._store.indices("samples-*"):
-            end = indices.end_of(index)
-            if end is not None and end < time.time() - self._config.keep_samples:
-                self._store.drop(index)
-        self._tidy_at = time.monotonic() + TIDY_SECONDS

@@ -11,6 +11,7 @@ HOSTMAP = "hostmap"
 FIELDS = "fields"
 STATE = "state"
 """The latest of things: polls, summaries, and how far each consumer has come."""
+SUMMARIES = ("slots", "jobs", "schedds")
 MAX_ID_BYTES = 400
 _DAILY = ("slot", "job")
 
@@ -61,16 +62,14 @@ def patterns_of(kind: Kind) -> list[str]:
 
 def end_of(index: str) -> float | None:
     """When the day or month in an index's name ends."""
-    found = re.fullmatch(r"[a-z]+-[a-z_]+-(\d{4})\.(\d\d)(?:\.(\d\d))?", index)
+    if not (found := re.fullmatch(r"[a-z_-]+-(\d{4})\.(\d\d)(?:\.(\d\d))?", index)):
+        return None
     try:
-        start = found and datetime(int(found[1]), int(found[2]), int(found[3] or 1), tzinfo=UTC)
-    except ValueError:
+        start = datetime(int(found[1]), int(found[2]), int(found[3] or 1), tzinfo=UTC)
+        end = start + timedelta(days=1) if found[3] else (start + timedelta(days=31)).replace(day=1)
+    except (ValueError, OverflowError):
         return None
-    if not found or not start:
-        return None
-    return (
-        start + timedelta(days=1) if found[3] else (start + timedelta(days=31)).replace(day=1)
-    ).timestamp()
+    return end.timestamp()
 
 
 def document_id(*parts: object) -> str:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from ..common.bus import Delivery, Inbox, open_bus
 from ..common.config import Config
-from ..common.errors import CondorbusError, RejectedError, StoppedError, UnavailableError
+from ..common.errors import CondorbusError, RejectedError, UnavailableError
 from ..common.messages import Message, decode
 from ..common.retry import persist
 from ..common.topics import Queue
@@ -62,13 +62,11 @@ class Runner:
         self._draining.set()
 
     def run(self) -> None:
-        """Blocks until stopped or drained."""
-        with closing(open_bus(self._config)) as self._bus:
+        """Blocks until stopped or drained. Raises StoppedError if it was stopped during an outage."""
+        with closing(persist(lambda: open_bus(self._config), self._stop, self._patience)) as self._bus:
             try:
                 while not self._stop.is_set() and persist(self._step, self._stop, self._patience):
                     pass
-            except StoppedError:
-                pass
             finally:
                 self._disconnect()
 
@@ -95,9 +93,15 @@ class Runner:
             raise
 
     def _deliver(self, inbox: Inbox, delivery: Delivery) -> None:
+        def check_inbox() -> None:
+            self._bus.tick()
+            # Once the message may be another consumer's, a late write of ours could undo that one's work.
+            inbox.check()
+
         def handle(message: Message) -> None:
             # A standby gets no message until it is active, so this is the moment to look at the store.
             if self._fresh:
+                log.debug("taking over the queue %s", self.queue.name)
                 self._handler.take_over()
                 self._fresh = False
             self._handler.handle(message)
@@ -105,7 +109,7 @@ class Runner:
         try:
             message = decode(delivery.envelope)
             # The message is held through an outage of the store. Handing it back would reorder the queue.
-            persist(lambda: handle(message), self._stop, self._patience, between=self._bus.tick)
+            persist(lambda: handle(message), self._stop, self._patience, between=check_inbox)
         except RejectedError as error:
             reason = str(error)
         except (CondorbusError, OSError):

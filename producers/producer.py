@@ -9,6 +9,7 @@ from ..common.events import Poll
 from ..common.kinds import KINDS
 from ..common.publisher import Publisher
 from .checks import CheckSource
+from .clock import Clock
 from .collectors import Collectors
 from .discovery import Discovery
 from .history.source import RecordSource
@@ -19,6 +20,7 @@ from .schedule import Schedule, Task, run_all
 from .snapshots import CollectorSource
 from .source import Context, Source
 from .state import State
+from .witness import Witnesses
 from .workers import Workers
 
 TAKEN = "another producer is polling it"
@@ -31,8 +33,9 @@ class Producer:
         self, config: Config, publisher: Publisher, stop: threading.Event, since: float | None = None
     ) -> None:
         self.config = config
+        state = State(config.directory)
         self._context = context = Context(
-            config, publisher, Workers(config.workers), State(config.directory), stop
+            config, publisher, Workers(config.workers), state, Clock(state), Witnesses(publisher, state), stop
         )
         self._since = since
         self._journal = Journal()
@@ -87,7 +90,8 @@ class Producer:
             # The daemons known from earlier runs need not wait for a collector.
             self._roster.settle()
             self._reconcile(schedule)
-            self._context.stop.wait()
+            while not self._context.stop.wait(1):
+                schedule.follow_clock()
         finally:
             self.interrupt()
             schedule.close()

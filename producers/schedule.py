@@ -6,9 +6,11 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent import futures
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
@@ -29,7 +31,6 @@ class Task:
     def __init__(self, source: Source) -> None:
         self.source = source
         self._running = threading.Lock()
-        self._observed_at = 0.0
         self._slowdown = 1
         self._skipped = 0
 
@@ -54,11 +55,10 @@ class Task:
 
     def run(self) -> Poll:
         source, began = self.source, time.monotonic()
-        # Consumers ignore what is older than they have seen, so this never goes back, even if the clock does.
-        self._observed_at = max(round(time.time(), 3), self._observed_at + 0.001)
+        observed_at = source.context.clock.stamp()
         report = Poll(ad_kind=source.kind, scope=source.scope)
         try:
-            source.poll(self._observed_at, report)
+            source.poll(observed_at, report)
         except StoppedError:
             raise
         except Exception as error:
@@ -76,7 +76,7 @@ class Task:
             kind="poll",
             source=report.source,
             scope=source.scope,
-            observed_at=self._observed_at,
+            observed_at=observed_at,
             schedds=source.schedds(),
         )
         try:
@@ -106,6 +106,7 @@ class Schedule:
             timezone=UTC,
         )
         self._scheduler.start()
+        self._offset = time.time() - time.monotonic()
 
     def add(self, name: str, daemon: str, interval: float, action: Callable[[], object]) -> None:
         """Run `action` now, then at a phase fixed by the daemon's name, which spreads the load."""
@@ -116,6 +117,16 @@ class Schedule:
         self._scheduler.add_job(
             action, IntervalTrigger(seconds=interval, start_date=start, timezone=UTC), id=name
         )
+
+    def follow_clock(self) -> None:
+        """Call this often. APScheduler waits for times of day, so a step back would halt it for as long."""
+        before, self._offset = self._offset, time.time() - time.monotonic()
+        if self._offset < before - 1:
+            log.warning("the clock stepped back by %.0f s", before - self._offset)
+            step = timedelta(seconds=self._offset - before)
+            for job in self._scheduler.get_jobs():
+                with suppress(JobLookupError):
+                    job.modify(next_run_time=job.next_run_time + step)
 
     def remove(self, name: str) -> None:
         self._scheduler.remove_job(name)

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from ..common.config import Config
 from ..common.events import Poll
 from ..common.publisher import Publisher
+from .clock import Clock
 from .state import State
+from .witness import Witnesses
 from .workers import Workers
 
 
@@ -16,6 +18,8 @@ class Context(NamedTuple):
     publisher: Publisher
     workers: Workers
     state: State
+    clock: Clock
+    witnesses: Witnesses
     stop: threading.Event
 
 

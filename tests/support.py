@@ -73,13 +73,13 @@ def job(number, schedd="ap", **attributes):
 
 def append_history(path, jobs):
     """Writes records as a schedd does."""
-    with path.open("a") as file:
+    with path.open("ab", buffering=0) as file:
         offset = file.tell()
         for ad in jobs:
             record = "".join(f"{name} = {json.dumps(value)}\n" for name, value in ad.items())
             record += f"*** Offset = {offset} ClusterId = {ad['ClusterId']} ProcId = {ad['ProcId']}"
             record += f' Owner = "{ad["Owner"]}" CompletionDate = {ad.get("CompletionDate", 0)}\n'
-            offset += file.write(record)
+            offset += file.write(record.encode())
     path.chmod(0o666)
 
 

@@ -58,7 +58,8 @@ class Store(Protocol):
     def refresh(self, pattern: str = "*") -> None:
         """Make all that was written visible to `search` and `count`."""
 
-    def indices(self, pattern: str) -> list[str]: ...
+    def indices(self, pattern: str) -> list[str]:
+        """Only those in our format."""
 
     def drop(self, index: str) -> None: ...
 

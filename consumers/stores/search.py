@@ -18,6 +18,8 @@ from .conditions import Condition
 from .transport import Transport, reason
 
 BULK_BYTES = 5 * MIB
+ORDINARY_BYTES = MIB // 2
+"""A server that refuses a document below this size is at fault itself."""
 PAGE_SIZE = 1000
 CHECK_SECONDS = 10
 MAPPING_SECONDS = 60
@@ -39,6 +41,7 @@ class SearchStore:
         self._namespace = namespace
         self._mapped: dict[str, set[str]] = {}
         self._mapped_until = 0.0
+        self._is_checked = False
 
     def check(self) -> str:
         about = self._transport.request("GET", "/", timeout=CHECK_SECONDS).body
@@ -60,15 +63,25 @@ class SearchStore:
         # An account that may only read documents gets 403 here.
         reply = self._transport.request("GET", f"/_index_template/{self._namespace}-*", expect=[403, 404])
         found = reply.body.get("index_templates", []) if reply.status == 200 else []
-        formats = {each["name"]: each["index_template"].get("_meta", {}).get("format", 0) for each in found}
-        if max(formats.values(), default=0) > mappings.FORMAT:
+        formats = {each["name"]: _format(each["index_template"]) for each in found}
+        # Templates may have been left behind when the indices were moved.
+        target = f"{self._path('*')}/_mapping?filter_path=*.mappings._meta"
+        reply = self._transport.request("GET", target, expect=[403, 404])
+        held = [_format(each["mappings"]) for each in reply.body.values()] if reply.status == 200 else []
+        if (newest := max((*formats.values(), *held), default=0)) > mappings.FORMAT:
             raise CondorbusError(
-                f"{self._transport.name} holds format {max(formats.values())}, from a newer condorbus;"
+                f"{self._transport.name} holds format {newest}, from a newer condorbus;"
                 f" this release reads format {mappings.FORMAT}"
             )
+        self._is_checked = True
         return formats
 
+    def _check_format(self) -> None:
+        if not self._is_checked:
+            self._installed_templates()
+
     def map_fields(self, index: str, fields: Mapping[str, FieldType]) -> None:
+        self._check_format()
         if time.monotonic() > self._mapped_until:
             self._mapped.clear()
             self._mapped_until = time.monotonic() + MAPPING_SECONDS
@@ -125,6 +138,10 @@ class SearchStore:
         target = "/_bulk?filter_path=errors,items.*.error,items.*.status"
         reply = self._transport.request("POST", target, b"".join(bulk), expect=[413])
         if reply.status == 413:
+            if len(bulk) == 1 and len(bulk[0]) < ORDINARY_BYTES:
+                raise UnavailableError(
+                    f"{self._transport.name} answered 413 to one ordinary document; raise its limit on requests"
+                )
             if len(bulk) == 1:
                 return ["a document is larger than the server takes"]
             return self._send(bulk[: len(bulk) // 2]) + self._send(bulk[len(bulk) // 2 :])
@@ -139,6 +156,7 @@ class SearchStore:
         return refusals
 
     def get(self, index: str, ids: Sequence[str]) -> dict[str, Ad]:
+        self._check_format()
         found = {}
         for start in range(0, len(ids), PAGE_SIZE):
             body = {"ids": ids[start : start + PAGE_SIZE]}
@@ -177,6 +195,7 @@ class SearchStore:
 
     def _read(self, target: str, body: object) -> Any:
         """The server passes off the answer of some shards as a success, and a total must not rest on it."""
+        self._check_format()
         answer = self._transport.request("POST", target, body).body
         shards = answer["_shards"]
         if shards["successful"] < shards["total"] or answer.get("timed_out"):
@@ -187,8 +206,10 @@ class SearchStore:
         self._transport.request("POST", f"{self._path(pattern)}/_refresh?ignore_unavailable=true")
 
     def indices(self, pattern: str) -> list[str]:
-        found = self._transport.request("GET", f"/_resolve/index{self._path(pattern)}", expect=[404]).body
-        return sorted(each["name"].removeprefix(f"{self._namespace}-") for each in found.get("indices", []))
+        target = f"{self._path(pattern)}/_mapping?ignore_unavailable=true&filter_path=*.mappings._meta"
+        found = self._transport.request("GET", target).body
+        prefix = f"{self._namespace}-"
+        return sorted(name.removeprefix(prefix) for name, each in found.items() if _format(each["mappings"]))
 
     def drop(self, index: str) -> None:
         self._mapped.pop(index, None)
@@ -199,6 +220,12 @@ class SearchStore:
 
     def _path(self, pattern: str) -> str:
         return f"/{self._namespace}-{pattern}"
+
+
+def _format(owner: dict[str, Any]) -> int:
+    """That of a template or of an index's mappings; 0 if it is not ours."""
+    meta = owner.get("_meta", {})
+    return int(meta.get("format", 0)) if meta.get("written_by") == "condorbus" else 0
 
 
 def _query(where: Sequence[Condition]) -> dict[str, Any]:

@@ -5,15 +5,23 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-from ...common.events import Poll
+import msgspec
+
+from ...common.events import Gap, Poll
 from ...common.messages import Message
 from ..members import MemberSource
 from .marks import Checkpoint, label_of
 from .query import Page, read_records
-from .reader import Request
+from .reader import Request, rotation_gap
 
 log = logging.getLogger(__name__)
 PROGRESS_SECONDS = 5
+
+
+class _Saved(msgspec.Struct):
+    witness: str
+    """The checkpoint holds only while the records queue is the one that confirmed it."""
+    checkpoint: Checkpoint
 
 
 class RecordSource(MemberSource):
@@ -23,9 +31,17 @@ class RecordSource(MemberSource):
     def poll(self, observed_at: float, report: Poll) -> None:
         state, key = self.context.state, f"checkpoint#{self.pool}#{self.kind}#{self.scope}"
         replay = self.since is not None
-        checkpoint = Checkpoint() if replay else state.get(key, Checkpoint) or Checkpoint()
+        # Asked before the read, so that a checkpoint never vouches for what went to an earlier queue.
+        witness = "" if replay else self.context.witnesses.of(self.pool)
+        saved = (None if replay else state.get(key, _Saved)) or _Saved(witness, Checkpoint())
+        checkpoint = saved.checkpoint if saved.witness == witness else Checkpoint()
+        # When all is read again, the proof is that the old checkpoint's record goes by.
+        unseen = frozenset(map(label_of, saved.checkpoint.marks[: saved.witness != witness]))
         header = self.header(observed_at, replace=replay)
-        for page in self.read(report, checkpoint, self.since or 0):
+        for page in self.read(report, checkpoint, self.since or 0, unseen):
+            unseen -= page.seen
+            if unseen and page.oldest_at is not None and not page.gap:
+                page.gap = self._named(rotation_gap(saved.checkpoint.time, page.oldest_at), saved.checkpoint)
             if page.items:
                 # A read that has begun waits for room, or a backlog larger than the queue would never end.
                 self.context.publisher.publish(header, page.items, patiently=report.ads > 0)
@@ -34,8 +50,8 @@ class RecordSource(MemberSource):
                 report.complete, report.error = False, f"{page.gap.describe()}; {page.gap.remedy}"
                 if not replay:
                     self.context.publisher.publish_gap(self.pool, page.gap, observed_at)
-            if page.checkpoint is not None and page.checkpoint != checkpoint and not replay:
-                state.put(key, checkpoint := page.checkpoint)
+            if page.checkpoint is not None and not replay and saved != _Saved(witness, page.checkpoint):
+                state.put(key, _Saved(witness, page.checkpoint))
 
     def read(
         self, report: Poll, checkpoint: Checkpoint, since: float, watch: frozenset[str] = frozenset()
@@ -60,14 +76,17 @@ class RecordSource(MemberSource):
             report.overloaded = report.overloaded and page.reader != "files"
             notes.update(page.notes)
             if page.gap:
-                page.gap.ad_kind, page.gap.scope = self.kind, self.scope
-                page.gap.after = label_of(checkpoint.marks[0]) if checkpoint.marks else ""
+                page.gap = self._named(page.gap, checkpoint)
                 notes[f"gaps: {page.gap.reason}"] += 1
             yield page
             count += len(page.items)
             if time.monotonic() > tell_at:
                 log.info("%s: %d records so far, through %s", self.name, count, page.reader)
                 tell_at = time.monotonic() + PROGRESS_SECONDS
+
+    def _named(self, gap: Gap, checkpoint: Checkpoint) -> Gap:
+        after = label_of(checkpoint.marks[0]) if checkpoint.marks else ""
+        return msgspec.structs.replace(gap, ad_kind=self.kind, scope=self.scope, after=after)
 
     def header(self, observed_at: float, *, replace: bool = False) -> Message:
         return Message(

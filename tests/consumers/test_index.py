@@ -74,13 +74,6 @@ def test_one_snapshot_in_each_period_is_sampled(index, store):
     assert store.count("samples-slot-*") == 4
 
 
-def test_old_samples_are_dropped(index, store):
-    index(message([A], at=NOW - 40 * 86400), keep_samples=0)
-    assert len(store.indices("samples-*")) == 1
-    index(message([A], at=NOW))
-    assert store.indices("samples-*") == [time.strftime("samples-slot-%Y.%m.%d", time.gmtime(NOW))]
-
-
 def test_an_attribute_of_two_types_loses_nothing_and_numbers_still_aggregate(index, stored):
     index(
         message([slot("a", DetectedGPUs=0, Speed="Unknown"), slot("b", DetectedGPUs="GPU-1a2b", Speed=2.5)])

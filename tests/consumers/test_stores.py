@@ -12,6 +12,8 @@ from tests.servers.proxy import proxy
 
 INDEX = "current-slot"
 
+NEWER = {"written_by": "condorbus", "format": 2}
+
 
 def put(key, into=INDEX, replace=True, **fields):
     return Put(
@@ -107,7 +109,7 @@ def test_indices_can_be_listed_and_dropped(store, stored):
 
 def test_a_store_from_a_newer_release_is_refused(store, each_store, request):
     if each_store.search:
-        template = {"index_patterns": [f"{each_store.namespace}-new"], "_meta": {"format": 2}}
+        template = {"index_patterns": [f"{each_store.namespace}-new"], "_meta": NEWER}
         request.getfixturevalue("opensearch").request(
             "PUT", f"/_index_template/{each_store.namespace}-new", template
         )

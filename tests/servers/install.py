@@ -1,9 +1,8 @@
 """Installs the test servers into one directory, leaving the rest of the machine alone.
 
 RabbitMQ, OpenSearch and HTCondor's tools come from conda-forge. It has no HTCondor daemons, so those are
-the machine's own or else Debian 13's. collectd and promtool are Debian's too.
-Whatever cannot be had leaves a note, which its tests give as the
-reason for their skip.
+the machine's own or else Debian 13's. collectd, promtool and libfaketime are Debian's too. Whatever cannot
+be had leaves a note, which its tests give as the reason for their skip.
 """
 
 import os
@@ -23,6 +22,11 @@ PACKAGES = {
     "rabbitmq": ["rabbitmq-server=4.2"],
     "opensearch": ["opensearch=3.5"],
     "tools": ["htcondor-utils=25.7", "patchelf"],
+}
+# What to ask apt for, and how the files to unpack begin.
+DEBIAN = {
+    "monitors": (("collectd-core", "prometheus"), ("collectd", "prometheus_", "promtool", "libcap2_")),
+    "faketime": (("libfaketime",), ("libfaketime",)),
 }
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
@@ -80,18 +84,15 @@ def _daemons(part):
                 _run(HOME / "tools/bin/patchelf", "--set-interpreter", loader, *search_path, program)
 
 
-def _monitors(part):
-    """Debian's collectd and promtool, from the machine's own release so that they run as they are."""
+def _from_debian(part):
+    """From the machine's own release, so that they run as they are."""
+    packages, wanted = DEBIAN[part]
     release = platform.freedesktop_os_release() if sys.platform == "linux" else {}
     if release.get("ID") != "debian":
-        raise NotHereError(
-            "collectd and promtool are unpacked from Debian's packages, which needs a Debian host"
-        )
+        raise NotHereError("it is unpacked from Debian's packages, which needs a Debian host")
     with tempfile.TemporaryDirectory() as scratch:
-        for package in _download_debian(
-            Path(scratch), release["VERSION_CODENAME"], "collectd-core", "prometheus"
-        ):
-            if package.name.startswith(("collectd", "prometheus_", "promtool", "libcap2_")):
+        for package in _download_debian(Path(scratch), release["VERSION_CODENAME"], *packages):
+            if package.name.startswith(wanted):
                 _run("dpkg-deb", "--extract", package, HOME / part)
 
 
@@ -123,7 +124,9 @@ def _download_debian(scratch, suite, *packages):
 def main():
     HOME.mkdir(parents=True, exist_ok=True)
     for part, install in (
-        dict.fromkeys(PACKAGES, _from_conda_forge) | {"daemons": _daemons, "monitors": _monitors}
+        dict.fromkeys(PACKAGES, _from_conda_forge)
+        | {"daemons": _daemons}
+        | dict.fromkeys(DEBIAN, _from_debian)
     ).items():
         if missing(part):
             print(f"Installing {part} into {HOME}", file=sys.stderr)

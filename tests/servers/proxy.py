@@ -3,7 +3,7 @@
 import base64
 import http.client
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -16,7 +16,11 @@ def proxy(port, judge):
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
             status, answer = judge(self, body), b'{"error": "from the proxy"}'
             if status is None:
-                with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+                status = 502
+                with (
+                    suppress(OSError, http.client.HTTPException),
+                    closing(http.client.HTTPConnection("127.0.0.1", port)) as connection,
+                ):
                     connection.request(self.command, self.path, body or None, dict(self.headers))
                     reply = connection.getresponse()
                     status, answer = reply.status, reply.read()
@@ -32,6 +36,8 @@ def proxy(port, judge):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        # Clients hang up on purpose.
+        server.handle_error = lambda *_: None
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server.server_port
         server.shutdown()
