@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lock
+.PHONY: demo test soak bench lint lock
 
 demo: .venv/installed
 	@$(BIN)/condorbus demo
@@ -9,6 +9,13 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/python -m tests.servers.install
 	$(BIN)/pytest $(ARGS)
+
+soak:
+	CONDORBUS_TEST_FAULTS=$${CONDORBUS_TEST_FAULTS:-200} $(MAKE) test ARGS='tests/faults -s $(ARGS)'
+
+bench: .venv/installed-dev
+	$(BIN)/python -m tests.servers.install
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # mypy must see the checkout under the name that it installs as.
 lint: .venv/installed-dev

@@ -16,7 +16,8 @@ class Journal:
 
     def record(self, pool: str, name: str, report: Poll) -> None:
         """`name` tells the source from the pool's others."""
-        log.debug("%s: %d ads in %.2f s", name, report.ads, report.seconds)
+        if report.ad_kind:
+            log.debug("%s: %d ads in %.2f s", name, report.ads, report.seconds)
         with self._lock:
             troubles = self._troubles.setdefault(pool, {})
             if report.error and report.error not in troubles.values():

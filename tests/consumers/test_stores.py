@@ -144,3 +144,12 @@ def test_a_bulk_that_is_too_large_is_split(configure, opensearch):
         store = SearchStore(f"http://127.0.0.1:{port}", configure("opensearch").namespace)
         store.write([put(str(n)) for n in range(50)])
         assert len(store.get(INDEX, [str(n) for n in range(50)])) == 50
+
+
+def test_a_server_that_refuses_even_an_ordinary_document_as_too_large_is_an_outage(configure, opensearch):
+    with proxy(opensearch.port, lambda request, _: 413 if "_bulk" in request.path else None) as port:
+        store = SearchStore(f"http://127.0.0.1:{port}", configure("opensearch").namespace)
+        with pytest.raises(UnavailableError, match="raise its limit on requests"):
+            store.write([put("a"), put("b")])
+        with pytest.raises(RejectedError, match="larger than the server takes"):
+            store.write([put("c", Blob="x" * 2**20)])

@@ -4,14 +4,13 @@ import os
 import subprocess
 from contextlib import closing, suppress
 
-import kombu
 import pytest
 
 from condorbus.common.bus import open_bus
 from condorbus.common.topics import RECORDS
 from tests.servers.condor import TOOLS, Condor
 from tests.servers.server import wait_for
-from tests.support import EPOCH, append_history, job
+from tests.support import EPOCH, append_history, delete_queue, job
 
 READERS = ["bindings", "condor_history", "files"]
 
@@ -247,17 +246,32 @@ def test_the_checkpoint_stays_while_the_queue_refuses(cli, pool):
     assert site.stored() == list(range(10))
 
 
-def test_a_records_queue_deleted_in_mid_run_is_declared_again(make_cli, pool, rabbitmq):
+def test_a_records_queue_deleted_in_mid_run_is_declared_again(make_cli, pool):
     site = Site(make_cli("rabbitmq"), pool, "bindings")
     seen = site.cli.tail("record.#")
     site.add([0])
     site.cli.start("run", "--interval", "0.3", *site.options)
     wait_for(lambda: site.stored() == [0], "the first job")
-    with kombu.Connection(rabbitmq.url) as connection:
-        connection.channel().queue_delete(f"{site.cli.config.namespace}.{RECORDS.name}")
+    delete_queue(site.cli.config, RECORDS)
     site.add([1])
-    wait_for(lambda: site.stored() == [0, 1] and len(seen()) >= 2, "the second job")
-    assert [len(each["ads"]) for each in seen()] == [1, 1]
+    wait_for(lambda: site.stored() == [0, 1], "the second job")
+    wait_for(lambda: len({key for each in seen() for key in each["keys"]}) == 2, "the subscriber to see both")
+    assert site.gaps() == []
+
+
+@pytest.mark.parametrize("rotated", [False, True])
+def test_records_deleted_along_with_their_queue_are_read_again_or_become_a_gap(each_cli, pool, rotated):
+    site = Site(each_cli, pool, "bindings")
+    site.add(range(10))
+    each_cli("produce", "--once", *site.options)
+    assert delete_queue(each_cli.config, RECORDS) == 1
+    each_cli("init")
+    if rotated:
+        site.file.unlink()
+    site.add(range(10, 15))
+    site.run()
+    assert site.stored() == list(range(10 if rotated else 0, 15))
+    assert [gap["reason"] for gap in site.gaps()] == ["rotation"] * rotated
 
 
 def test_the_file_reader_reports_a_malformed_record_and_waits_for_an_unfinished_one(cli, pool):

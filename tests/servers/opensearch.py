@@ -10,9 +10,10 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class OpenSearch(Server):
-    def __init__(self):
+    def __init__(self, heap="1g"):
         require("opensearch")
         super().__init__()
+        self._heap = heap
         self.url = f"http://127.0.0.1:{self.port}"
         settings = {
             "discovery.type": "single-node",
@@ -31,7 +32,7 @@ class OpenSearch(Server):
     def start(self):
         environment = {
             "OPENSEARCH_JAVA_HOME": str(HOME / "opensearch/lib/jvm"),
-            "OPENSEARCH_JAVA_OPTS": "-Xms1g -Xmx1g",
+            "OPENSEARCH_JAVA_OPTS": f"-Xms{self._heap} -Xmx{self._heap}",
             "OPENSEARCH_PATH_CONF": str(self.directory / "config"),
         }
         self.launch([HOME / "opensearch/bin/opensearch"], environment)

@@ -1,0 +1,97 @@
+"""Compares the store with the ledger and the pool. It reads the store with none of our code in between."""
+
+import json
+import sqlite3
+import urllib.error
+from collections import Counter
+from contextlib import closing
+
+from condorbus.common.bus import open_bus
+from condorbus.common.errors import UnavailableError
+from condorbus.common.topics import DEAD
+
+from .workload import JOBS, SLOTS
+
+
+def findings(rig, since):
+    """What is wrong now. Some of it may only be late, so the caller asks again."""
+    yield from rig.fleet.troubles()
+    try:
+        yield from _records(rig)
+        yield from _current(rig)
+        yield from _host_map(rig)
+        yield from _totals(rig, since)
+        with closing(open_bus(rig.config)) as bus:
+            if dead := [letter.reason for letter in bus.dead_letters()] if bus.depth(DEAD) else []:
+                yield f"dead letters: {dead}"
+    except (OSError, sqlite3.OperationalError, UnavailableError) as error:
+        yield f"the store or the bus does not answer: {error}"
+
+
+def incomplete_totals(rig):
+    totals = _documents(rig, "summary-*", "by", "complete")
+    return sum(by == "total" and not complete for by, complete in totals)
+
+
+def _records(rig):
+    stored = Counter(name for (name,) in _documents(rig, "records-*", "GlobalJobId"))
+    if lost := rig.pool.ledger - stored.keys():
+        yield f"{len(lost)} records lost, such as {min(lost)}"
+    if twice := [name for name, count in stored.items() if count > 1]:
+        yield f"{len(twice)} records stored twice, such as {twice[0]}"
+    if strangers := stored.keys() - rig.pool.ledger:
+        yield f"{len(strangers)} records that are not in the ledger, such as {min(strangers)}"
+    # The schedd holds every record throughout, so a gap would be a false alarm.
+    if gaps := [detail for kind, detail in _documents(rig, "events-*", "kind", "detail") if kind == "gap"]:
+        yield f"gaps: {gaps}"
+
+
+def _current(rig):
+    slots = set(_documents(rig, "current-slot", "Name", "Memory", "TestBatch"))
+    jobs = {name for (name,) in _documents(rig, "current-job", "GlobalJobId")}
+    for kind, difference in (("slot", slots ^ rig.pool.slots()), ("job", jobs ^ rig.pool.jobs())):
+        if difference:
+            yield f"current-{kind} differs from the pool: {sorted(difference, key=str)[:4]}"
+
+
+def _host_map(rig):
+    entries = dict(_documents(rig, "hostmap", "machine", "hosts"))
+    if lost := [name for name in rig.pool.machines if entries.get(name) != ["cm.example.org"]]:
+        yield f"host-map entries lost: {lost}"
+
+
+def _totals(rig, since):
+    for kind, least in (("slots", SLOTS), ("jobs", JOBS)):
+        rows = _documents(rig, f"summary-{kind}-*", "by", "complete", "observed_at", kind)
+        complete = [(at, count) for by, is_complete, at, count in rows if by == "total" and is_complete]
+        if short := [(at, count) for at, count in complete if count < least]:
+            yield f"incomplete totals of {kind} passed off as complete: {short}"
+        if all(at < since for at, _ in complete):
+            yield f"no complete total of {kind} since the faults ended"
+
+
+def _documents(rig, pattern, *fields):
+    documents = _in_server(rig, pattern, fields) if rig.servers else _in_file(rig, pattern)
+    return [tuple(map(document.get, fields)) for document in documents]
+
+
+def _in_file(rig, pattern):
+    with closing(sqlite3.connect(f"file:{rig.config.directory}/store.sqlite?mode=rw", uri=True)) as store:
+        rows = store.execute("SELECT body FROM documents WHERE index_name GLOB ?", [pattern]).fetchall()
+    return [json.loads(body) for (body,) in rows]
+
+
+def _in_server(rig, pattern, fields):
+    indices, request = f"/{rig.config.namespace}-{pattern}", rig.search.request
+    try:
+        request("POST", f"{indices}/_refresh")
+    except urllib.error.HTTPError:
+        return
+    page = request(
+        "POST", f"{indices}/_search?scroll=30s", {"size": 10_000, "sort": "_doc", "_source": fields}
+    )
+    while hits := page["hits"]["hits"]:
+        yield from (hit["_source"] for hit in hits)
+        page = request("POST", "/_search/scroll", {"scroll": "30s", "scroll_id": page["_scroll_id"]})
+    if page.get("_scroll_id"):
+        request("DELETE", "/_search/scroll", {"scroll_id": page["_scroll_id"]})

@@ -1,0 +1,361 @@
+"""The faults. Each breaks something, proves that it did, yields, and then puts back only what it took.
+
+They are listed from the store back to the daemons. A round injects its faults in that order, since the
+proof of each needs messages to flow from further back.
+"""
+
+import os
+import signal
+import sqlite3
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import closing, contextmanager, suppress
+from typing import NamedTuple
+
+import kombu
+
+from condorbus.common.bus import open_bus
+from condorbus.common.topics import RECORDS
+from tests.servers.server import wait_for
+from tests.support import delete_queue
+
+FAULTS = {}
+
+
+class Fault(NamedTuple):
+    name: str
+    inject: Callable
+    claims: frozenset
+    """Two faults that claim the same thing do not share a round."""
+    needs: str
+
+    def suits(self, rig):
+        has = {"": True, "servers": rig.servers, "no servers": not rig.servers, "own disk": rig.has_own_disk}
+        return has[self.needs]
+
+
+def fault(name, claims, needs="", *arguments):
+    def register(function):
+        def inject(rig):
+            return contextmanager(function)(rig, *arguments)
+
+        FAULTS[name] = Fault(name, inject, frozenset(claims.split()), needs)
+        return function
+
+    return register
+
+
+def _kill(server):
+    pids = server.processes()
+    server.stop()
+    wait_for(lambda: all(_state(pid) in ("", "Z") for pid in pids), "the server to be dead")
+
+
+@contextmanager
+def _frozen(server):
+    server.signal(signal.SIGSTOP)
+    try:
+        wait_for(lambda: all(_state(pid) in ("T", "", "Z") for pid in server.processes()[:2]), "it to stop")
+        assert _state(server.processes()[0]) == "T"
+        yield
+    finally:
+        server.signal(signal.SIGCONT)
+
+
+def _state(pid):
+    return subprocess.run(
+        ["ps", "-o", "state=", "-p", str(pid)], capture_output=True, text=True
+    ).stdout.strip()
+
+
+def _waiting_records(rig):
+    with closing(open_bus(rig.config)) as bus:
+        depth = bus.depth(RECORDS)
+    return depth.messages if depth else 0
+
+
+def _cut(rig, link):
+    rig.relays[link].cut(rig.random.randint(2, 8))
+    wait_for(lambda: not rig.relays[link].is_cutting, "the cuts")
+    yield
+
+
+def _stall(rig, link):
+    relay = rig.relays[link]
+    before = relay.held
+    relay.stall()
+    try:
+        wait_for(lambda: relay.held > before, "bytes to be held back")
+        rig.pause()
+        yield
+    finally:
+        relay.resume()
+
+
+@contextmanager
+def _answering(rig, status, applies=lambda request, body: True):
+    answered = []
+    rig.verdict = lambda request, body: (
+        (answered.append(status) or status) if applies(request, body) else None
+    )
+    try:
+        wait_for(lambda: len(answered) > 2, f"requests to be answered with {status}")
+        yield
+    finally:
+        rig.verdict = None
+
+
+def _sql(path, statement, *parameters):
+    with closing(sqlite3.connect(path, timeout=5, isolation_level=None)) as database:
+        database.execute(statement, parameters)
+
+
+# The store
+
+
+@fault("kill -9 the search server", "store", "servers")
+def _(rig):
+    _kill(rig.search)
+    yield
+    rig.search.start()
+
+
+fault("cut connections to the search server", "store", "servers", "search")(_cut)
+fault("stall connections to the search server", "store", "servers", "search")(_stall)
+
+
+@fault("the search server answers 401", "store start", "servers", 401)
+@fault("the search server answers 429", "store", "servers", 429)
+def _(rig, status):
+    with _answering(rig, status):
+        yield
+
+
+@fault("the search server answers 413", "store", "servers")
+def _(rig):
+    limit = rig.random.choice([0, 3000])
+    with _answering(rig, 413, lambda request, body: "_bulk" in request.path and len(body) > limit):
+        yield
+
+
+@fault("the search server is away for over 20 redeliveries", "store bus index", "servers")
+def _(rig):
+    def deliveries(connection):
+        with connection.channel() as channel:
+            channel.auto_decode = False
+            message = channel.basic_get(f"{rig.config.namespace}.{RECORDS.name}")
+        return (message.headers or {}).get("x-delivery-count", 0) if message else 0
+
+    with _answering(rig, 503), kombu.Connection(rig.broker.url) as connection:
+        # An indexer holds its message through an outage, so others must drop it for it to be delivered again.
+        wait_for(lambda: deliveries(connection) > 25, "a record to be delivered 25 times")
+        rig.relays["broker"].cut(8)
+        yield
+
+
+@fault("the search server is at its shard cap", "store", "servers")
+def _(rig):
+    def cap(limit):
+        rig.search.request("PUT", "/_cluster/settings", {"transient": {"cluster.max_shards_per_node": limit}})
+
+    began = time.monotonic()
+    cap(1)
+    rig.pool.begin_month()
+    rig.wait_for_log("shards open", began)
+    yield
+    cap(None)
+
+
+@fault("the indices are blocked read-only", "store", "servers")
+def _(rig):
+    block = f"index.blocks.{rig.random.choice(['write', 'read_only', 'read_only_allow_delete'])}"
+    began = time.monotonic()
+    rig.search.request("PUT", f"/{rig.config.namespace}-*/_settings", {block: True})
+    rig.wait_for_log("block", began)
+    yield
+    rig.search.request("PUT", f"/{rig.config.namespace}-*/_settings", {block: None})
+
+
+@fault("another program locks the store", "store disk", "no servers")
+def _(rig):
+    with closing(sqlite3.connect(rig.config.directory / "store.sqlite", timeout=60)) as store:
+        store.execute("BEGIN IMMEDIATE")
+        wait_for(lambda: _waiting_records(rig) > 1, "records to pile up")
+        yield
+
+
+# The consumers and the producer
+
+
+@fault("kill -9 the active producer", "produce", "", "produce")
+@fault("kill -9 the active summary consumer", "summary", "", "summary")
+@fault("kill -9 the active host-map consumer", "hostmap", "", "hostmap")
+@fault("kill -9 the active indexer", "index", "", "index")
+def _(rig, role):
+    rig.fleet.kill(rig.fleet.active(role))
+    rig.fleet.wait_for_work(role)
+    yield
+
+
+@fault("kill -9 a query worker", "worker")
+def _(rig):
+    def kill_one():
+        parent = str(rig.fleet.active("produce").pid)
+        table = subprocess.run(["ps", "-o", "pid=", "--ppid", parent], capture_output=True, text=True).stdout
+        for pid in table.split():
+            with suppress(ProcessLookupError):
+                os.kill(int(pid), signal.SIGKILL)
+
+    # The death of an idle one goes unnoticed, so it goes on until one dies in the midst of a call.
+    rig.wait_for_log("the worker died: signal 9", time.monotonic(), meanwhile=kill_one)
+    yield
+
+
+@fault("delete the checkpoint store", "checkpoints disk")
+def _(rig):
+    began = time.monotonic()
+    rig.checkpoint_store(rig.fleet.active("produce")).unlink()
+    rig.wait_for_log("producer.sqlite is gone", began)
+    yield
+
+
+@fault("damage the checkpoint store", "checkpoints disk")
+def _(rig):
+    began, path = time.monotonic(), rig.checkpoint_store(rig.fleet.active("produce"))
+    sound = path.stat().st_ino
+
+    def damage():
+        # Pages that are still in the write-ahead log would hide the damage. Only that one file is spoiled.
+        with suppress(sqlite3.DatabaseError, FileNotFoundError), path.open("r+b") as file:
+            if os.fstat(file.fileno()).st_ino == sound:
+                _sql(path, "PRAGMA wal_checkpoint(TRUNCATE)")
+                file.write(rig.random.randbytes(path.stat().st_size))
+
+    rig.wait_for_log("producer.sqlite is damaged", began, meanwhile=damage)
+    yield
+
+
+@fault("the clock steps back", "collector")
+def _(rig):
+    began = time.monotonic()
+    rig.set_clock(-rig.random.choice([30, 3600]))
+    rig.wait_for_log("the clock stepped back", began)
+    rig.fleet.wait_for_work("produce")
+    rig.pause()
+    yield
+    rig.set_clock(0)
+
+
+@fault("the disk under the data directory is full", "disk bus", "own disk")
+def _(rig):
+    filler = rig.disk / "filler"
+
+    def fill():
+        # A write-ahead log that has grown before has room of its own.
+        for path in rig.disk.rglob("*.sqlite"):
+            with suppress(sqlite3.OperationalError):
+                _sql(path, "PRAGMA wal_checkpoint(TRUNCATE)")
+        with suppress(OSError), filler.open("ab", buffering=0) as file:
+            while True:
+                file.write(bytes(1 << 20))
+
+    rig.wait_for_log("disk is full|No space left|disk I/O error", time.monotonic(), meanwhile=fill)
+    rig.pause()
+    yield
+    filler.unlink()
+
+
+# The bus
+
+
+@fault("kill -9 the broker", "bus", "servers")
+def _(rig):
+    _kill(rig.broker)
+    yield
+    rig.broker.start()
+
+
+@fault("SIGSTOP the broker", "bus", "servers")
+def _(rig):
+    with _frozen(rig.broker):
+        rig.pause()
+        yield
+
+
+fault("cut connections to the broker", "bus", "servers", "broker")(_cut)
+fault("stall connections to the broker", "bus", "servers", "broker")(_stall)
+
+
+@fault("the broker has a memory alarm", "bus", "servers")
+def _(rig):
+    rig.broker.control("set_vm_memory_high_watermark", 0)
+    wait_for(lambda: "blocked" in rig.broker.control("list_connections", "state"), "a blocked publisher")
+    rig.pause()
+    yield
+    rig.broker.control("set_vm_memory_high_watermark", 0.6)
+
+
+@fault("the records queue is full", "bus index")
+def _(rig):
+    def limit(size):
+        if rig.servers:
+            policy = ["--apply-to", "queues", "size", RECORDS.name, f'{{"max-length-bytes": {size}}}']
+            rig.broker.control("set_policy", *policy)
+        else:
+            statement = "UPDATE queues SET max_bytes = ? WHERE name = ?"
+            _sql(rig.config.directory / "bus.sqlite", statement, size, RECORDS.name)
+
+    for process in rig.fleet.of("index"):
+        rig.fleet.kill(process)
+    began = time.monotonic()
+    limit(1)
+    rig.wait_for_log("queue.* is full", began)
+    yield
+    limit(RECORDS.max_bytes)
+
+
+@fault("the records queue is deleted", "bus index")
+def _(rig):
+    for process in rig.fleet.of("index"):
+        rig.fleet.kill(process)
+    wait_for(lambda: _waiting_records(rig) > 1, "records to pile up")
+    assert delete_queue(rig.config, RECORDS) > 1
+    yield
+
+
+# The daemons
+
+
+@fault("kill -9 the schedd", "schedd")
+def _(rig):
+    rig.pool.away.add("schedd")
+    _kill(rig.pool.schedd)
+    yield
+    (rig.pool.schedd.spool / ".schedd_address").unlink()
+    rig.pool.schedd.start()
+    rig.pool.away.remove("schedd")
+
+
+@fault("kill -9 the collector", "collector")
+def _(rig):
+    rig.pool.away.add("collector")
+    _kill(rig.pool.collector)
+    yield
+    rig.pool.collector.start()
+    rig.pool.refill()
+    rig.pool.away.remove("collector")
+
+
+@fault("SIGSTOP the collector", "collector", "", "collector")
+@fault("SIGSTOP the schedd", "schedd", "", "schedd")
+def _(rig, daemon):
+    rig.pool.away.add(daemon)
+    with _frozen(getattr(rig.pool, daemon)):
+        time.sleep(5)
+        yield
+    rig.pool.away.remove(daemon)
+
+
+fault("cut connections to the collector", "collector bus", "", "collector")(_cut)
+fault("stall connections to the collector", "collector bus", "", "collector")(_stall)

@@ -1,0 +1,86 @@
+"""Rounds of faults, each followed by an audit, since a later re-read could hide an earlier loss."""
+
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack
+
+from tests.servers.server import PATIENCE
+
+from . import audit
+from .catalogue import FAULTS
+
+FAULTS_AT_ONCE = 6
+
+
+def plan(rig, count):
+    """Every fault that suits the set-up, in shuffled turns, until there are `count` and each has had one."""
+    suitable = [fault for fault in FAULTS.values() if fault.suits(rig)]
+    waiting = []
+    while len(waiting) < max(count, len(suitable)):
+        waiting += rig.random.sample(suitable, len(suitable))
+    del waiting[max(count, len(suitable)) :]
+    rounds = []
+    while waiting:
+        chosen = []
+        for fault in list(waiting):
+            if len(chosen) < FAULTS_AT_ONCE and not any(fault.claims & other.claims for other in chosen):
+                chosen.append(fault)
+                waiting.remove(fault)
+        rounds.append(sorted(chosen, key=suitable.index))
+    return rounds
+
+
+def run(rig, rounds, records, patience=2 * PATIENCE):
+    """Raises AssertionError with the findings of the first audit that fails. Returns the figures."""
+    _settle(rig, 2 * PATIENCE)
+    recoveries = []
+    for faults in rounds:
+        rig.pool.change_schedds()
+        stop = threading.Event()
+        trickle = threading.Thread(target=rig.pool.trickle, args=[-(-records // len(rounds)), stop])
+        trickle.start()
+        try:
+            _suffer(rig, faults)
+        finally:
+            stop.set()
+            trickle.join()
+        recoveries.append(_settle(rig, patience))
+    return {
+        "faults": Counter(fault.name for faults in rounds for fault in faults),
+        "rounds": len(rounds),
+        "records": len(rig.pool.ledger),
+        "host-map entries": len(rig.pool.machines),
+        "totals marked incomplete": audit.incomplete_totals(rig),
+        "median seconds to a clean audit": round(sorted(recoveries)[len(recoveries) // 2]),
+        "longest seconds to a clean audit": round(max(recoveries)),
+    }
+
+
+def _suffer(rig, faults):
+    with ExitStack() as all_faults:
+        healers = []
+        for fault in faults:
+            rig.log(f"FAULT: {fault.name}")
+            healers.append(all_faults.enter_context(ExitStack()))
+            healers[-1].enter_context(fault.inject(rig))
+            rig.pool.churn()
+        time.sleep(rig.random.uniform(0.5, 2))
+        # Processes start in the midst of the other faults, unless a refused password would rightly end them.
+        if not any("start" in fault.claims for fault in faults):
+            rig.fleet.fill()
+        for fault, healer in rig.random.sample(list(zip(faults, healers, strict=True)), len(faults)):
+            rig.log(f"HEAL: {fault.name}")
+            healer.close()
+            rig.pool.churn()
+    rig.fleet.fill()
+
+
+def _settle(rig, patience):
+    began, since = time.monotonic(), time.time()
+    while found := list(audit.findings(rig, since)):
+        rig.log(f"AUDIT: {found}")
+        assert time.monotonic() < began + patience, f"{'; '.join(found)}; the log is {rig.directory}/log"
+        time.sleep(1.5)
+    rig.log("AUDIT: clean")
+    return time.monotonic() - began

@@ -1,0 +1,38 @@
+import time
+from contextlib import closing
+
+import pytest
+
+from condorbus.producers.clock import MAX_HOLD_SECONDS, Clock
+from condorbus.producers.state import State
+
+
+@pytest.fixture
+def state(tmp_path):
+    with closing(State(tmp_path)) as state:
+        yield state
+
+
+def test_a_store_that_is_deleted_while_in_use_begins_again(state, tmp_path, caplog):
+    state.put("a", 1)
+    (tmp_path / "producer.sqlite").unlink()
+    state.put("b", 2)
+    with closing(State(tmp_path)) as later:
+        assert (later.get("a", int), later.get("b", int)) == (None, 2)
+    assert "is gone" in caplog.text
+
+
+def test_poll_times_do_not_follow_the_clock_back_even_after_a_restart(state, monkeypatch):
+    clock = Clock(state)
+    stamps = [clock.stamp()]
+    monkeypatch.setattr(time, "time", lambda: stamps[0] - 3600)
+    stamps += [clock.stamp(), clock.stamp(), Clock(state).stamp()]
+    assert stamps == sorted(set(stamps))
+
+
+def test_a_clock_that_was_far_ahead_is_followed_once_it_is_mended(state, monkeypatch):
+    clock, now = Clock(state), time.time()
+    with monkeypatch.context() as wrong:
+        wrong.setattr(time, "time", lambda: now + 2 * MAX_HOLD_SECONDS)
+        clock.stamp()
+    assert clock.stamp() < now + MAX_HOLD_SECONDS
