@@ -14,19 +14,18 @@ FAULTS_AT_ONCE = 6
 
 
 def plan(rig, count):
-    """Every fault that suits the set-up, in shuffled turns, until there are `count` and each has had one."""
+    """Rounds until there are `count` faults and each that suits the set-up has had a turn. The rarest go first."""
     suitable = [fault for fault in FAULTS.values() if fault.suits(rig)]
-    waiting = []
-    while len(waiting) < max(count, len(suitable)):
-        waiting += rig.random.sample(suitable, len(suitable))
-    del waiting[max(count, len(suitable)) :]
+    turns = Counter()
     rounds = []
-    while waiting:
+    while turns.total() < count or len(turns) < len(suitable):
         chosen = []
-        for fault in list(waiting):
-            if len(chosen) < FAULTS_AT_ONCE and not any(fault.claims & other.claims for other in chosen):
+        for fault in sorted(rig.random.sample(suitable, len(suitable)), key=turns.__getitem__):
+            is_free = not any(fault.claims & other.claims for other in chosen)
+            # A short run repeats nothing.
+            if is_free and len(chosen) < FAULTS_AT_ONCE and (count or fault not in turns):
                 chosen.append(fault)
-                waiting.remove(fault)
+        turns.update(chosen)
         rounds.append(sorted(chosen, key=suitable.index))
     return rounds
 
