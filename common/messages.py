@@ -1,12 +1,14 @@
 """The one message format, and its encoding on the wire."""
 
 import sys
+from itertools import chain, islice
 from typing import NamedTuple
 
 import msgspec
 
 from .ads import LAST_DATE, Ad
 from .errors import RejectedError
+from .shape import MAX_VALUES, count_values, levels
 from .topics import MIB, Topic
 
 if sys.version_info >= (3, 14):
@@ -15,7 +17,13 @@ else:
     from backports import zstd
 
 VERSION = 1
-MAX_BODY_BYTES = 32 * MIB
+# Each limit lies above all that conversion lets through, so a producer's message is never refused.
+MAX_BODY_BYTES = 16 * MIB
+MAX_ADS = 50_000
+MAX_ATTRIBUTES = 100_000
+MAX_DEPTH = 64
+MAX_STRING = MIB
+_START = b'{"version":'
 
 
 class Message(msgspec.Struct, kw_only=True):
@@ -75,24 +83,67 @@ def encode(message: Message, *, compress: bool = True) -> Envelope:
 
 
 def decode(envelope: Envelope) -> Message:
-    """Raises RejectedError for anything but a sound message of this version."""
+    """Raises RejectedError for anything but a sound message of this version, within the limits."""
     topic = Topic.parse(envelope.routing_key)
+    if len(envelope.body) > MAX_BODY_BYTES:
+        raise RejectedError(f"the body is larger than {MAX_BODY_BYTES // MIB} MiB")
     body = _decompress(envelope.body) if envelope.encoding == "zstd" else envelope.body
-    try:
-        version = _VERSIONS.decode(body).version
-        if version != VERSION:
-            raise RejectedError(f"the message has version {version}; this release reads version {VERSION}")
-        message = _MESSAGES.decode(body)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise RejectedError(f"the body is not a condorbus message: {error}") from error
+    # An ordinary batch is too small to hold too many values or too long a string.
+    is_large = len(body) > min(2 * MAX_VALUES, MAX_STRING)
+    if is_large and count_values(body) > MAX_VALUES:
+        raise RejectedError(f"the body has more than {MAX_VALUES:,} values")
+    message = _parse(body)
     message.stream = message.stream or topic.stream
+    _check_shape(message)
+    if is_large:
+        _check_strings(message)
     if message.topic != topic:
         raise RejectedError(f"the body says {message.topic} but the routing key says {topic}")
     if len(message.keys) != len(message.ads) or len(message.digests) not in (0, len(message.ads)):
         raise RejectedError("the message does not have one key for each ad")
     if not 0 <= message.observed_at <= LAST_DATE:
         raise RejectedError(f"observed_at is {message.observed_at}, which is not a time in epoch seconds")
+    if message.batch < 0 or (message.batches is not None and message.batch >= message.batches):
+        raise RejectedError(f"batch is {message.batch} and batches is {message.batches}; batch counts from 0")
     return message
+
+
+def _parse(body: bytes) -> Message:
+    try:
+        try:
+            message = _MESSAGES.decode(body)
+        except msgspec.ValidationError:
+            # Another version may have other fields, and that is then the cause to name.
+            _check_version(_VERSIONS.decode(body).version)
+            raise
+        # The field has a default for those who build a message, which must not stand in for a missing one.
+        _check_version(message.version if body.startswith(_START) else _VERSIONS.decode(body).version)
+    except RecursionError as error:
+        raise RejectedError(f"the body is nested more than {MAX_DEPTH} deep") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise RejectedError(f"the body is not a condorbus message: {error}") from error
+    return message
+
+
+def _check_version(version: int) -> None:
+    if version != VERSION:
+        raise RejectedError(f"the message has version {version}; this release reads version {VERSION}")
+
+
+def _check_shape(message: Message) -> None:
+    if len(message.ads) > MAX_ADS:
+        raise RejectedError(f"the message has more than {MAX_ADS:,} ads")
+    if max(map(len, message.ads), default=0) > MAX_ATTRIBUTES:
+        raise RejectedError(f"an ad has more than {MAX_ATTRIBUTES:,} attributes")
+    if any(islice(levels(message.ads), MAX_DEPTH, None)):
+        raise RejectedError(f"an ad is nested more than {MAX_DEPTH} deep")
+
+
+def _check_strings(message: Message) -> None:
+    for value in chain.from_iterable(levels([list(msgspec.structs.astuple(message))])):
+        longest = max(value, key=len, default="") if type(value) is dict else value
+        if type(longest) is str and len(longest) > MAX_STRING:
+            raise RejectedError(f"the message has a string of more than {MAX_STRING:,} characters")
 
 
 def _decompress(body: bytes) -> bytes:
@@ -103,4 +154,6 @@ def _decompress(body: bytes) -> bytes:
         raise RejectedError(f"the body is not valid zstd: {error}") from error
     if len(plain) > MAX_BODY_BYTES:
         raise RejectedError(f"the body unpacks to more than {MAX_BODY_BYTES // MIB} MiB")
+    if not decompressor.eof or decompressor.unused_data:
+        raise RejectedError("the body is not exactly one zstd frame")
     return plain

@@ -1,6 +1,7 @@
 """Turns ads into documents that no server will reject."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from .indices import FIELDS
 from .stores import Store
 
 _MAX_CACHED_NAMES = 50_000
+_MAX_CACHED_CHARACTERS = 5_000_000
 _ALWAYS_FITS: dict[FieldType, type] = {"keyword": str, "text": str, "boolean": bool, "double": float}
 
 
@@ -23,18 +25,21 @@ class Documents:
         self._fields = Fields(store, config)
         self._fields.promote()
         self._plans: dict[str, tuple[str, Field | None, type | None]] = {}
+        self._characters = 0
 
     def build(self, ads: Sequence[Ad], indices: Sequence[str]) -> list[Ad]:
         """A document for each ad. Their fields are registered, and mapped in the indices they are meant for."""
-        if len(self._plans) > _MAX_CACHED_NAMES:
-            self._plans.clear()
+        if len(self._plans) > _MAX_CACHED_NAMES or self._characters > _MAX_CACHED_CHARACTERS:
+            self._plans, self._characters = {}, 0
         documents: list[Ad] = [{} for _ in ads]
         used: dict[str, FieldType] = {}
         # What does not fit its field comes round again under a companion's name.
-        while any(ads):
+        unfinished = documents
+        while ads:
             names = set[str]().union(*ads)
             self._plan(ads, {name for name in names if self._plans.get(name, ("", None))[1] is None})
-            ads = [self._fill(document, ad) for document, ad in zip(documents, ads, strict=True)]
+            rests = [self._fill(document, ad) for document, ad in zip(unfinished, ads, strict=True)]
+            unfinished, ads = list(compress(unfinished, rests)), list(filter(None, rests))
             for name in names:
                 if (field := self._plans[name][1]) and field.indexed:
                     used[field.name] = field.type
@@ -44,6 +49,7 @@ class Documents:
 
     def _plan(self, ads: Sequence[Ad], names: set[str]) -> None:
         self._fields.admit(ads, names)
+        self._characters += sum(map(len, names.difference(self._plans)))
         for name in names:
             field = self._fields.find(safe_name(name))
             easy = _ALWAYS_FITS.get(field.type) if field else None
@@ -56,7 +62,8 @@ class Documents:
         for written, value in ad.items():
             name, field, easy = plans[written]
             if name in document:
-                rest[f"{name}_AD"] = value
+                # Three or more names can come to one, as `a.b`, `a-b` and `a b` do.
+                rest[f"{name}_AD{len(rest) + 1}" if f"{name}_AD" in rest else f"{name}_AD"] = value
             elif type(value) is easy or field is None or not field.indexed:
                 document[name] = value
             else:

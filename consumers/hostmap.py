@@ -18,7 +18,7 @@ from ..common.units import iso
 from . import latest, mapfile
 from .assembly import Assemblies, is_older
 from .indices import HOSTMAP, STATE, document_id
-from .reports.hostmap import Entry, configure, observe, remember, resolve, unlist
+from .reports.hostmap import NEEDS, Entry, configure, observe, remember, resolve, unlist
 from .stores import Delete, Put, Store
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ class HostMapper:
         if (assembly := self._assemblies.of(message)) is None:
             return
         if assembly.add(message):
-            assembly.value.extend(message.ads)
+            assembly.value.extend({name: ad.get(name) for name in NEEDS} for ad in message.ads)
         if assembly.is_whole:
             applied_at = self._pools.get(message.pool, _Pool()).applied_at
             if message.imported or not is_older(message.observed_at, applied_at):

@@ -3,17 +3,17 @@
 import importlib
 import math
 import re
+from contextlib import suppress
 from datetime import datetime
 from functools import cache, lru_cache
-from itertools import accumulate
 from typing import Any
 
 from ..common.errors import CondorbusError, RejectedError
-from .raw import RawAd, from_json, unescape
+from ..common.shape import MAX_VALUES, count_values
+from .complexity import check_complexity
+from .raw import UNREAD, RawAd, from_json, unescape
 
 RESULT = "_condorbus_result"
-MAX_NESTING = 200
-MAX_OPERATORS = 5000
 _CACHED_LENGTH = 8192
 
 
@@ -28,15 +28,38 @@ def bindings(module: str) -> Any:
 
 
 def to_raw(classad: Any) -> RawAd:
+    """An attribute that is past the limits becomes `UNREAD`, so that it spoils neither its ad nor the poll."""
     try:
-        text = classad.printJson()
+        raw: RawAd = from_json(_json(classad))
+    except RejectedError:
+        return _attribute_by_attribute(classad)
+    return raw
+
+
+def _json(classad: Any) -> str:
+    try:
+        return str(classad.printJson())
     except UnicodeDecodeError:
         # One stray byte spoils printJson for the whole ad. repr writes it in octal, where it can be mended.
         mended = re.sub(
             r"\\\\|(?:\\[23][0-7]{2})+", lambda m: m[0] if m[0] == "\\\\" else unescape(m[0]), repr(classad)
         )
-        text = _parse(mended).printJson()
-    raw: RawAd = from_json(text)
+        return str(_parse(mended).printJson())
+
+
+def _attribute_by_attribute(classad: Any) -> RawAd:
+    raw: RawAd = {}
+    texts = {}
+    for name in classad:
+        raw[name] = UNREAD
+        with suppress(RejectedError):
+            texts[name] = _json(bindings("classad2").ClassAd({name: classad.lookup(name)}))
+    room = MAX_VALUES
+    for text in sorted(texts.values(), key=len):
+        if (room := room - count_values(text.encode())) < 0:
+            break
+        with suppress(RejectedError):
+            raw |= from_json(text)
     return raw
 
 
@@ -64,29 +87,13 @@ def evaluate_in_match(expression: str, own: str, other: str) -> Any:
 def _parse(text: str) -> Any:
     # htcondor2 gives the language what HTCondor adds to it: MY, CurrentTime, stringListMember and more.
     classad2 = bindings("htcondor2").classad
-    _check_size(text)
+    check_complexity(text)
     try:
         if "\0" not in text:
             return classad2.ClassAd(text)
     except (classad2.ClassAdException, UnicodeError):
         pass
     raise RejectedError("it is not valid ClassAd syntax")
-
-
-def _check_size(text: str) -> None:
-    """The library recurses without a bound, and running out of stack would end the process."""
-    if len(text) <= MAX_NESTING:
-        return
-    bare = re.sub(r'"(?:[^"\\]|\\.)*+"', "", text)
-    depths = accumulate(1 if bracket in "([{" else -1 for bracket in re.findall(r"[][(){}]", bare))
-    if max(depths, default=0) > MAX_NESTING:
-        raise RejectedError(f"it is nested more than {MAX_NESTING} deep")
-    for part in bare.split(";"):
-        if (
-            len(part) > MAX_OPERATORS
-            and len(re.findall(r"[-+*/%^!~?.\[]|[<>=&|]+|\bis", part)) > MAX_OPERATORS
-        ):
-            raise RejectedError(f"it has an expression with more than {MAX_OPERATORS} operators")
 
 
 @lru_cache(maxsize=4096)

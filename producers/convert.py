@@ -1,23 +1,24 @@
 """The one conversion from an ad as written to the plain ad that travels on the bus."""
 
 from collections import Counter
-from itertools import islice
 from typing import Any
 
 import msgspec
 
 from ..common.ads import Ad
-from ..common.catalogue import spelling
+from ..common.catalogue import ATTRIBUTES, spelling
 from ..common.config import Secrets
 from ..common.kinds import Family
 from ..common.topics import MIB
-from .expressions import MATCHING, Evaluator, Scope
-from .raw import MARK, MAX_DEPTH, RawAd, is_expression, unparse
+from .expressions import MATCHING, Evaluator, Scope, TooCostlyError
+from .raw import MARK, MAX_DEPTH, UNREAD, RawAd, is_expression, unparse
 from .secrets import SecretNames, scrub
 
 MAX_STRING = 65_536
 MAX_NAME = 1_024
 MAX_ATTRIBUTES = 20_000
+MAX_MEMBERS = 200_000
+"""Of all lists and nested ads in an ad together."""
 MAX_AD_BYTES = 4 * MIB
 CUT = "CutAttributes"
 _MAX_LISTED = 100
@@ -33,13 +34,12 @@ class Converter:
         self._evaluator = Evaluator(family, self._secrets)
         self._names: dict[str, str] = {}
         self._cut: list[str] = []
+        self._room = MAX_MEMBERS
 
     def convert(self, raw: RawAd) -> Ad:
-        self._cut = []
+        self._cut, self._room = [], MAX_MEMBERS
         if len(raw) > MAX_ATTRIBUTES:
-            for name in islice(raw, MAX_ATTRIBUTES, None):
-                self._note_cut(name, "attributes past the limit dropped")
-            raw = dict(islice(raw.items(), MAX_ATTRIBUTES))
+            raw = self._fewer(raw)
         ad: Ad = {}
         others: RawAd = {}
         names = self._names
@@ -79,7 +79,8 @@ class Converter:
             return body
         self._cut = ad.pop(CUT) if isinstance(ad.get(CUT), list) else []
         sizes = {name: len(name) + len(msgspec.json.encode(value)) for name, value in ad.items()}
-        excess = len(body) - MAX_AD_BYTES + _MAX_LISTED * MAX_NAME
+        # A character of a listed name takes up to six bytes.
+        excess = len(body) - MAX_AD_BYTES + _MAX_LISTED * (6 * MAX_NAME + 4)
         for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
             if excess <= 0:
                 break
@@ -88,6 +89,13 @@ class Converter:
             self._note_cut(name, "attributes of oversized ads dropped")
         ad[CUT] = self._cut
         return msgspec.json.encode(ad)
+
+    def _fewer(self, raw: RawAd) -> RawAd:
+        """The well-known attributes stay wherever they stand, since the ad's key is among them."""
+        names = sorted(raw, key=lambda name: name.lower() not in ATTRIBUTES)
+        for name in names[MAX_ATTRIBUTES:]:
+            self._note_cut(name, "attributes past the limit dropped")
+        return {name: raw[name] for name in names[:MAX_ATTRIBUTES]}
 
     def _learn(self, written: str) -> str:
         """The name to use, or an empty one for an attribute to leave out."""
@@ -100,11 +108,18 @@ class Converter:
         return name
 
     def _put(self, ad: Ad, name: str, raw: Any, scope: Scope, top: str, depth: int) -> None:
+        if raw == UNREAD:
+            self._note_cut(top, "values too large to read dropped")
+            return
         if _holds_expression(raw, depth):
             if f"{name}_EXPR" in ad:
                 ad[f"{name}_EXPR_AD"] = ad[f"{name}_EXPR"]
             ad[f"{name}_EXPR"] = self._string(unparse(self._without_secrets(raw, depth)), top)
-            raw = None if name.lower() in MATCHING else self._evaluator.value(raw, scope)
+            try:
+                raw = None if name.lower() in MATCHING else self._evaluator.value(raw, scope)
+            except TooCostlyError:
+                self._note_cut(top, "expressions too costly to evaluate left as text")
+                return
         value = self._plain(raw, scope, top, depth)
         if value is not None:
             ad[name] = value
@@ -117,13 +132,21 @@ class Converter:
         if depth >= MAX_DEPTH:
             self._note_cut(top, "values nested too deeply dropped")
             return None
+        if len(raw) > self._room:
+            self._note_cut(top, "lists and nested ads past the limit dropped")
+            return None
+        self._room -= len(raw)
         if isinstance(raw, list):
             # Undefined stays as null here: lists such as ChildCpus and ChildRemoteUser match by position.
             return [self._plain(item, scope, top, depth + 1) for item in raw]
         nested: Ad = {}
+        if len(raw) > MAX_ATTRIBUTES:
+            raw = self._fewer(raw)
         inner = Scope(raw, scope)
         for name, value in raw.items():
-            if not self._secrets.covers(name, nested=True):
+            if len(name) > MAX_NAME:
+                self._note_cut(top, "attributes with overlong names dropped")
+            elif not self._secrets.covers(name, nested=True):
                 self._put(nested, spelling(name), value, inner, top, depth + 1)
         return nested
 

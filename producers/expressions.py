@@ -5,6 +5,8 @@ ad, so most results come from a cache.
 """
 
 import re
+from collections import ChainMap, Counter
+from collections.abc import MutableMapping
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -18,17 +20,29 @@ MATCHING = frozenset({"start", "requirements", "rank"})
 """These are about the other side of a match even when they do not say TARGET."""
 MAX_EXPANSION = 1_000_000
 """Characters, with every reference written out. It stops expressions that double at each step."""
+MAX_AD_EXPANSION = 4_000_000
+"""The same, for all expressions of an ad together."""
+MAX_EXPRESSION = 100_000
 
+_STEP = 8
+"""What the visit to a member of a list or nested ad counts as, in characters."""
+_CACHED_SIZE = 8192
+# These repeat one argument for each part of another.
+_MULTIPLYING = {"join": 1, "regexps": 1, "replace": 1, "replaceall": 2}
 _OTHER_SIDE = {"slot": "job", "job": "slot"}
 _OUTSIDE_NAMES = {"target", "other", "currenttime"}
 _OUTSIDE_FUNCTIONS = {"time", "random", "eval", "evalineachcontext", "userhome", "usermap", "countmatches"}
 _KEYWORDS = {"true", "false", "undefined", "error", "is", "isnt"}
 _TOKEN = re.compile(
-    r""" "(?:[^"\\]|\\.)*+" | \d[\w.]*
-    | (?P<prefix>my\s*\.\s*|\.\s*)? (?: (?P<name>[a-z_]\w*) | '(?P<quoted>(?:[^'\\]|\\.)*+)' )
+    r""" "(?:[^"\\]|\\.)*+"? | \d[\w.]*
+    | (?P<prefix>my\s*\.\s*|\.\s*)? (?: (?P<name>[a-z_]\w*) | '(?P<quoted>(?:[^'\\]|\\.)*+)'? )
       (?P<call>\s*\((?P<empty>\s*\))?)?""",
     re.VERBOSE,
 )
+
+
+class TooCostlyError(Exception):
+    """The expression, or all those of its ad together, would take too much work."""
 
 
 class _UndecidedError(Exception):
@@ -40,17 +54,27 @@ class _Reference(NamedTuple):
     prefix: str
 
 
+class _Parts(NamedTuple):
+    references: tuple[tuple[_Reference, int], ...]
+    """Each with the number of times that it occurs."""
+    factors: int
+    """How many lengths may be multiplied in the length of the result."""
+
+
 class Scope:
     """An ad's attributes by lower-case name, then those of the ads around it."""
 
     def __init__(self, raw: RawAd, parent: "Scope | None" = None) -> None:
         self._raw = raw
         self._parent = parent
+        self.top: Scope = self if parent is None else parent.top
+        self.work = 0
+        """In the top scope, the characters that the ad's expressions have expanded to so far."""
 
     @cached_property
-    def values(self) -> RawAd:
+    def values(self) -> MutableMapping[str, Any]:
         own = {name.lower(): value for name, value in self._raw.items()}
-        return own if self._parent is None else self._parent.values | own
+        return own if self._parent is None else ChainMap(own, self._parent.values)
 
 
 class Evaluator:
@@ -59,10 +83,13 @@ class Evaluator:
         self._secrets = secrets
 
     def value(self, raw: Any, scope: Scope) -> Any:
-        """The raw value of an expression or of a list that holds some; None where there is none."""
+        """The raw value of an expression or of a list that holds some; None where there is none.
+
+        Raises TooCostlyError.
+        """
         sizes: dict[str, int] = {}
         try:
-            self._expand(raw, scope, sizes, 0)
+            size = self._expand(raw, scope, sizes, 0)
         except _UndecidedError:
             return None
         if is_expression(raw):
@@ -70,24 +97,36 @@ class Evaluator:
             named = scope.values.get(expression_text(raw).lower())
             if isinstance(named, int | float):
                 return named
+        _charge(scope, size)
         inputs = {name: scope.values[name] for name in sizes}
-        return classads.evaluate(unparse(inputs | {classads.RESULT: raw}))
+        return classads.evaluate(unparse(inputs | {classads.RESULT: raw}), cache=size <= _CACHED_SIZE)
 
     def _expand(self, raw: Any, scope: Scope, sizes: dict[str, int], depth: int) -> int:
         """The size of `raw` written out in full. Notes each attribute that it reaches in `sizes`."""
         if depth > MAX_DEPTH:
             raise _UndecidedError
         if isinstance(raw, list | dict):
+            _charge(scope, _STEP * len(raw))
             items = raw.values() if isinstance(raw, dict) else raw
-            size = sum(self._expand(item, scope, sizes, depth + 1) for item in items)
-        else:
-            size = len(raw) if isinstance(raw, str) else 1
-        if is_expression(raw):
-            if len(raw) > MAX_EXPANSION // 10 or (references := _references(raw)) is None:
+            size = 1 + sum(self._expand(item, scope, sizes, depth + 1) for item in items)
+            size += sum(map(len, raw)) if isinstance(raw, dict) else 0
+        elif is_expression(raw):
+            if len(raw) > MAX_EXPRESSION:
+                raise TooCostlyError
+            _charge(scope, len(raw))
+            parts = _cached_parts(raw) if len(raw) <= _CACHED_SIZE else _parts(raw)
+            if parts is None:
                 raise _UndecidedError
-            size += sum(self._follow(reference, scope, sizes, depth) for reference in references)
+            size = len(raw)
+            for reference, times in parts.references:
+                size += times * self._follow(reference, scope, sizes, depth)
+            if parts.factors > 1:
+                # Of lengths with a given sum, equal ones have the largest product.
+                size = max(size, (size // parts.factors + 1) ** min(parts.factors, 64))
+        else:
+            size = len(raw) + 1 if isinstance(raw, str) else 1
         if size > MAX_EXPANSION:
-            raise _UndecidedError
+            raise TooCostlyError
         return size
 
     def _follow(self, reference: _Reference, scope: Scope, sizes: dict[str, int], depth: int) -> int:
@@ -109,10 +148,16 @@ class Evaluator:
         return sizes[name]
 
 
-@lru_cache(maxsize=2048)
-def _references(expression: str) -> tuple[_Reference, ...] | None:
-    """The attributes that an expression names, or None if it reaches the other ad, the clock or chance."""
-    found = []
+def _charge(scope: Scope, work: int) -> None:
+    scope.top.work += work
+    if scope.top.work > MAX_AD_EXPANSION:
+        raise TooCostlyError
+
+
+def _parts(expression: str) -> _Parts | None:
+    """None if the expression reaches the other ad, the clock or chance."""
+    found: Counter[_Reference] = Counter()
+    factors = 1
     for token in _TOKEN.finditer(expression_text(expression).lower()):
         name, prefix = token["name"] or token["quoted"], (token["prefix"] or "")[:1]
         if not name or (name in _KEYWORDS and not prefix):
@@ -120,8 +165,12 @@ def _references(expression: str) -> tuple[_Reference, ...] | None:
         if token["call"]:
             if name in _OUTSIDE_FUNCTIONS or (token["empty"] and name in ("formattime", "abstime")):
                 return None
+            factors += _MULTIPLYING.get(name, 0)
         elif name in _OUTSIDE_NAMES:
             return None
         else:
-            found.append(_Reference(name, prefix))
-    return tuple(found)
+            found[_Reference(name, prefix)] += 1
+    return _Parts(tuple(found.items()), factors)
+
+
+_cached_parts = lru_cache(maxsize=2048)(_parts)

@@ -44,7 +44,7 @@ def kind_of(raw: RawAd, banner: str = "") -> Kind | None:
         return KINDS["transfer"]
     if entry:
         return KINDS["epoch"] if entry == "EPOCH" else None
-    my_type = (text(ad, "mytype") or "").lower()
+    my_type = (text(ad, "mytype") or "").strip().lower()
     if my_type == "job" or (not my_type and _JOB & ad.keys()):
         return KINDS[_job_kind(ad, banner)]
     if my_type:

@@ -11,10 +11,14 @@ import msgspec
 
 from ..common.encoding import LENIENT
 from ..common.errors import RejectedError
+from ..common.shape import MAX_VALUES, count_values
 
 RawAd = dict[str, Any]
 MARK = "\0Expr("
 MAX_DEPTH = 32
+UNREAD = f"{MARK}error /* too large to read */)/"
+"""Stands for a value of a daemon's ad that was past the limits of `from_json`."""
+TOO_MANY_VALUES = f"it has more than {MAX_VALUES:,} values"
 _ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 
 
@@ -32,9 +36,13 @@ def expression_text(value: str) -> str:
 
 def from_json(text: str) -> Any:
     """HTCondor's JSON. It escapes the slash of a real expression, and not that of a look-alike string."""
+    if len(text) > 2 * MAX_VALUES and count_values(text.encode()) > MAX_VALUES:
+        raise RejectedError(TOO_MANY_VALUES)
     try:
         return msgspec.json.decode(text.replace('"\\/Expr(', '"\\u0000Expr('))
-    except (msgspec.DecodeError, RecursionError) as error:
+    except RecursionError as error:
+        raise RejectedError("it is nested too deeply") from error
+    except msgspec.DecodeError as error:
         raise RejectedError(f"it is not valid JSON ({error})") from error
 
 

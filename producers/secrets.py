@@ -26,7 +26,7 @@ class SecretNames:
         patterns = [_NAMES, *map(fnmatch.translate, config.drop)]
         if not config.keep_environment:
             patterns.append(_ENVIRONMENTS)
-        self._pattern = re.compile("|".join(patterns), re.IGNORECASE)
+        self._pattern = re.compile("|".join(patterns), re.IGNORECASE | re.DOTALL)
 
     def covers(self, name: str, *, nested: bool = False) -> bool:
         # At the top, Capability is the old name of a claim id. In a GPU's ad it is a version number.

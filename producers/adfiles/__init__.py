@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 
 from . import bracketed, longform, xmlform
 from .entries import Entry, Problem, is_chatter
@@ -20,6 +20,7 @@ _FIRST_AD = re.compile(
     )""",
     re.MULTILINE | re.VERBOSE,
 )
+_ATTRIBUTE_LIKE = re.compile(r"""[\w'"]\s*+=|"\s*+:""")
 
 
 def read_ads(file: io.BufferedReader) -> Iterator[Entry | Problem]:
@@ -32,15 +33,35 @@ def read_ads(file: io.BufferedReader) -> Iterator[Entry | Problem]:
             if any(chunks) or any(line.strip("[]{} ") and not is_chatter(line) for line in lines):
                 yield Problem(1, "no ads found; write them with -long, -json, -jsonl or -xml")
             return
-        line = head.count("\n", 0, first.start()) + 1
-        chunks = chain([head[first.start() :]], chunks)
+        start = _first_line_of_ad(head, first.start()) if first.lastgroup == "long" else first.start()
+        preamble = head[:start]
+        yield from islice(_remains_of_ads(preamble), 1)
+        line = preamble.count("\n") + 1
+        chunks = chain([head[start:]], chunks)
         if first.lastgroup == "long":
-            yield from longform.read(chunks, line, head[: first.start()])
+            yield from longform.read(chunks, line, preamble)
         else:
             syntax = {"xml": xmlform.XML, "json": bracketed.JSON, "new": bracketed.NEW}[str(first.lastgroup)]
             yield from bracketed.read(syntax, chunks, line)
     except UnreadableError as error:
         yield Problem(error.line, str(error))
+
+
+def _first_line_of_ad(head: str, start: int) -> int:
+    """A line such as `Start=true` could be a shell's, so it does not tell the format. It is still the ad's."""
+    while start:
+        before = head.rfind("\n", 0, start - 1) + 1
+        if not longform.is_attribute(head[before : start - 1]):
+            break
+        start = before
+    return start
+
+
+def _remains_of_ads(preamble: str) -> Iterator[Problem]:
+    """A title may stand before the first ad, but what is left of a damaged one must not pass for that."""
+    for line, text in enumerate(preamble.split("\n"), 1):
+        if _ATTRIBUTE_LIKE.search(text) and not is_chatter(text):
+            yield Problem(line, "this looks like part of an ad whose start is missing or damaged")
 
 
 def _head(chunks: Iterator[str]) -> tuple[str, Iterator[str]]:

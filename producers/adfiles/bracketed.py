@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ...common.errors import RejectedError
+from ...common.shape import MAX_VALUES
 from .. import classads
 from ..raw import RawAd, from_json
 from .entries import Entry, Problem, is_chatter
@@ -23,12 +24,14 @@ class Syntax(NamedTuple):
     token: re.Pattern[str]
     """Skips to the next bracket, which it captures as `open` or `close`, or to the end."""
     parse: Callable[[str], RawAd]
+    comments: tuple[str, ...] = ()
+    """What opens something that `between` skips once it is closed."""
 
 
 def _parse_json(text: str) -> RawAd:
     if '"\\/Expr(' not in text:
         # jq and most libraries drop the backslashes when they save HTCondor's JSON again.
-        text = re.sub(r'(?<!\\)"/Expr\((?=(?:[^"\\]|\\.)*?\)/")', r'"\\/Expr(', text)
+        text = re.sub(r'(?<!\\)"/Expr\((?=(?:[^"\\]++|\\.)*+(?<=\)/)")', r'"\\/Expr(', text)
     raw: RawAd = from_json(text)
     return raw
 
@@ -44,17 +47,18 @@ JSON = Syntax(
     _parse_json,
 )
 NEW = Syntax(
-    re.compile(rf"(?:[\s,;{{}}]++|{_COMMENT})*+"),
+    re.compile(r"(?:[\s,;{}]++|//[^\n]*+|/\*(?s:.*?)\*/)*+"),
     re.compile(r"\[(?!\S+@[^\n]{0,200}\][$#%])"),
     re.compile(rf"""(?:[^"'/\[\]{{}}]++|{_STRING}|'[^'\n]*+'?|{_COMMENT}|/)*+{_BRACKET}"""),
     classads.parse_ad,
+    ("/*",),
 )
 
 
 def read(syntax: Syntax, chunks: Iterator[str], line: int) -> Iterator[Entry | Problem]:
     window = _Window(chunks, line)
     damaged = False
-    while window.skip(syntax.between):
+    while window.skip(syntax.between, syntax.comments):
         line = window.line
         if not syntax.start.match(window.text, window.at):
             # What trails a damaged ad is part of it, and is not reported again.
@@ -81,13 +85,16 @@ class _Window:
         self._chunks = chunks
         self._failure: UnreadableError | None = None
 
-    def skip(self, pattern: re.Pattern[str]) -> bool:
+    def skip(self, pattern: re.Pattern[str], comments: tuple[str, ...]) -> bool:
         """Move past `pattern`. False at the end of the file."""
         while True:
             match = pattern.match(self.text, self.at)
             end = match.end() if match else self.at
-            if end + _LOOKAHEAD < len(self.text) or not self._extend():
+            in_comment = self.text.startswith(comments, end)
+            if (end + _LOOKAHEAD < len(self.text) and not in_comment) or not self._extend():
                 self._take(end)
+                if in_comment:
+                    raise self._failure or UnreadableError(self.line, "a comment or tag is never closed")
                 if end == len(self.text) and self._failure:
                     raise self._failure
                 return end < len(self.text)
@@ -99,7 +106,7 @@ class _Window:
 
     def take_ad(self, token: re.Pattern[str]) -> str:
         depth = scanned = 0
-        while True:
+        for _ in range(2 * MAX_VALUES):
             match = token.match(self.text, self.at + scanned)
             if match is None or match.lastgroup is None:
                 if self._extend():
@@ -113,6 +120,7 @@ class _Window:
             if depth == 0:
                 return self._take(match.end())
             scanned = match.end() - self.at
+        raise too_large(self.line, f"{MAX_VALUES:,} values")
 
     def _begins_next_ad(self, match: re.Match[str], depth: int) -> bool:
         """The tools indent what is nested, so a bracket back at the ad's own column opens another ad."""

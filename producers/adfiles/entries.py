@@ -7,7 +7,8 @@ from ..raw import RawAd
 
 _CHATTER = re.compile(
     r"--|==|//|[#$%>\u279c\u276f]|```|PS |Total for |Warning: |\d+ jobs; |(exit|logout)$"
-    r"|[^=\"]{0,200}[$#%>]( |$)",
+    # A prompt. `Memory > 5` and `&& Cpus % 2` are the rest of a wrapped expression.
+    r"|[^=\"&|]{0,200}([$#%]|\S>)( |$)",
     re.IGNORECASE,
 )
 

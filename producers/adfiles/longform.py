@@ -4,23 +4,29 @@ import math
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 from ...common.errors import RejectedError
+from ...common.shape import MAX_VALUES
 from .. import classads
-from ..raw import RawAd
+from ..complexity import count_values
+from ..raw import TOO_MANY_VALUES, RawAd
 from .entries import Entry, Problem, is_chatter
 from .text import MAX_AD_CHARACTERS, too_large
 
-_ATTRIBUTE = re.compile(r"\s*(?:([^\W\d][\w.]*)|'([^']+)')\s*=(?!=)\s*")
-_INTEGER = re.compile(r"-?[0-9]{1,18}")
+MAX_LINES = 100_000
+_ATTRIBUTE = re.compile(r"\s*+(?:([^\W\d][\w.]*)|'([^']+)')\s*=(?!=)\s*")
+# The library reads an integer past 64 bits as 0.
+_INTEGER = re.compile(r"-?[0-9]{1,300}")
 _REAL = re.compile(r"-?[0-9]+\.[0-9]+([eE][-+]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "undefined": None}
 # In this syntax a backslash escapes only a quote, and not even that at the end of the line.
 _STRING = re.compile(r'"((?:[^"\\]++|\\"(?!\Z)|\\)*+)"')
-_PLAIN_BACKSLASH = re.compile(r'\\(?!"(?!\Z))')
-_HEADING = re.compile(r"^-- (?:Schedd|Submitter): (\S+)", re.MULTILINE)
-_IDENTITY = ("Name", "GlobalJobId")
+_HEADING = re.compile(r"^[ \t]*+-- (?:Schedd|Submitter): (\S+)", re.MULTILINE | re.IGNORECASE)
+_IDENTITY = ("name", "globaljobid", "clusterid", "procid")
+_REMARKS = ("#", "//", "warning: ")
+_NOT_AN_ATTRIBUTE = "the line is not of the form Name = value"
 _CACHED_LENGTH = 2000
 
 
@@ -30,13 +36,19 @@ def read(chunks: Iterator[str], line: int, preamble: str) -> Iterator[Entry | Pr
     block: list[str] = []
     size, bannered = 0, False
     for text in _lines(chunks, line):
-        if text and not text.isspace() and not text.startswith(("***", "--")):
+        bare = text.lstrip()
+        if bare and not bare.startswith(("***", "--")):
             block.append(text)
             size += len(text)
             if size > MAX_AD_CHARACTERS:
                 raise too_large(line)
+            if len(block) > MAX_LINES:
+                raise too_large(line, f"{MAX_LINES:,} lines")
             continue
-        banner = text if text.startswith("***") else ""
+        if not bare and not block:
+            line += 1
+            continue
+        banner = bare if bare.startswith("***") else ""
         if block and (found := parse_block(block, line, banner)):
             bannered = bool(banner)
             yield _under(schedd, found)
@@ -59,6 +71,10 @@ def _under(schedd: str, found: Entry | Problem) -> Entry | Problem:
 def parse_block(lines: list[str], line: int, banner: str) -> Entry | Problem | None:
     """The ad in these lines, which begin at `line`. None if they are only comments and prompts."""
     try:
+        _check_size(lines)
+    except RejectedError as error:
+        return Problem(line, f"the ad cannot be read: {error}")
+    try:
         # Most lines repeat from ad to ad, so nearly all of this is cache hits.
         pairs = [
             _cached_attribute(text) if len(text) < _CACHED_LENGTH else _attribute(text) for text in lines
@@ -71,12 +87,34 @@ def parse_block(lines: list[str], line: int, banner: str) -> Entry | Problem | N
     return _parse_carefully(lines, line, banner)
 
 
+def is_attribute(text: str) -> bool:
+    try:
+        _attribute(text)
+    except RejectedError:
+        return False
+    return True
+
+
+def _check_size(lines: list[str]) -> None:
+    if len(lines) > MAX_LINES:
+        raise RejectedError(f"it has more than {MAX_LINES:,} lines")
+    if sum(map(len, lines)) > MAX_VALUES:
+        totals = accumulate(count_values(_new_syntax(text)) for text in lines)
+        if any(total > MAX_VALUES for total in totals):
+            raise RejectedError(TOO_MANY_VALUES)
+
+
 def _parse_carefully(lines: list[str], line: int, banner: str) -> Entry | Problem | None:
     raw: RawAd = {}
     joined: list[tuple[int, list[str]]] = []
     in_string = False
+    prompt_at = 0
+    identity: RawAd = {}
     for number, text in enumerate(lines, line):
         if named := _ATTRIBUTE.match(text):
+            # No prompt stands in the midst of an ad, so that was the rest of a wrapped line.
+            if prompt_at:
+                return Problem(prompt_at, _NOT_AN_ATTRIBUTE)
             value = text[named.end() :].rstrip()
             in_string = value.startswith('"') and not _STRING.match(value)
             joined.append((number, [text]))
@@ -85,13 +123,16 @@ def _parse_carefully(lines: list[str], line: int, banner: str) -> Entry | Proble
             joined[-1][1].append(text)
             in_string = not text.rstrip().endswith('"')
         elif not is_chatter(text):
-            return Problem(number, "the line is not of the form Name = value")
+            return Problem(number, _NOT_AN_ATTRIBUTE)
+        elif joined and not text.lstrip().lower().startswith(_REMARKS):
+            prompt_at = prompt_at or number
     for number, parts in joined:
         try:
             name, value = _attribute("\n".join(parts))
         except RejectedError as error:
             return Problem(number, str(error))
-        if name in _IDENTITY and raw.get(name, value) != value:
+        # A job's record may begin with its cluster's ad, whose ProcId is -1.
+        if name.lower() in _IDENTITY and value != -1 and identity.setdefault(name.lower(), value) != value:
             return Problem(number, f"a second {name}: ads need a blank line between them")
         raw[name] = value
     return Entry(joined[0][0], raw, banner) if raw else None
@@ -100,7 +141,7 @@ def _parse_carefully(lines: list[str], line: int, banner: str) -> Entry | Proble
 def _attribute(text: str) -> tuple[str, Any]:
     named = _ATTRIBUTE.match(text)
     if named is None:
-        raise RejectedError("the line is not of the form Name = value")
+        raise RejectedError(_NOT_AN_ATTRIBUTE)
     name = named[1] or named[2]
     try:
         return name, _value(text[named.end() :].rstrip())
@@ -120,7 +161,12 @@ def _value(text: str) -> Any:
         return real
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
-    return classads.parse_value(_PLAIN_BACKSLASH.sub(r"\\\\", text))
+    return classads.parse_value(_new_syntax(text))
+
+
+def _new_syntax(text: str) -> str:
+    """Doubles each backslash that escapes nothing."""
+    return text[:-1].replace("\\", "\\\\").replace('\\\\"', '\\"') + text[-1:].replace("\\", "\\\\")
 
 
 def _lines(chunks: Iterator[str], line: int) -> Iterator[str]:

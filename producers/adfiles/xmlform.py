@@ -6,17 +6,27 @@ from typing import Any
 from xml.etree import ElementTree
 
 from ...common.errors import RejectedError
+from ...common.shape import MAX_VALUES
 from .. import classads
-from ..raw import RawAd, expression, unescape, unparse
+from ..complexity import count_values
+from ..raw import TOO_MANY_VALUES, RawAd, expression, unescape, unparse
 from .bracketed import Syntax
 
 
 def _parse(text: str) -> RawAd:
+    is_large = len(text) > MAX_VALUES
+    if is_large and max(text.count("<") // 2, text.count("=")) > MAX_VALUES:
+        raise RejectedError(TOO_MANY_VALUES)
     try:
-        raw: RawAd = _value(ElementTree.fromstring(text))
+        root = ElementTree.fromstring(text)
+        if is_large and sum(count_values(each.text or "") for each in root.iter("e")) > MAX_VALUES:
+            raise RejectedError(TOO_MANY_VALUES)
+        raw: RawAd = _value(root)
     except ElementTree.ParseError as error:
         raise RejectedError(f"it is not valid XML ({str(error).partition(':')[0]})") from error
-    except (ValueError, LookupError, RecursionError) as error:
+    except RecursionError as error:
+        raise RejectedError("it is nested too deeply") from error
+    except (ValueError, LookupError) as error:
         raise RejectedError("an attribute has no name, or no value of its type") from error
     return raw
 
@@ -52,4 +62,5 @@ XML = Syntax(
     re.compile("<c>"),
     re.compile(r"(?:[^<]++|<(?!/?c>))*+(?:(?P<open><c>)|(?P<close></c>)|\Z)"),
     _parse,
+    ("<!--", "<?", "<!DOCTYPE", "<classads", "</classads"),
 )

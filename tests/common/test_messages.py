@@ -34,7 +34,7 @@ def test_unknown_fields_are_ignored():
         (encode(message([slot("a")], keys=[])), "one key for each"),
         (encode(message([], at=1e30)), "not a time"),
         (Envelope("snapshot.p.slot", b"junk", "zstd"), "zstd"),
-        (Envelope("snapshot.p.slot", b'{"version":1,"ads":' + b"[" * 100_000), "not a condorbus message"),
+        (Envelope("snapshot.p.slot", b'{"version":1,"ads":' + b"[" * 100_000), "nested more than"),
         (
             Envelope("snapshot.p.slot", zstd.compress(b" " * (messages.MAX_BODY_BYTES + 1)), "zstd"),
             "more than",

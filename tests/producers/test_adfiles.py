@@ -183,3 +183,58 @@ def test_a_projected_ad_is_told_by_what_it_has(raw, banner, kind):
 def test_an_ad_with_no_sign_asks_for_the_kind():
     with pytest.raises(RejectedError, match="--kind"):
         kind_of({"Name": "a"})
+
+
+@pytest.mark.parametrize(
+    ("data", "line"),
+    [
+        ('Name = "b"\nStart = Cpus > 0\n  && Memory > 5\n\nName = "c"\n', 3),
+        ('Name = "b"\nStart = Cpus\n  > 0\nCpus = 1\n\nName = "c"\n', 3),
+        ('name = "a"\nCpus = 1\nname = "b"\nCpus = 2\n\nName = "c"\n', 3),
+        ('ClusterId = 1\nProcId = 0\nClusterId = 1\nProcId = 1\n\nName = "c"\n', 4),
+        ('e": "a", "Cpus": 1}\n{"Name": "c"}\n', 1),
+        (' Cpus=Memory;\n]\n[ Name = "c" ]\n', 1),
+        ('<a n="Cpus"><i>1</i></a></c>\n<c><a n="Name"><s>c</s></a></c>', 1),
+        ('\x1b[31mCpus\x1b[0m = 1\n\nName = "c"\n', 1),
+        ('[ Name = "c" ]\n/* old\n[ Name = "d" ]\n', 2),
+    ],
+    ids=[
+        "wrapped last line",
+        "wrapped line",
+        "joined ads in lower case",
+        "joined jobs",
+        "headless json",
+        "headless new syntax",
+        "headless xml",
+        "coloured first line",
+        "open comment",
+    ],
+)
+def test_nothing_that_belongs_to_an_ad_is_skipped_in_silence(data, line):
+    found = read(data)
+    assert [each.raw for each in found if isinstance(each, Entry)] == [{"Name": "c"}]
+    assert [each.line for each in found if isinstance(each, Problem)] == [line]
+
+
+def test_first_lines_without_spaces_belong_to_the_ad():
+    assert read('My pool\nOffline=true\nName="a"\n') == [Entry(2, {"Offline": True, "Name": "a"})]
+
+
+def test_an_integer_past_64_bits_keeps_its_value():
+    assert read("Disk = 99999999999999999999\n")[0].raw == {"Disk": 99999999999999999999}
+
+
+def test_an_indented_paste_keeps_its_heading_and_banners():
+    [entry] = read(
+        "    -- Schedd: ap1 : <127.0.0.1:1>\n    ProcId = -1\n    ProcId = 0\n    *** Offset = 0\n"
+    )
+    assert entry == Entry(2, {"ProcId": 0}, "*** Offset = 0", "ap1")
+
+
+def test_a_comment_may_be_longer_than_a_chunk():
+    ad = '<c><a n="Name"><s>a</s></a></c>\n'
+    assert len(read(f"{ad}<!--\n{ad * 20_000}-->\n{ad}")) == 2
+
+
+def test_spaces_around_mytype_do_not_change_the_kind():
+    assert kind_of({"MyType": " Machine "}).name == "slot"
