@@ -79,5 +79,7 @@ def check_pattern(pattern: str) -> None:
         raise UsageError(
             f"the pattern {pattern!r} can match nothing: keys are STREAM.POOL.KIND, as in 'snapshot.*.slot'"
         )
-    if words[0] not in (*STREAMS, "*", "#"):
-        raise UsageError(f"there is no stream {words[0]!r}; choose from {', '.join(STREAMS)}")
+    # Three words leave nothing for a `#` before them.
+    stream = fixed[0] if len(fixed) == 3 else words[0]
+    if stream not in (*STREAMS, "*", "#"):
+        raise UsageError(f"there is no stream {stream!r}; choose from {', '.join(STREAMS)}")

@@ -5,8 +5,7 @@ ad, so most results come from a cache.
 """
 
 import re
-from collections import ChainMap, Counter
-from collections.abc import MutableMapping
+from collections import Counter
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -62,19 +61,32 @@ class _Parts(NamedTuple):
 
 
 class Scope:
-    """An ad's attributes by lower-case name, then those of the ads around it."""
+    """An ad's attributes by lower-case name, and the ad around it."""
 
     def __init__(self, raw: RawAd, parent: "Scope | None" = None) -> None:
         self._raw = raw
         self._parent = parent
-        self.top: Scope = self if parent is None else parent.top
-        self.work = 0
-        """In the top scope, the characters that the ad's expressions have expanded to so far."""
+        self._work = 0
 
     @cached_property
-    def values(self) -> MutableMapping[str, Any]:
-        own = {name.lower(): value for name, value in self._raw.items()}
-        return own if self._parent is None else ChainMap(own, self._parent.values)
+    def values(self) -> RawAd:
+        return {name.lower(): value for name, value in self._raw.items()}
+
+    def charge(self, work: int) -> None:
+        """Counts characters towards the outermost ad's limit."""
+        self._work += work
+        if self._work > MAX_AD_EXPANSION:
+            raise TooCostlyError
+        if self._parent:
+            self._parent.charge(work)
+
+    def owner(self, name: str) -> "Scope | None":
+        """This scope or the nearest around it that has the attribute."""
+        return self if name in self.values else self._parent and self._parent.owner(name)
+
+
+_Reached = dict[str, tuple[Scope | None, int]]
+"""For each name that an expression reaches, where it was found and its size written out."""
 
 
 class Evaluator:
@@ -87,9 +99,9 @@ class Evaluator:
 
         Raises TooCostlyError.
         """
-        sizes: dict[str, int] = {}
+        reached: _Reached = {}
         try:
-            size = self._expand(raw, scope, sizes, 0)
+            size = self._expand(raw, scope, reached, 0)
         except _UndecidedError:
             return None
         if is_expression(raw):
@@ -97,29 +109,33 @@ class Evaluator:
             named = scope.values.get(expression_text(raw).lower())
             if isinstance(named, int | float):
                 return named
-        _charge(scope, size)
-        inputs = {name: scope.values[name] for name in sizes}
+        scope.charge(size)
+        inputs = {name: owner.values[name] for name, (owner, _) in reached.items() if owner}
         return classads.evaluate(unparse(inputs | {classads.RESULT: raw}), cache=size <= _CACHED_SIZE)
 
-    def _expand(self, raw: Any, scope: Scope, sizes: dict[str, int], depth: int) -> int:
-        """The size of `raw` written out in full. Notes each attribute that it reaches in `sizes`."""
+    def _expand(self, raw: Any, scope: Scope, reached: _Reached, depth: int) -> int:
+        """The size of `raw` written out in full. Notes each attribute that it reaches in `reached`."""
         if depth > MAX_DEPTH:
             raise _UndecidedError
         if isinstance(raw, list | dict):
-            _charge(scope, _STEP * len(raw))
+            scope.charge(_STEP * len(raw) + (sum(map(len, raw)) if isinstance(raw, dict) else 0))
             items = raw.values() if isinstance(raw, dict) else raw
-            size = 1 + sum(self._expand(item, scope, sizes, depth + 1) for item in items)
-            size += sum(map(len, raw)) if isinstance(raw, dict) else 0
+            size = 1 + sum(self._expand(item, scope, reached, depth + 1) for item in items)
+            if isinstance(raw, dict):
+                size += sum(map(len, raw))
+                # `string(ad)` would spell out a secret that the expression never names.
+                if any(self._secrets.covers(name, nested=True) for name in raw):
+                    raise _UndecidedError
         elif is_expression(raw):
             if len(raw) > MAX_EXPRESSION:
                 raise TooCostlyError
-            _charge(scope, len(raw))
+            scope.charge(len(raw))
             parts = _cached_parts(raw) if len(raw) <= _CACHED_SIZE else _parts(raw)
             if parts is None:
                 raise _UndecidedError
             size = len(raw)
             for reference, times in parts.references:
-                size += times * self._follow(reference, scope, sizes, depth)
+                size += times * self._follow(reference, scope, reached, depth)
             if parts.factors > 1:
                 # Of lengths with a given sum, equal ones have the largest product.
                 size = max(size, (size // parts.factors + 1) ** min(parts.factors, 64))
@@ -129,29 +145,27 @@ class Evaluator:
             raise TooCostlyError
         return size
 
-    def _follow(self, reference: _Reference, scope: Scope, sizes: dict[str, int], depth: int) -> int:
+    def _follow(self, reference: _Reference, scope: Scope, reached: _Reached, depth: int) -> int:
         name, is_member = reference.name, reference.prefix == "."
         if self._secrets.covers(name, nested=is_member):
             raise _UndecidedError
         if is_member:
             return 0
-        if name not in scope.values:
+        owner = scope.owner(name)
+        if owner is None:
             # In a match, a name that the ad lacks is looked up in the other ad.
             known = ATTRIBUTES.get(name)
             if known and known.group == self._other_side and not reference.prefix:
                 raise _UndecidedError
-            return 0
-        if name in MATCHING and is_expression(scope.values[name]):
+        elif name in MATCHING and is_expression(owner.values[name]):
             raise _UndecidedError
-        if name not in sizes:
-            sizes[name] = self._expand(scope.values[name], scope, sizes, depth + 1)
-        return sizes[name]
-
-
-def _charge(scope: Scope, work: int) -> None:
-    scope.top.work += work
-    if scope.top.work > MAX_AD_EXPANSION:
-        raise TooCostlyError
+        if name not in reached:
+            size = self._expand(owner.values[name], owner, reached, depth + 1) if owner else 0
+            reached.setdefault(name, (owner, size))
+        # The evaluator gets one flat ad, where a name cannot mean both an inner and an outer attribute.
+        if reached[name][0] is not owner:
+            raise _UndecidedError
+        return reached[name][1]
 
 
 def _parts(expression: str) -> _Parts | None:
