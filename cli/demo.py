@@ -44,6 +44,8 @@ def demo(options: Options) -> None:
         data_dir=given.data_dir,
         broker=given.broker,
         search=given.search,
+        broker_access=given.broker_access,
+        search_access=given.search_access,
         origin=POOL,
         pools={POOL: Pool(collectors=[COLLECTOR], htcondor={SIMULATION: str(directory)})},
         workers=2,

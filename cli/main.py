@@ -3,10 +3,12 @@
 import io
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
+from ..common.addresses import hide_passwords
 from ..common.errors import CondorbusError, StoppedError, UsageError
 from . import (
     canary,
@@ -27,9 +29,26 @@ from . import (
 )
 from .options import Options, command, group
 from .output import discard_output
+from .title import hide_passwords_from_ps
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            # The parser quotes an argument that it did not expect, which may be a URL without its flag.
+            if isinstance(message := vars(error).get("message"), str):
+                vars(error)["message"] = hide_passwords(message)
+            raise
+
 
 app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 
 
@@ -70,6 +89,7 @@ app.add_typer(deadletters.app, name="dead-letters")
 
 
 def main() -> None:
+    hide_passwords_from_ps()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -79,7 +99,7 @@ def main() -> None:
         finally:
             sys.stdout.flush()
     except CondorbusError as error:
-        print(f"condorbus: {' '.join(str(error).split())}", file=sys.stderr)
+        print(f"condorbus: {' '.join(hide_passwords(str(error)).split())}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 130 if isinstance(error, StoppedError) else 1)
     except OSError as error:
         discard_output()

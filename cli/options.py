@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from ..common import configfile
+from ..common.addresses import hide_passwords
 from ..common.config import Config
 
 Function = Callable[..., None]
@@ -25,8 +26,8 @@ def _option(name: str, metavar: str, text: str, value_type: object = str | None)
 _COMMON = (
     _option("config", "FILE", "A TOML config file."),
     _option("pool", "NAME=HOSTS", "A pool and its collectors, or a pool's name. Repeats.", list[str] | None),
-    _option("broker", "URL", "RabbitMQ, as amqp://user:password@host/. Default: a SQLite bus."),
-    _option("search", "URL", "Elasticsearch or OpenSearch, as http://host:9200. Default: a SQLite store."),
+    _option("broker", "URL", "RabbitMQ, as amqp[s]://user@host/. Default: a SQLite bus."),
+    _option("search", "URL", "Elasticsearch or OpenSearch, as http[s]://host:9200. Default: a SQLite store."),
     _option("data_dir", "DIR", "Where the SQLite files and checkpoints are kept."),
     _option("namespace", "NAME", "Names the exchange, and prefixes queues and indices."),
     inspect.Parameter(
@@ -99,7 +100,7 @@ class _Stderr(logging.Handler):
     """Looks standard error up each time, since a progress bar puts its own in place."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr, flush=True)
+        print(hide_passwords(self.format(record)), file=sys.stderr, flush=True)
 
 
 def _set_up_logging(verbose: bool) -> None:

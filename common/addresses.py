@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 from .errors import UsageError
 
 COLLECTOR_PORT = 9618
+PASSWORD_IN_ARGUMENT = r"(?s)^((?:--[\w-]+=)?\w+://[^:/]*:)(.+)(?=@)"
+"""Matches a word that is a URL, alone or after `--flag=`. The second group is the password."""
 
 
 class Address(NamedTuple):
@@ -60,7 +62,15 @@ def parse_endpoint(option: str, value: str, default_port: int | None = None) -> 
 
 def without_password(url: str) -> str:
     """The URL as it may be shown. It need not be well formed."""
+    if "@" not in url:
+        # With the host left out, the password stands where a port would.
+        url = re.sub(r"^(\w+:/+[^:/\[]*:)(?![0-9]*(/|$)).*", r"\1***", url, flags=re.DOTALL)
     return re.sub(r"^(\w+:/+)?.*@", r"\1", url, flags=re.DOTALL).partition("?")[0]
+
+
+def hide_passwords(text: str) -> str:
+    """For text that may quote a URL which was given in the wrong place."""
+    return re.sub(r"(://[^\s:/]*:)\S+@", r"\1***@", text)
 
 
 def check_url(option: str, url: str, schemes: Sequence[str], example: str) -> None:

@@ -14,6 +14,21 @@ Duration = Annotated[float, msgspec.Meta(ge=0, le=100 * 365 * 86400, title="dura
 Period = Annotated[float, msgspec.Meta(ge=0.01, le=30 * 86400, title="duration")]
 Reader = Literal["auto", "files", "condor_history", "bindings"]
 Parameters = dict[str, str | bool | int | float]
+TOKEN, TOKEN_FILE = "token", "token_file"
+"""Among a pool's parameters, where HTCondor's own are in capitals. They never enter an environment."""
+
+
+class Access(msgspec.Struct, frozen=True, kw_only=True):
+    """How to log in to the broker or the search server, and how to know that it is the right one."""
+
+    password: str = ""
+    password_file: str = ""
+    api_key: str = ""
+    api_key_file: str = ""
+    ca_file: str = ""
+    cert_file: str = ""
+    key_file: str = ""
+    verify: bool = True
 
 
 class AdOptions(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,6 +56,8 @@ class Pool(msgspec.Struct, frozen=True, kw_only=True):
     startds: list[str] | None = None
     startd_constraint: str = ""
     local: bool = False
+    token: str = ""
+    token_file: str = ""
 
 
 class Secrets(msgspec.Struct, frozen=True, kw_only=True):
@@ -107,6 +124,8 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     data_dir: str = msgspec.field(default_factory=lambda: platformdirs.user_data_dir("condorbus"))
     broker: str = ""
     search: str = ""
+    broker_access: Access = Access()
+    search_access: Access = Access()
     origin: str = msgspec.field(default_factory=socket.gethostname)
     compress: bool = True
     kinds: list[str] = msgspec.field(default_factory=lambda: list(DEFAULT_KINDS))
@@ -151,8 +170,10 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
         )
 
     def parameters(self, pool: Pool) -> dict[str, str]:
-        """The HTCondor parameters for this pool's workers."""
-        return {name.upper(): str(value) for name, value in (self.htcondor | pool.htcondor).items()}
+        """The HTCondor parameters for this pool's workers, and its token."""
+        own = {name.upper(): str(value) for name, value in (self.htcondor | pool.htcondor).items()}
+        tokens = {TOKEN: pool.token, TOKEN_FILE: pool.token_file}
+        return own | {name: value for name, value in tokens.items() if value}
 
 
 def _first(*values: T | None, default: T) -> T:

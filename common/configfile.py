@@ -12,7 +12,8 @@ from typing import Any
 
 import msgspec
 
-from .addresses import COLLECTOR_PORT, check_url, parse_address, split_list
+from .access import with_credentials, with_files_beside
+from .addresses import COLLECTOR_PORT, check_url, parse_address, split_list, without_password
 from .config import Config, Pool
 from .encoding import decode_text
 from .errors import UsageError
@@ -54,7 +55,7 @@ def load(flags: Mapping[str, str | None] | None = None, pools: Sequence[str] = (
         chosen[name] = msgspec.structs.replace(pool, **cleared, kinds=kinds, ads=_replaced(pool.ads, cleared))
     config = msgspec.structs.replace(config, pools=chosen, ads=_replaced(config.ads, cleared))
     _check(config)
-    return config
+    return with_credentials(config, flags or {})
 
 
 def pools_from_environment() -> list[str]:
@@ -107,7 +108,7 @@ def _read(path: Path) -> Config:
         raise UsageError(f"{path} is not valid TOML: {error}") from error
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
-    return config
+    return with_files_beside(config, path.absolute().parent)
 
 
 def _field_types(struct: type[msgspec.Struct]) -> dict[str, Any]:
@@ -152,6 +153,9 @@ def _undotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _split_pool(value: str) -> tuple[str | None, list[str]]:
+    # Such a value would become the pool's name, with any password in it.
+    if "://" in value:
+        raise UsageError(f"--pool takes HOST or HOST:PORT, not a URL such as {without_password(value)!r}")
     named = re.fullmatch(r"([^=?<]*)=(.*)", value, re.DOTALL)
     hosts = split_list(named[2] if named else value)
     if not hosts:

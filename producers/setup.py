@@ -11,6 +11,7 @@ from ..common.errors import UsageError
 from ..common.kinds import KINDS
 from .matching import check_expression
 from .queries import read_local, read_parameters
+from .tokens import read_tokens
 from .workers import Workers
 
 CONFIG_SECONDS = 30
@@ -18,8 +19,17 @@ CONFIG_SECONDS = 30
 
 def settle(config: Config) -> Config:
     _check_constraints(config)
+    _check_tokens(config)
     with closing(Workers(config.workers)) as workers:
         return _with_local_collectors(config, workers)
+
+
+def _check_tokens(config: Config) -> None:
+    for name, pool in config.pools.items():
+        try:
+            read_tokens(config.parameters(pool))
+        except UsageError as error:
+            raise UsageError(f"pool {name}: {error}") from error
 
 
 def _check_constraints(config: Config) -> None:
@@ -44,7 +54,8 @@ def _with_local_collectors(config: Config, workers: Workers) -> Config:
     pools = {}
     for name, pool in (config.pools or {"": Pool()}).items():
         if not pool.collectors:
-            parameters = config.parameters(pool)
+            # These questions go to no daemon, so an expired token need not stop the other pools.
+            parameters = config.parameters(msgspec.structs.replace(pool, token="", token_file=""))
             [hosts] = workers.stream(parameters, CONFIG_SECONDS, read_parameters, "COLLECTOR_HOST")
             pool = msgspec.structs.replace(pool, collectors=split_list(hosts), local=True)
             readings = [config.reading(pool, KINDS[kind]) for kind in config.kinds_of(pool)]

@@ -9,11 +9,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
+from ..common.access import may_hold_secret
 from ..common.errors import DeadlineError, StoppedError, UnavailableError
+from .tokens import handed_over, with_current_token
 
 T = TypeVar("T")
 IDLE_SECONDS = 300
@@ -39,7 +41,7 @@ class Workers:
 
         Calls to `suspect` daemons, which failed last time, share half of the workers at most.
         """
-        worker = self._acquire(dict(parameters), suspect)
+        worker = self._acquire(with_current_token(parameters), suspect)
         try:
             yield from worker.run(function, arguments, timeout)
         except UnavailableError as error:
@@ -97,12 +99,15 @@ class _Worker:
         self.parameters = parameters
         self.suspect = False
         self.idle_since: float | None = None
+        self._token = ExitStack()
+        settings = self._token.enter_context(handed_over(parameters))
+        inherited = {name: value for name, value in os.environ.items() if not may_hold_secret(name)}
         ours, theirs = socket.socketpair()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"{__package__}.worker", str(theirs.fileno())],
-                env=os.environ | {f"_CONDOR_{name}": value for name, value in parameters.items()},
+                env=inherited | {f"_CONDOR_{name}": value for name, value in settings.items()},
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,
@@ -144,6 +149,7 @@ class _Worker:
         self._process.wait()
         self._connection.close()
         self._output.close()
+        self._token.close()
 
     def _last_words(self) -> str:
         """HTCondor ends the process on a broken config, and says why on standard error."""

@@ -10,7 +10,7 @@ def open_bus(config: Config) -> Bus:
     if config.broker:
         from .amqp import AmqpBus
 
-        return AmqpBus(config.broker, config.namespace)
+        return AmqpBus(config.broker, config.namespace, config.broker_access)
     from .sqlite import SqliteBus
 
     return SqliteBus(config.directory)

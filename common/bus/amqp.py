@@ -1,37 +1,31 @@
 """RabbitMQ through kombu: quorum queues, a confirm for every message, and no retries of its own."""
 
-import socket
-import ssl
+import logging
 import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 import amqp
-import kombu
-import kombu.exceptions
 
-from ..addresses import without_password
+from ..config import Access
 from ..errors import AccessDeniedError, CondorbusError, UnavailableError
 from ..messages import Envelope
 from ..topics import DEAD, QUEUES, RECORDS, Queue, matches
 from .base import DeadLetter, Delivery, Depth
+from .connecting import FAILURES, REPLY_SECONDS, Broker, NotPermittedError, discard
 
-CONNECT_SECONDS = 10
-REPLY_SECONDS = 30
-HEARTBEAT_SECONDS = 60
+log = logging.getLogger(__name__)
 PREFETCH = 8
 # By default a quorum queue drops a message after 20 deliveries, and every disconnect counts as one.
 DELIVERY_LIMIT = 1_000_000_000
-_FAILURES = (OSError, amqp.exceptions.AMQPError, amqp.exceptions.MessageNacked, kombu.exceptions.KombuError)
 
 
 class AmqpBus:
-    def __init__(self, url: str, namespace: str) -> None:
-        self._url = url
-        self._name = f"the broker at {without_password(url)}"
+    def __init__(self, url: str, namespace: str, access: Access | None = None) -> None:
+        self._broker = Broker(url, access or Access())
+        self._name = self._broker.name
         self._namespace = namespace
         self._connection: Any = None
         self._channel: Any = None
@@ -46,14 +40,28 @@ class AmqpBus:
                 for queue in QUEUES:
                     self._declare(channel, queue)
                 channel.queue_bind(self._full(DEAD.name), self._full("dead"))
-        except _NotPermittedError as error:
-            # A site's producer may be allowed to publish and no more.
+            self._may_declare = True
+        except NotPermittedError as error:
+            # A site's producer may be allowed to publish and no more, and a subscriber to read.
             self._may_declare = False
-            if self.depth(RECORDS) is None:
+            if not self._is_declared():
                 raise AccessDeniedError(
                     f"this account may not declare queues on {self._name};"
                     " run `condorbus init` with one that may"
                 ) from error
+
+    def _is_declared(self) -> bool:
+        try:
+            return self.depth(RECORDS) is not None
+        except NotPermittedError:
+            # Newer brokers tell an account nothing of a queue on which it has no permission.
+            return self._has_exchange(self._namespace)
+
+    def _has_exchange(self, name: str) -> bool:
+        with self._spare_channel() as channel, suppress(amqp.exceptions.NotFound):
+            channel.exchange_declare(name, "topic", passive=True)
+            return True
+        return False
 
     def _declare(self, channel: Any, queue: Queue) -> None:
         arguments: dict[str, object] = {
@@ -83,8 +91,11 @@ class AmqpBus:
             self.declare()
         elif is_record and self._may_declare:
             # A consumer that has just declared the queue anew may not have bound it yet.
-            with self._spare_channel() as channel:
-                self._declare(channel, RECORDS)
+            try:
+                with self._spare_channel() as channel:
+                    self._declare(channel, RECORDS)
+            except NotPermittedError:
+                self._may_declare = False
         self.send(self._namespace, envelope)
         if is_record and self.depth(RECORDS) is None:
             raise UnavailableError(f"the queue {self._full(RECORDS.name)} was deleted")
@@ -99,7 +110,7 @@ class AmqpBus:
             delivery_mode=2,
             application_headers=headers or {},
         )
-        with self.connected():
+        with self.connected(), self._minding_refusal(self._channel):
             self._channel.basic_publish_confirm(
                 message,
                 exchange=exchange,
@@ -111,8 +122,9 @@ class AmqpBus:
     def listen(self, queue: Queue) -> "AmqpInbox":
         with self.connected() as connection:
             channel = connection.channel()
-            self._declare(channel, queue)
-            return AmqpInbox(self, connection, channel, queue, self._namespace)
+            with self._minding_refusal(channel):
+                self._declare(channel, queue)
+                return AmqpInbox(self, connection, channel, queue, self._namespace)
 
     def depth(self, queue: Queue) -> Depth | None:
         with self._spare_channel() as channel, suppress(amqp.exceptions.NotFound):
@@ -160,15 +172,12 @@ class AmqpBus:
             with self._spare_channel() as channel:
                 channel.exchange_declare(self._full(name), "fanout", durable=True, auto_delete=True)
                 channel.queue_bind(self._full(RECORDS.name), self._full(name))
-        except _NotPermittedError:
+        except NotPermittedError:
             return False
         return True
 
     def has_witness(self, name: str) -> bool:
-        with self._spare_channel() as channel, suppress(amqp.exceptions.NotFound):
-            channel.exchange_declare(self._full(name), "fanout", passive=True)
-            return True
-        return False
+        return self._has_exchange(self._full(name))
 
     def hold(self, lock: str) -> bool:
         with self._spare_channel() as channel, suppress(amqp.exceptions.ResourceLocked):
@@ -186,7 +195,7 @@ class AmqpBus:
     def close(self) -> None:
         if self._connection is not None:
             # A polite close frees locks and standbys at once, but a blocked broker never answers it.
-            with suppress(*_FAILURES):
+            with suppress(*FAILURES):
                 self._connection.connection.sock.settimeout(2)
                 self._connection.connection.close()
         self._discard()
@@ -199,72 +208,40 @@ class AmqpBus:
         """The connection. Any error discards it, since a late confirm could pass for the next message's."""
         try:
             if self._connection is None:
-                self._connect()
+                self._connection = self._broker.connect()
+                self._channel = self._connection.channel()
             yield self._connection
-        except _FAILURES as error:
+        except FAILURES as error:
             self._discard()
-            raise self._explain(error) from error
+            raise self._broker.explain(error) from error
 
     @contextmanager
     def _spare_channel(self) -> Iterator[Any]:
         """For questions whose "no" is an error that closes the channel."""
         with self.connected() as connection:
             channel = connection.channel()
-            yield channel
+            with self._minding_refusal(channel):
+                yield channel
             channel.close()
 
-    def _connect(self) -> None:
-        parts = urlsplit(self._url)
-        tls = {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": parts.hostname}
-        # py-amqp's one second would end a large publish to a slow broker.
-        settings = {socket.TCP_USER_TIMEOUT: 0} if hasattr(socket, "TCP_USER_TIMEOUT") else {}
-        self._connection = kombu.Connection(
-            # kombu's own reading of a URL splits it at any semicolon.
-            hostname=f"[{parts.hostname}]" if ":" in (parts.hostname or "") else parts.hostname,
-            port=parts.port or (5671 if parts.scheme == "amqps" else 5672),
-            userid=unquote(parts.username or "guest"),
-            password=unquote(parts.password or "guest"),
-            virtual_host=unquote(parts.path[1:]) or "/",
-            transport="amqp",
-            ssl=tls if parts.scheme == "amqps" else False,
-            connect_timeout=CONNECT_SECONDS,
-            heartbeat=HEARTBEAT_SECONDS,
-            transport_options={"socket_settings": settings},
-        )
-        self._connection.ensure_connection(max_retries=0, reraise_as_library_errors=False)
-        self._connection.connection.sock.settimeout(REPLY_SECONDS)
-        self._channel = self._connection.channel()
+    @contextmanager
+    def _minding_refusal(self, channel: Any) -> Iterator[None]:
+        """A refusal ends the channel alone. The connection stays, and with it the locks that it holds."""
+        try:
+            yield
+        except amqp.exceptions.AccessRefused as error:
+            channel.close()
+            if channel is self._channel:
+                self._channel = self._connection.channel()
+            raise self._broker.explain(error) from error
 
     def _discard(self) -> None:
         connection, self._connection = self._connection, None
         if connection is not None:
-            with suppress(*_FAILURES):
-                connection.collect(socket_timeout=1)
-
-    def _explain(self, error: BaseException) -> CondorbusError:
-        detail = getattr(error, "reply_text", None) or getattr(error, "strerror", None) or str(error)
-        if isinstance(error, amqp.exceptions.MessageNacked):
-            return UnavailableError(
-                f"{self._name} refused a message: a queue is full; is its consumer running?"
-            )
-        if isinstance(error, amqp.exceptions.AccessRefused):
-            if "login" in detail.lower():
-                return AccessDeniedError(f"{self._name} refused the user name or password")
-            return _NotPermittedError(f"{self._name} says: {detail}")
-        if isinstance(error, amqp.exceptions.NotAllowed):
-            return AccessDeniedError(f"{self._name} says: {detail}")
-        if isinstance(error, amqp.exceptions.PreconditionFailed) and "inequivalent" in detail:
-            return CondorbusError(f"{self._name} has a queue or exchange of our name that differs: {detail}")
-        if isinstance(error, TimeoutError):
-            return UnavailableError(f"{self._name} did not answer in time")
-        return UnavailableError(f"cannot reach {self._name}: {detail or type(error).__name__}")
+            discard(connection)
 
     def _full(self, name: str) -> str:
         return f"{self._namespace}.{name}"
-
-
-class _NotPermittedError(AccessDeniedError):
-    """The account is known, but may not do this."""
 
 
 class AmqpInbox:
@@ -317,10 +294,20 @@ class AmqpInbox:
 
     def bury(self, delivery: Delivery, reason: str) -> None:
         self.check()
-        if self._bus.depth(DEAD) is None:
-            self._bus.declare()
         headers = {"from_queue": self._queue.name, "reason": reason}
-        self._bus.send(f"{self._namespace}.dead", delivery.envelope, headers)
+        try:
+            if self._bus.depth(DEAD) is None:
+                self._bus.declare()
+            self._bus.send(f"{self._namespace}.dead", delivery.envelope, headers)
+        except NotPermittedError:
+            if self._queue in QUEUES:
+                raise
+            # A subscriber that may only read would otherwise never get past this message.
+            log.warning(
+                "this account may not write dead letters, so a message on %s is dropped instead: %s",
+                delivery.envelope.routing_key,
+                reason,
+            )
         self.ack(delivery)
 
     def has_company(self) -> bool:

@@ -7,17 +7,26 @@ import base64
 import logging
 import warnings
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 import elastic_transport
 import msgspec
 from elasticsearch import Elasticsearch
 
+from ...common import tls
 from ...common.addresses import without_password
-from ...common.errors import AccessDeniedError, UnavailableError
+from ...common.config import Access
+from ...common.credentials import api_key, login
+from ...common.errors import AccessDeniedError, UnavailableError, UsageError
 
 TIMEOUT_SECONDS = 60
+_REFUSALS = {
+    "": "needs a user name and password, or an API key",
+    "Basic": "refused the user name or password",
+    "ApiKey": "refused the API key",
+}
 
 
 class Reply(NamedTuple):
@@ -34,23 +43,48 @@ class _Json(elastic_transport.JsonSerializer):
 
 
 class Transport:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, access: Access | None = None) -> None:
+        """Raises UsageError if a file that `access` names cannot be used."""
         # It logs each failure with a traceback; ours says the same in one line.
         logging.getLogger("elastic_transport").setLevel(logging.CRITICAL)
         warnings.filterwarnings("ignore", module="elastic_transport")
-        parts = urlsplit(url)
         self.name = f"the search server at {without_password(url)}"
-        self._headers = {"accept": "application/json"}
-        if parts.username is not None:
-            credentials = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-            self._headers["authorization"] = "Basic " + base64.b64encode(credentials.encode()).decode()
+        self._url = url
+        self._access = access or Access()
+        self._open()
+
+    def _open(self) -> None:
+        parts, authorization = urlsplit(self._url), self._authorization()
         node = elastic_transport.NodeConfig(
             parts.scheme,
             parts.hostname or "",
             parts.port or (443 if parts.scheme == "https" else 80),
             path_prefix=parts.path.rstrip("/"),
+            ssl_context=tls.client_context("search", self._access) if parts.scheme == "https" else None,
+            verify_certs=self._access.verify or parts.scheme != "https",
+            ssl_show_warn=False,
         )
+        self._headers = {"accept": "application/json"}
+        if authorization:
+            self._headers["authorization"] = authorization
         self._client = Elasticsearch([node], serializers={"application/json": _Json()})
+
+    def _authorization(self) -> str:
+        if key := api_key(self._access):
+            return f"ApiKey {key}"
+        user, password = login("search", self._url, self._access)
+        if user is None:
+            return ""
+        return (
+            "Basic " + base64.b64encode(f"{user}:{password or ''}".encode(errors="surrogateescape")).decode()
+        )
+
+    def _renew(self) -> None:
+        """After a refusal the files are read again, so renewing one needs no restart."""
+        old = self._client
+        with suppress(UsageError):
+            self._open()
+            old.close()
 
     def request(
         self,
@@ -73,12 +107,16 @@ class Transport:
         except elastic_transport.SerializationError as error:
             raise UnavailableError(f"{self.name} answered with something other than JSON") from error
         except elastic_transport.TransportError as error:
-            raise UnavailableError(f"cannot reach {self.name}: {_root_cause(error)}") from error
+            cause = _root_cause(error)
+            if self._url.lower().startswith("https"):
+                self._renew()
+            raise tls.explain(self.name, "search", self._access, cause) or UnavailableError(
+                f"cannot reach {self.name}: {getattr(cause, 'strerror', None) or cause}"
+            ) from error
         if meta.status == 401:
-            wanted = "refused the user name or password"
-            if "authorization" not in self._headers:
-                wanted = "needs a user name and password"
-            raise AccessDeniedError(f"{self.name} {wanted}")
+            self._renew()
+            scheme = headers.get("authorization", "").partition(" ")[0]
+            raise AccessDeniedError(f"{self.name} {_REFUSALS[scheme]}")
         if meta.status in expect or (meta.status < 300 and isinstance(answer, dict | list)):
             return Reply(meta.status, answer)
         failure = (
@@ -99,7 +137,15 @@ def reason(answer: Any) -> str:
     return " ".join(str(error or "not the answer of Elasticsearch or OpenSearch").split())[:300]
 
 
-def _root_cause(error: BaseException) -> str:
-    while deeper := next(iter(getattr(error, "errors", ())), None) or error.__cause__:
+def _root_cause(error: BaseException) -> BaseException:
+    # urllib3 keeps the cause of a TLS failure among its arguments.
+    while deeper := next(
+        (
+            each
+            for each in (*getattr(error, "errors", ()), error.__cause__, *error.args)
+            if isinstance(each, BaseException)
+        ),
+        None,
+    ):
         error = deeper
-    return str(getattr(error, "strerror", None) or error)
+    return error

@@ -134,3 +134,32 @@ class Condor(Server):
         )
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+
+class TokenCondor(Condor):
+    """A pool that signs tokens with `key`. By default it tells nothing to a client without one."""
+
+    DOMAIN = "pool.example.org"
+
+    def __init__(self, key, daemons="COLLECTOR SCHEDD", **settings):
+        super().__init__(daemons)
+        key_file = self.directory / "signing_key"
+        key_file.touch(0o600)
+        key_file.write_bytes(key)
+        self.settings |= {
+            "TRUST_DOMAIN": self.DOMAIN,
+            "SEC_TOKEN_POOL_SIGNING_KEY_FILE": key_file,
+            "SEC_READ_AUTHENTICATION": "REQUIRED",
+            "SEC_READ_AUTHENTICATION_METHODS": "IDTOKENS",
+            "SEC_DEFAULT_AUTHENTICATION_METHODS": "FS, CLAIMTOBE, IDTOKENS",
+        } | settings
+
+    def token(self, user="reader", *more):
+        arguments = ("-identity", f"{user}@{self.DOMAIN}", "-authz", "READ", *more)
+        return self.tool("condor_token_create", *arguments).strip()
+
+    def is_ready(self):
+        # This process has no token. The tools have the signing key, and make one for themselves.
+        with suppress(AssertionError):
+            return "Scheduler" in self.tool("condor_status", "-any", "-af", "MyType")
+        return False

@@ -1,5 +1,8 @@
 import os
+import shutil
+import socket
 import subprocess
+from contextlib import suppress
 
 from .install import HOME
 from .server import Server, free_port, require, unprivileged
@@ -10,6 +13,7 @@ class RabbitMQ(Server):
         require("rabbitmq")
         super().__init__()
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}/"
+        self.settings = {}
         self._environment = {
             "PATH": f"{HOME}/rabbitmq/bin:{os.defpath}",
             "RABBITMQ_NODENAME": f"test{self.port}@localhost",
@@ -26,7 +30,7 @@ class RabbitMQ(Server):
         settings = {
             "listeners.tcp.1": f"127.0.0.1:{self.port}",
             "distribution.listener.interface": "127.0.0.1",
-        }
+        } | self.settings
         (self.directory / "rabbitmq.conf").write_text("".join(f"{k} = {v}\n" for k, v in settings.items()))
         # Left to itself, Erlang would start its port mapper as a daemon that outlives the tests.
         script = "epmd & until epmd -names >/dev/null 2>&1; do sleep 0.1; done; exec rabbitmq-server"
@@ -45,3 +49,31 @@ class RabbitMQ(Server):
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
+
+
+class SecureRabbitMQ(RabbitMQ):
+    """Also listens on `tls_port`, where it wants a client certificate and takes one as a login."""
+
+    def __init__(self, authority):
+        super().__init__()
+        self.tls_port = free_port()
+        own = authority.issue("localhost")
+        # The server may run as another user, who cannot reach the test's files.
+        ca, certificate, key = (shutil.copy(path, self.directory) for path in (authority.file, *own))
+        (self.directory / "plugins").write_text("[rabbitmq_auth_mechanism_ssl].\n")
+        self.settings = {
+            "listeners.ssl.1": f"127.0.0.1:{self.tls_port}",
+            "ssl_options.cacertfile": ca,
+            "ssl_options.certfile": certificate,
+            "ssl_options.keyfile": key,
+            "ssl_options.verify": "verify_peer",
+            "ssl_options.fail_if_no_peer_cert": "true",
+            "auth_mechanisms.1": "PLAIN",
+            "auth_mechanisms.2": "EXTERNAL",
+            "ssl_cert_login_from": "common_name",
+        }
+
+    def is_ready(self):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.tls_port), timeout=1):
+            return super().is_ready()
+        return False
