@@ -33,6 +33,7 @@ def field_names(*structs):
 def test_every_config_key_is_documented():
     structs = (
         config.Config,
+        config.Access,
         config.Pool,
         config.AdOptions,
         config.Secrets,

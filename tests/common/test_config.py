@@ -1,6 +1,7 @@
 import pytest
 
 from condorbus.common import configfile
+from condorbus.common.credentials import login
 from condorbus.common.errors import UsageError
 from condorbus.common.kinds import KINDS
 from condorbus.common.units import parse_duration, parse_time
@@ -63,6 +64,31 @@ def test_a_flag_beats_the_environment_which_beats_the_file(load, monkeypatch):
     assert config.reading(config.pools["osg"], KINDS["slot"]).interval == 5
 
 
+def test_a_secret_in_a_flag_beats_the_environments_which_beats_the_files(load, monkeypatch, tmp_path):
+    def password(text="broker = 'amqp://u@h'\nbroker_access.password_file = 'secret'", **flags):
+        config = load(text, **flags)
+        return login("broker", config.broker, config.broker_access).password
+
+    (tmp_path / "secret").write_bytes(b" file \r\n")
+    assert password() == password(broker="amqp://other@h") == " file "
+    monkeypatch.setenv("CONDORBUS_BROKER", "amqp://u:url@h")
+    assert password() == "url"
+    monkeypatch.setenv("CONDORBUS_BROKER_PASSWORD", "variable")
+    with pytest.raises(UsageError, match="both the broker URL and CONDORBUS_BROKER_PASSWORD"):
+        password()
+    monkeypatch.delenv("CONDORBUS_BROKER")
+    assert password() == password("broker = 'amqp://u:file@h'") == "variable"
+    assert password(broker="amqp://u:flag@h") == "flag"
+
+
+def test_a_tokens_variable_is_for_one_pool(load, monkeypatch):
+    monkeypatch.setenv("CONDORBUS_POOL_A_B_TOKEN", "variable")
+    config = load("pools.a-b.token_file = 't'\n[pools.a]")
+    assert [config.parameters(pool) for pool in config.pools.values()] == [{"token": "variable"}, {}]
+    with pytest.raises(UsageError, match="could be for the pool a-b or a_b"):
+        load("[pools.a-b]\n[pools.a_b]")
+
+
 def test_the_pool_flag_chooses_overrides_and_names(load):
     pools = load(pools=["campus", "osg=a.example,b.example", "CM.Example:9620?sock=c", "[::1]"]).pools
     assert {name: pool.collectors for name, pool in pools.items()} == {
@@ -98,6 +124,16 @@ def test_a_config_saved_another_way_means_the_same(load, encoding, line_end):
         ("search = 'localhost:9200'", "must begin with http://"),
         ("broker = 'amqp://u:hunter2@host:port'", "'amqp://host:port' is wrong: its host or port"),
         ("broker = 'amqp://u:hunter2/x@host'", "percent-encoded"),
+        ("broker = 'amqp://u:hunter2'", "'amqp://u:***' is wrong"),
+        ("broker = 'amqp://u:hunter2@h'\nbroker_access.password = 'hunter2'", "both the broker URL and broker_"),
+        ("broker = 'amqp://h'\nbroker_access.password = 'hunter2'", "a password but no user"),
+        ("broker = 'amqp://h'\nbroker_access.api_key = 'hunter2'", "not an API key"),
+        ("broker = 'amqp://h'\nbroker_access.ca_file = 'ca'", "must begin with amqps://"),
+        ("search = 'https://h'\nsearch_access.key_file = 'k'", "needs search_access.cert_file"),
+        ("search = 'http://u@h'\nsearch_access = {password = 'hunter2', api_key = 'hunter2'}", "keep one"),
+        ("search_access.password = ['hunter2']", "search_access.password: Expected `str`"),
+        ("pools.a = {token = 'hunter2', token_file = 't'}", "both pools.a.token and pools.a.token_file"),
+        ("pools.a = {token = 'hunter2', htcondor.sec_token_directory = 'd'}", "keep one"),
     ],
 )
 def test_a_wrong_config_is_refused_by_name(load, text, cause):

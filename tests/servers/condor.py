@@ -152,6 +152,7 @@ class TokenCondor(Condor):
             "SEC_READ_AUTHENTICATION": "REQUIRED",
             "SEC_READ_AUTHENTICATION_METHODS": "IDTOKENS",
             "SEC_DEFAULT_AUTHENTICATION_METHODS": "FS, CLAIMTOBE, IDTOKENS",
+            "TOOL.SEC_CLIENT_AUTHENTICATION": "PREFERRED",
         } | settings
 
     def token(self, user="reader", *more):

@@ -1,0 +1,208 @@
+"""The RabbitMQ accounts of docs/security.md, with the very permissions that it prints."""
+
+import re
+import shlex
+from contextlib import ExitStack, closing
+
+import amqp
+import kombu
+import pytest
+
+from condorbus.common.bus import open_bus
+from condorbus.common.config import Config
+from condorbus.common.errors import AccessDeniedError
+from condorbus.common.messages import Envelope
+from condorbus.common.topics import DEAD, LIVE, MIB, QUEUES, RECORDS, Queue
+from tests.servers.server import wait_for
+from tests.support import ROOT, Cli, append_history, delete_queue, job
+
+NS = "condorbus"
+WITNESS = f"{NS}.witness.north.0a"
+RECORD = Envelope("record.north.history", b"{}")
+
+
+def documented_commands():
+    text = (ROOT / "docs/security.md").read_text().replace("\\\n", "")
+    return [shlex.split(line) for line in re.findall(r"^rabbitmqctl (.*)", text, re.MULTILINE)]
+
+
+@pytest.fixture(scope="module")
+def accounts(broker):
+    commands = documented_commands()
+    users = {command[3] for command in commands}
+    assert users == {"pipeline", "north", "alice"}
+    broker.control("add_vhost", NS)
+    for user in users:
+        broker.control("add_user", user, "hunter2")
+    for command in commands:
+        broker.control(*command)
+    return {user: f"amqp://{user}:hunter2@127.0.0.1:{broker.port}/{NS}" for user in users}
+
+
+class Account:
+    def __init__(self, url, directory, resources):
+        directory.mkdir()
+        self.config = Config(broker=url, data_dir=str(directory), origin="test")
+        self.cli = resources.enter_context(Cli(self.config, directory))
+        self.bus = resources.enter_context(closing(open_bus(self.config)))
+
+    def do(self, method, *arguments, **more):
+        """One AMQP method, as any other client would send it."""
+        with kombu.Connection(self.config.broker) as connection:
+            return getattr(connection.channel(), method)(*arguments, **more)
+
+    def may(self, method, *arguments, **more):
+        try:
+            self.do(method, *arguments, **more)
+        except amqp.exceptions.AccessRefused:
+            return False
+        return True
+
+    def may_publish(self, exchange, key, **headers):
+        message = amqp.Message(b"{}", application_headers=headers)
+        return self.may("basic_publish_confirm", message, exchange, key, confirm_timeout=60)
+
+
+@pytest.fixture
+def account(accounts, tmp_path):
+    with ExitStack() as resources:
+        yield lambda user: Account(accounts[user], tmp_path / user, resources)
+
+
+@pytest.fixture
+def pipeline(account):
+    pipeline = account("pipeline")
+    pipeline.bus.declare()
+    for queue in QUEUES:
+        pipeline.do("queue_purge", f"{NS}.{queue.name}")
+    return pipeline
+
+
+@pytest.fixture
+def north(account):
+    return account("north")
+
+
+@pytest.fixture
+def alice(account):
+    return account("alice")
+
+
+def test_a_producer_says_to_run_init_and_then_works(broker, pipeline, north, alice, plain_pool):
+    for queue in QUEUES:
+        delete_queue(pipeline.config, queue)
+    pipeline.do("exchange_delete", NS)
+    # As the page warns, the topic permissions went with the exchange.
+    for command in documented_commands():
+        if command[0] == "set_topic_permissions":
+            broker.control(*command)
+    produce = ("produce", "--once", "--pool", f"north={plain_pool.address}", "--kinds", "schedd,job,history")
+    [line] = north.cli(*produce, expect=1).stderr.splitlines()
+    assert "may not declare queues" in line
+    assert "run `condorbus init`" in line
+
+    pipeline.cli("init")
+    seen = alice.cli.tail("record.#")
+    (plain_pool.spool / "history").unlink(missing_ok=True)
+    # The second run finds its witness in place, and so takes another path.
+    for numbers in (range(5), range(5, 8)):
+        append_history(plain_pool.spool / "history", map(job, numbers))
+        done = north.cli(*produce)
+        assert f"north\thistory\t{len(numbers)}\tok" in done.stdout
+        assert done.stderr == ""
+    wait_for(lambda: sum(len(each["ads"]) for each in seen()) == 8, "the subscriber to see the records")
+
+    # The witness works with these permissions too: what went with the queue is sent again.
+    assert delete_queue(pipeline.config, RECORDS) > 0
+    pipeline.bus.declare()
+    assert "north\thistory\t8\tok" in north.cli(*produce).stdout
+    for role in ("index", "hostmap", "summary"):
+        pipeline.cli("consume", role, "--drain")
+    assert len(pipeline.cli.keys("history")) == 8
+    assert pipeline.cli.json("status")["pools"][0]["pool"] == "north"
+
+
+def test_a_producer_given_another_sites_pool_is_told_so(pipeline, north, plain_pool):
+    done = north.cli("produce", "--once", "--pool", f"south={plain_pool.address}", expect=1)
+    [line] = done.stderr.splitlines()
+    assert "lock.south" in line
+    assert "refused for user 'north'" in line
+    assert pipeline.bus.depth(LIVE).messages == 0
+
+
+def test_a_producer_can_publish_only_its_own_pools(pipeline, north):
+    assert north.bus.set_witness(WITNESS.removeprefix(f"{NS}."))
+    for key in ("record.south.history", "snapshot.northern.slot", "summary.north.slots", "hostmap.north.schedd"):
+        assert not north.may_publish(NS, key), key
+    for exchange in ("", f"{NS}.dead", WITNESS):
+        assert not north.may_publish(exchange, f"{NS}.{RECORDS.name}"), exchange
+    assert not north.may_publish(NS, "record.north.history", CC=["record.south.history"])
+    assert [pipeline.bus.depth(queue).messages for queue in QUEUES] == [0] * len(QUEUES)
+    for key in ("record.north.history", "snapshot.north-gpu.slot"):
+        assert north.may_publish(NS, key), key
+    wait_for(lambda: [pipeline.bus.depth(q).messages for q in (RECORDS, LIVE)] == [1, 1], "its own messages")
+
+
+def test_a_producer_can_read_nothing_and_hold_no_other_pool(pipeline, north):
+    assert north.bus.hold("lock.north.0")
+    assert not north.may("queue_declare", f"{NS}.lock.south.0", exclusive=True)
+    assert not north.may("queue_declare", f"{NS}.tail.0a", exclusive=True)
+    assert not north.bus.set_witness("witness.south.0a")
+    assert not north.may("queue_bind", f"{NS}.lock.north.0", NS, "#")
+    assert not north.may("queue_unbind", f"{NS}.{RECORDS.name}", NS, "record.#")
+
+
+def test_neither_can_touch_the_pipelines_queues(pipeline, north, alice):
+    for each in (north, alice):
+        assert not each.may("exchange_delete", NS)
+        for queue in QUEUES:
+            for method in ("basic_get", "queue_purge", "queue_delete"):
+                assert not each.may(method, f"{NS}.{queue.name}"), (method, queue.name)
+
+
+def test_a_refusal_costs_a_producer_neither_its_lock_nor_its_next_message(pipeline, north):
+    assert north.bus.hold("lock.north.0")
+    north.bus.declare()
+    assert north.bus.set_witness("witness.north.0b")
+    with pytest.raises(AccessDeniedError, match=r"lock\.south"):
+        north.bus.hold("lock.south.0")
+    with pytest.raises(AccessDeniedError, match=r"record\.south\.history"):
+        north.bus.publish(Envelope("record.south.history", b"{}"))
+    north.bus.publish(RECORD)
+    assert not pipeline.bus.hold("lock.north.0")
+    assert pipeline.bus.listen(RECORDS).get(60).envelope == RECORD
+
+
+def test_a_subscriber_reads_from_a_durable_queue_and_gets_past_a_bad_message(pipeline, north, alice, caplog):
+    queue = Queue("sub.alice.billing", ("record.#",), MIB)
+    alice.bus.declare()
+    alice.bus.listen(queue).close()
+    for body in (b"bad", b"good"):
+        north.bus.publish(RECORD._replace(body=body))
+    inbox = alice.bus.listen(queue)
+    inbox.bury(inbox.get(60), "it is no JSON")
+    assert inbox.get(60).envelope.body == b"good"
+    assert "dropped instead: it is no JSON" in caplog.text
+    assert pipeline.bus.depth(DEAD).messages == 0
+
+
+def test_a_subscriber_can_only_read(pipeline, alice):
+    for exchange in (NS, "", f"{NS}.dead"):
+        assert not alice.may_publish(exchange, "record.north.history"), exchange
+    assert not alice.may("queue_declare", f"{NS}.lock.north.0", exclusive=True)
+    assert not alice.may("queue_bind", f"{NS}.{LIVE.name}", NS, "#")
+    pipeline.bus.listen(Queue("sub.alicette", ("#",), MIB)).close()
+    for method in ("basic_get", "queue_delete"):
+        assert not alice.may(method, f"{NS}.sub.alicette")
+    with pytest.raises(AccessDeniedError, match="refused for user 'alice'"):
+        alice.bus.publish(RECORD)
+
+
+def test_the_pipeline_buries_and_replays(pipeline, north):
+    north.bus.publish(RECORD)
+    inbox = pipeline.bus.listen(RECORDS)
+    inbox.bury(inbox.get(60), "for the test")
+    inbox.close()
+    wait_for(lambda: pipeline.bus.depth(DEAD).messages, "the dead letter")
+    assert [pipeline.bus.send_back(letter) for letter in pipeline.bus.dead_letters()] == [True]
+    assert pipeline.bus.listen(RECORDS).get(60).envelope == RECORD
