@@ -125,7 +125,10 @@ def test_a_config_saved_another_way_means_the_same(load, encoding, line_end):
         ("broker = 'amqp://u:hunter2@host:port'", "'amqp://host:port' is wrong: its host or port"),
         ("broker = 'amqp://u:hunter2/x@host'", "percent-encoded"),
         ("broker = 'amqp://u:hunter2'", "'amqp://u:***' is wrong"),
-        ("broker = 'amqp://u:hunter2@h'\nbroker_access.password = 'hunter2'", "both the broker URL and broker_"),
+        (
+            "broker = 'amqp://u:hunter2@h'\nbroker_access.password = 'hunter2'",
+            "both the broker URL and broker_",
+        ),
         ("broker = 'amqp://h'\nbroker_access.password = 'hunter2'", "a password but no user"),
         ("broker = 'amqp://h'\nbroker_access.api_key = 'hunter2'", "not an API key"),
         ("broker = 'amqp://h'\nbroker_access.ca_file = 'ca'", "must begin with amqps://"),

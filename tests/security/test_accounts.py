@@ -132,7 +132,12 @@ def test_a_producer_given_another_sites_pool_is_told_so(pipeline, north, plain_p
 
 def test_a_producer_can_publish_only_its_own_pools(pipeline, north):
     assert north.bus.set_witness(WITNESS.removeprefix(f"{NS}."))
-    for key in ("record.south.history", "snapshot.northern.slot", "summary.north.slots", "hostmap.north.schedd"):
+    for key in (
+        "record.south.history",
+        "snapshot.northern.slot",
+        "summary.north.slots",
+        "hostmap.north.schedd",
+    ):
         assert not north.may_publish(NS, key), key
     for exchange in ("", f"{NS}.dead", WITNESS):
         assert not north.may_publish(exchange, f"{NS}.{RECORDS.name}"), exchange

@@ -27,7 +27,9 @@ ATTRIBUTES = {
 
 def family_of(pid):
     """The process and its children, with the command line that `ps` shows for each."""
-    table = subprocess.run(["ps", "-ww", "-o", "pid=,args=", "-p", str(pid), "--ppid", str(pid)], capture_output=True)
+    table = subprocess.run(
+        ["ps", "-ww", "-o", "pid=,args=", "-p", str(pid), "--ppid", str(pid)], capture_output=True
+    )
     return dict(line.split(maxsplit=1) for line in table.stdout.decode().splitlines())
 
 
@@ -63,7 +65,10 @@ def test_a_running_service_shows_its_secrets_nowhere(make_cli, broker, opensearc
     broker.control("add_user", "service", PLANTED)
     broker.control("set_permissions", "service", ".*", ".*", ".*")
     with proxy(opensearch.port, needing_password(f"ada:{PLANTED}")) as port:
-        urls = (f"amqp://service:{PLANTED}@127.0.0.1:{broker.port}/", f"http://ada:{PLANTED}@127.0.0.1:{port}")
+        urls = (
+            f"amqp://service:{PLANTED}@127.0.0.1:{broker.port}/",
+            f"http://ada:{PLANTED}@127.0.0.1:{port}",
+        )
         cli.environment |= {
             "CONDORBUS_BROKER": urls[0],
             "CONDORBUS_SEARCH": f"http://ada@127.0.0.1:{port}",
