@@ -44,7 +44,7 @@ class OpenSearch(Server):
 
     def request(self, method, path, body=None):
         """With none of our code in between."""
-        data = None if body is None else json.dumps(body).encode()
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         request = urllib.request.Request(
             self.url + path, data, {"content-type": "application/json"}, method=method
         )
