@@ -172,7 +172,7 @@ class _Plan:
             follower = Follower(self._exporter, pools, pipeline.stop if self._once else None)
             pipeline.listen(follower.bindings, follower)
             if self._once:
-                pipeline.stop.wait()
+                pipeline.wait()
                 tend()
             else:
                 repeat(tend, self._interval, pipeline.stop)

@@ -29,6 +29,8 @@ PATIENCE = 60
 """How long a command that ends by itself sits out an outage."""
 STOP_SECONDS = 8
 LISTEN_BYTES = 64 * MIB
+LANES = 2
+"""Readers of the records in one indexer, so that one builds documents while the other waits for the server."""
 
 
 class Pipeline:
@@ -51,15 +53,12 @@ class Pipeline:
         for role in roles:
             queues, make_handler = ROLES[role]
             for queue in queues:
-                store = self._open(lambda: open_store(self.config))
-                if self._store is None:
-                    self._reach(store.check)
-                    self._reach(store.prepare)
-                    self._store = store
-                self.consume(queue, make_handler(self.config, store, self.publisher))
+                lanes = LANES if queue.shared and self.config.broker and self.config.search else 1
+                for _ in range(lanes):
+                    self.consume(queue, make_handler(self.config, self._open_store(), self.publisher), lanes)
 
-    def consume(self, queue: Queue, handler: Handler) -> Runner:
-        runner = Runner(self.config, queue, handler, self.stop, self._patience)
+    def consume(self, queue: Queue, handler: Handler, lanes: int = 1) -> Runner:
+        runner = Runner(self.config, queue, handler, self.stop, self._patience, lanes)
 
         def run() -> None:
             try:
@@ -91,6 +90,12 @@ class Pipeline:
         on_stop(self.stop, producer.interrupt)
         return producer
 
+    def wait(self) -> None:
+        """Until asked to stop."""
+        # Python does not see a signal that comes just before a wait begins until that wait ends.
+        while not self.stop.wait(1):
+            pass
+
     def drain(self) -> None:
         """Wait until everything published so far is stored and searchable."""
         for runner in self._runners:
@@ -115,6 +120,14 @@ class Pipeline:
             thread.join(max(0, deadline - time.monotonic()))
         if self._failures:
             raise self._failures[0]
+
+    def _open_store(self) -> Store:
+        store = self._open(lambda: open_store(self.config))
+        if self._store is None:
+            self._reach(store.check)
+            self._reach(store.prepare)
+            self._store = store
+        return store
 
     def _open(self, make: Callable[[], C]) -> C:
         return self.resources.enter_context(closing(self._reach(make)))

@@ -25,7 +25,9 @@ Timeout = Annotated[str | None, typer.Option(metavar="S", help="How long a daemo
 Origin = Annotated[
     str | None, typer.Option(metavar="LABEL", help="This site's label. Default: the host name.")
 ]
-
+Shard = Annotated[
+    str | None, typer.Option(metavar="K/N", help="Read one of N shares of the schedds and startds, from 0/N.")
+]
 Again = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="With --once: read records again from then, and replace them."),
@@ -40,10 +42,14 @@ def run(
     timeout: Timeout = None,
     origin: Origin = None,
     since: Again = None,
+    shard: Shard = None,
 ) -> None:
     """Poll the pools and run all consumers."""
     _poll(
-        options.load(kinds=kinds, interval=interval, timeout=timeout, origin=origin), ALL_ROLES, once, since
+        options.load(kinds=kinds, interval=interval, timeout=timeout, origin=origin, shard=shard),
+        ALL_ROLES,
+        once,
+        since,
     )
 
 
@@ -55,9 +61,15 @@ def produce(
     timeout: Timeout = None,
     origin: Origin = None,
     since: Again = None,
+    shard: Shard = None,
 ) -> None:
     """Poll the pools and publish, with no consumer."""
-    _poll(options.load(kinds=kinds, interval=interval, timeout=timeout, origin=origin), (), once, since)
+    _poll(
+        options.load(kinds=kinds, interval=interval, timeout=timeout, origin=origin, shard=shard),
+        (),
+        once,
+        since,
+    )
 
 
 def consume(
@@ -75,7 +87,7 @@ def consume(
             pipeline.drain()
         else:
             log.info("the %s consumer is running", role)
-            pipeline.stop.wait()
+            pipeline.wait()
 
 
 def init(options: Options) -> None:

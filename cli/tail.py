@@ -27,7 +27,7 @@ def tail(
     check_pattern(pattern)
     with suppress(StoppedError), running(options.load()) as pipeline:
         pipeline.listen((pattern,), _Printer(pipeline.stop, count, as_json or not is_terminal()))
-        pipeline.stop.wait()
+        pipeline.wait()
 
 
 class _Printer:

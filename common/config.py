@@ -8,6 +8,7 @@ import msgspec
 import platformdirs
 
 from .kinds import DEFAULT_KINDS, Kind
+from .shards import Shard
 
 T = TypeVar("T")
 Duration = Annotated[float, msgspec.Meta(ge=0, le=100 * 365 * 86400, title="duration")]
@@ -134,6 +135,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     warmup: Duration = 900
     expire_after: Duration = 3600
     workers: Annotated[int, msgspec.Meta(ge=2, le=256)] = 32
+    shard: str = "0/1"
     htcondor: Parameters = {}
     ads: dict[str, AdOptions] = {}
     pools: dict[str, Pool] = {}
@@ -148,6 +150,10 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     def directory(self) -> Path:
         """Where this namespace keeps its files."""
         return Path(self.data_dir).expanduser() / self.namespace
+
+    @property
+    def share(self) -> Shard:
+        return Shard.parse(self.shard)
 
     def kinds_of(self, pool: Pool) -> list[str]:
         return list(dict.fromkeys(self.kinds if pool.kinds is None else pool.kinds))

@@ -18,11 +18,23 @@ from .config import Config, Pool
 from .encoding import decode_text
 from .errors import UsageError
 from .kinds import KINDS
+from .shards import Shard
 from .topics import MIB
 from .units import parse_duration
 
 MAX_FILE_BYTES = 4 * MIB
-FLAGS = ("config", "broker", "search", "data_dir", "namespace", "origin", "kinds", "interval", "timeout")
+FLAGS = (
+    "config",
+    "broker",
+    "search",
+    "data_dir",
+    "namespace",
+    "origin",
+    "kinds",
+    "interval",
+    "timeout",
+    "shard",
+)
 MAP_SUFFIXES = (".json", ".pkl", ".pickle")
 _HOST = re.compile(r"<[^<>\s]+>|(\[[0-9a-fA-F:.]+\]|\w[\w.-]*)(:[0-9]{1,5})?(\?\S+)?", re.ASCII)
 
@@ -182,6 +194,7 @@ def _check(config: Config) -> None:
         raise UsageError(
             f"the namespace {config.namespace!r} must be 1 to 64 of a-z, 0-9 and _, and not begin with _"
         )
+    Shard.parse(config.shard)
     if config.broker:
         check_url("broker", config.broker, ("amqp", "amqps"), "amqp://user:password@localhost:5672/")
     if config.search:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ..common.ads import Ad
+from ..common.ads import LAST_DATE, Ad
 from ..common.catalogue import FieldType
 from ..common.config import Index
 from .fields import Field, Fields, fits, safe_name
@@ -16,6 +16,7 @@ from .stores import Store
 _MAX_CACHED_NAMES = 50_000
 _MAX_CACHED_CHARACTERS = 5_000_000
 _ALWAYS_FITS: dict[FieldType, type] = {"keyword": str, "text": str, "boolean": bool, "double": float}
+_LARGEST_INTEGER: dict[FieldType, int] = {"long": 2**63 - 1, "double": 2**63 - 1, "date": LAST_DATE}
 
 
 class Documents:
@@ -24,7 +25,7 @@ class Documents:
         self._store = store
         self._fields = Fields(store, config)
         self._fields.promote()
-        self._plans: dict[str, tuple[str, Field | None, type | None]] = {}
+        self._plans: dict[str, tuple[str, Field | None, type | None, int]] = {}
         self._characters = 0
 
     def build(self, ads: Sequence[Ad], indices: Sequence[str]) -> list[Ad]:
@@ -53,18 +54,24 @@ class Documents:
         for name in names:
             field = self._fields.find(safe_name(name))
             easy = _ALWAYS_FITS.get(field.type) if field else None
-            self._plans[name] = (field.name if field else safe_name(name), field, easy)
+            largest = _LARGEST_INTEGER.get(field.type, -1) if field else -1
+            self._plans[name] = (field.name if field else safe_name(name), field, easy, largest)
 
     def _fill(self, document: Ad, ad: Ad) -> Ad:
         """Copies what fits, and returns the rest under new names."""
         rest: Ad = {}
         plans = self._plans
         for written, value in ad.items():
-            name, field, easy = plans[written]
+            name, field, easy, largest = plans[written]
             if name in document:
                 # Three or more names can come to one, as `a.b`, `a-b` and `a b` do.
                 rest[f"{name}_AD{len(rest) + 1}" if f"{name}_AD" in rest else f"{name}_AD"] = value
-            elif type(value) is easy or field is None or not field.indexed:
+            elif (
+                type(value) is easy
+                or (type(value) is int and 0 <= value <= largest)
+                or field is None
+                or not field.indexed
+            ):
                 document[name] = value
             else:
                 if fits(field.type, value):

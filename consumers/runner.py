@@ -32,7 +32,10 @@ class Handler(Protocol):
 
 
 class Runner:
-    """`patience` is how long an outage may last before it ends the runner; None is for ever."""
+    """`patience` is how long an outage may last before it ends the runner; None is for ever.
+
+    `lanes` is how many runners of this process read the queue.
+    """
 
     def __init__(
         self,
@@ -41,6 +44,7 @@ class Runner:
         handler: Handler,
         stop: threading.Event,
         patience: float | None = None,
+        lanes: int = 1,
     ) -> None:
         self.queue = queue
         self.listening = threading.Event()
@@ -51,6 +55,7 @@ class Runner:
         self._handler = handler
         self._stop = stop
         self._patience = patience
+        self._lanes = lanes
         self._draining = threading.Event()
         self._inbox: Inbox | None = None
         self._fresh = True
@@ -82,7 +87,7 @@ class Runner:
             if delivery is None and draining and self._is_drained(self._inbox):
                 delivery = self._inbox.get(WAIT_SECONDS)
                 if delivery is None:
-                    self.shared = self._inbox.has_company()
+                    self.shared = self._inbox.has_company(self._lanes)
                     self._handler.finish()
                     return False
             if delivery is not None:
@@ -137,7 +142,7 @@ class Runner:
             self._progress = (depth.messages, time.monotonic())
         # A command with a deadline does not wait for another consumer that has stalled.
         stalled = time.monotonic() - self._progress[1] > STALL_SECONDS
-        return stalled and self._patience is not None and inbox.has_company()
+        return stalled and self._patience is not None and inbox.has_company(self._lanes)
 
     def _disconnect(self) -> None:
         inbox, self._inbox = self._inbox, None

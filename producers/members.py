@@ -1,5 +1,6 @@
 """What the sources that ask one schedd or startd share."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import TypeVar
@@ -10,6 +11,7 @@ from ..common.events import Poll
 from .daemons import Place
 from .roster import Listing, Member, Roster
 from .source import Context, Source
+from .workers import SILENT_SECONDS
 
 T = TypeVar("T")
 
@@ -21,7 +23,7 @@ class MemberSource(Source):
         self.roster = roster
         self._member = member
         self._listing = Listing(Place(member.name), 0)
-        self._failed = False
+        self._hung = False
 
     def locate(self, report: Poll) -> Place:
         self._listing = self.roster.members.get(self._member, self._listing)
@@ -32,11 +34,13 @@ class MemberSource(Source):
         """Runs the query in a worker, and names the daemon in its errors."""
         config, workers = self.context.config, self.context.workers
         parameters = config.parameters(config.pools[self.pool])
-        answers = workers.stream(parameters, self.reading.timeout, query, *arguments, suspect=self._failed)
+        answers = workers.stream(parameters, self.reading.timeout, query, *arguments, suspect=self._hung)
+        began = time.monotonic()
         try:
             with closing(answers):
                 yield from answers
         except UnavailableError as error:
-            self._failed = True
+            # One that refuses at once ties up no worker, and need not wait behind those that hang.
+            self._hung = time.monotonic() - began >= min(SILENT_SECONDS, self.reading.timeout)
             raise UnavailableError(f"{self._member.daemon} {self.scope}: {error}") from error
-        self._failed = False
+        self._hung = False

@@ -24,6 +24,7 @@ from .witness import Witnesses
 from .workers import Workers
 
 TAKEN = "another producer is polling it"
+FOLLOW_SECONDS = 2
 
 
 class Producer:
@@ -50,6 +51,8 @@ class Producer:
                 self._pool_tasks.append(Task(discovery))
             if "schedd" not in discovery.daemons:
                 self._roster.settle(pool)
+            if config.share.number > 0:
+                continue
             for name, check in config.checks.items():
                 if check.pools is None or pool in check.pools:
                     self._pool_tasks.append(Task(CheckSource(context, pool, name, check)))
@@ -62,9 +65,7 @@ class Producer:
         """Poll every source once. Returns each one's pool and report."""
         # Reading records again moves no checkpoint, so it may go on beside the pool's own producer.
         replay = self._since is not None
-        taken = [
-            pool for pool in self.config.pools if not (replay or self._context.publisher.hold(_lock(pool)))
-        ]
+        taken = [pool for pool in self.config.pools if not (replay or self._lock(pool))]
         reports = [(pool, Poll(ad_kind="", ok=False, complete=False, error=TAKEN)) for pool in taken]
         for pool, report in reports:
             self._journal.record(pool, pool, report)
@@ -90,6 +91,7 @@ class Producer:
             # The daemons known from earlier runs need not wait for a collector.
             self._roster.settle()
             self._reconcile(schedule)
+            schedule.add("following files", "", FOLLOW_SECONDS, partial(self._follow, schedule))
             while not self._context.stop.wait(1):
                 schedule.follow_clock()
         finally:
@@ -114,7 +116,7 @@ class Producer:
     def _reconcile(self, schedule: Schedule | None) -> None:
         """Give each member of the roster its tasks, and take them from those that have left."""
         with self._reconciling:
-            members = self._roster.members
+            members = dict.fromkeys(each for each in self._roster.members if self.config.share.has(each.name))
             for member in [member for member in self._member_tasks if member not in members]:
                 for task in self._member_tasks.pop(member):
                     if schedule:
@@ -149,6 +151,12 @@ class Producer:
             source.name, source.scope or source.pool, source.interval, partial(self._turn, schedule, task)
         )
 
+    def _follow(self, schedule: Schedule) -> None:
+        for tasks in list(self._member_tasks.values()):
+            for task in tasks:
+                if task.source.has_news():
+                    schedule.soon(partial(self._turn, schedule, task))
+
     def _turn(self, schedule: Schedule, task: Task) -> None:
         if report := task.run_if_due(self._holds):
             self._journal.record(task.source.pool, task.source.name, report)
@@ -160,7 +168,7 @@ class Producer:
 
     def _holds(self, pool: str) -> bool:
         try:
-            held = self._context.publisher.hold(_lock(pool))
+            held = self._lock(pool)
         except StoppedError:
             return False
         except CondorbusError as error:
@@ -169,6 +177,5 @@ class Producer:
         self._journal.record(pool, "lock", Poll(ad_kind="", error="" if held else f"{TAKEN}; standing by"))
         return held
 
-
-def _lock(pool: str) -> str:
-    return f"lock.{pool}.0"
+    def _lock(self, pool: str) -> bool:
+        return self._context.publisher.hold(f"lock.{pool}.{self.config.share.number}")

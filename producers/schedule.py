@@ -113,10 +113,13 @@ class Schedule:
         phase = zlib.crc32(daemon.encode()) / 2**32 * interval
         earliest = time.time() + interval / 2
         start = datetime.fromtimestamp(earliest + (phase - earliest) % interval, UTC)
-        self._scheduler.add_job(action)
+        self.soon(action)
         self._scheduler.add_job(
             action, IntervalTrigger(seconds=interval, start_date=start, timezone=UTC), id=name
         )
+
+    def soon(self, action: Callable[[], object]) -> None:
+        self._scheduler.add_job(action)
 
     def follow_clock(self) -> None:
         """Call this often. APScheduler waits for times of day, so a step back would halt it for as long."""

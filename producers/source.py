@@ -38,6 +38,10 @@ class Source(ABC):
     def poll(self, observed_at: float, report: Poll) -> None:
         """Read and publish, filling in `report` on the way. Raises CondorbusError on failure."""
 
+    def has_news(self) -> bool:
+        """Whether a look that costs the daemon nothing shows that a poll would find something."""
+        return False
+
     def schedds(self) -> list[str]:
         """For the sources whose consumers need to know: all schedds that are read under this pool."""
         return []

@@ -18,6 +18,7 @@ def serve(connection: Connection) -> None:
         # The parent enforces the deadline. Should it be dead, the alarm ends a call that holds the GIL.
         alarm = math.ceil(timeout) + GRACE_SECONDS
         try:
+            connection.send(("begun", None))
             signal.alarm(alarm)
             for value in function(*arguments):
                 signal.alarm(0)

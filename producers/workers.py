@@ -19,6 +19,12 @@ from .tokens import handed_over, with_current_token
 
 T = TypeVar("T")
 IDLE_SECONDS = 300
+SILENT_SECONDS = 5
+"""A daemon that has not begun to answer by then may be hung."""
+
+
+class _GaveWayError(Exception):
+    """A silent call was ended to free its worker."""
 
 
 class Workers:
@@ -28,6 +34,7 @@ class Workers:
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()
         self._closed = False
+        self._waiting = 0
 
     def stream(
         self,
@@ -39,17 +46,22 @@ class Workers:
     ) -> Generator[T, None, None]:
         """Run a generator in a worker. DeadlineError is raised if it yields nothing for `timeout` seconds.
 
-        Calls to `suspect` daemons, which failed last time, share half of the workers at most.
+        Calls to `suspect` daemons, which failed last time, share half of the workers at most. A call
+        that stays silent while others wait for a worker joins them, and begins again if it has to.
         """
-        worker = self._acquire(with_current_token(parameters), suspect)
-        try:
-            yield from worker.run(function, arguments, timeout)
-        except UnavailableError as error:
-            if self._closed:
-                raise StoppedError("stopped during a poll") from error
-            raise
-        finally:
-            self._release(worker)
+        while True:
+            worker = self._acquire(with_current_token(parameters), suspect)
+            try:
+                yield from worker.run(function, arguments, timeout, self._note_silence)
+                return
+            except _GaveWayError:
+                suspect = True
+            except UnavailableError as error:
+                if self._closed:
+                    raise StoppedError("stopped during a poll") from error
+                raise
+            finally:
+                self._release(worker)
 
     def close(self) -> None:
         """Kill all workers. Calls in progress raise StoppedError."""
@@ -61,13 +73,24 @@ class Workers:
                 self._idle.pop().close()
             self._changed.notify_all()
 
+    def _note_silence(self, worker: "_Worker") -> None:
+        with self._changed:
+            if self._waiting and not worker.suspect:
+                if not self._has_room_for_suspect():
+                    raise _GaveWayError
+                worker.suspect = True
+
+    def _has_room_for_suspect(self) -> bool:
+        return sum(worker.suspect for worker in self._busy) < self._limit // 2
+
     def _acquire(self, parameters: dict[str, str], suspect: bool) -> "_Worker":
         def has_room() -> bool:
-            suspects = sum(worker.suspect for worker in self._busy)
-            return len(self._busy) < self._limit and (not suspect or suspects < self._limit // 2)
+            return len(self._busy) < self._limit and (not suspect or self._has_room_for_suspect())
 
         with self._changed:
+            self._waiting += not suspect
             self._changed.wait_for(lambda: self._closed or has_room())
+            self._waiting -= not suspect
             if self._closed:
                 raise StoppedError("stopped before a poll")
             for spent in [worker for worker in self._idle if worker.is_spent()]:
@@ -118,23 +141,37 @@ class _Worker:
         self._connection = Connection(ours.detach())
 
     def run(
-        self, function: Callable[..., Iterator[Any]], arguments: tuple[object, ...], timeout: float
+        self,
+        function: Callable[..., Iterator[Any]],
+        arguments: tuple[object, ...],
+        timeout: float,
+        on_silence: Callable[["_Worker"], None],
     ) -> Iterator[Any]:
+        """`on_silence` is called again and again while the first answer is overdue."""
         self.idle_since = None
         try:
             self._connection.send((function, arguments, timeout))
-            while True:
-                if not self._connection.poll(timeout):
-                    raise DeadlineError(f"no answer within {timeout:g} s")
-                what, value = self._connection.recv()
-                if what != "value":
-                    break
+            # Only once the worker has started does silence tell of the daemon.
+            self._receive(timeout)
+            what, value = self._receive(timeout, on_silence)
+            while what == "value":
                 yield value
+                what, value = self._receive(timeout)
         except (EOFError, OSError) as error:
             raise UnavailableError(f"the worker died: {self._last_words()}") from error
         self.idle_since = time.monotonic()
         if what == "error":
             raise value
+
+    def _receive(self, timeout: float, on_silence: Callable[["_Worker"], None] | None = None) -> Any:
+        deadline = time.monotonic() + timeout
+        wait = min(timeout, SILENT_SECONDS)
+        while not self._connection.poll(wait):
+            if (wait := min(1, deadline - time.monotonic())) <= 0:
+                raise DeadlineError(f"no answer within {timeout:g} s")
+            if on_silence:
+                on_silence(self)
+        return self._connection.recv()
 
     def is_spent(self) -> bool:
         return self._process.poll() is not None or time.monotonic() - (self.idle_since or 0) > IDLE_SECONDS

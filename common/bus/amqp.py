@@ -310,11 +310,11 @@ class AmqpInbox:
             )
         self.ack(delivery)
 
-    def has_company(self) -> bool:
+    def has_company(self, own: int = 1) -> bool:
         if not self._queue.shared:
             return self._behind_another
         depth = self._bus.depth(self._queue)
-        return depth is not None and depth.consumers > 1
+        return depth is not None and depth.consumers > own
 
     def close(self) -> None:
         if self._bus.is_current(self._connection):

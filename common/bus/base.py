@@ -49,8 +49,8 @@ class Inbox(Protocol):
     def check(self) -> None:
         """Raises UnavailableError if what this reader holds may have gone to another."""
 
-    def has_company(self) -> bool:
-        """Whether another consumer may hold messages of this queue."""
+    def has_company(self, own: int = 1) -> bool:
+        """Whether a consumer other than the caller's `own` may hold messages of this queue."""
 
     def close(self) -> None:
         """Never raises."""

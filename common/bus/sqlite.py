@@ -171,7 +171,7 @@ class SqliteInbox:
     def check(self) -> None:
         pass
 
-    def has_company(self) -> bool:
+    def has_company(self, own: int = 1) -> bool:
         return not _take(self._lock)
 
     def close(self) -> None:

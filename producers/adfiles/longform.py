@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -27,7 +26,7 @@ _HEADING = re.compile(r"^[ \t]*+-- (?:Schedd|Submitter): (\S+)", re.MULTILINE | 
 _IDENTITY = ("name", "globaljobid", "clusterid", "procid")
 _REMARKS = ("#", "//", "warning: ")
 _NOT_AN_ATTRIBUTE = "the line is not of the form Name = value"
-_CACHED_LENGTH = 2000
+_CACHED_CHARACTERS = 2_000_000
 
 
 def read(chunks: Iterator[str], line: int, preamble: str) -> Iterator[Entry | Problem]:
@@ -75,12 +74,8 @@ def parse_block(lines: list[str], line: int, banner: str) -> Entry | Problem | N
     except RejectedError as error:
         return Problem(line, f"the ad cannot be read: {error}")
     try:
-        # Most lines repeat from ad to ad, so nearly all of this is cache hits.
-        pairs = [
-            _cached_attribute(text) if len(text) < _CACHED_LENGTH else _attribute(text) for text in lines
-        ]
-        raw = dict(pairs)
-        if raw and len(raw) == len(pairs):
+        raw = dict(map(_KNOWN.__getitem__, lines))
+        if raw and len(raw) == len(lines):
             return Entry(line, raw, banner)
     except RejectedError:
         pass
@@ -149,7 +144,30 @@ def _attribute(text: str) -> tuple[str, Any]:
         raise RejectedError(f"the value of {name[:100]} cannot be read: {error}") from error
 
 
-_cached_attribute = lru_cache(maxsize=20_000)(_attribute)
+class _Known(dict[str, tuple[str, Any]]):
+    """Attributes by their line. Most lines repeat from ad to ad, and a hit here runs no Python code."""
+
+    _characters = 0
+
+    def __missing__(self, text: str) -> tuple[str, Any]:
+        name, _, value = text.partition(" = ")
+        if not (text.isascii() and name.isidentifier()):
+            found = _attribute(text)
+        elif value.isdigit() and len(value) < 20:
+            found = name, int(value)
+        elif value.count('"') == 2 and value[0] == value[-1] == '"' and "\0" not in value:
+            found = name, value[1:-1]
+        else:
+            found = _attribute(text)
+        self._characters += len(text)
+        if self._characters > _CACHED_CHARACTERS:
+            self._characters = len(text)
+            self.clear()
+        self[text] = found
+        return found
+
+
+_KNOWN = _Known()
 
 
 def _value(text: str) -> Any:

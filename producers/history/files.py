@@ -21,7 +21,8 @@ from ..raw import RawAd
 from .marks import KEPT, Checkpoint, Mark, mark_of, shortest_proof, time_of
 from .reader import PAGE_RECORDS, Found, Request, malformed_gap, rotation_gap
 
-_BANNER = re.compile(rb"^\*\*\*[^\n]*\n", re.MULTILINE)
+# The test for the start of a line comes second, since a search is fastest for a literal.
+_BANNER = re.compile(rb"\*\*\*(?<![^\n]\*\*\*)[^\n]*\n")
 _CHUNK_BYTES = 1 << 20
 _PAGE_BYTES = 8 << 20
 
@@ -33,12 +34,12 @@ def read(path: Path, request: Request, *, must_exist: bool) -> Iterator[Found]:
             files = _open_all(path, stack)
             if must_exist and not files:
                 raise UnavailableError(f"there is no file {path}, nor a rotated one")
-            yield from _read(files, request)
+            yield from _read(files, request, path)
     except OSError as error:
         raise UnavailableError(f"cannot read {error.filename or path}: {error.strerror}") from error
 
 
-def _read(files: list[BinaryIO], request: Request) -> Iterator[Found]:
+def _read(files: list[BinaryIO], request: Request, path: Path) -> Iterator[Found]:
     goal = checkpoint = request.checkpoint
     first = next((at for at, file in enumerate(files) if _holds(file, goal)), None)
     proven = first is not None or not goal.marks
@@ -49,7 +50,7 @@ def _read(files: list[BinaryIO], request: Request) -> Iterator[Found]:
     for at, file in list(enumerate(files))[first or 0 :]:
         for end, data in _records(file, goal.offset if at == first else 0, finished=file is not files[-1]):
             *lines, banner = data.decode("utf-8", LENIENT).rstrip("\n").split("\n")
-            found = parse_block([line for line in lines if line.strip()], 1, banner)
+            found = parse_block(list(filter(str.strip, lines)), 1, banner)
             if not banner.startswith("***"):
                 found = Problem(1, "it is cut off or too large")
             if isinstance(found, Problem):
@@ -69,7 +70,9 @@ def _read(files: list[BinaryIO], request: Request) -> Iterator[Found]:
         checkpoint = _checkpoint(recent, *place)
     elif first is None:
         checkpoint = Checkpoint()
-    yield Found(page, None if proven else rotation_gap(goal.time, oldest_at), checkpoint, oldest_at)
+    yield Found(
+        page, None if proven else rotation_gap(goal.time, oldest_at), checkpoint, oldest_at, str(path)
+    )
 
 
 def _checkpoint(recent: deque[Mark], end: int, data: bytes) -> Checkpoint:

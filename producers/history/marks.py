@@ -7,6 +7,7 @@ few records themselves. One would not do, since a record can be written twice.
 import re
 from collections import deque
 from collections.abc import Sequence
+from itertools import filterfalse
 
 import msgspec
 
@@ -19,6 +20,9 @@ KEPT = 16
 _TIMES = ("EnteredCurrentStatus", "CompletionDate", "EpochWriteDate")
 NAMES = ("ClusterId", "ProcId", "GlobalJobId", "Name", "NumShadowStarts", *_TIMES)
 _POSITIONS = {name.lower(): at for at, name in enumerate(NAMES)}
+_MAX_OTHERS = 50_000
+_others: set[str] = set()
+"""Names that are known to be none of `NAMES`, in any letter case."""
 
 Mark = tuple[int | str | None, ...]
 """A record's values of `NAMES`."""
@@ -44,10 +48,13 @@ class Checkpoint(msgspec.Struct, frozen=True):
 
 def mark_of(raw: RawAd) -> Mark:
     values: list[int | str | None] = [None] * len(NAMES)
-    for name, value in raw.items():
-        at = _POSITIONS.get(name.lower())
-        if at is not None and type(value) in (int, str):
-            values[at] = value
+    if len(_others) > _MAX_OTHERS:
+        _others.clear()
+    for name in filterfalse(_others.__contains__, raw):
+        if (at := _POSITIONS.get(name.lower())) is None:
+            _others.add(name[:100])
+        elif type(raw[name]) in (int, str):
+            values[at] = raw[name]
     return tuple(values)
 
 

@@ -37,6 +37,7 @@ class Page(msgspec.Struct):
     checkpoint: Checkpoint | None
     oldest_at: int | None
     seen: frozenset[str]
+    path: str
 
 
 def read_records(request: Request) -> Iterator[Page]:
@@ -44,7 +45,8 @@ def read_records(request: Request) -> Iterator[Page]:
     for reader, found in _read(request):
         items = [item for raw, banner in found.records for item in _items(request, converter, raw, banner)]
         seen = request.watch & {label_of(mark_of(raw)) for raw, _ in found.records if request.watch}
-        yield Page(reader, items, dict(converter.notes), found.gap, found.checkpoint, found.oldest_at, seen)
+        notes = dict(converter.notes)
+        yield Page(reader, items, notes, found.gap, found.checkpoint, found.oldest_at, seen, found.path)
         converter.notes.clear()
 
 

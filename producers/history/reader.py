@@ -38,6 +38,8 @@ class Found(NamedTuple):
     checkpoint: Checkpoint | None = None
     oldest_at: int | None = None
     """Last of all: about when the oldest record that the read came to was written."""
+    path: str = ""
+    """Last of all: the file that new records will be appended to."""
 
 
 def rotation_gap(start: int, end: int) -> Gap:

@@ -4,6 +4,8 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -27,8 +29,15 @@ class _Saved(msgspec.Struct):
 class RecordSource(MemberSource):
     since: float | None = None
     """If set, records are read again from then and replace their documents. The checkpoint stays."""
+    _path = ""
+    """The file that the last poll read to its end."""
+    _look: object = None
+
+    def has_news(self) -> bool:
+        return bool(self._path) and _look_at(self._path) != self._look
 
     def poll(self, observed_at: float, report: Poll) -> None:
+        self._path, self._look = "", _look_at(self._path) if self._path else None
         state, key = self.context.state, f"checkpoint#{self.pool}#{self.kind}#{self.scope}"
         replay = self.since is not None
         # Asked before the read, so that a checkpoint never vouches for what went to an earlier queue.
@@ -52,6 +61,7 @@ class RecordSource(MemberSource):
                     self.context.publisher.publish_gap(self.pool, page.gap, observed_at)
             if page.checkpoint is not None and not replay and saved != _Saved(witness, page.checkpoint):
                 state.put(key, _Saved(witness, page.checkpoint))
+            self._path = page.path
 
     def read(
         self, report: Poll, checkpoint: Checkpoint, since: float, watch: frozenset[str] = frozenset()
@@ -98,3 +108,10 @@ class RecordSource(MemberSource):
             observed_at=observed_at,
             replace=replace,
         )
+
+
+def _look_at(path: str) -> object:
+    with suppress(OSError):
+        found = Path(path).stat()
+        return found.st_ino, found.st_size, found.st_mtime_ns
+    return None

@@ -57,8 +57,12 @@ class Fleet:
     def __exit__(self, *_):
         for process in self.running:
             process.terminate()
-        for process in self.running:
-            process.wait()
+        try:
+            for process in self.running:
+                process.wait(60)
+        finally:
+            for process in self.running:
+                process.kill()
 
     def fill(self):
         """Starts the processes that a fault has killed. One that ended by itself stays down."""

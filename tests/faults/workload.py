@@ -3,7 +3,6 @@
 import itertools
 import threading
 import time
-from contextlib import suppress
 
 from tests.servers.condor import Condor
 from tests.servers.server import wait_for
@@ -83,9 +82,6 @@ class Workload:
     def refill(self):
         """As after a collector's restart: for a while it knows only half of the pool."""
         ads = list(self._ads.values())
-        # The first call after a restart only finds that its security session is gone.
-        with suppress(self.collector.htcondor.HTCondorException):
-            self.collector.advertise(ads[0])
         self.collector.advertise(*ads[::2])
         time.sleep(2.5)
         self.collector.advertise(*ads[1::2])

@@ -98,11 +98,20 @@ class Condor(Server):
             ad["TestBatch"] = batch
         for my_type in {ad["MyType"] for ad in ads}:
             same = [ad for ad in ads if ad["MyType"] == my_type]
-            self.htcondor.Collector(self.address).advertise(
-                same, f"UPDATE_{_UPDATES.get(my_type, 'AD_GENERIC')}"
-            )
+            self._send(same, f"UPDATE_{_UPDATES.get(my_type, 'AD_GENERIC')}")
         # It may hold more: from the slots of an old startd it makes up that startd's own ad.
         wait_for(lambda: self._count(batch, {ad["MyType"] for ad in ads}) == len(ads), "the ads to arrive")
+
+    def _send(self, ads, command):
+        """After a restart, a call fails for each security session that the collector has forgotten."""
+
+        def is_sent():
+            with suppress(self.htcondor.HTCondorException):
+                self.htcondor.Collector(self.address).advertise(ads, command)
+                return True
+            return False
+
+        wait_for(is_sent, "the collector to take ads")
 
     def _count(self, batch, my_types):
         return sum(
@@ -113,7 +122,7 @@ class Condor(Server):
         chosen = f'Name == "{name}"'
         query = {"MyType": "Query", "TargetType": my_type, "Requirements": self.classad.ExprTree(chosen)}
         command = f"INVALIDATE_{_UPDATES[my_type]}S"
-        self.htcondor.Collector(self.address).advertise([self.classad.ClassAd(query)], command)
+        self._send([self.classad.ClassAd(query)], command)
         wait_for(lambda: not self.query("Any", f'{chosen} && MyType == "{my_type}"'), "the ad to leave")
 
     def submit(self, description):
