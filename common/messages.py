@@ -1,7 +1,8 @@
 """The one message format, and its encoding on the wire."""
 
 import sys
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 import msgspec
@@ -106,6 +107,24 @@ def decode(envelope: Envelope) -> Message:
     if message.batch < 0 or (message.batches is not None and message.batch >= message.batches):
         raise RejectedError(f"batch is {message.batch} and batches is {message.batches}; batch counts from 0")
     return message
+
+
+def join_records(messages: Iterable[Message]) -> Iterator[Message]:
+    """Neighbouring batches of one read of records become one message. Any other stays as it is."""
+
+    def read_of(message: Message) -> object:
+        if message.stream != "record":
+            return object()
+        return msgspec.structs.replace(
+            message, seq=0, snapshot_id="", batch=0, batches=None, ads=[], keys=[], digests=[]
+        )
+
+    for _, (first, *others) in groupby(messages, read_of):
+        for other in others:
+            first.ads += other.ads
+            first.keys += other.keys
+            first.digests = []
+        yield first
 
 
 def _parse(body: bytes) -> Message:

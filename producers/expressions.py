@@ -70,7 +70,7 @@ class Scope:
 
     @cached_property
     def values(self) -> RawAd:
-        return {name.lower(): value for name, value in self._raw.items()}
+        return dict(zip(map(str.lower, self._raw), self._raw.values(), strict=True))
 
     def charge(self, work: int) -> None:
         """Counts characters towards the outermost ad's limit."""

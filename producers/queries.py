@@ -81,7 +81,8 @@ def _page(
             continue
         # A lean ad and its whole form share a digest, which tells the indexer that they agree.
         # A collector spells projected names as they were asked for, so the case is left out.
-        shared = {name.lower(): v for name, v in ad.items() if name.lower() in wanted} if reading.lean else ad
+        lowered = zip(map(str.lower, ad), ad.values(), strict=True)
+        shared = {name: value for name, value in lowered if name in wanted} if reading.lean else ad
         page.items.append(Item(key, converter.encode(ad), digest_of(shared)))
         page.heard.append(number(ad, "LastHeardFrom") or 0)
     page.notes = dict(converter.notes)

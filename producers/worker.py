@@ -8,6 +8,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from ..common.errors import CondorbusError
+from ..common.garbage import collect_rarely
 
 GRACE_SECONDS = 10
 
@@ -36,5 +37,6 @@ def serve(connection: Connection) -> None:
 
 
 if __name__ == "__main__":
+    collect_rarely()
     with suppress(EOFError, ConnectionError):
         serve(Connection(int(sys.argv[1])))

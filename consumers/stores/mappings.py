@@ -54,6 +54,8 @@ def _template(namespace: str, patterns: list[str], fields: Mapping[str, FieldTyp
             "settings": {
                 "number_of_shards": 1,
                 "auto_expand_replicas": "0-1",
+                # While nobody searches, nothing is refreshed. The next search waits for that, up to a second.
+                "search.idle.after": "2s",
                 "mapping.total_fields.limit": FIELD_LIMIT,
                 "query.default_field": _FREE_TEXT.split(),
             },

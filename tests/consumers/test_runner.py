@@ -4,9 +4,9 @@ from contextlib import closing
 from condorbus.common.bus import open_bus
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages import Envelope, encode
-from condorbus.common.topics import DEAD, LIVE
+from condorbus.common.topics import DEAD, LIVE, RECORDS
 from condorbus.consumers.runner import Runner
-from tests.support import message, slot
+from tests.support import job, message, slot
 
 
 class Moody:
@@ -41,3 +41,28 @@ def test_bad_messages_are_buried_an_outage_is_sat_out_and_the_rest_flows(each_bu
         runner.run()
         assert handler.handled == ["a", "outage", "b", "finished"]
         assert (bus.depth(DEAD).messages, bus.depth(LIVE).messages, runner.buried) == (2, 0, 2)
+
+
+class Picky(Moody):
+    def handle(self, message):
+        if any(ad["Owner"] == "crash" for ad in message.ads):
+            raise KeyError("boom")
+        self.handled.append([(message.pool, ad["ProcId"]) for ad in message.ads])
+
+
+def test_a_backlog_of_records_is_joined_by_read_and_a_bad_one_is_buried_alone(configure):
+    config, handler = configure("rabbitmq"), Picky()
+    with closing(open_bus(config)) as bus:
+        bus.declare()
+        for number in range(60):
+            ad = job(number, ProcId=number, Owner="crash" if number == 31 else "ada")
+            pool = "q" if number in (2, 3) else "p"
+            bus.publish(encode(message([ad], "history", at=1, stream="record", pool=pool)))
+        runner = Runner(config, RECORDS, handler, threading.Event(), lanes=2)
+        runner.drain()
+        runner.run()
+        assert (bus.depth(DEAD).messages, bus.depth(RECORDS).messages) == (1, 0)
+    *batches, _ = handler.handled
+    assert max(map(len, batches)) > 1
+    expected = {("q" if number in (2, 3) else "p", number) for number in range(60) if number != 31}
+    assert {each for batch in batches for each in batch} == expected

@@ -294,6 +294,18 @@ def test_files_can_be_followed_with_no_daemon_at_all(cli, tmp_path):
     assert len(cli.keys("history")) == 3
 
 
+def test_a_history_file_is_read_when_it_grows_whatever_the_interval(cli, pool):
+    site = Site(cli, pool, "files")
+    site.add(range(2))
+    cli.start("run", *site.options, "--interval", "30d")
+    for count in (2, 4, 6):
+        wait_for(lambda count=count: site.stored() == list(range(count)), "the records")
+        if count == 4:
+            site.rotate(1)
+        site.add(range(count, count + 2))
+    assert site.gaps() == []
+
+
 def test_the_same_warning_for_every_ad_is_logged_once_with_a_count(site):
     append_history(site.file, (job(number, Blob="x" * 70_000) for number in range(20)))
     assert site.run() == 20

@@ -20,6 +20,13 @@ def hang():
     time.sleep(1000)
 
 
+def say_nothing(path):
+    with path.open("a") as file:
+        file.write("x")
+    time.sleep(1000)
+    yield
+
+
 def die():
     yield os._exit(3)
 
@@ -65,5 +72,15 @@ def test_suspect_daemons_leave_room_for_the_others(workers):
         wait_for(lambda: started, "a suspect to start")
         assert len(list(workers.stream({}, 60, identity))) == 1
         assert len(started) == 1
+        workers.close()
+    assert all(isinstance(call.exception(), StoppedError) for call in calls)
+
+
+def test_daemons_that_hang_for_the_first_time_give_way_and_do_not_fail_for_it(workers, tmp_path):
+    (begun := tmp_path / "begun").touch()
+    with ThreadPoolExecutor() as threads:
+        calls = [threads.submit(list, workers.stream({}, 500, say_nothing, begun)) for _ in range(2)]
+        wait_for(lambda: begun.read_text() == "xx", "both workers to hang")
+        assert len(list(workers.stream({}, 60, identity))) == 1
         workers.close()
     assert all(isinstance(call.exception(), StoppedError) for call in calls)

@@ -1,0 +1,13 @@
+"""`condorbus produce`, with its schedule replaced by lines on standard input."""
+
+import sys
+
+from condorbus.cli.options import Options
+from condorbus.cli.pipeline import running
+from condorbus.producers.setup import settle
+
+if __name__ == "__main__":
+    with running(settle(Options().load()), forever=True) as pipeline:
+        producer = pipeline.producer()
+        for _ in sys.stdin:
+            producer.poll_once()
