@@ -13,19 +13,28 @@ SAVE_SECONDS = 1
 
 
 class Clock:
-    """When the system's clock steps back this one all but stands still, across restarts too."""
+    """When the system's clock steps back this one goes on at half speed, across restarts too."""
 
     def __init__(self, state: State) -> None:
         self._state = state
         self._lock = threading.Lock()
         self._saved = state.get("clock", float) or 0
         self._last = self._saved + SAVE_SECONDS if self._saved > time.time() else 0
+        self._ticked_at = time.monotonic()
+
+    def tick(self) -> None:
+        """Call this often. A standby makes no stamps, and must not fall behind the producer that it replaces."""
+        with self._lock:
+            self._advance()
+
+    def _advance(self) -> None:
+        now, before, self._ticked_at = time.time(), self._ticked_at, time.monotonic()
+        held = self._last + max(0.001, (self._ticked_at - before) / 2)
+        self._last = round(held if now < held < now + MAX_HOLD_SECONDS else now, 3)
 
     def stamp(self) -> float:
         with self._lock:
-            now = time.time()
-            held = self._last + 0.001
-            self._last = round(held if now < held < now + MAX_HOLD_SECONDS else now, 3)
+            self._advance()
             if abs(self._last - self._saved) >= SAVE_SECONDS:
                 # The poll itself will say what is wrong with the disk.
                 with suppress(UnavailableError):

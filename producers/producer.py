@@ -43,6 +43,7 @@ class Producer:
         self._roster = Roster(config, context.state)
         self._pool_tasks: list[Task] = []
         self._member_tasks: dict[Member, list[Task]] = {}
+        self._standing_by: set[str] = set()
         self._reconciling = threading.Lock()
         for pool, settings in config.pools.items():
             collectors = Collectors(config, pool, context.workers, context.state)
@@ -94,6 +95,7 @@ class Producer:
             schedule.add("following files", "", FOLLOW_SECONDS, partial(self._follow, schedule))
             while not self._context.stop.wait(1):
                 schedule.follow_clock()
+                self._context.clock.tick()
         finally:
             self.interrupt()
             schedule.close()
@@ -175,6 +177,13 @@ class Producer:
             self._journal.record(pool, "lock", Poll(ad_kind="", ok=False, error=str(error)))
             return False
         self._journal.record(pool, "lock", Poll(ad_kind="", error="" if held else f"{TAKEN}; standing by"))
+        if not held:
+            self._standing_by.add(pool)
+        elif pool in self._standing_by:
+            for task in self._pool_tasks:
+                if task.source.pool == pool:
+                    task.source.take_over()
+            self._standing_by.discard(pool)
         return held
 
     def _lock(self, pool: str) -> bool:

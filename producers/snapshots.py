@@ -16,6 +16,7 @@ from .queries import WHOLE_PAGE
 from .source import Context, Source
 
 RESEND_SECONDS = 3600
+SKEW_SECONDS = 10
 
 
 class CollectorSource(Source):
@@ -26,6 +27,11 @@ class CollectorSource(Source):
         self._collectors = collectors
         self._sent: dict[str, str] = {}
         self._resend_at = 0.0
+        self._resend_after: float = RESEND_SECONDS
+
+    def take_over(self) -> None:
+        """All is sent now and again soon: while our clock is behind the other's, the indexer ignores us."""
+        self._resend_at, self._resend_after = 0, max(SKEW_SECONDS, 2 * self.interval)
 
     def poll(self, observed_at: float, report: Poll) -> None:
         answer = self._collectors.snapshot(self.reading)
@@ -57,7 +63,8 @@ class CollectorSource(Source):
             finally:
                 self._publisher.publish(snapshot, answer.items.values())
         if resend:
-            self._resend_at = time.monotonic() + RESEND_SECONDS
+            self._resend_at = time.monotonic() + self._resend_after
+            self._resend_after = RESEND_SECONDS
 
     def _publish_changes(self, header: Message, answer: Answer, keys: list[str]) -> None:
         gone = [] if answer.doubt else [key for key in self._sent if key not in answer.items]

@@ -38,6 +38,10 @@ class Source(ABC):
     def poll(self, observed_at: float, report: Poll) -> None:
         """Read and publish, filling in `report` on the way. Raises CondorbusError on failure."""
 
+    def take_over(self) -> None:
+        """Another producer has been polling the pool."""
+        return
+
     def has_news(self) -> bool:
         """Whether a look that costs the daemon nothing shows that a poll would find something."""
         return False

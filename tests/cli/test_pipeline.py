@@ -175,3 +175,17 @@ def test_a_second_producer_takes_over_when_the_first_is_killed(each_cli, condor)
     assert {each["origin"] for each in seen()} == {"first"}
     first.kill()
     wait_for(lambda: seen()[-1]["origin"] == "second", "the second to take over")
+
+
+def test_a_standby_that_takes_over_sends_the_whole_ads_twice(cli, condor):
+    pool = condor()
+    pool.advertise({"MyType": "Machine", "Name": "a"})
+    seen = cli.tail("change.p.slot")
+    command = ["produce", "--kinds", "slot", "--interval", "0.3", "--pool", f"p={pool.address}", "--origin"]
+    first = cli.start(*command, "first")
+    wait_for(seen, "the first producer")
+    second = cli.start(*command, "second")
+    wait_for(lambda: "standing by" in second.err.read_text(), "the second to stand by")
+    first.kill()
+    wait_for(lambda: len(seen()) == 3, "the second to send all again")
+    assert [(each["origin"], each["keys"]) for each in seen()[1:]] == [("second", ["a"])] * 2

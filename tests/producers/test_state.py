@@ -36,3 +36,10 @@ def test_a_clock_that_was_far_ahead_is_followed_once_it_is_mended(state, monkeyp
         wrong.setattr(time, "time", lambda: now + 2 * MAX_HOLD_SECONDS)
         clock.stamp()
     assert clock.stamp() < now + MAX_HOLD_SECONDS
+
+
+def test_a_standby_that_makes_no_stamps_does_not_follow_the_clock_back_either(state, monkeypatch):
+    clock, now = Clock(state), time.time()
+    clock.tick()
+    monkeypatch.setattr(time, "time", lambda: now - 3600)
+    assert clock.stamp() >= now
