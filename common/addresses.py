@@ -91,3 +91,9 @@ def check_url(option: str, url: str, schemes: Sequence[str], example: str) -> No
     except ValueError:
         cause = "its host or port is not valid"
     raise UsageError(f"the {option} URL {without_password(url)!r} is wrong: {cause}, as in {example}")
+
+
+def socket_name(address: str) -> str:
+    """Daemons behind a shared port differ only in this. Empty for one with a port of its own."""
+    found = re.search(r"[?&]sock=([^&>]+)", address)
+    return found[1] if found else ""

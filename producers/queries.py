@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import msgspec
 
-from ..common.addresses import parse_address
+from ..common.addresses import parse_address, socket_name
 from ..common.ads import Ad, Item, date, digest_of, number, text
 from ..common.config import Reading, Secrets
 from ..common.kinds import KINDS, daemon_key
@@ -118,13 +118,8 @@ def _own_ad(host: str, ads: list[Ad]) -> Ad | None:
         sinful = text(ad, "MyAddress") or ""
         address = parse_address(sinful)
         here = address.host in names or (text(ad, "Machine") or "").lower() == asked.host
-        same_socket = _socket_name(sinful) == _socket_name(host)
+        same_socket = (socket_name(sinful) or "collector") == (socket_name(host) or "collector")
         # A collector brings its own statistics up to date when asked, so its ad is the freshest.
         return here and address.port == asked.port, here, same_socket, date(ad, "StatsLastUpdateTime") or 0
 
     return max(ads, key=likeness)
-
-
-def _socket_name(address: str) -> str:
-    found = re.search(r"[?&]sock=([^&>]+)", address)
-    return found[1] if found else "collector"

@@ -3,12 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import msgspec
+
 from ..daemons import Daemons, Jobs, job_ranges
 from .marks import NAMES, Mark, Trail, attributes_of, mark_of, number_of, time_of
 from .reader import PAGE_RECORDS, Found, Request, limit_gap, rotation_gap
 
 QUICK_RECORDS = 1000
-PAGE_JOBS = 5000
+PAGE_BYTES = 85_000_000
+"""As JSON. The bindings take six times that in memory, and each further page costs the daemon another scan."""
+PAGE_JOBS = range(1000, 10_001)
+SAMPLE = 50
 MAX_LISTED = 250_000
 """Bounds the memory for a list of ids, where the daemon has no limit of its own."""
 
@@ -46,7 +51,7 @@ def read(daemons: Daemons, request: Request) -> Iterator[Found]:
     limit = min(daemons.scan_limit(request.place) or MAX_LISTED, MAX_LISTED)
     limited = len(listed) >= limit
     wanted = {mark for mark in new if time_of(mark) >= request.since}
-    for jobs, until in _pages(listed, wanted):
+    for jobs, until in _pages(listed, wanted, _page_size(daemons, request, len(wanted))):
         ads = daemons.history(request.place, request.reading.kind, until=attributes_of(until), jobs=jobs)
         # Whatever else comes has arrived since the listing, and belongs to the next read.
         marks = [mark_of(ad) for ad in ads]
@@ -80,12 +85,19 @@ def _follow(request: Request, marks: list[Mark], anchor: Mark | None) -> tuple[T
     return trail, marks[: next(ends, len(marks))]
 
 
-def _pages(listed: list[Mark], wanted: set[Mark]) -> list[tuple[Jobs, Mark | None]]:
+def _page_size(daemons: Daemons, request: Request, wanted: int) -> int:
+    if wanted <= PAGE_JOBS[0]:
+        return PAGE_JOBS[0]
+    ads = daemons.history(request.place, request.reading.kind, limit=SAMPLE)
+    return max(PAGE_JOBS[0], min(PAGE_JOBS[-1], PAGE_BYTES * len(ads) // len(msgspec.json.encode(ads))))
+
+
+def _pages(listed: list[Mark], wanted: set[Mark], size: int) -> list[tuple[Jobs, Mark | None]]:
     """Ranges of jobs, each with a record at which its scan may stop. The oldest go first: they are at risk."""
     numbers = [(at, number_of(mark)) for at, mark in enumerate(listed) if mark in wanted]
     counts = Counter(listed)
     pages = []
-    for jobs in job_ranges((number for _, number in numbers), PAGE_JOBS):
+    for jobs in job_ranges((number for _, number in numbers), size):
         inside = (at for at, number in numbers if jobs.holds(number))
         if (oldest := max(inside, default=None)) is not None:
             older = (mark for mark in listed[oldest + 1 :] if counts[mark] == 1 and isinstance(mark[2], str))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from ...common.addresses import parse_address
+from ...common.addresses import parse_address, socket_name
 from ...common.ads import Item, project
 from ...common.errors import RejectedError, UnavailableError
 from ...common.events import Gap
@@ -94,8 +94,7 @@ def _local_file(daemons: Daemons, request: Request) -> str | None:
 
 
 def _socket(address: str) -> tuple[object, str]:
-    """Daemons behind a shared port differ only in the name of their socket."""
-    return parse_address(address), address.partition("sock=")[2].partition("&")[0].rstrip(">")
+    return parse_address(address), socket_name(address)
 
 
 def _items(request: Request, converter: Converter, raw: RawAd, banner: str) -> list[Item]:
