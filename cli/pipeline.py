@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
+from ..common import interpreter
 from ..common.bus import open_bus
 from ..common.config import Config
 from ..common.errors import AccessDeniedError, CondorbusError, StoppedError
-from ..common.garbage import collect_rarely
 from ..common.publisher import Publisher
 from ..common.retry import persist
 from ..common.topics import MIB, Queue
@@ -141,7 +141,7 @@ class Pipeline:
 @contextmanager
 def running(config: Config, roles: Iterable[str] = (), *, forever: bool = False) -> Iterator[Pipeline]:
     """The pipeline with these consumer roles at work. SIGTERM and Ctrl-C set its `stop`."""
-    collect_rarely()
+    interpreter.tune()
     with ExitStack() as resources:
         pipeline = Pipeline(config, resources, forever=forever)
         resources.enter_context(stopping_on_signals(pipeline.stop, 0 if forever else 130))

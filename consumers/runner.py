@@ -16,6 +16,7 @@ from ..common.topics import Queue
 log = logging.getLogger(__name__)
 WAIT_SECONDS = 0.2
 STALL_SECONDS = 10
+JOIN_SECONDS = 0.03
 MAX_JOINED = 6
 """A backlog of records is stored this many messages at a time, which costs the server a fifth less."""
 
@@ -94,7 +95,11 @@ class Runner:
                     return False
             if delivery is not None:
                 deliveries = [delivery]
-                while self._lanes > 1 and len(deliveries) < MAX_JOINED and (more := self._inbox.get(0.001)):
+                while (
+                    self._lanes > 1
+                    and len(deliveries) < MAX_JOINED
+                    and (more := self._inbox.get(JOIN_SECONDS))
+                ):
                     deliveries.append(more)
                 if not (len(deliveries) > 1 and self._deliver_joined(self._inbox, deliveries)):
                     for each in deliveries:

@@ -7,8 +7,8 @@ import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+from ..common import interpreter
 from ..common.errors import CondorbusError
-from ..common.garbage import collect_rarely
 
 GRACE_SECONDS = 10
 
@@ -37,6 +37,6 @@ def serve(connection: Connection) -> None:
 
 
 if __name__ == "__main__":
-    collect_rarely()
+    interpreter.tune()
     with suppress(EOFError, ConnectionError):
         serve(Connection(int(sys.argv[1])))

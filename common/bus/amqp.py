@@ -29,6 +29,7 @@ class AmqpBus:
         self._namespace = namespace
         self._connection: Any = None
         self._channel: Any = None
+        self._spare: Any = None
         self._letters: Any = None
         self._may_declare = True
 
@@ -87,10 +88,10 @@ class AmqpBus:
     def publish(self, envelope: Envelope) -> None:
         # The broker confirms a message that reached no queue, and `mandatory` is met by any subscriber.
         is_record = any(matches(pattern, envelope.routing_key) for pattern in RECORDS.bindings)
-        if self._connection is None or (is_record and self.depth(RECORDS) is None):
+        if self._connection is None or (is_record and not self._may_declare and self.depth(RECORDS) is None):
             self.declare()
         elif is_record and self._may_declare:
-            # A consumer that has just declared the queue anew may not have bound it yet.
+            # The queue may be gone, or a consumer that has just declared it anew may not have bound it yet.
             try:
                 with self._spare_channel() as channel:
                     self._declare(channel, RECORDS)
@@ -217,12 +218,12 @@ class AmqpBus:
 
     @contextmanager
     def _spare_channel(self) -> Iterator[Any]:
-        """For questions whose "no" is an error that closes the channel."""
+        """For questions whose "no" is an error that closes the channel. The library then opens it again."""
         with self.connected() as connection:
-            channel = connection.channel()
-            with self._minding_refusal(channel):
-                yield channel
-            channel.close()
+            if self._spare is None or not self._spare.is_open:
+                self._spare = connection.channel()
+            with self._minding_refusal(self._spare):
+                yield self._spare
 
     @contextmanager
     def _minding_refusal(self, channel: Any) -> Iterator[None]:
@@ -236,7 +237,7 @@ class AmqpBus:
             raise self._broker.explain(error) from error
 
     def _discard(self) -> None:
-        connection, self._connection = self._connection, None
+        connection, self._connection, self._spare = self._connection, None, None
         if connection is not None:
             discard(connection)
 

@@ -17,7 +17,7 @@ from .base import Delete, Order, Put
 from .conditions import Condition
 from .transport import Transport, reason
 
-BULK_BYTES = 5 * MIB
+BULK_BYTES = 8 * MIB
 ORDINARY_BYTES = MIB // 2
 """A server that refuses a document below this size is at fault itself."""
 PAGE_SIZE = 1000

@@ -1,0 +1,11 @@
+"""Python's own settings, for a process that works on many ads."""
+
+import gc
+import sys
+
+
+def tune() -> None:
+    # A batch of ads is thousands of containers and no cycle, and by default the collector runs after every 700.
+    gc.set_threshold(50_000)
+    # Each answer from a server would otherwise wait 5 ms for a thread that is building documents.
+    sys.setswitchinterval(0.0005)
