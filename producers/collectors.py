@@ -4,17 +4,20 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from typing import TypeVar
 
 import msgspec
 
 from ..common.ads import Item
 from ..common.config import Config, Reading
 from ..common.errors import DeadlineError, UnavailableError
-from .queries import Page, read_snapshot, read_whole
+from .queries import EVERYTHING, Page, Range, page_size, read_ranges, read_snapshot, read_whole
 from .state import Memory
 from .workers import Workers
 
+T = TypeVar("T")
 START_TOLERANCE = 1
 PEER_MARGIN = 60
 
@@ -62,7 +65,7 @@ class Collectors:
         self._key = f"collectors#{pool}"
         self._memory = state.get(self._key, _Memory) or _Memory()
         self._failures: dict[str, tuple[float, UnavailableError]] = {}
-        # One question at a time: that is gentle on the collector, and a hung one ties up one worker.
+        # One kind at a time: that is gentle on the collector, and a hung one ties up few workers.
         self._turn = threading.Lock()
 
     def snapshot(self, reading: Reading) -> Answer:
@@ -96,13 +99,15 @@ class Collectors:
 
     def probe(self, host: str, reading: Reading) -> None:
         """Raises UnavailableError unless this very collector answers."""
-        self._ask(host, reading, time.monotonic(), read_snapshot, 0)
+        self._ask(host, reading, time.monotonic(), read_snapshot, self._config.secrets, [EVERYTHING])
 
     def whole(self, host: str, reading: Reading, names: tuple[str, ...]) -> Answer:
         asked_at = time.monotonic()
         with self._turn:
             try:
-                return _gather(host, self._ask(host, reading, asked_at, read_whole, names))
+                return _gather(
+                    host, self._ask(host, reading, asked_at, read_whole, self._config.secrets, names)
+                )
             except UnavailableError as error:
                 raise UnavailableError(f"collector {host}: {error}") from error
 
@@ -111,7 +116,7 @@ class Collectors:
         return host in self._failures, warming, last is None or last.host != host
 
     def _read(self, host: str, reading: Reading, last: _Last | None, asked_at: float) -> Answer:
-        pages = self._ask(host, reading, asked_at, read_snapshot, last.ads if last else None)
+        pages = self._pages(host, reading, last, asked_at)
         answer = _gather(host, pages)
         warm_at = self._note_start(host, pages[-1].started)
         if time.time() < (began_at := self._memory.hosts[host].began_at) + self._warmup:
@@ -121,19 +126,27 @@ class Collectors:
             answer.doubt = f"collector {host} has restarted and is refilling until {until:%H:%M:%S} UTC"
         return answer
 
+    def _pages(self, host: str, reading: Reading, last: _Last | None, asked_at: float) -> list[Page]:
+        def read(ranges: list[Range]) -> list[Page]:
+            return self._ask(host, reading, asked_at, read_snapshot, self._config.secrets, ranges)
+
+        is_small = last is not None and last.ads <= page_size(reading)
+        ranges = [EVERYTHING] if is_small else self._ask(host, reading, asked_at, read_ranges)
+        if len(ranges) == 1:
+            return read(ranges)
+        # One worker converts while the collector answers the other. The start time is asked after both.
+        with ThreadPoolExecutor(2) as threads:
+            odd, even = threads.map(read, (ranges[0::2], ranges[1::2]))
+        return [*odd, *even, *read([])]
+
     def _ask(
-        self,
-        host: str,
-        reading: Reading,
-        asked_at: float,
-        query: Callable[..., Iterator[Page]],
-        detail: object,
-    ) -> list[Page]:
+        self, host: str, reading: Reading, asked_at: float, query: Callable[..., Iterator[T]], *more: object
+    ) -> list[T]:
         failed_at, failure = self._failures.get(host, (0.0, None))
         if failed_at > asked_at and isinstance(failure, DeadlineError):
             # It hung while this kind waited its turn; waiting as long again would tell nothing new.
             raise DeadlineError(str(failure))
-        arguments = (host, reading, self._config.secrets, detail)
+        arguments = (host, reading, *more)
         try:
             pages = list(
                 self._workers.stream(

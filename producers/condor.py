@@ -162,7 +162,7 @@ def _diagnose(address: str, error: Exception) -> str:
 
 
 def _constraint(kind: Kind, selection: Selection) -> str:
-    clauses = [_FILTERS.get(kind.name, "")]
+    clauses = []
     if selection.from_name is not None:
         clauses.append(f"Name >= {unparse(selection.from_name)}")
     if selection.before_name is not None:
@@ -174,4 +174,5 @@ def _constraint(kind: Kind, selection: Selection) -> str:
         if len(plain) < len(selection.names):
             chosen += f' || regexp("{_ODD_CHARACTER}", Name)'
         clauses.append(chosen)
-    return _all_of(*clauses, selection.constraint)
+    # What rules out the most ads comes first, which spares the collector the rest.
+    return _all_of(*clauses, _FILTERS.get(kind.name, ""), selection.constraint)

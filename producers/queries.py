@@ -2,7 +2,7 @@
 
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import msgspec
@@ -14,8 +14,11 @@ from ..common.kinds import KINDS, daemon_key
 from .convert import Converter
 from .daemons import Daemons, Place, Selection, connect
 
-LEAN_PAGE = 5000
-WHOLE_PAGE = 500
+# A collector scans all its ads for each page, so pages are as large as a worker's memory should get.
+LEAN_PAGE = 12_500
+WHOLE_PAGE = 2_000
+Range = tuple[str | None, str | None]
+EVERYTHING: Range = (None, None)
 _IDENTITY = (
     *("Name", "Machine", "MyAddress", "DaemonStartTime"),
     *("StatsLifetime", "StatsLastUpdateTime", "MonitorSelfTime", "MonitorSelfAge"),
@@ -40,18 +43,22 @@ def read_local(daemon: str) -> Iterator[Place]:
     return filter(None, [connect().local(daemon)])
 
 
-def read_snapshot(host: str, reading: Reading, secrets: Secrets, expected: int | None) -> Iterator[Page]:
-    """All ads of a kind, in pages unless few are `expected`."""
+def page_size(reading: Reading) -> int:
+    return LEAN_PAGE if reading.projection else WHOLE_PAGE
+
+
+def read_ranges(host: str, reading: Reading) -> Iterator[Range]:
+    """They cover every possible name, so an ad that arrives meanwhile falls into one of them."""
+    found = connect().ads(host, reading.kind, Selection(reading.constraint), ("Name",))
+    names = (str(value).lower() for ad in found for value in ad.values())
+    size = page_size(reading)
+    bounds = sorted(set(filter(re.compile(r"[-a-z0-9_.@]+").fullmatch, names)))[size::size]
+    yield from pairwise([None, *bounds, None])
+
+
+def read_snapshot(host: str, reading: Reading, secrets: Secrets, ranges: Sequence[Range]) -> Iterator[Page]:
     daemons = connect()
-    size = LEAN_PAGE if reading.projection else WHOLE_PAGE
-    bounds: list[str] = []
-    if expected is None or expected > size:
-        found = daemons.ads(host, reading.kind, Selection(reading.constraint), ("Name",))
-        names = (str(value).lower() for ad in found for value in ad.values())
-        bounds = sorted({name for name in names if re.fullmatch(r"[-a-z0-9_.@]+", name)})[size::size]
-        yield Page()
-    # The ranges cover every possible name, so an ad that arrives meanwhile falls into one of them.
-    for low, high in pairwise([None, *bounds, None]):
+    for low, high in ranges:
         yield _page(
             daemons, host, reading, secrets, Selection(reading.constraint, low, high), reading.projection
         )

@@ -95,7 +95,7 @@ def test_a_standby_collector_with_no_schedds_is_failed_over_and_deletes_nothing(
 def test_a_pool_of_many_pages_and_odd_names_arrives_whole(cli, condor):
     pool = condor()
     odd = ["back\\slash@a", "müller@a", "it's@a", 'q"uote@a', "UPPER@a", "with space@a"]
-    names = [*odd, *(f"{'slot' if n % 2 else 'Slot'}{n}@n{n % 7}.example" for n in range(5200))]
+    names = [*odd, *(f"{'slot' if n % 2 else 'Slot'}{n}@n{n % 7}.example" for n in range(25_200))]
     pool.advertise(*(slot(name, OnlyInWhole=1) for name in names))
     poll(cli, pool)
     assert cli.keys("slot", "--where", "OnlyInWhole=1", "--where", "partial=false") == sorted(names)
