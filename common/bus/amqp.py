@@ -94,12 +94,20 @@ class AmqpBus:
             # The queue may be gone, or a consumer that has just declared it anew may not have bound it yet.
             try:
                 with self._spare_channel() as channel:
-                    self._declare(channel, RECORDS)
+                    if not self._declare_records(channel):
+                        self.declare()
             except NotPermittedError:
                 self._may_declare = False
         self.send(self._namespace, envelope)
         if is_record and self.depth(RECORDS) is None:
             raise UnavailableError(f"the queue {self._full(RECORDS.name)} was deleted")
+
+    def _declare_records(self, channel: Any) -> bool:
+        """False if the exchange is gone too."""
+        with suppress(amqp.exceptions.NotFound):
+            self._declare(channel, RECORDS)
+            return True
+        return False
 
     def send(
         self, exchange: str, envelope: Envelope, headers: dict[str, str] | None = None, queue: str = ""
