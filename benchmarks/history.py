@@ -19,12 +19,11 @@ BUNCH_SIZES = (250, 1000, 5000)
 def history(bench: Bench) -> None:
     count = bench.size(JOBS)
     with Condor("COLLECTOR SCHEDD") as pool:
-        write_history(pool.spool / "history", few := max(1, count // 5))
-        bunch = min(BUNCH_SIZES, key=lambda size: _peer(bench, pool, "schedd", few, size)["seconds"])
         write_history(pool.spool / "history", count)
         # The search server's compiler needs this long to settle, for both sides.
         for _ in range(2):
             _ours(bench, pool, "files", count)
+        bunch = min(BUNCH_SIZES, key=lambda size: _peer(bench, pool, "schedd", count, size)["seconds"])
         for _ in range(bench.runs):
             for source in ("schedd", "file"):
                 figures = _peer(bench, pool, source, count, bunch) | {"se_bunch_size": bunch}
