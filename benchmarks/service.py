@@ -77,9 +77,8 @@ def _lateness(bench: Bench, site: Site, interval: float, healthy: int) -> Figure
 
 def latency(bench: Bench) -> None:
     chance = random.Random(1)
-    with Condor("COLLECTOR SCHEDD") as pool:
-        for _ in range(bench.runs):
-            (pool.spool / "history").unlink(missing_ok=True)
+    for _ in range(bench.runs):
+        with Condor("COLLECTOR SCHEDD") as pool:
             with bench.site() as site:
                 site.environment["CONDOR_CONFIG"] = str(pool.config)
                 append_history(pool.spool / "history", [job(0)])
