@@ -39,6 +39,7 @@ class Producer:
             config, publisher, Workers(config.workers), state, Clock(state), Witnesses(publisher, state), stop
         )
         self._since = since
+        self._shard = config.share
         self._journal = Journal()
         self._roster = Roster(config, context.state)
         self._pool_tasks: list[Task] = []
@@ -52,7 +53,7 @@ class Producer:
                 self._pool_tasks.append(Task(discovery))
             if "schedd" not in discovery.daemons:
                 self._roster.settle(pool)
-            if config.share.number > 0:
+            if self._shard.number > 0:
                 continue
             for name, check in config.checks.items():
                 if check.pools is None or pool in check.pools:
@@ -118,7 +119,7 @@ class Producer:
     def _reconcile(self, schedule: Schedule | None) -> None:
         """Give each member of the roster its tasks, and take them from those that have left."""
         with self._reconciling:
-            members = dict.fromkeys(each for each in self._roster.members if self.config.share.has(each.name))
+            members = dict.fromkeys(each for each in self._roster.members if self._shard.has(each.name))
             for member in [member for member in self._member_tasks if member not in members]:
                 for task in self._member_tasks.pop(member):
                     if schedule:
@@ -187,4 +188,4 @@ class Producer:
         return held
 
     def _lock(self, pool: str) -> bool:
-        return self._context.publisher.hold(f"lock.{pool}.{self.config.share.number}")
+        return self._context.publisher.hold(f"lock.{pool}.{self._shard.number}")

@@ -88,26 +88,28 @@ class AmqpBus:
     def publish(self, envelope: Envelope) -> None:
         # The broker confirms a message that reached no queue, and `mandatory` is met by any subscriber.
         is_record = any(matches(pattern, envelope.routing_key) for pattern in RECORDS.bindings)
-        if self._connection is None or (is_record and not self._may_declare and self.depth(RECORDS) is None):
+        if self._connection is None:
             self.declare()
-        elif is_record and self._may_declare:
-            # The queue may be gone, or a consumer that has just declared it anew may not have bound it yet.
-            try:
-                with self._spare_channel() as channel:
-                    if not self._declare_records(channel):
-                        self.declare()
-            except NotPermittedError:
-                self._may_declare = False
+        elif is_record:
+            self._ensure_records()
         self.send(self._namespace, envelope)
         if is_record and self.depth(RECORDS) is None:
             raise UnavailableError(f"the queue {self._full(RECORDS.name)} was deleted")
 
-    def _declare_records(self, channel: Any) -> bool:
-        """False if the exchange is gone too."""
-        with suppress(amqp.exceptions.NotFound):
-            self._declare(channel, RECORDS)
-            return True
-        return False
+    def _ensure_records(self) -> None:
+        """The queue may be gone, or a consumer that has just declared it anew may not have bound it yet."""
+        if not self._may_declare:
+            if self.depth(RECORDS) is None:
+                self.declare()
+            return
+        try:
+            with self._spare_channel() as channel, suppress(amqp.exceptions.NotFound):
+                self._declare(channel, RECORDS)
+                return
+            # The exchange is gone too.
+            self.declare()
+        except NotPermittedError:
+            self._may_declare = False
 
     def send(
         self, exchange: str, envelope: Envelope, headers: dict[str, str] | None = None, queue: str = ""
