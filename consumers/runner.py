@@ -18,7 +18,7 @@ WAIT_SECONDS = 0.2
 STALL_SECONDS = 10
 JOIN_SECONDS = 0.03
 MAX_JOINED = 6
-"""A backlog of records is stored this many messages at a time, which costs the server a fifth less."""
+"""A backlog of records is stored this many messages at a time, since small bulks cost the server more."""
 
 
 class Handler(Protocol):
