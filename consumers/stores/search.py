@@ -22,6 +22,8 @@ ORDINARY_BYTES = MIB // 2
 """A server that refuses a document below this size is at fault itself."""
 PAGE_SIZE = 1000
 CHECK_SECONDS = 10
+STARTING_SECONDS = 5
+"""How long a read waits for the shard of an index that is being created."""
 MAPPING_SECONDS = 60
 """How long a mapping is trusted to be there. Someone may delete an index at any time."""
 _RANGES = {"<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
@@ -183,7 +185,8 @@ class SearchStore:
                 yield from (hit.get("_source", {}) for hit in hits)
                 if len(hits) < PAGE_SIZE:
                     break
-                page = self._read("/_search/scroll", {"scroll": "5m", "scroll_id": page["_scroll_id"]})
+                # A scroll has moved on even after a partial answer, so it is never asked twice.
+                page = self._read("/_search/scroll", {"scroll": "5m", "scroll_id": page["_scroll_id"]}, 0)
         finally:
             if page.get("_scroll_id"):
                 with suppress(UnavailableError):
@@ -193,14 +196,20 @@ class SearchStore:
         target = f"{self._path(pattern)}/_count?ignore_unavailable=true"
         return int(self._read(target, {"query": _query(where)})["count"])
 
-    def _read(self, target: str, body: object) -> Any:
+    def _read(self, target: str, body: object, patience: float = STARTING_SECONDS) -> Any:
         """The server passes off the answer of some shards as a success, and a total must not rest on it."""
         self._check_format()
-        answer = self._transport.request("POST", target, body).body
-        shards = answer["_shards"]
-        if shards["successful"] < shards["total"] or answer.get("timed_out"):
-            raise UnavailableError(f"{self._transport.name} answered from only some of its shards")
-        return answer
+        deadline = time.monotonic() + patience
+        while True:
+            is_last = time.monotonic() >= deadline
+            status, answer = self._transport.request("POST", target, body, expect=() if is_last else [503])
+            if status != 503:
+                shards = answer["_shards"]
+                if shards["successful"] >= shards["total"] and not answer.get("timed_out"):
+                    return answer
+            if is_last:
+                raise UnavailableError(f"{self._transport.name} answered from only some of its shards")
+            time.sleep(0.2)
 
     def refresh(self, pattern: str = "*") -> None:
         self._transport.request("POST", f"{self._path(pattern)}/_refresh?ignore_unavailable=true")
