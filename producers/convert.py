@@ -11,18 +11,19 @@ from ..common.config import Secrets
 from ..common.kinds import Family
 from ..common.topics import MIB
 from .expressions import MATCHING, Evaluator, Scope, TooCostlyError
-from .raw import MARK, MAX_DEPTH, UNREAD, RawAd, is_expression, unparse
+from .names import MAX_NAME, Names
+from .raw import MAX_DEPTH, UNREAD, RawAd, is_expression, unparse
 from .secrets import SecretNames, scrub
 
 MAX_STRING = 65_536
-MAX_NAME = 1_024
 MAX_ATTRIBUTES = 20_000
 MAX_MEMBERS = 200_000
 """Of all lists and nested ads in an ad together."""
 MAX_AD_BYTES = 4 * MIB
 CUT = "CutAttributes"
 _MAX_LISTED = 100
-_MAX_CACHED_NAMES = 50_000
+_CACHED_TEXTS = 2048
+_CACHED_LENGTH = 8192
 
 
 class Converter:
@@ -32,7 +33,9 @@ class Converter:
         self.notes: Counter[str] = Counter() if notes is None else notes
         self._secrets = SecretNames(secrets)
         self._evaluator = Evaluator(family, self._secrets)
-        self._names: dict[str, str] = {}
+        self._names = Names(self._secrets)
+        self._texts: dict[str, str] = {}
+        """That of each expression, without its secrets."""
         self._cut: list[str] = []
         self._room = MAX_MEMBERS
 
@@ -40,33 +43,24 @@ class Converter:
         self._cut, self._room = [], MAX_MEMBERS
         if len(raw) > MAX_ATTRIBUTES:
             raw = self._fewer(raw)
-        ad: Ad = {}
-        others: RawAd = {}
-        names = self._names
-        # This loop runs for every attribute of every ad, so the common cases stay inline.
-        for written, value in raw.items():
-            try:
-                name = names[written]
-            except KeyError:
-                name = self._learn(written)
-            if not name or value is None:
-                continue
-            if type(value) is str:
-                if (
-                    "#" in value
-                    or "?" in value
-                    or "://" in value
-                    or len(value) > MAX_STRING
-                    or value.startswith(MARK)
-                ):
-                    others[name] = value
-                    continue
-            elif type(value) is list or type(value) is dict:
-                others[name] = value
-                continue
-            ad[name] = value
-        scope = Scope(raw)
-        for name, value in others.items():
+        overlong = self._names.learn(raw)
+        ad = self._names.respelled(raw)
+        for name in overlong:
+            ad.pop(name, None)
+            self._note_cut(name, "attributes with overlong names dropped")
+        # This runs for every attribute of every ad, so the tests stay inline. NUL begins an expression.
+        others = [
+            name
+            for name, value in ad.items()
+            if (kind := type(value)) is not int
+            and (
+                "#" in value or "\0" in value or "?" in value or "://" in value or len(value) > MAX_STRING
+                if kind is str
+                else kind is not bool and kind is not float
+            )
+        ]
+        scope = Scope(raw, spellings=self._names.spellings)
+        for name, value in [(name, ad.pop(name)) for name in others]:
             self._put(ad, name, value, scope, name, 0)
         if self._cut:
             ad[CUT] = self._cut
@@ -97,16 +91,6 @@ class Converter:
             self._note_cut(name, "attributes past the limit dropped")
         return {name: raw[name] for name in names[:MAX_ATTRIBUTES]}
 
-    def _learn(self, written: str) -> str:
-        """The name to use, or an empty one for an attribute to leave out."""
-        if len(written) > MAX_NAME:
-            self._note_cut(written, "attributes with overlong names dropped")
-            return ""
-        if len(self._names) >= _MAX_CACHED_NAMES:
-            self._names.clear()
-        name = self._names[written] = "" if self._secrets.covers(written) else spelling(written)
-        return name
-
     def _put(self, ad: Ad, name: str, raw: Any, scope: Scope, top: str, depth: int) -> None:
         if raw == UNREAD:
             self._note_cut(top, "values too large to read dropped")
@@ -114,15 +98,23 @@ class Converter:
         if _holds_expression(raw, depth):
             if f"{name}_EXPR" in ad:
                 ad[f"{name}_EXPR_AD"] = ad[f"{name}_EXPR"]
-            ad[f"{name}_EXPR"] = self._string(unparse(self._without_secrets(raw, depth)), top)
+            ad[f"{name}_EXPR"] = self._text(raw, top, depth)
             try:
                 raw = None if name.lower() in MATCHING else self._evaluator.value(raw, scope)
             except TooCostlyError:
                 self._note_cut(top, "expressions too costly to evaluate left as text")
                 return
-        value = self._plain(raw, scope, top, depth)
-        if value is not None:
+        if raw is not None and (value := self._plain(raw, scope, top, depth)) is not None:
             ad[name] = value
+
+    def _text(self, raw: Any, top: str, depth: int) -> str:
+        if type(raw) is not str or len(raw) > _CACHED_LENGTH:
+            return self._string(unparse(self._without_secrets(raw, depth)), top)
+        if (text := self._texts.get(raw)) is None:
+            if len(self._texts) >= _CACHED_TEXTS:
+                self._texts.clear()
+            text = self._texts[raw] = scrub(unparse(raw))
+        return text
 
     def _plain(self, raw: Any, scope: Scope, top: str, depth: int) -> Any:
         if isinstance(raw, str):

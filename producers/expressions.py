@@ -1,11 +1,12 @@
 """Gives an expression its value when the ad alone decides it.
 
-Only the attributes that an expression reaches are handed to the evaluator. That text repeats from ad to
-ad, so most results come from a cache.
+Only the attributes that an expression reaches are handed to the evaluator. Those repeat from ad to ad, so
+most results come from a cache.
 """
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -26,6 +27,8 @@ MAX_EXPRESSION = 100_000
 _STEP = 8
 """What the visit to a member of a list or nested ad counts as, in characters."""
 _CACHED_SIZE = 8192
+_CACHED_RESULTS = 2048
+_ABSENT = object()
 # These repeat one argument for each part of another.
 _MULTIPLYING = {"join": 1, "regexps": 1, "replace": 1, "replaceall": 2}
 _OTHER_SIDE = {"slot": "job", "job": "slot"}
@@ -61,28 +64,43 @@ class _Parts(NamedTuple):
 
 
 class Scope:
-    """An ad's attributes by lower-case name, and the ad around it."""
+    """An ad's attributes by lower-case name, and the ad around it.
 
-    def __init__(self, raw: RawAd, parent: "Scope | None" = None) -> None:
+    `spellings` spares lowering them all. For each name it has the spelling, or "" if there may be several.
+    """
+
+    def __init__(
+        self, raw: RawAd, parent: "Scope | None" = None, spellings: Mapping[str, str] | None = None
+    ) -> None:
         self._raw = raw
-        self._parent = parent
-        self._work = 0
+        self._spellings = spellings
+        self.parent = parent
+        self.work = 0
+        self.asked: dict[str, Any] = {}
+        """What `get` has given."""
+
+    def get(self, name: str) -> Any:
+        """The attribute's raw value, or `_ABSENT`."""
+        written = "" if self._spellings is None else self._spellings.get(name, name)
+        value = self._raw.get(written, _ABSENT) if written else self._lowered.get(name, _ABSENT)
+        self.asked[name] = value
+        return value
 
     @cached_property
-    def values(self) -> RawAd:
+    def _lowered(self) -> RawAd:
         return dict(zip(map(str.lower, self._raw), self._raw.values(), strict=True))
 
     def charge(self, work: int) -> None:
         """Counts characters towards the outermost ad's limit."""
-        self._work += work
-        if self._work > MAX_AD_EXPANSION:
+        self.work += work
+        if self.work > MAX_AD_EXPANSION:
             raise TooCostlyError
-        if self._parent:
-            self._parent.charge(work)
+        if self.parent:
+            self.parent.charge(work)
 
     def owner(self, name: str) -> "Scope | None":
         """This scope or the nearest around it that has the attribute."""
-        return self if name in self.values else self._parent and self._parent.owner(name)
+        return self if self.get(name) is not _ABSENT else self.parent and self.parent.owner(name)
 
 
 _Reached = dict[str, tuple[Scope | None, int]]
@@ -93,24 +111,51 @@ class Evaluator:
     def __init__(self, family: Family, secrets: SecretNames) -> None:
         self._other_side = _OTHER_SIDE.get(family)
         self._secrets = secrets
+        self._inputs: dict[str, tuple[str, ...]] = {}
+        """The names that each expression last asked for."""
+        self._results: dict[object, tuple[Any, int]] = {}
+        """By the expression and those inputs. Each comes with the work that it counts as."""
 
     def value(self, raw: Any, scope: Scope) -> Any:
         """The raw value of an expression or of a list that holds some; None where there is none.
 
         Raises TooCostlyError.
         """
+        if type(raw) is not str or scope.parent:
+            return self._evaluate(raw, scope)
+        names = self._inputs.get(raw, ())
+        try:
+            value, work = self._results[_question(raw, names, list(map(scope.get, names)))]
+        except (KeyError, TypeError):
+            return self._remember(raw, scope)
+        scope.charge(work)
+        return value
+
+    def _remember(self, expression: str, scope: Scope) -> Any:
+        before, scope.asked = scope.work, {}
+        value = self._evaluate(expression, scope)
+        names, inputs = tuple(scope.asked), list(scope.asked.values())
+        size = sum(len(each) for each in (expression, value, *inputs) if type(each) is str)
+        if size <= _CACHED_SIZE and {list, dict}.isdisjoint(map(type, (value, *inputs))):
+            if len(self._results) >= _CACHED_RESULTS:
+                self._inputs, self._results = {}, {}
+            self._inputs[expression] = names
+            self._results[_question(expression, names, inputs)] = value, scope.work - before
+        return value
+
+    def _evaluate(self, raw: Any, scope: Scope) -> Any:
         reached: _Reached = {}
         try:
             size = self._expand(raw, scope, reached, 0)
         except _UndecidedError:
             return None
-        if is_expression(raw):
-            # `SlotWeight = Cpus` is in every slot, and needs no evaluator.
-            named = scope.values.get(expression_text(raw).lower())
+        # `SlotWeight = Cpus` is in every slot, and needs no evaluator.
+        if is_expression(raw) and (name := expression_text(raw).lower()) in reached:
+            named = scope.get(name)
             if isinstance(named, int | float):
                 return named
         scope.charge(size)
-        inputs = {name: owner.values[name] for name, (owner, _) in reached.items() if owner}
+        inputs = {name: owner.get(name) for name, (owner, _) in reached.items() if owner}
         return classads.evaluate(unparse(inputs | {classads.RESULT: raw}), cache=size <= _CACHED_SIZE)
 
     def _expand(self, raw: Any, scope: Scope, reached: _Reached, depth: int) -> int:
@@ -157,15 +202,20 @@ class Evaluator:
             known = ATTRIBUTES.get(name)
             if known and known.group == self._other_side and not reference.prefix:
                 raise _UndecidedError
-        elif name in MATCHING and is_expression(owner.values[name]):
+        elif name in MATCHING and is_expression(owner.get(name)):
             raise _UndecidedError
         if name not in reached:
-            size = self._expand(owner.values[name], owner, reached, depth + 1) if owner else 0
+            size = self._expand(owner.get(name), owner, reached, depth + 1) if owner else 0
             reached.setdefault(name, (owner, size))
         # The evaluator gets one flat ad, where a name cannot mean both an inner and an outer attribute.
         if reached[name][0] is not owner:
             raise _UndecidedError
         return reached[name][1]
+
+
+def _question(expression: str, names: tuple[str, ...], inputs: list[Any]) -> object:
+    """To Python, 1 equals 1.0 and true, so the types are part of it."""
+    return expression, names, *inputs, *map(type, inputs)
 
 
 def _parts(expression: str) -> _Parts | None:

@@ -79,6 +79,28 @@ def test_neither_the_order_of_attributes_nor_the_ad_before_matters(data, before,
     assert digest_of(converter.convert(shuffled)) == digest_of(convert(raw))
 
 
+ALIKE = st.dictionaries(
+    st.sampled_from(["a", "A", "b", "c", "d", "missing", "requestmemory", "RequestMemory"]),
+    st.sampled_from([1, 1.0, True, "1", 0, False, None, [1], expression("a + 1"), expression("TARGET.x")]),
+    max_size=4,
+)
+
+
+@example("string(a)", [{"a": 1}, {"a": 1.0}, {"a": True}, {"A": 0}, {}])
+@example("d", [{"d": expression("a + 1"), "a": 1}, {"d": expression("a + 1"), "a": 0}, {"d": 1, "a": 0}])
+@given(EXPRESSIONS, st.lists(ALIKE, max_size=6))
+def test_a_remembered_value_is_never_that_of_other_inputs(text, inputs):
+    converter = Converter("daemon", Secrets())
+    for each in inputs * 2:
+        raw = each | {"x": expression(text)}
+        assert typed(converter.convert(raw)) == typed(convert(raw))
+
+
+def test_of_two_spellings_the_later_stays_unless_it_is_undefined():
+    assert convert({"requestmemory": 1, "RequestMemory": 2}) == {"RequestMemory": 2}
+    assert convert({"RequestMemory": 2, "REQUESTMEMORY": 3, "requestmemory": None}) == {"RequestMemory": 3}
+
+
 @given(st.sampled_from(sorted(ATTRIBUTES)), st.sampled_from([str.lower, str.upper, str.title]))
 def test_a_well_known_name_has_one_spelling(name, case):
     assert convert({case(name): 1}) == convert({ATTRIBUTES[name].name: 1})
