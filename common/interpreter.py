@@ -1,7 +1,12 @@
-"""Python's own settings, for a process that works on many ads."""
+"""The settings of Python and its allocator, for a process that works on many ads."""
 
+import atexit
 import gc
 import sys
+
+_MALLOC = {"mxfast": 0, "top_pad": 4 << 20, "mmap_threshold": 16 << 20}
+WORKER_ENVIRONMENT = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={n}" for name, n in _MALLOC.items())}
+"""The bindings make and free millions of small objects, which glibc would merge again and again."""
 
 
 def tune() -> None:
@@ -9,3 +14,5 @@ def tune() -> None:
     gc.set_threshold(50_000)
     # Each answer from a server would otherwise wait 5 ms for a thread that is building documents.
     sys.setswitchinterval(0.0005)
+    # On its way out Python would walk all objects several times.
+    atexit.register(gc.freeze)

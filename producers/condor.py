@@ -52,7 +52,7 @@ class CondorDaemons:
             found = self._htcondor.Collector(host).query(
                 ad_type, _constraint(kind, selection), list(projection)
             )
-        return _drain(found)
+        return list(_drain(found))
 
     def local(self, daemon: str) -> Place | None:
         try:
@@ -72,7 +72,7 @@ class CondorDaemons:
         with self._asking(schedd.address):
             client = self._htcondor.Schedd(_location(schedd))
             found = client.query(_all_of(*_range_clauses(jobs), constraint) or "true", list(projection))
-        return _drain(found)
+        return list(_drain(found))
 
     def history(
         self,
@@ -83,7 +83,7 @@ class CondorDaemons:
         jobs: Jobs = ALL_JOBS,
         projection: tuple[str, ...] = (),
         limit: int = -1,
-    ) -> list[RawAd]:
+    ) -> Iterator[RawAd]:
         stop = _all_of(*(f"{name} =?= {unparse(value)}" for name, value in (until or {}).items()))
         arguments = {
             "constraint": _all_of(*_range_clauses(jobs)) or None,
@@ -144,10 +144,10 @@ def _all_of(*clauses: str) -> str:
     return " && ".join(f"({clause})" for clause in clauses if clause)
 
 
-def _drain(classads: list[object]) -> list[RawAd]:
+def _drain(classads: list[object]) -> Iterator[RawAd]:
     """Frees each ClassAd as it goes, since one is several times the size of its raw form."""
     classads.reverse()
-    return [to_raw(classads.pop()) for _ in range(len(classads))]
+    return (to_raw(classads.pop()) for _ in range(len(classads)))
 
 
 def _diagnose(address: str, error: Exception) -> str:

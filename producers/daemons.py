@@ -1,7 +1,7 @@
 """What a worker can ask of a pool's daemons, real or simulated."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -85,7 +85,7 @@ class Daemons(Protocol):
         jobs: Jobs = ALL_JOBS,
         projection: tuple[str, ...] = (),
         limit: int = -1,
-    ) -> list[RawAd]:
+    ) -> Iterator[RawAd]:
         """Newest first, stopping short of the record with the attributes in `until`, or at the scan limit.
 
         For `epoch` and `transfer` it gives every entry of the file that they share.

@@ -1,6 +1,6 @@
 """Daemons that answer from the files of a `Simulation`. They know no constraints, and need no bindings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from pathlib import Path
 
@@ -46,11 +46,11 @@ class SimulatedDaemons:
         jobs: Jobs = ALL_JOBS,
         projection: tuple[str, ...] = (),
         limit: int = -1,
-    ) -> list[RawAd]:
+    ) -> Iterator[RawAd]:
         ended = msgspec.json.Decoder().decode_lines((self._directory / "history.jsonl").read_bytes())
         newer = takewhile(lambda ad: not (until and until.items() <= ad.items()), reversed(_of(place, ended)))
         found = [_project(ad, projection) for ad in newer if _within(ad, jobs)]
-        return found if limit < 0 else found[:limit]
+        return iter(found if limit < 0 else found[:limit])
 
     def scan_limit(self, place: Place) -> int | None:
         return None

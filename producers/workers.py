@@ -11,11 +11,12 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from ..common.access import may_hold_secret
-from ..common.errors import DeadlineError, StoppedError, UnavailableError
+from ..common.errors import CondorbusError, DeadlineError, StoppedError, UnavailableError
+from ..common.interpreter import WORKER_ENVIRONMENT
 from .tokens import handed_over, with_current_token
 
 T = TypeVar("T")
@@ -71,9 +72,9 @@ class Workers:
         function: Callable[..., Iterator[T]],
         calls: Iterable[tuple[object, ...]],
     ) -> Generator[T, None, None]:
-        """As `stream` for each set of arguments in turn. While a worker is spare, the next call runs ahead."""
+        """As `stream` for each set of arguments. While a worker is spare two run at once, and answers mix."""
         waiting = deque(calls)
-        begun: deque[_Worker] = deque()
+        begun: list[_Worker] = []
         try:
             while waiting or begun:
                 with self._minding_close():
@@ -85,11 +86,23 @@ class Workers:
                                 break
                             begun.append(self._acquire(current, suspect=False))
                         begun[-1].begin(function, waiting.popleft(), timeout)
-                    yield from begun[0].answers(timeout)
-                self._release(begun.popleft())
+                    worker = _next_to_answer(begun, timeout)
+                    what, value = worker.receive()
+                if what == "value":
+                    yield value
+                elif what == "end":
+                    begun.remove(worker)
+                    self._release(worker)
         finally:
             for worker in begun:
                 self._release(worker)
+
+    def start_ahead(self, parameters: Mapping[str, str]) -> None:
+        """Has a worker load while the caller still does. Any fault shows in the first call."""
+        with suppress(CondorbusError):
+            worker = self._acquire(with_current_token(parameters), suspect=False)
+            worker.idle_since = time.monotonic()
+            self._release(worker)
 
     def close(self) -> None:
         """Kill all workers. Calls in progress raise StoppedError."""
@@ -154,15 +167,33 @@ class Workers:
             self._changed.notify_all()
 
 
+def _next_to_answer(workers: list["_Worker"], timeout: float) -> "_Worker":
+    """The first that has an answer, so that the earlier call ends first."""
+    while True:
+        quietest = min(workers, key=lambda worker: worker.heard_at)
+        left = quietest.heard_at + timeout - time.monotonic()
+        ready = wait([worker.connection for worker in workers], max(0, left))
+        if left <= 0 and quietest.connection not in ready:
+            raise _deadline(timeout)
+        if ready:
+            return next(worker for worker in workers if worker.connection in ready)
+
+
+def _deadline(timeout: float) -> DeadlineError:
+    return DeadlineError(f"no answer within {timeout:g} s")
+
+
 class _Worker:
     def __init__(self, parameters: dict[str, str]) -> None:
         self.parameters = parameters
         self.suspect = False
         self.idle_since: float | None = None
-        self._born_at = time.monotonic()
+        self._born_at = self.heard_at = time.monotonic()
         self._token = ExitStack()
         settings = self._token.enter_context(handed_over(parameters))
-        inherited = {name: value for name, value in os.environ.items() if not may_hold_secret(name)}
+        inherited = WORKER_ENVIRONMENT | {
+            name: value for name, value in os.environ.items() if not may_hold_secret(name)
+        }
         ours, theirs = socket.socketpair()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
         with theirs:
@@ -176,40 +207,47 @@ class _Worker:
                 # Ctrl-C then reaches the parent alone, and a kill takes the worker's children too.
                 start_new_session=True,
             )
-        self._connection = Connection(ours.detach())
+        self.connection = Connection(ours.detach())
 
     def begin(
         self, function: Callable[..., Iterator[Any]], arguments: tuple[object, ...], timeout: float
     ) -> None:
-        self.idle_since = None
+        self.idle_since, self.heard_at = None, time.monotonic()
         # That it has died shows when its answers are read.
         with suppress(OSError):
-            self._connection.send((function, arguments, timeout))
+            self.connection.send((function, arguments, timeout))
 
     def answers(self, timeout: float, on_silence: Callable[["_Worker"], None] | None = None) -> Iterator[Any]:
         """`on_silence` is called again and again while the first answer is overdue."""
+        # Only once the worker has started does silence tell of the daemon.
+        self._wait(timeout)
+        self.receive()
+        self._wait(timeout, on_silence)
+        while (answer := self.receive())[0] == "value":
+            yield answer[1]
+            self._wait(timeout)
+
+    def receive(self) -> tuple[str, Any]:
+        """`begun`, a `value`, or the `end`. Raises what the call raised."""
         try:
-            # Only once the worker has started does silence tell of the daemon.
-            self._receive(timeout)
-            what, value = self._receive(timeout, on_silence)
-            while what == "value":
-                yield value
-                what, value = self._receive(timeout)
+            what, value = self.connection.recv()
         except (EOFError, OSError) as error:
             raise UnavailableError(f"the worker died: {self._last_words()}") from error
-        self.idle_since = time.monotonic()
+        self.heard_at = time.monotonic()
+        if what in ("end", "error"):
+            self.idle_since = self.heard_at
         if what == "error":
             raise value
+        return what, value
 
-    def _receive(self, timeout: float, on_silence: Callable[["_Worker"], None] | None = None) -> Any:
+    def _wait(self, timeout: float, on_silence: Callable[["_Worker"], None] | None = None) -> None:
         deadline = time.monotonic() + timeout
-        wait = min(timeout, SILENT_SECONDS)
-        while not self._connection.poll(wait):
-            if (wait := min(1, deadline - time.monotonic())) <= 0:
-                raise DeadlineError(f"no answer within {timeout:g} s")
+        pause = min(timeout, SILENT_SECONDS)
+        while not self.connection.poll(pause):
+            if (pause := min(1, deadline - time.monotonic())) <= 0:
+                raise _deadline(timeout)
             if on_silence:
                 on_silence(self)
-        return self._connection.recv()
 
     def is_spent(self) -> bool:
         ends_at = min((self.idle_since or 0) + IDLE_SECONDS, self._born_at + LIFE_SECONDS)
@@ -223,7 +261,7 @@ class _Worker:
     def close(self) -> None:
         self.kill()
         self._process.wait()
-        self._connection.close()
+        self.connection.close()
         self._output.close()
         self._token.close()
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
@@ -11,6 +12,7 @@ from ...common.shape import MAX_VALUES
 from .. import classads
 from ..complexity import count_values
 from ..raw import TOO_MANY_VALUES, RawAd
+from . import literals
 from .entries import Entry, Problem, is_chatter
 from .text import MAX_AD_CHARACTERS, too_large
 
@@ -65,6 +67,14 @@ def read(chunks: Iterator[str], line: int, preamble: str) -> Iterator[Entry | Pr
 
 def _under(schedd: str, found: Entry | Problem) -> Entry | Problem:
     return found._replace(schedd=schedd) if schedd and isinstance(found, Entry) else found
+
+
+def parse_record(text: str, banner: str) -> Entry | Problem | None:
+    """As `parse_block`, for the text of one record of a history file."""
+    with suppress(RejectedError):
+        if len(text) <= MAX_LINES and (raw := literals.parse(text, _KNOWN.__getitem__)):
+            return Entry(1, raw, banner)
+    return parse_block(list(filter(str.strip, text.split("\n"))), 1, banner)
 
 
 def parse_block(lines: list[str], line: int, banner: str) -> Entry | Problem | None:

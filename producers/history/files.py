@@ -15,19 +15,18 @@ from typing import BinaryIO
 from ...common.encoding import LENIENT
 from ...common.errors import UnavailableError
 from ..adfiles import Problem
-from ..adfiles.longform import parse_block
+from ..adfiles.longform import parse_record
 from ..adfiles.text import MAX_AD_CHARACTERS
-from ..raw import RawAd
 from .marks import KEPT, Checkpoint, Mark, mark_of, shortest_proof, time_of
-from .reader import PAGE_RECORDS, Found, Request, malformed_gap, rotation_gap
+from .reader import PAGE_RECORDS, Found, Record, Request, Step, malformed_gap, rotation_gap
 
 # The test for the start of a line comes second, since a search is fastest for a literal.
 _BANNER = re.compile(rb"\*\*\*(?<![^\n]\*\*\*)[^\n]*\n")
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 16
 _PAGE_BYTES = 8 << 20
 
 
-def read(path: Path, request: Request, *, must_exist: bool) -> Iterator[Found]:
+def read(path: Path, request: Request, *, must_exist: bool) -> Iterator[Step]:
     """Oldest first. A record counts once its banner is written."""
     try:
         with ExitStack() as stack:
@@ -39,18 +38,17 @@ def read(path: Path, request: Request, *, must_exist: bool) -> Iterator[Found]:
         raise UnavailableError(f"cannot read {error.filename or path}: {error.strerror}") from error
 
 
-def _read(files: list[BinaryIO], request: Request, path: Path) -> Iterator[Found]:
+def _read(files: list[BinaryIO], request: Request, path: Path) -> Iterator[Step]:
     goal = checkpoint = request.checkpoint
     first = next((at for at, file in enumerate(files) if _holds(file, goal)), None)
     proven = first is not None or not goal.marks
     recent: deque[Mark] = deque(goal.marks if first is not None else (), maxlen=KEPT)
-    page: list[tuple[RawAd, str]] = []
     oldest_at = count = size = 0
     place = None
     for at, file in list(enumerate(files))[first or 0 :]:
         for end, data in _records(file, goal.offset if at == first else 0, finished=file is not files[-1]):
-            *lines, banner = data.decode("utf-8", LENIENT).rstrip("\n").split("\n")
-            found = parse_block(list(filter(str.strip, lines)), 1, banner)
+            text, _, banner = data.decode("utf-8", LENIENT).rstrip("\n").rpartition("\n")
+            found = parse_record(text, banner)
             if not banner.startswith("***"):
                 found = Problem(1, "it is cut off or too large")
             if isinstance(found, Problem):
@@ -61,18 +59,16 @@ def _read(files: list[BinaryIO], request: Request, path: Path) -> Iterator[Found
                 oldest_at = max(oldest_at, time_of(mark)) if count < KEPT else oldest_at
                 proven = proven or mark == goal.marks[0]
                 if time_of(mark) >= request.since:
-                    page.append((found.raw, banner))
+                    yield Record(found.raw, banner)
             place, count, size = (end, data), count + 1, size + len(data)
             if count % PAGE_RECORDS == 0 or size > _PAGE_BYTES:
-                yield Found(page, checkpoint=_checkpoint(recent, *place) if proven else None)
-                page, size = [], 0
+                yield Found(checkpoint=_checkpoint(recent, *place) if proven else None)
+                size = 0
     if place is not None:
         checkpoint = _checkpoint(recent, *place)
     elif first is None:
         checkpoint = Checkpoint()
-    yield Found(
-        page, None if proven else rotation_gap(goal.time, oldest_at), checkpoint, oldest_at, str(path)
-    )
+    yield Found(None if proven else rotation_gap(goal.time, oldest_at), checkpoint, oldest_at, str(path))
 
 
 def _checkpoint(recent: deque[Mark], end: int, data: bytes) -> Checkpoint:

@@ -7,7 +7,6 @@ few records themselves. One would not do, since a record can be written twice.
 import re
 from collections import deque
 from collections.abc import Sequence
-from itertools import filterfalse
 
 import msgspec
 
@@ -20,9 +19,9 @@ KEPT = 16
 _TIMES = ("EnteredCurrentStatus", "CompletionDate", "EpochWriteDate")
 NAMES = ("ClusterId", "ProcId", "GlobalJobId", "Name", "NumShadowStarts", *_TIMES)
 _POSITIONS = {name.lower(): at for at, name in enumerate(NAMES)}
-_MAX_OTHERS = 50_000
-_others: set[str] = set()
-"""Names that are known to be none of `NAMES`, in any letter case."""
+_MAX_USUAL = 50_000
+_usual = set(NAMES)
+"""Names that are known not to be one of `NAMES` in another letter case."""
 
 Mark = tuple[int | str | None, ...]
 """A record's values of `NAMES`."""
@@ -47,21 +46,28 @@ class Checkpoint(msgspec.Struct, frozen=True):
 
 
 def mark_of(raw: RawAd) -> Mark:
+    if _usual.issuperset(raw):
+        return tuple(
+            [each if type(each) is int or type(each) is str else None for each in map(raw.get, NAMES)]
+        )
+    if len(_usual) > _MAX_USUAL:
+        _usual.intersection_update(NAMES)
     values: list[int | str | None] = [None] * len(NAMES)
-    if len(_others) > _MAX_OTHERS:
-        _others.clear()
-    for name in filterfalse(_others.__contains__, raw):
+    for name, value in raw.items():
         if (at := _POSITIONS.get(name.lower())) is None:
-            _others.add(name[:100])
-        elif type(raw[name]) in (int, str):
-            values[at] = raw[name]
+            _usual.add(name[:100])
+        elif type(value) in (int, str):
+            values[at] = value
     return tuple(values)
 
 
 def time_of(mark: Mark) -> int:
     """The latest time in the record, or 0."""
-    times = mark[-len(_TIMES) :]
-    return max((value for value in times if isinstance(value, int) and 0 < value <= LAST_DATE), default=0)
+    latest = 0
+    for value in mark[-len(_TIMES) :]:
+        if type(value) is int and latest < value <= LAST_DATE:
+            latest = value
+    return latest
 
 
 def label_of(mark: Mark) -> str:

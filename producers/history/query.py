@@ -1,7 +1,7 @@
 """The worker's side of a read: chooses the reader, and converts what it finds."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -18,7 +18,7 @@ from ..raw import RawAd
 from ..records import NO_ID, job_items
 from . import bindings, files, tool
 from .marks import label_of, mark_of
-from .reader import Fetch, Found, Request
+from .reader import Found, Record, Request, Step
 
 _FILES = {
     "history": "HISTORY",
@@ -29,7 +29,7 @@ _FILES = {
 
 
 class Page(Found, kw_only=True):
-    """A step of a read whose `records` have become `items`."""
+    """With the records that came before it, as `items`."""
 
     reader: str
     items: list[Item] = msgspec.field(default_factory=list)
@@ -41,22 +41,27 @@ def read_records(request: Request) -> Iterator[Page]:
     return _converted(request, _read(request))
 
 
-def fetch_records(request: Request, part: Fetch) -> Iterator[Page]:
-    return _converted(request, (("bindings", found) for found in bindings.fetch(connect(), request, part)))
+def ask_bindings(question: Callable[..., Iterator[Step]], request: Request, *more: object) -> Iterator[Page]:
+    return _converted(request, (("bindings", step) for step in question(connect(), request, *more)))
 
 
-def _converted(request: Request, steps: Iterator[tuple[str, Found]]) -> Iterator[Page]:
+def _converted(request: Request, steps: Iterator[tuple[str, Step]]) -> Iterator[Page]:
     converter = Converter("job", request.secrets)
-    for reader, found in steps:
-        items = [item for raw, banner in found.records for item in _items(request, converter, raw, banner)]
-        seen = request.watch & {label_of(mark_of(raw)) for raw, _ in found.records if request.watch}
-        step = msgspec.structs.asdict(found)
-        del step["records"]
-        yield Page(**step, reader=reader, items=items, notes=dict(converter.notes), seen=seen)
-        converter.notes.clear()
+    items: list[Item] = []
+    seen: set[str] = set()
+    for reader, step in steps:
+        if isinstance(step, Record):
+            items += _items(request, converter, *step)
+            if request.watch:
+                seen |= request.watch & {label_of(mark_of(step.raw))}
+        else:
+            found, notes = msgspec.structs.asdict(step), dict(converter.notes)
+            yield Page(**found, reader=reader, items=items, notes=notes, seen=frozenset(seen))
+            items, seen = [], set()
+            converter.notes.clear()
 
 
-def _read(request: Request) -> Iterator[tuple[str, Found]]:
+def _read(request: Request) -> Iterator[tuple[str, Step]]:
     choice = request.reading.reader
     named = {name.lower(): path for name, path in request.reading.files.items()}.get(
         request.place.name.lower()
@@ -64,8 +69,8 @@ def _read(request: Request) -> Iterator[tuple[str, Found]]:
     if choice in ("auto", "files"):
         if path := named or _local_file(connect(), request):
             yield from (
-                ("files", found)
-                for found in files.read(Path(path).expanduser(), request, must_exist=bool(named))
+                ("files", step)
+                for step in files.read(Path(path).expanduser(), request, must_exist=bool(named))
             )
             return
         if choice == "files":
@@ -74,7 +79,7 @@ def _read(request: Request) -> Iterator[tuple[str, Found]]:
             )
     daemons = connect()
     if not request.since and (recent := bindings.read_recent(daemons, request)):
-        yield "bindings", recent
+        yield from (("bindings", step) for step in recent)
         return
     # A simulated daemon has no address for the tool to ask.
     arguments = tool.command(request) if choice != "bindings" and daemons.is_real else None
@@ -82,12 +87,12 @@ def _read(request: Request) -> Iterator[tuple[str, Found]]:
         raise UnavailableError(f"{tool.PROGRAM} is not on PATH, or cannot read this kind from this daemon")
     if arguments is not None:
         try:
-            yield from ((tool.PROGRAM, found) for found in tool.read(arguments, request))
+            yield from ((tool.PROGRAM, step) for step in tool.read(arguments, request))
             return
         except tool.RefusedError:
             if choice == tool.PROGRAM:
                 raise
-    yield from (("bindings", found) for found in bindings.list_backlog(daemons, request))
+    yield "bindings", Found(is_backlog=True)
 
 
 def _local_file(daemons: Daemons, request: Request) -> str | None:

@@ -1,7 +1,6 @@
 """What the three readers take and give."""
 
 import time
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -29,7 +28,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     """The labels of records to report on sight."""
 
 
-class Fetch(NamedTuple):
+class Part(NamedTuple):
     """A range of jobs, a record at which its scan may stop, and the records that it should find."""
 
     jobs: Jobs
@@ -37,10 +36,11 @@ class Fetch(NamedTuple):
     wanted: frozenset[Mark]
 
 
-class Plan(NamedTuple):
-    """A backlog that the bindings have listed. Its parts can be fetched side by side."""
+class Listing(NamedTuple):
+    """The ids of a backlog, newest first, and those of them that are to be read."""
 
-    fetches: list[Fetch]
+    listed: list[Mark]
+    wanted: set[Mark]
     checkpoint: Checkpoint
     oldest_at: int
     reached: bool
@@ -49,21 +49,37 @@ class Plan(NamedTuple):
     """The daemon's scan limit, if the list ended there."""
 
 
-class Found(msgspec.Struct):
-    """One step of a read. The checkpoint holds once its records and gap, and all before, are confirmed."""
+class Fetched(NamedTuple):
+    """The records that one question to the bindings gave, and how many such a question can hold."""
 
-    records: Sequence[tuple[RawAd, str]] = ()
-    """Each with its banner, where the reader has it."""
+    marks: set[Mark]
+    page_size: int = 0
+
+
+class Record(NamedTuple):
+    """Readers give them one by one, so that each is converted while it is in the processor's cache."""
+
+    raw: RawAd
+    banner: str = ""
+    """Where the reader has it."""
+
+
+class Found(msgspec.Struct):
+    """Ends a page of records. The checkpoint holds once they and the gap, and all before, are confirmed."""
+
     gap: Gap | None = None
     checkpoint: Checkpoint | None = None
     oldest_at: int | None = None
     """Last of all: about when the oldest record that the read came to was written."""
     path: str = ""
     """Last of all: the file that new records will be appended to."""
-    plan: Plan | None = None
-    """Last of all: what is still to fetch."""
-    lost_at: int | None = None
-    """Last of a fetch: the time of the newest listed record that had fallen off the far end."""
+    is_backlog: bool = False
+    """Last of all: the rest is for the bindings to read in pages."""
+    result: Listing | Fetched | None = None
+    """Last of each of those steps."""
+
+
+Step = Record | Found
 
 
 def rotation_gap(start: int, end: int) -> Gap:

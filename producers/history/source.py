@@ -11,9 +11,9 @@ import msgspec
 
 from ...common.events import Gap, Poll
 from ..members import MemberSource
-from .bindings import gap_of
+from .backlog import read_backlog
 from .marks import Checkpoint, label_of
-from .query import Page, fetch_records, read_records
+from .query import Page, read_records
 from .reader import Request, rotation_gap
 
 log = logging.getLogger(__name__)
@@ -96,17 +96,12 @@ class RecordSource(MemberSource):
                 tell_at = time.monotonic() + PROGRESS_SECONDS
 
     def _pages(self, request: Request) -> Iterator[Page]:
-        plan = None
+        is_backlog = False
         for page in self.ask(read_records, request):
-            plan = page.plan
+            is_backlog = page.is_backlog
             yield page
-        if plan is not None:
-            lost_at: list[int] = []
-            for page in self.ask_each(fetch_records, [(request, part) for part in plan.fetches]):
-                lost_at += [] if page.lost_at is None else [page.lost_at]
-                yield page
-            gap = gap_of(request, plan, lost_at)
-            yield Page(reader="bindings", gap=gap, checkpoint=plan.checkpoint, oldest_at=plan.oldest_at)
+        if is_backlog:
+            yield from read_backlog(request, self.ask_each)
 
     def _named(self, gap: Gap, checkpoint: Checkpoint) -> Gap:
         after = label_of(checkpoint.marks[0]) if checkpoint.marks else ""

@@ -11,13 +11,13 @@ from contextlib import closing
 
 from ...common.encoding import LENIENT
 from ...common.errors import RejectedError, UnavailableError
-from ..raw import RawAd, from_json
+from ..raw import from_json
 from .marks import Trail, mark_of, time_of
-from .reader import PAGE_RECORDS, Found, Request, malformed_gap, rotation_gap
+from .reader import PAGE_RECORDS, Found, Record, Request, Step, malformed_gap, rotation_gap
 
 PROGRAM = "condor_history"
 _NO_LIMIT = 2_000_000_000
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 16
 
 
 class RefusedError(UnavailableError):
@@ -47,11 +47,11 @@ def command(request: Request) -> list[str] | None:
     return source and [program, *source, "-jsonl", "-scanlimit", str(_NO_LIMIT)]
 
 
-def read(arguments: list[str], request: Request) -> Iterator[Found]:
+def read(arguments: list[str], request: Request) -> Iterator[Step]:
     """Newest first, until the checkpoint's records have gone by. Never `-forwards`, which can skip a file."""
     trail = Trail(request.checkpoint)
-    page: deque[tuple[RawAd, str]] = deque()
-    held = len(request.checkpoint.marks)
+    # The last few may turn out to be the checkpoint's own.
+    held: deque[Record] = deque()
     with closing(_lines(arguments, request.spool)) as lines:
         for line in lines:
             try:
@@ -64,14 +64,17 @@ def read(arguments: list[str], request: Request) -> Iterator[Found]:
             mark = mark_of(raw)
             trail.see(mark)
             if time_of(mark) >= request.since:
-                page.append((raw, ""))
+                held.append(Record(raw))
+            if len(held) > len(request.checkpoint.marks):
+                yield held.popleft()
             if trail.is_at_goal:
+                held.clear()
                 break
             if trail.count % PAGE_RECORDS == 0:
-                yield Found([page.popleft() for _ in range(len(page) - held)])
-    records = list(page)[: len(page) - held] if trail.is_at_goal else list(page)
+                yield Found()
+    yield from held
     gap = None if trail.proven else rotation_gap(request.checkpoint.time, trail.oldest_at)
-    yield Found(records, gap, trail.checkpoint, trail.oldest_at)
+    yield Found(gap, trail.checkpoint, trail.oldest_at)
 
 
 def _lines(arguments: list[str], directory: str) -> Generator[bytes, None, None]:

@@ -1,6 +1,7 @@
 """Each reader against a real schedd: everything once, or a gap."""
 
 import os
+import random
 import subprocess
 from contextlib import closing, suppress
 
@@ -81,6 +82,15 @@ def test_a_backlog_of_25000_arrives_whole_and_a_second_run_adds_nothing(each_cli
     assert site.gaps() == []
     [total] = each_cli.json("summary", "--history", "--by", "total")
     assert (total["succeeded"], total["core_hours"], total["complete"]) == (25_000, 50_000, True)
+
+
+def test_the_bindings_send_each_job_once_though_they_ended_in_any_order(cli, pool):
+    site = Site(cli, pool, "bindings")
+    site.add(range(10))
+    site.run()
+    site.add(random.Random(1).sample(range(10, 17_010), 17_000))
+    assert [site.run(), site.run()] == [17_000, 0]
+    assert (site.stored(), site.gaps()) == (list(range(17_010)), [])
 
 
 @pytest.mark.parametrize("reader", READERS)

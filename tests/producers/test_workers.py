@@ -94,9 +94,28 @@ def meet(path, own, other):
     yield own
 
 
-def test_the_next_call_runs_ahead_and_the_answers_keep_their_order(workers, tmp_path):
+def test_two_calls_run_at_once_and_the_third_follows(workers, tmp_path):
     calls = [(tmp_path, "a", "b"), (tmp_path, "b", "c"), (tmp_path, "c", "c")]
-    assert list(workers.stream_each({}, 60, meet, calls)) == ["a", "b", "c"]
+    assert sorted(workers.stream_each({}, 60, meet, calls)) == ["a", "b", "c"]
+
+
+def test_a_slow_call_does_not_hold_up_the_answers_of_the_next(workers, tmp_path):
+    answers = workers.stream_each({}, 60, meet, [(tmp_path, "a", "go"), (tmp_path, "b", "b")])
+    assert next(answers) == "b"
+    (tmp_path / "go").touch()
+    assert list(answers) == ["a"]
+
+
+def talk_or_hang(talks):
+    while True:
+        time.sleep(0.01 if talks else 600)
+        yield
+
+
+@pytest.mark.parametrize("calls", [[(True,), (False,)], [(False,), (True,)]])
+def test_a_hung_call_meets_its_deadline_beside_one_that_keeps_answering(workers, calls):
+    with pytest.raises(DeadlineError):
+        list(workers.stream_each({}, 3, talk_or_hang, calls))
 
 
 def test_callers_that_each_want_two_workers_do_not_wait_for_each_other(workers):

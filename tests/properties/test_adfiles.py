@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from condorbus.common.config import Secrets
 from condorbus.common.messages import decode, encode
 from condorbus.producers import adfiles
-from condorbus.producers.adfiles import Entry, Problem, read_ads
+from condorbus.producers.adfiles import Entry, Problem, literals, longform, read_ads
 from condorbus.producers.convert import Converter
 from condorbus.producers.raw import unparse
 from tests.support import message, xml
@@ -149,3 +149,28 @@ def test_an_ad_that_is_cut_off_is_reported_and_never_read_in_part(form, ad, cut)
     first, *rest = read((WRITERS[form]({"Name": "a"}) + text[: 3 + cut % (len(text) - 3)]).encode())
     assert first == Entry(1, {"Name": "a"})
     assert [type(each) for each in rest] == [Problem]
+
+
+PIECES = ['"', "\\", " = ", "=", "\n", " ", "\t", ",", ":", "}", "\0", "é", "x", "1", "-", ".", "E", "u0041"]
+NOISE = st.lists(st.sampled_from(PIECES), max_size=5).map("".join)
+VALUES = st.one_of(
+    st.sampled_from(["true", "TRUE", "null", "undefined", "-0", "007", "1E5", "1.5E+00", "1E999", "9" * 24]),
+    st.sampled_from(["1 + 2", "1-2", "[ a = 1 ]", "{}", '"a" + "b"', "time()", "2 ", "-0.0", "2."]),
+    NOISE,
+    NOISE.map('"{}"'.format),
+    (st.integers() | st.floats()).map(repr),
+)
+LINES = st.builds("{} = {}".format, st.sampled_from([*"ABCDEa_", "'a b'", "a.b", " A", "é", "# A"]), VALUES)
+
+
+@settings(max_examples=3000)
+@given(st.lists(LINES | LINES | NOISE, max_size=3).map("\n".join))
+def test_the_quick_way_through_a_record_gives_what_the_careful_one_does(text):
+    careful = longform.parse_block(list(filter(str.strip, text.split("\n"))), 1, "***")
+    assert repr(longform.parse_record(text, "***")) == repr(careful)
+
+
+def test_an_ordinary_record_takes_the_quick_way():
+    text = 'A = 1\nB = x + 1\nC = "C:\\temp"\nD = -1.5E+00\nE = "say \\"hi\\""\nF = false'
+    raw = literals.parse(text, lambda line: (line[0], "other"))
+    assert raw == {"A": 1, "B": "other", "C": "C:\\temp", "D": -1.5, "E": "other", "F": False}
