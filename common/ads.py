@@ -32,31 +32,28 @@ def project(ad: Ad, names: Sequence[str]) -> Ad:
     )
 
 
-def number(ad: Ad, *names: str) -> float | None:
+def number(ad: Ad, name: str, otherwise: str = "") -> float | None:
     """The first of these attributes that holds a number of a size that sums and products can bear."""
-    for name in names:
-        value = ad.get(name)
-        if (type(value) is int or type(value) is float) and -LARGEST < value < LARGEST:
-            return value
-    return None
+    value = ad.get(name)
+    if (type(value) is int or type(value) is float) and abs(value) < LARGEST:
+        return value
+    return number(ad, otherwise) if otherwise else None
 
 
-def date(ad: Ad, *names: str) -> float | None:
+def date(ad: Ad, name: str, otherwise: str = "") -> float | None:
     """The first of these attributes that holds a time. HTCondor writes 0 for "not yet"."""
-    for name in names:
-        value = number(ad, name)
-        if value is not None and 0 < value <= LAST_DATE:
-            return value
-    return None
+    value = ad.get(name)
+    if (type(value) is int or type(value) is float) and 0 < value <= LAST_DATE:
+        return value
+    return date(ad, otherwise) if otherwise else None
 
 
-def text(ad: Ad, *names: str) -> str | None:
+def text(ad: Ad, name: str, otherwise: str = "") -> str | None:
     """The first of these attributes that holds a string that is not empty."""
-    for name in names:
-        value = ad.get(name)
-        if type(value) is str and value:
-            return value
-    return None
+    value = ad.get(name)
+    if type(value) is str and value:
+        return value
+    return text(ad, otherwise) if otherwise else None
 
 
 def flag(ad: Ad, name: str) -> bool | None:

@@ -1,7 +1,9 @@
 """The one message format, and its encoding on the wire."""
 
+import gc
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain, groupby, islice
 from typing import NamedTuple
 
@@ -93,7 +95,13 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
+class _Lazy(Message, kw_only=True):
+    ads: list[msgspec.Raw] = msgspec.field(default_factory=list)  # type: ignore[assignment]
+
+
 _MESSAGES = msgspec.json.Decoder(Message)
+_LAZY_MESSAGES = msgspec.json.Decoder(_Lazy)
+_ADS = msgspec.json.Decoder(Ad)
 _VERSIONS = msgspec.json.Decoder(_Versioned)
 
 
@@ -104,8 +112,11 @@ def encode(message: Message, *, compress: bool = True) -> Envelope:
     return Envelope(str(message.topic), body)
 
 
-def decode(envelope: Envelope) -> Message:
-    """Raises RejectedError for anything but a sound message of this version, within the limits."""
+def decode(envelope: Envelope, *, lazily: bool = False) -> Message:
+    """Raises RejectedError for anything but a sound message of this version, within the limits.
+
+    Records that are read `lazily` may stay JSON. Only `part_of` then gives their ads, and checks them.
+    """
     topic = Topic.parse(envelope.routing_key)
     if len(envelope.body) > MAX_BODY_BYTES:
         raise RejectedError(f"the body is larger than {MAX_BODY_BYTES // MIB} MiB")
@@ -114,9 +125,13 @@ def decode(envelope: Envelope) -> Message:
     is_large = len(body) > min(2 * MAX_VALUES, MAX_STRING)
     if is_large and count_values(body) > MAX_VALUES:
         raise RejectedError(f"the body has more than {MAX_VALUES:,} values")
-    message = _parse(body)
+    lazily = lazily and topic.stream == "record" and not is_large
+    message = _parse(body, _LAZY_MESSAGES if lazily else _MESSAGES)
     message.stream = message.stream or topic.stream
-    _check_shape(message)
+    if len(message.ads) > MAX_ADS:
+        raise RejectedError(f"the message has more than {MAX_ADS:,} ads")
+    if not lazily:
+        _check_shape(message.ads)
     if is_large:
         _check_strings(message)
     if message.topic != topic:
@@ -128,6 +143,18 @@ def decode(envelope: Envelope) -> Message:
     if message.batch < 0 or (message.batches is not None and message.batch >= message.batches):
         raise RejectedError(f"batch is {message.batch} and batches is {message.batches}; batch counts from 0")
     return message
+
+
+def part_of(message: Message, start: int, end: int | None = None) -> Message:
+    """The message with only these of its records, decoded. Raises RejectedError."""
+    ads = message.ads[start:end]
+    if isinstance(message, _Lazy):
+        with _refusing():
+            ads = list(map(_ADS.decode, message.ads[start:end]))
+        _check_shape(ads)
+    fields = msgspec.structs.asdict(message)
+    fields.update(ads=ads, keys=message.keys[start:end], digests=message.digests[start:end])
+    return Message(**fields)
 
 
 def join_records(messages: Iterable[Message]) -> Iterator[Message]:
@@ -148,21 +175,27 @@ def join_records(messages: Iterable[Message]) -> Iterator[Message]:
         yield first
 
 
-def _parse(body: bytes) -> Message:
-    try:
+def _parse(body: bytes, decoder: msgspec.json.Decoder[Message] | msgspec.json.Decoder[_Lazy]) -> Message:
+    with _refusing():
         try:
-            message = _MESSAGES.decode(body)
+            message = decoder.decode(body)
         except msgspec.ValidationError:
             # Another version may have other fields, and that is then the cause to name.
             _check_version(_VERSIONS.decode(body).version)
             raise
         # The field has a default for those who build a message, which must not stand in for a missing one.
         _check_version(message.version if body.startswith(_START) else _VERSIONS.decode(body).version)
+    return message
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
     except RecursionError as error:
         raise RejectedError(f"the body is nested more than {MAX_DEPTH} deep") from error
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise RejectedError(f"the body is not a condorbus message: {error}") from error
-    return message
 
 
 def _check_version(version: int) -> None:
@@ -170,12 +203,11 @@ def _check_version(version: int) -> None:
         raise RejectedError(f"the message has version {version}; this release reads version {VERSION}")
 
 
-def _check_shape(message: Message) -> None:
-    if len(message.ads) > MAX_ADS:
-        raise RejectedError(f"the message has more than {MAX_ADS:,} ads")
-    if max(map(len, message.ads), default=0) > MAX_ATTRIBUTES:
+def _check_shape(ads: list[Ad]) -> None:
+    if max(map(len, ads), default=0) > MAX_ATTRIBUTES:
         raise RejectedError(f"an ad has more than {MAX_ATTRIBUTES:,} attributes")
-    if any(islice(levels(message.ads), MAX_DEPTH, None)):
+    # The collector need not track a dict that holds no list or dict.
+    if any(islice(levels(list(filter(gc.is_tracked, ads))), MAX_DEPTH, None)):
         raise RejectedError(f"an ad is nested more than {MAX_DEPTH} deep")
 
 

@@ -1,6 +1,6 @@
 """Turns ads into documents that no server will reject."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -25,20 +25,36 @@ class Documents:
         self._store = store
         self._fields = Fields(store, config)
         self._fields.promote()
-        self._plans: dict[str, tuple[str, Field | None, type | None, int]] = {}
+        self._forget()
+
+    def _forget(self) -> None:
+        self._plans: dict[str, tuple[str, Field | None]] = {}
+        """For each name as it is written, that in documents and its field."""
+        self._settled: set[str] = set()
+        """The names that have a field."""
+        self._easy: dict[str, type | None] = {}
+        self._largest: dict[str, int] = {}
+        """The type, and the integers from 0, that go under each name as they are."""
         self._characters = 0
 
-    def build(self, ads: Sequence[Ad], indices: Sequence[str]) -> list[Ad]:
-        """A document for each ad. Their fields are registered, and mapped in the indices they are meant for."""
+    def build(
+        self, ads: Sequence[Ad], indices: Sequence[str], to_come: Callable[[], Sequence[Ad]] = tuple
+    ) -> list[Ad]:
+        """A document for each ad. Their fields are registered, and mapped in the indices they are meant for.
+
+        A new name takes its type, and its place in the budget, from the ads `to_come` as well.
+        """
         if len(self._plans) > _MAX_CACHED_NAMES or self._characters > _MAX_CACHED_CHARACTERS:
-            self._plans, self._characters = {}, 0
+            self._forget()
         documents: list[Ad] = [{} for _ in ads]
         used: dict[str, FieldType] = {}
         # What does not fit its field comes round again under a companion's name.
         unfinished = documents
         while ads:
             names = set[str]().union(*ads)
-            self._plan(ads, {name for name in names if self._plans.get(name, ("", None))[1] is None})
+            if unsettled := names - self._settled:
+                has_news = unfinished is documents and not self._plans.keys() >= unsettled
+                self._plan([*ads, *to_come()] if has_news else ads)
             rests = [self._fill(document, ad) for document, ad in zip(unfinished, ads, strict=True)]
             unfinished, ads = list(compress(unfinished, rests)), list(filter(None, rests))
             for name in names:
@@ -48,30 +64,29 @@ class Documents:
             self._store.map_fields(index, used)
         return documents
 
-    def _plan(self, ads: Sequence[Ad], names: set[str]) -> None:
+    def _plan(self, ads: Sequence[Ad]) -> None:
+        names = set[str]().union(*ads) - self._settled
         self._fields.admit(ads, names)
         self._characters += sum(map(len, names.difference(self._plans)))
         for name in names:
             field = self._fields.find(safe_name(name))
-            easy = _ALWAYS_FITS.get(field.type) if field else None
-            largest = _LARGEST_INTEGER.get(field.type, -1) if field else -1
-            self._plans[name] = (field.name if field else safe_name(name), field, easy, largest)
+            self._plans[name] = (field.name if field else safe_name(name), field)
+            self._easy[name], self._largest[name] = None, -1
+            if field:
+                self._settled.add(name)
+            if field and field.name == name:
+                self._easy[name] = _ALWAYS_FITS.get(field.type)
+                self._largest[name] = _LARGEST_INTEGER.get(field.type, -1)
 
     def _fill(self, document: Ad, ad: Ad) -> Ad:
         """Copies what fits, and returns the rest under new names."""
         rest: Ad = {}
-        plans = self._plans
-        for written, value in ad.items():
-            name, field, easy, largest = plans[written]
+        for written, value in (ad if document else self._copy_plain(document, ad)).items():
+            name, field = self._plans[written]
             if name in document:
                 # Three or more names can come to one, as `a.b`, `a-b` and `a b` do.
                 rest[f"{name}_AD{len(rest) + 1}" if f"{name}_AD" in rest else f"{name}_AD"] = value
-            elif (
-                type(value) is easy
-                or (type(value) is int and 0 <= value <= largest)
-                or field is None
-                or not field.indexed
-            ):
+            elif field is None or not field.indexed:
                 document[name] = value
             else:
                 if fits(field.type, value):
@@ -83,6 +98,17 @@ class Documents:
                 if is_stray and self._fields.is_custom(name) and not name.endswith("_NUMBER"):
                     rest[f"{name}_NUMBER"] = value
         return rest
+
+    def _copy_plain(self, document: Ad, ad: Ad) -> Ad:
+        """Nearly all attributes, in one step. Returns the others."""
+        easy, largest = self._easy, self._largest
+        others = [
+            name
+            for name, value in ad.items()
+            if not (0 <= value <= largest[name] if type(value) is int else type(value) is easy[name])
+        ]
+        document.update(ad)
+        return {name: document.pop(name) for name in others}
 
 
 def _as_text(value: Any) -> str:

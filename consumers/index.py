@@ -1,12 +1,16 @@
 """The indexer: current ads, samples, records and events, into the store."""
 
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import closing
+
 import msgspec
 
 from ..common.config import Config
 from ..common.errors import RejectedError, UnavailableError
 from ..common.events import DISCOVERY, Gap
 from ..common.jobs import filing_time
-from ..common.messages import Message
+from ..common.messages import Message, part_of
 from ..common.publisher import Publisher
 from ..common.units import iso
 from . import indices, latest
@@ -18,6 +22,12 @@ from .retention import Retention
 from .rows import row_puts
 from .stores import Put, Store
 from .writer import Writer, kind_of
+
+PART_RECORDS = 40
+"""Few enough to stay in the processor's cache from decoding to encoding."""
+TURN_SECONDS = 2
+_turn = threading.Lock()
+"""Lanes that build at once share one core, end together, and then wait together for the server."""
 
 
 class Indexer:
@@ -73,14 +83,30 @@ class Indexer:
         replace = message.replace or (
             claim.pool == message.pool and claim.rank != UNNAMED and bool(claim.rivals)
         )
-        times = [filing_time(ad) for ad in message.ads]
+        with closing(self._built_in_turn(message, claim.pool, replace)) as puts:
+            self._store.write(puts)
+
+    def _built_in_turn(self, message: Message, pool: str, replace: bool) -> Generator[Put, None, None]:
+        # The turn is only for speed, so it is not worth waiting for behind a server that hangs.
+        has_turn = _turn.acquire(timeout=TURN_SECONDS)
+        try:
+            for start in range(0, len(message.keys), PART_RECORDS):
+                yield from self._puts(message, start, pool, replace)
+        finally:
+            if has_turn:
+                _turn.release()
+
+    def _puts(self, message: Message, start: int, pool: str, replace: bool) -> Iterator[Put]:
+        end = start + PART_RECORDS
+        part = part_of(message, start, end)
+        times = [filing_time(ad) for ad in part.ads]
         targets = [indices.records(message.kind, when) for when in times]
-        documents = self._writer.documents(message, range(len(times)), targets)
-        puts = []
+        documents = self._writer.documents(
+            part, range(len(times)), targets, lambda: part_of(message, end).ads
+        )
         for index, when, document in zip(targets, times, documents, strict=True):
-            document["@timestamp"], document["pool"] = iso(when), claim.pool
-            puts.append(Put(index, indices.document_id(document["key"]), document, replace))
-        self._store.write(puts)
+            document["@timestamp"], document["pool"] = iso(when), pool
+            yield Put(index, indices.document_id(document["key"]), document, replace)
 
     def _store_events(self, message: Message) -> None:
         rows = dict(zip(message.keys, message.ads, strict=True))

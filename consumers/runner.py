@@ -47,7 +47,8 @@ def give_up(inbox: Inbox, queue: Queue, delivery: Delivery, reason: str) -> None
 class Runner:
     """`patience` is how long an outage may last before it ends the runner; None is for ever.
 
-    `lanes` is how many runners of this process read the queue.
+    `lanes` is how many runners of this process read the queue. Where there are several, they join batches of
+    records, and the handler must take their ads through `part_of`.
     """
 
     def __init__(
@@ -97,7 +98,7 @@ class Runner:
                 self.listening.set()
             # Read first, so that a message that was published before the request to drain is not missed.
             draining = self._draining.is_set()
-            delivery = self._inbox.get(WAIT_SECONDS)
+            delivery = self._inbox.get(JOIN_SECONDS if draining else WAIT_SECONDS)
             if delivery is None and draining and self._is_drained(self._inbox):
                 delivery = self._inbox.get(WAIT_SECONDS)
                 if delivery is None:
@@ -137,7 +138,8 @@ class Runner:
 
     def _deliver(self, inbox: Inbox, deliveries: list[Delivery]) -> None:
         try:
-            for message in join_records(decode(each.envelope) for each in deliveries):
+            messages = (decode(each.envelope, lazily=self._lanes > 1) for each in deliveries)
+            for message in join_records(messages):
                 self._handle(inbox, message)
         except RejectedError as error:
             reason = str(error)

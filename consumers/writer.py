@@ -1,6 +1,6 @@
 """Builds the documents for a message's ads: the ad, the fields derived from it, and ours."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..common.ads import Ad
 from ..common.config import Index
@@ -25,8 +25,14 @@ class Writer:
     def __init__(self, store: Store, config: Index) -> None:
         self._documents = Documents(store, config)
 
-    def documents(self, message: Message, positions: Sequence[int], indices: Sequence[str]) -> list[Ad]:
-        """For the ads at these positions in the message."""
+    def documents(
+        self,
+        message: Message,
+        positions: Sequence[int],
+        indices: Sequence[str],
+        to_come: Callable[[], Sequence[Ad]] = tuple,
+    ) -> list[Ad]:
+        """For the ads at these positions in the message. The rest is as in `Documents.build`."""
         if not positions:
             return []
         kind = kind_of(message)
@@ -39,7 +45,7 @@ class Writer:
             "origin": message.origin,
             "kind": kind.name,
         }
-        documents = self._documents.build(ads, indices)
+        documents = self._documents.build(ads, indices, to_come)
         for at, ad, document in zip(positions, ads, documents, strict=True):
             document.update(shared, key=message.keys[at])
             if kind.family == "slot":

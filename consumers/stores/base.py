@@ -3,7 +3,7 @@
 Indices are named without the namespace. A pattern is a name, perhaps with `*`; a missing index is empty.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from ...common.ads import Ad
@@ -37,8 +37,11 @@ class Store(Protocol):
     def map_fields(self, index: str, fields: Mapping[str, FieldType]) -> None:
         """Make these fields searchable in the documents written from now on."""
 
-    def write(self, changes: Sequence[Put | Delete]) -> None:
-        """Block until all are durable. If the store refuses some for good, RejectedError follows the rest."""
+    def write(self, changes: Iterable[Put | Delete]) -> None:
+        """Block until all are durable. If the store refuses some for good, RejectedError follows the rest.
+
+        Whatever makes the changes may use the store meanwhile.
+        """
 
     def get(self, index: str, ids: Sequence[str]) -> dict[str, Ad]:
         """The documents that exist, as last written."""

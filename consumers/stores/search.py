@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -113,13 +113,15 @@ class SearchStore:
             reply = self._transport.request("GET", f"{self._path(index)}/_mapping")
         return {name for each in reply.body.values() for name in each["mappings"].get("properties", {})}
 
-    def write(self, changes: Sequence[Put | Delete]) -> None:
-        for index in {change.into for change in changes if isinstance(change, Put)}:
-            self.map_fields(index, {})
+    def write(self, changes: Iterable[Put | Delete]) -> None:
+        opened: set[str] = set()
         refusals: list[str] = []
         bulk: list[bytes] = []
         size = 0
         for change in changes:
+            if change.into not in opened and isinstance(change, Put):
+                self.map_fields(change.into, {})
+                opened.add(change.into)
             bulk.append(self._encode(change))
             size += len(bulk[-1])
             if size >= BULK_BYTES:

@@ -1,6 +1,6 @@
 """Documents as JSON text in one SQLite file."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -36,8 +36,8 @@ class SqliteStore:
     def map_fields(self, index: str, fields: Mapping[str, FieldType]) -> None:
         pass
 
-    def write(self, changes: Sequence[Put | Delete]) -> None:
-        if not changes:
+    def write(self, changes: Iterable[Put | Delete]) -> None:
+        if not (changes := list(changes)):
             return
         with self._database.transaction() as connection:
             for change in changes:

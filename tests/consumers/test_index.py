@@ -4,9 +4,10 @@ import msgspec
 import pytest
 
 from condorbus.common.config import Index
-from condorbus.consumers.index import Indexer
+from condorbus.common.messages import decode, encode
+from condorbus.consumers.index import PART_RECORDS, Indexer
 from condorbus.consumers.stores import Condition
-from tests.support import Outbox, message, slot
+from tests.support import Outbox, job, message, slot
 
 NOW = time.time() // 900 * 900 - 3600
 A, B, C = slot("a"), slot("b"), slot("c")
@@ -90,6 +91,13 @@ def test_an_attribute_of_two_types_loses_nothing_and_numbers_still_aggregate(ind
     ]
     assert list(stored("current-slot", Condition("Speed", ">", 2))) == ["b"]
     assert list(stored("current-slot", Condition("Cpus_STRING", "=", "unknown"))) == ["c"]
+
+
+def test_a_new_name_in_records_takes_its_type_from_the_whole_batch(index, stored):
+    jobs = [job(number, Speed="Unknown" if number < 2 * PART_RECORDS else 2.5) for number in range(100)]
+    index(decode(encode(message(jobs, "history", stream="record")), lazily=True))
+    assert len(stored("records-history-*")) == 100
+    assert len(stored("records-history-*", Condition("Speed", ">", 2))) == 100 - 2 * PART_RECORDS
 
 
 def test_numbers_aggregate_even_if_a_placeholder_came_first(index, stored):

@@ -3,7 +3,7 @@ from contextlib import closing
 
 from condorbus.common.bus import open_bus
 from condorbus.common.errors import UnavailableError
-from condorbus.common.messages import Envelope, encode
+from condorbus.common.messages import Envelope, encode, part_of
 from condorbus.common.topics import DEAD, LIVE, RECORDS
 from condorbus.consumers.runner import Runner
 from tests.support import job, message, slot
@@ -45,6 +45,7 @@ def test_bad_messages_are_buried_an_outage_is_sat_out_and_the_rest_flows(each_bu
 
 class Picky(Moody):
     def handle(self, message):
+        message = part_of(message, 0)
         if any(ad["Owner"] == "crash" for ad in message.ads):
             raise KeyError("boom")
         self.handled.append([(message.pool, ad["ProcId"]) for ad in message.ads])
