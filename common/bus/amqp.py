@@ -1,6 +1,7 @@
 """RabbitMQ through kombu: quorum queues, a confirm for every message, and no retries of its own."""
 
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from .connecting import FAILURES, REPLY_SECONDS, Broker, NotPermittedError, disc
 log = logging.getLogger(__name__)
 # By default a quorum queue drops a message after 20 deliveries, and every disconnect counts as one.
 DELIVERY_LIMIT = 1_000_000_000
+IN_A_ROW_SECONDS = 0.05
 
 
 class AmqpBus:
@@ -31,6 +33,7 @@ class AmqpBus:
         self._spare: Any = None
         self._letters: Any = None
         self._may_declare = True
+        self._records_seen_at = -math.inf
 
     def declare(self) -> None:
         try:
@@ -91,11 +94,14 @@ class AmqpBus:
         is_record = any(matches(pattern, envelope.routing_key) for pattern in RECORDS.bindings)
         if self._connection is None:
             self.declare()
-        elif is_record:
+        elif is_record and time.monotonic() - self._records_seen_at > IN_A_ROW_SECONDS:
             self._ensure_records()
         self.send(self._namespace, envelope)
-        if is_record and self.depth(RECORDS) is None:
-            raise UnavailableError(f"the queue {self._full(RECORDS.name)} was deleted")
+        if is_record:
+            self._records_seen_at = -math.inf
+            if self.depth(RECORDS) is None:
+                raise UnavailableError(f"the queue {self._full(RECORDS.name)} was deleted")
+            self._records_seen_at = time.monotonic()
 
     def _ensure_records(self) -> None:
         """The queue may be gone, or a consumer that has just declared it anew may not have bound it yet."""
