@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
@@ -30,6 +30,7 @@ C = TypeVar("C", Publisher, Store, "Producer")
 PATIENCE = 60
 """How long a command that ends by itself sits out an outage."""
 STOP_SECONDS = 8
+REFRESH_SECONDS = 1
 LANES = 2
 """Readers of the records in one indexer, so that one builds documents while the other waits for the server."""
 
@@ -87,19 +88,22 @@ class Pipeline:
                 for _ in range(lanes):
                     self.consume(queue, make_handler(self.config, self._open_store(), self.publisher), lanes)
 
+    @contextmanager
+    def starting_consumers(self, roles: Sequence[str]) -> Iterator[None]:
+        """They start beside the block, which begins once the store is known to answer."""
+        if roles:
+            with closing(self._reach(lambda: open_store(self.config))) as store:
+                self._reach(store.check)
+        thread = self._aside("start", lambda: self.start_consumers(roles))
+        try:
+            yield
+        finally:
+            while thread.is_alive():
+                thread.join(0.1)
+
     def consume(self, queue: Queue, handler: Handler, lanes: int = 1) -> Runner:
         runner = Runner(self.config, queue, handler, self.stop, self._patience, lanes)
-
-        def run() -> None:
-            try:
-                with suppress(StoppedError):
-                    runner.run()
-            except BaseException as error:
-                self._failures.append(error)
-                self.stop.set()
-
-        self._runners[runner] = threading.Thread(target=run, name=queue.name, daemon=True)
-        self._runners[runner].start()
+        self._runners[runner] = self._aside(queue.name, runner.run)
         return runner
 
     def listen(self, patterns: tuple[str, ...], handler: Handler) -> None:
@@ -130,9 +134,10 @@ class Pipeline:
         """Wait until everything published so far is stored and searchable."""
         for runner in self._runners:
             runner.drain()
-        for thread in self._runners.values():
-            while thread.is_alive() and not self.stop.is_set():
-                thread.join(0.1)
+        with self._refreshing():
+            for thread in self._runners.values():
+                while thread.is_alive() and not self.stop.is_set():
+                    thread.join(0.1)
         if self.stop.is_set():
             raise StoppedError("stopped; what was published stays queued for the next consumer")
         if self._store is not None:
@@ -150,6 +155,39 @@ class Pipeline:
             thread.join(max(0, deadline - time.monotonic()))
         if self._failures:
             raise self._failures[0]
+
+    def _aside(self, name: str, work: Callable[[], None]) -> threading.Thread:
+        """Its failure stops the pipeline, and `finish` raises it."""
+
+        def run() -> None:
+            try:
+                with suppress(StoppedError):
+                    work()
+            except BaseException as error:
+                self._failures.append(error)
+                self.stop.set()
+
+        thread = threading.Thread(target=run, name=name, daemon=True)
+        thread.start()
+        return thread
+
+    @contextmanager
+    def _refreshing(self) -> Iterator[None]:
+        """A server refreshes an index on one core, which is best done while the rest is still being stored."""
+        done = threading.Event()
+
+        def refresh(store: Store) -> None:
+            with suppress(CondorbusError):
+                store.refresh()
+                while not done.wait(REFRESH_SECONDS):
+                    store.refresh()
+
+        if self._store is not None and self.config.search:
+            threading.Thread(target=refresh, args=[self._store], name="refresh", daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
 
     def _open_store(self) -> Store:
         store = self._open(lambda: open_store(self.config))

@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, suppress
 from typing import Annotated
 
 import typer
@@ -115,17 +115,17 @@ def _poll(config: Config, roles: Sequence[str], once: bool, since: str | None) -
         raise UsageError("--since goes with --once")
     start = None if since is None else parse_time(since)
     config = settle(config)
-    quiet_stop = nullcontext() if once else suppress(StoppedError)
-    with (
-        quiet_stop,
-        running(config, roles, forever=not once, listen="" if once else config.listen) as pipeline,
-    ):
-        producer = pipeline.producer(start)
-        if not once:
+    if not once:
+        with suppress(StoppedError), running(config, roles, forever=True, listen=config.listen) as pipeline:
+            producer = pipeline.producer()
             log.info("polling %s", ", ".join(config.pools))
             producer.run()
-            return
-        reports = producer.poll_once()
+        return
+    with running(config) as pipeline:
+        producer = pipeline.producer(start)
+        producer.start_worker()
+        with pipeline.starting_consumers(roles):
+            reports = producer.poll_once()
         pipeline.drain()
         _print_reports(reports)
         if not all(report.ok for _, report in reports):

@@ -2,7 +2,7 @@
 
 import threading
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 from ..common.config import Config
 from ..common.errors import CondorbusError, StoppedError
@@ -63,6 +63,11 @@ class Producer:
                 if kind.daemon == "collector" and collectors.hosts:
                     source = CollectorSource(context, pool, config.reading(settings, kind), collectors)
                     self._pool_tasks.append(Task(source))
+
+    def start_worker(self) -> None:
+        """Spares the first poll the wait for one."""
+        for pool in islice(self.config.pools.values(), 1):
+            self._context.workers.start_ahead(self.config.parameters(pool))
 
     def poll_once(self) -> list[tuple[str, Poll]]:
         """Poll every source once. Returns each one's pool and report."""

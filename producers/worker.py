@@ -9,6 +9,7 @@ from multiprocessing.connection import Connection
 
 from ..common import interpreter
 from ..common.errors import CondorbusError
+from . import queries  # noqa: F401 (loaded before the first call, for a worker that is started ahead)
 
 GRACE_SECONDS = 10
 
