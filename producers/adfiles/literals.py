@@ -9,7 +9,7 @@ import msgspec
 from ..raw import RawAd
 
 # A run of lines that seem to hold a literal, and the line that ends it. JSON refuses those that only seem to.
-_RUN = re.compile(r'((?:[A-Za-z_]\w*+ = (?:[-+.0-9E]{1,24}+|"[^"]*+"|true|false)\n)*+)(.*)\n', re.ASCII)
+_RUN = re.compile(r'((?:[A-Za-z_]\w*+ = (?:[-+.0-9E]{1,24}+|"[^"\n]*+"|true|false)\n)*+)(.*)\n', re.ASCII)
 _DECODER = msgspec.json.Decoder(RawAd)
 
 

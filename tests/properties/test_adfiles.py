@@ -7,7 +7,7 @@ import json
 import lzma
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from condorbus.common.config import Secrets
@@ -164,6 +164,7 @@ LINES = st.builds("{} = {}".format, st.sampled_from([*"ABCDEa_", "'a b'", "a.b",
 
 
 @settings(max_examples=3000)
+@example('A = "\n, =  =  = "')
 @given(st.lists(LINES | LINES | NOISE, max_size=3).map("\n".join))
 def test_the_quick_way_through_a_record_gives_what_the_careful_one_does(text):
     careful = longform.parse_block(list(filter(str.strip, text.split("\n"))), 1, "***")
