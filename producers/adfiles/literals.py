@@ -8,9 +8,13 @@ import msgspec
 
 from ..raw import RawAd
 
-# A run of lines that seem to hold a literal, and the line that ends it. JSON refuses those that only seem to.
-_RUN = re.compile(r'((?:[A-Za-z_]\w*+ = (?:[-+.0-9E]{1,24}+|"[^"\n]*+"|true|false)\n)*+)(.*)\n', re.ASCII)
+# A run of lines that seem to hold a literal, and the line that ends it. A strict test would take twice as long.
+_RUN = re.compile(r'((?:[^ ]{1,200}+ = (?:"[^"]*+"|true|false|[-+.0-9E]{1,24}+)\n)*+)(.*)\n')
 _DECODER = msgspec.json.Decoder(RawAd)
+_MAX_NAME = 200
+_MAX_PLAIN = 20_000
+_plain: set[str] = set()
+"""Names that need no second look."""
 
 
 def parse(text: str, attribute: Callable[[str], tuple[str, Any]]) -> RawAd | None:
@@ -24,15 +28,28 @@ def parse(text: str, attribute: Callable[[str], tuple[str, Any]]) -> RawAd | Non
             if not name.isidentifier():
                 return None
             pieces.append(f"{name} = 0\n")
+    lines = "".join(pieces)
+    if '":' in lines:
+        return None
     # In a string with no quote in it, a backslash escapes nothing.
-    lines = "".join(pieces).replace("\\", "\\\\").replace(" = ", '": ')
+    lines = lines.replace("\\", "\\\\").replace(" = ", '": ')
     members = lines.replace("\n", ',"')
     try:
         raw = _DECODER.decode(f'{{"{members[:-2]}}}')
     except msgspec.DecodeError:
         return None
-    # The text has grown by one character for each line.
-    if len(raw) != len(members) - len(lines):
+    # What only seemed a literal and yet passed for JSON shows in the names, or in their number.
+    line_count = len(members) - len(lines)
+    if len(raw) != line_count or not (_plain.issuperset(raw) or all(map(_is_plain, raw))):
         return None
     raw.update(others)
     return raw
+
+
+def _is_plain(name: str) -> bool:
+    if not (name.isascii() and name.isidentifier() and len(name) <= _MAX_NAME):
+        return False
+    if len(_plain) > _MAX_PLAIN:
+        _plain.clear()
+    _plain.add(name)
+    return True

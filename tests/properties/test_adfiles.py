@@ -164,6 +164,7 @@ LINES = st.builds("{} = {}".format, st.sampled_from([*"ABCDEa_", "'a b'", "a.b",
 
 
 @settings(max_examples=3000)
+@example('A":1\nB = 2')
 @example('A = "\n, =  =  = "')
 @given(st.lists(LINES | LINES | NOISE, max_size=3).map("\n".join))
 def test_the_quick_way_through_a_record_gives_what_the_careful_one_does(text):
