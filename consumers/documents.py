@@ -54,7 +54,8 @@ class Documents:
             names = set[str]().union(*ads)
             if unsettled := names - self._settled:
                 has_news = unfinished is documents and not self._plans.keys() >= unsettled
-                self._plan([*ads, *to_come()] if has_news else ads)
+                # Mapping their names now, too, spares the server a change of mapping for each few ads.
+                names |= self._plan([*ads, *to_come()] if has_news else ads)
             rests = [self._fill(document, ad) for document, ad in zip(unfinished, ads, strict=True)]
             unfinished, ads = list(compress(unfinished, rests)), list(filter(None, rests))
             for name in names:
@@ -64,7 +65,8 @@ class Documents:
             self._store.map_fields(index, used)
         return documents
 
-    def _plan(self, ads: Sequence[Ad]) -> None:
+    def _plan(self, ads: Sequence[Ad]) -> set[str]:
+        """Returns the names that had no field."""
         names = set[str]().union(*ads) - self._settled
         self._fields.admit(ads, names)
         self._characters += sum(map(len, names.difference(self._plans)))
@@ -77,6 +79,7 @@ class Documents:
             if field and field.name == name:
                 self._easy[name] = _ALWAYS_FITS.get(field.type)
                 self._largest[name] = _LARGEST_INTEGER.get(field.type, -1)
+        return names
 
     def _fill(self, document: Ad, ad: Ad) -> Ad:
         """Copies what fits, and returns the rest under new names."""
