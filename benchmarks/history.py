@@ -22,9 +22,10 @@ def history(bench: Bench) -> None:
     with Condor("COLLECTOR SCHEDD") as pool:
         write_history(pool.spool / "history", count)
         # The search server's compiler needs this long to settle, for both sides.
-        for _ in range(2):
+        for _ in range(bench.runs):
+            _peer(bench, pool, "file", count, BUNCH_SIZES[-1])
             _ours(bench, pool, "files", count)
-        _peer(bench, pool, "file", count, BUNCH_SIZES[-1])
+            _ours(bench, pool, "files", count)
         for _ in range(bench.runs):
             # One run is too noisy to tell the peer's best setting, so all are reported.
             for source, bunch in product(("schedd", "file"), BUNCH_SIZES):
