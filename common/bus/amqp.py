@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 # By default a quorum queue drops a message after 20 deliveries, and every disconnect counts as one.
 DELIVERY_LIMIT = 1_000_000_000
 IN_A_ROW_SECONDS = 0.05
+"""Within this time, the look at the records queue after one message serves as that before the next."""
 
 
 class AmqpBus:
