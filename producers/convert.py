@@ -1,6 +1,7 @@
 """The one conversion from an ad as written to the plain ad that travels on the bus."""
 
 from collections import Counter
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -22,7 +23,6 @@ MAX_MEMBERS = 200_000
 MAX_AD_BYTES = 4 * MIB
 CUT = "CutAttributes"
 _MAX_LISTED = 100
-_CACHED_TEXTS = 2048
 _CACHED_LENGTH = 8192
 
 
@@ -34,8 +34,6 @@ class Converter:
         self._secrets = SecretNames(secrets)
         self._evaluator = Evaluator(family, self._secrets)
         self._names = Names(self._secrets)
-        self._texts: dict[str, str] = {}
-        """That of each expression, without its secrets."""
         self._cut: list[str] = []
         self._room = MAX_MEMBERS
 
@@ -110,11 +108,7 @@ class Converter:
     def _text(self, raw: Any, top: str, depth: int) -> str:
         if type(raw) is not str or len(raw) > _CACHED_LENGTH:
             return self._string(unparse(self._without_secrets(raw, depth)), top)
-        if (text := self._texts.get(raw)) is None:
-            if len(self._texts) >= _CACHED_TEXTS:
-                self._texts.clear()
-            text = self._texts[raw] = scrub(unparse(raw))
-        return text
+        return _scrubbed_text(raw)
 
     def _plain(self, raw: Any, scope: Scope, top: str, depth: int) -> Any:
         if isinstance(raw, str):
@@ -165,6 +159,11 @@ class Converter:
         self.notes[reason] += 1
         if len(self._cut) < _MAX_LISTED and name[:MAX_NAME] not in self._cut:
             self._cut.append(name[:MAX_NAME])
+
+
+@lru_cache(maxsize=2048)
+def _scrubbed_text(expression: str) -> str:
+    return scrub(unparse(expression))
 
 
 def _holds_expression(raw: Any, depth: int) -> bool:
