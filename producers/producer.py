@@ -3,6 +3,7 @@
 import threading
 from functools import partial
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 from ..common.config import Config
 from ..common.errors import CondorbusError, StoppedError
@@ -17,12 +18,15 @@ from .history.source import RecordSource
 from .journal import Journal
 from .queues import QueueSource
 from .roster import Member, Roster
-from .schedule import Schedule, Task, run_all
 from .snapshots import CollectorSource
 from .source import Context, Source
 from .state import State
+from .tasks import Task, run_all
 from .witness import Witnesses
 from .workers import Workers
+
+if TYPE_CHECKING:
+    from .schedule import Schedule
 
 TAKEN = "another producer is polling it"
 FOLLOW_SECONDS = 2
@@ -92,6 +96,8 @@ class Producer:
 
     def run(self) -> None:
         """Poll on schedule until asked to stop."""
+        from .schedule import Schedule
+
         schedule = Schedule()
         try:
             for task in self._pool_tasks:
@@ -127,7 +133,7 @@ class Producer:
             reports.append((task.source.pool, report))
         return reports
 
-    def _reconcile(self, schedule: Schedule | None) -> None:
+    def _reconcile(self, schedule: "Schedule | None") -> None:
         """Give each member of the roster its tasks, and take them from those that have left."""
         with self._reconciling:
             members = dict.fromkeys(each for each in self._roster.members if self._shard.has(each.name))
@@ -159,19 +165,19 @@ class Producer:
                 sources.append(QueueSource(self._context, member, reading, self._roster))
         return sources
 
-    def _add(self, schedule: Schedule, task: Task) -> None:
+    def _add(self, schedule: "Schedule", task: Task) -> None:
         source = task.source
         schedule.add(
             source.name, source.scope or source.pool, source.interval, partial(self._turn, schedule, task)
         )
 
-    def _follow(self, schedule: Schedule) -> None:
+    def _follow(self, schedule: "Schedule") -> None:
         for tasks in list(self._member_tasks.values()):
             for task in tasks:
                 if task.source.has_news():
                     schedule.soon(partial(self._turn, schedule, task))
 
-    def _turn(self, schedule: Schedule, task: Task) -> None:
+    def _turn(self, schedule: "Schedule", task: Task) -> None:
         if report := task.run_if_due(self._holds):
             self._journal.record(task.source.pool, task.source.name, report)
         if isinstance(task.source, Discovery) and not self._context.stop.is_set():
