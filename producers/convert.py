@@ -47,12 +47,17 @@ class Converter:
             ad.pop(name, None)
             self._note_cut(name, "attributes with overlong names dropped")
         # This runs for every attribute of every ad, so the tests stay inline. NUL begins an expression.
+        # One character is found many times faster than two.
         others = [
             name
             for name, value in ad.items()
             if (kind := type(value)) is not int
             and (
-                "#" in value or "\0" in value or "?" in value or "://" in value or len(value) > MAX_STRING
+                "\0" in value
+                or "?" in value
+                or (":" in value and "://" in value)
+                or ("#" in value and ">#" in value)
+                or len(value) > MAX_STRING
                 if kind is str
                 else kind is not bool and kind is not float
             )
