@@ -132,9 +132,9 @@ class Pipeline:
 
     def drain(self) -> None:
         """Wait until everything published so far is stored and searchable."""
-        for runner in self._runners:
-            runner.drain()
-        with self._refreshing():
+        with self._refreshing() as refresh_soon:
+            for runner in self._runners:
+                runner.drain(refresh_soon)
             for thread in self._runners.values():
                 while thread.is_alive() and not self.stop.is_set():
                     thread.join(0.1)
@@ -172,20 +172,21 @@ class Pipeline:
         return thread
 
     @contextmanager
-    def _refreshing(self) -> Iterator[None]:
+    def _refreshing(self) -> Iterator[Callable[[], None]]:
         """A server refreshes an index on one core, which is best done while the rest is still being stored."""
-        done = threading.Event()
+        due, done = threading.Event(), threading.Event()
 
         def refresh(store: Store) -> None:
             with suppress(CondorbusError):
-                store.refresh()
-                while not done.wait(REFRESH_SECONDS):
+                while not done.is_set():
+                    due.clear()
                     store.refresh()
+                    due.wait(REFRESH_SECONDS)
 
         if self._store is not None and self.config.search:
             threading.Thread(target=refresh, args=[self._store], name="refresh", daemon=True).start()
         try:
-            yield
+            yield due.set
         finally:
             done.set()
 

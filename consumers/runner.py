@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing
 from typing import Protocol
 
@@ -72,12 +73,14 @@ class Runner:
         self._patience = patience
         self._lanes = lanes
         self._draining = threading.Event()
+        self._on_empty: Callable[[], object] = tuple
         self._inbox: Inbox | None = None
         self._fresh = True
         self._progress = (0, time.monotonic())
 
-    def drain(self) -> None:
-        """Have `run` return once nothing is waiting."""
+    def drain(self, on_empty: Callable[[], object] = tuple) -> None:
+        """Have `run` return once nothing is waiting. `on_empty` is called before a last wait for stragglers."""
+        self._on_empty = on_empty
         self._progress = (0, time.monotonic())
         self._draining.set()
 
@@ -100,6 +103,7 @@ class Runner:
             draining = self._draining.is_set()
             delivery = self._inbox.get(JOIN_SECONDS if draining else WAIT_SECONDS)
             if delivery is None and draining and self._is_drained(self._inbox):
+                self._on_empty()
                 delivery = self._inbox.get(WAIT_SECONDS)
                 if delivery is None:
                     self.shared = self._inbox.has_company(self._lanes)

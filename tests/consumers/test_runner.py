@@ -37,9 +37,9 @@ def test_bad_messages_are_buried_an_outage_is_sat_out_and_the_rest_flows(each_bu
         for name in ("a", "crash", "outage", "b"):
             bus.publish(encode(message([slot(name)])))
         runner = Runner(each_bus, LIVE, handler, threading.Event())
-        runner.drain()
+        runner.drain(lambda: handler.handled.append("empty"))
         runner.run()
-        assert handler.handled == ["a", "outage", "b", "finished"]
+        assert handler.handled == ["a", "outage", "b", "empty", "finished"]
         assert (bus.depth(DEAD).messages, bus.depth(LIVE).messages, runner.buried) == (2, 0, 2)
 
 
