@@ -11,7 +11,7 @@ from ..common.errors import UnavailableError
 from ..common.kinds import KINDS, Kind
 from .adfiles import Entry, read_ads
 from .classads import bindings, to_raw
-from .daemons import ALL_JOBS, Jobs, Place, Selection
+from .daemons import ALL_JOBS, Half, Jobs, Place, Selection
 from .raw import RawAd, unparse
 
 _AD_TYPES = {
@@ -33,6 +33,7 @@ _FILTERS = {
     "startd": 'MyType == "StartD"',
     "generic": " && ".join(f'MyType != "{name}"' for name in (*_OWN_KINDS, "Slot", "MachinePrivate")),
 }
+_JOB_NUMBER = f"ClusterId * {1 << 32} + ProcId"
 # A name with a backslash or a letter beyond ASCII matches no test for equality at the collector.
 _ODD_CHARACTER = "[^-A-Za-z0-9_.@:+ ]"
 
@@ -71,7 +72,7 @@ class CondorDaemons:
     def queue(self, schedd: Place, constraint: str, jobs: Jobs, projection: tuple[str, ...]) -> list[RawAd]:
         with self._asking(schedd.address):
             client = self._htcondor.Schedd(_location(schedd))
-            found = client.query(_all_of(*_range_clauses(jobs), constraint) or "true", list(projection))
+            found = client.query(_all_of(*_job_clauses(jobs), constraint) or "true", list(projection))
         return list(_drain(found))
 
     def history(
@@ -80,13 +81,13 @@ class CondorDaemons:
         kind: Kind,
         *,
         until: Mapping[str, object] | None = None,
-        jobs: Jobs = ALL_JOBS,
+        jobs: Jobs | Half = ALL_JOBS,
         projection: tuple[str, ...] = (),
         limit: int = -1,
     ) -> Iterator[RawAd]:
         stop = _all_of(*(f"{name} =?= {unparse(value)}" for name, value in (until or {}).items()))
         arguments = {
-            "constraint": _all_of(*_range_clauses(jobs)) or None,
+            "constraint": _all_of(*_job_clauses(jobs)) or None,
             "projection": list(projection),
             "match": limit,
             "since": bindings("classad2").ExprTree(stop) if stop else None,
@@ -134,10 +135,14 @@ def _location(place: Place) -> object:
     return bindings("classad2").ClassAd(attributes | {"CondorVersion": place.version})
 
 
-def _range_clauses(jobs: Jobs) -> Iterator[str]:
+def _job_clauses(jobs: Jobs | Half) -> Iterator[str]:
+    if isinstance(jobs, Half):
+        parity = f"((ClusterId + ProcId) % 2 == 1) {'=?=' if jobs.odd else '=!='} true"
+        yield " || ".join([parity, *(f"{_JOB_NUMBER} =?= {number}" for number in sorted(jobs.also))])
+        return
     for bound, test in ((jobs.low, "=?="), (jobs.high, "=!=")):
         if bound is not None:
-            yield f"(ClusterId * {1 << 32} + ProcId >= {bound}) {test} true"
+            yield f"({_JOB_NUMBER} >= {bound}) {test} true"
 
 
 def _all_of(*clauses: str) -> str:

@@ -48,6 +48,16 @@ class Jobs(NamedTuple):
 ALL_JOBS = Jobs()
 
 
+class Half(NamedTuple):
+    """The jobs whose cluster and process add up to an odd number, or all the others. Either holds `also`."""
+
+    odd: bool
+    also: frozenset[int] = frozenset()
+
+    def holds(self, number: int | None) -> bool:
+        return number in self.also or self.odd == (number is not None and (number + (number >> 32)) % 2 == 1)
+
+
 def job_number(cluster: object, proc: object) -> int | None:
     return (cluster << 32) + proc if isinstance(cluster, int) and isinstance(proc, int) else None
 
@@ -82,7 +92,7 @@ class Daemons(Protocol):
         kind: Kind,
         *,
         until: Mapping[str, object] | None = None,
-        jobs: Jobs = ALL_JOBS,
+        jobs: Jobs | Half = ALL_JOBS,
         projection: tuple[str, ...] = (),
         limit: int = -1,
     ) -> Iterator[RawAd]:

@@ -8,7 +8,7 @@ import msgspec
 
 from ..common.jobs import schedd_name
 from ..common.kinds import Kind
-from .daemons import ALL_JOBS, Jobs, Place, Selection, job_number
+from .daemons import ALL_JOBS, Half, Jobs, Place, Selection, job_number
 from .raw import RawAd
 
 
@@ -43,7 +43,7 @@ class SimulatedDaemons:
         kind: Kind,
         *,
         until: Mapping[str, object] | None = None,
-        jobs: Jobs = ALL_JOBS,
+        jobs: Jobs | Half = ALL_JOBS,
         projection: tuple[str, ...] = (),
         limit: int = -1,
     ) -> Iterator[RawAd]:
@@ -68,5 +68,5 @@ def _of(schedd: Place, jobs: list[RawAd]) -> list[RawAd]:
     return [job for job in jobs if schedd_name(job) == schedd.name]
 
 
-def _within(job: RawAd, jobs: Jobs) -> bool:
+def _within(job: RawAd, jobs: Jobs | Half) -> bool:
     return jobs.holds(job_number(job["ClusterId"], job["ProcId"]))

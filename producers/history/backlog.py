@@ -1,32 +1,50 @@
-"""Plans the pages in which the bindings read a backlog, and ticks each record off against their list."""
+"""Plans the pages in which the bindings read a backlog.
+
+Each question makes the daemon scan from its newest record. Two halves that fit a page each prove themselves
+whole. A larger backlog takes one more scan, for a list that each record is ticked off against.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from typing import cast
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any
 
 from ...common.events import Gap
 from ..daemons import job_ranges
 from . import bindings
 from .marks import Mark, number_of, time_of
 from .query import Page, ask_bindings
-from .reader import Fetched, Listing, Part, Request, limit_gap, rotation_gap
+from .reader import Fetched, Listing, Part, Request, Survey, limit_gap, rotation_gap
 
 AskEach = Callable[[Callable[..., Iterator[Page]], Iterable[tuple[object, ...]]], Iterator[Page]]
 
 
 def read_backlog(request: Request, ask_each: AskEach) -> Iterator[Page]:
-    results: dict[type, object] = {}
-    for page in ask_each(ask_bindings, [(bindings.list_backlog, request), (bindings.fetch_newest, request)]):
-        results[type(page.result)] = page.result
-        yield page
-    listing, newest = cast(Listing, results[Listing]), cast(Fetched, results[Fetched])
-    missing = listing.wanted - newest.marks
-    parts = plan(listing, missing, newest.page_size)
-    for page in ask_each(ask_bindings, [(bindings.fetch, request, part) for part in parts]):
-        if isinstance(page.result, Fetched):
-            missing -= page.result.marks
-        yield page
-    gap = _gap(request, listing, missing)
+    def ask(*calls: tuple[object, ...]) -> Generator[Page, None, list[Any]]:
+        """Each call is a question and its further arguments. Returns their results, in no order."""
+        results = []
+        for page in ask_each(ask_bindings, [(question, request, *more) for question, *more in calls]):
+            if page.result is not None:
+                results.append(page.result)
+            yield page
+        return results
+
+    survey: Survey
+    [survey] = yield from ask((bindings.survey,))
+    halves: list[Fetched] = []
+    # A read from a given time may want few. And that one half saw a watched record says nothing of the other.
+    if not (survey.is_short or request.since or request.watch):
+        halves = yield from ask(*((bindings.fetch_half, survey, odd) for odd in (False, True)))
+        ends = [half.oldest_at for half in halves if half.oldest_at is not None]
+        # With no checkpoint, the proof is that together they passed fewer records than the daemon allows.
+        is_cut = not request.checkpoint.marks and sum(half.passed for half in halves) >= survey.limit
+        if len(ends) == len(halves) and not is_cut:
+            yield Page(reader="bindings", checkpoint=survey.checkpoint, oldest_at=min(ends))
+            return
+    listing: Listing
+    [listing] = yield from ask((bindings.list_backlog, survey.limit))
+    missing = listing.wanted.difference(*(half.marks for half in halves))
+    parts = yield from ask(*((bindings.fetch, part) for part in plan(listing, missing, survey.page_size)))
+    gap = _gap(request, listing, missing.difference(*(part.marks for part in parts)))
     yield Page(reader="bindings", gap=gap, checkpoint=listing.checkpoint, oldest_at=listing.oldest_at)
 
 

@@ -4,15 +4,26 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 
 import msgspec
 
-from ..daemons import Daemons
+from ..daemons import Daemons, Half
 from ..raw import RawAd
-from .marks import NAMES, Mark, Trail, attributes_of, mark_of, time_of
-from .reader import PAGE_RECORDS, Fetched, Found, Listing, Part, Record, Request, Step
+from .marks import (
+    KEPT,
+    NAMES,
+    Checkpoint,
+    Mark,
+    Trail,
+    attributes_of,
+    mark_of,
+    number_of,
+    shortest_proof,
+    time_of,
+)
+from .reader import PAGE_RECORDS, Fetched, Found, Listing, Part, Record, Request, Step, Survey
 
 QUICK_RECORDS = 1000
 PAGE_BYTES = 85_000_000
-"""As JSON. The bindings take six times that in memory, and each further page costs the daemon another scan."""
-PAGE_JOBS = range(1000, 10_001)
+"""As JSON. The bindings take eight times that in memory, and each further page costs the daemon another scan."""
+PAGE_JOBS = range(1000, 15_001)
 SAMPLE = 50
 MAX_LISTED = 250_000
 """Bounds the memory for a list of ids, where the daemon has no limit of its own."""
@@ -32,7 +43,7 @@ def read_recent(daemons: Daemons, request: Request) -> list[Step] | None:
     return [*map(Record, ads[: len(new)]), Found(None, trail.checkpoint, trail.oldest_at)]
 
 
-def list_backlog(daemons: Daemons, request: Request) -> Iterator[Step]:
+def list_backlog(daemons: Daemons, request: Request, limit: int) -> Iterator[Step]:
     """Lists the ids back to the checkpoint."""
     for anchor in dict.fromkeys((request.checkpoint.anchor, None)):
         ids = daemons.history(
@@ -47,7 +58,6 @@ def list_backlog(daemons: Daemons, request: Request) -> Iterator[Step]:
         yield Found()
         if trail.is_at_goal:
             break
-    limit = min(daemons.scan_limit(request.place) or MAX_LISTED, MAX_LISTED)
     limited = len(listed) >= limit
     wanted = {mark for mark in new if time_of(mark) >= request.since}
     reached = trail.proven if request.checkpoint.marks else not limited or trail.oldest_at < request.since
@@ -55,16 +65,30 @@ def list_backlog(daemons: Daemons, request: Request) -> Iterator[Step]:
     yield Found(result=Listing(listed, wanted, trail.checkpoint, trail.oldest_at, reached, cut_at))
 
 
-def fetch_newest(daemons: Daemons, request: Request) -> Iterator[Step]:
-    """Half a page, which needs no list. A read from a given time gets none, since it may want few."""
-    place, kind, checkpoint = request.place, request.reading.kind, request.checkpoint
-    sample = list(daemons.history(place, kind, limit=SAMPLE))
+def survey(daemons: Daemons, request: Request) -> Iterator[Step]:
+    sample = list(daemons.history(request.place, request.reading.kind, limit=SAMPLE))
     size = max(PAGE_JOBS[0], min(PAGE_JOBS[-1], PAGE_BYTES * len(sample) // len(msgspec.json.encode(sample))))
-    yield Found()
-    until = attributes_of(checkpoint.anchor)
-    ads = () if request.since else daemons.history(place, kind, until=until, limit=size // 2)
-    marks = yield from _records(ads, lambda mark: mark not in checkpoint.marks)
-    yield Found(result=Fetched(marks, size))
+    checkpoint = Checkpoint(shortest_proof(list(map(mark_of, sample))))
+    limit = min(daemons.scan_limit(request.place) or MAX_LISTED, MAX_LISTED)
+    yield Found(result=Survey(checkpoint, size, len(sample) < SAMPLE, limit))
+
+
+def fetch_half(daemons: Daemons, request: Request, surveyed: Survey, odd: bool) -> Iterator[Step]:
+    """Up to a page. Both halves hold the checkpoint's records, so each can prove that it reached them."""
+    place, kind, goal = request.place, request.reading.kind, request.checkpoint
+    half = Half(odd, frozenset(number for number in map(number_of, goal.marks) if number is not None))
+    ads = daemons.history(place, kind, until=attributes_of(goal.anchor), jobs=half, limit=surveyed.page_size)
+    marks = yield from _records(ads, lambda mark: mark not in goal.marks)
+    trail, _ = _follow(request, marks, goal.anchor)
+    passed = len(marks)
+    if not goal.marks:
+        until = attributes_of(surveyed.checkpoint.anchor)
+        passed += sum(
+            1 for _ in daemons.history(place, kind, until=until, projection=NAMES, limit=MAX_LISTED)
+        )
+    # A few records would not tell how far back the read came.
+    is_whole = KEPT <= len(marks) < surveyed.page_size and (trail.is_at_goal or not goal.marks)
+    yield Found(result=Fetched(frozenset(marks), trail.oldest_at if is_whole else None, passed))
 
 
 def fetch(daemons: Daemons, request: Request, part: Part) -> Iterator[Step]:
@@ -73,16 +97,17 @@ def fetch(daemons: Daemons, request: Request, part: Part) -> Iterator[Step]:
     )
     # Whatever else comes has been fetched already, or has arrived since the listing and is the next read's.
     marks = yield from _records(ads, part.wanted.__contains__)
-    yield Found(result=Fetched(marks))
+    yield Found(result=Fetched(part.wanted.intersection(marks)))
 
 
-def _records(ads: Iterable[RawAd], is_wanted: Callable[[Mark], bool]) -> Generator[Step, None, set[Mark]]:
-    marks = set()
-    for count, ad in enumerate(ads, 1):
-        if is_wanted(mark := mark_of(ad)):
-            marks.add(mark)
+def _records(ads: Iterable[RawAd], is_wanted: Callable[[Mark], bool]) -> Generator[Step, None, list[Mark]]:
+    """Returns the marks of all, wanted or not."""
+    marks = []
+    for ad in ads:
+        marks.append(mark := mark_of(ad))
+        if is_wanted(mark):
             yield Record(ad)
-        if count % PAGE_RECORDS == 0:
+        if len(marks) % PAGE_RECORDS == 0:
             yield Found()
     return marks
 

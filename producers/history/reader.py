@@ -28,6 +28,17 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     """The labels of records to report on sight."""
 
 
+class Survey(NamedTuple):
+    """What the newest few records of a backlog tell."""
+
+    checkpoint: Checkpoint
+    page_size: int
+    is_short: bool
+    """They were all that there are."""
+    limit: int
+    """How many records one question can pass over."""
+
+
 class Part(NamedTuple):
     """A range of jobs, a record at which its scan may stop, and the records that it should find."""
 
@@ -50,10 +61,13 @@ class Listing(NamedTuple):
 
 
 class Fetched(NamedTuple):
-    """The records that one question to the bindings gave, and how many such a question can hold."""
+    """The records that one question to the bindings gave."""
 
-    marks: set[Mark]
-    page_size: int = 0
+    marks: frozenset[Mark]
+    oldest_at: int | None = None
+    """Only for a half that was read to the checkpoint, or with no checkpoint to the end of the answer."""
+    passed: int = 0
+    """With no checkpoint, the records of a half and those that have arrived since the survey."""
 
 
 class Record(NamedTuple):
@@ -75,7 +89,7 @@ class Found(msgspec.Struct):
     """Last of all: the file that new records will be appended to."""
     is_backlog: bool = False
     """Last of all: the rest is for the bindings to read in pages."""
-    result: Listing | Fetched | None = None
+    result: Survey | Listing | Fetched | None = None
     """Last of each of those steps."""
 
 

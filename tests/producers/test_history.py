@@ -84,13 +84,24 @@ def test_a_backlog_of_25000_arrives_whole_and_a_second_run_adds_nothing(each_cli
     assert (total["succeeded"], total["core_hours"], total["complete"]) == (25_000, 50_000, True)
 
 
-def test_the_bindings_send_each_job_once_though_they_ended_in_any_order(cli, pool):
+@pytest.mark.parametrize("count", [5_000, 37_000], ids=["two pages", "more"])
+def test_the_bindings_send_each_job_once_though_they_ended_in_any_order(cli, pool, count):
     site = Site(cli, pool, "bindings")
     site.add(range(10))
     site.run()
-    site.add(random.Random(1).sample(range(10, 17_010), 17_000))
-    assert [site.run(), site.run()] == [17_000, 0]
-    assert (site.stored(), site.gaps()) == (list(range(17_010)), [])
+    site.add(random.Random(1).sample(range(10, 10 + count), count))
+    assert [site.run(), site.run()] == [count, 0]
+    assert (site.stored(), site.gaps()) == (list(range(10 + count)), [])
+
+
+@pytest.mark.parametrize("count", [150, 200, 230])
+def test_a_first_read_in_halves_knows_whether_the_scan_limit_cut_it(cli, count):
+    with Condor("COLLECTOR SCHEDD", HISTORY_HELPER_MAX_HISTORY=200) as pool:
+        site = Site(cli, pool, "bindings")
+        site.add(range(count))
+        site.run()
+        assert site.stored() == list(range(count))[-200:]
+        assert [gap["reason"] for gap in site.gaps()] == ["scan_limit"] * (count >= 200)
 
 
 @pytest.mark.parametrize("reader", READERS)
