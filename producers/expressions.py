@@ -214,8 +214,11 @@ class Evaluator:
 
 
 def _question(expression: str, names: tuple[str, ...], inputs: list[Any]) -> object:
-    """To Python, 1 equals 1.0 and true, so the types are part of it."""
-    return expression, names, *inputs, *map(type, inputs)
+    """To Python, 1 equals 1.0 and true, and 0.0 equals -0.0. Here they differ."""
+    types = tuple(map(type, inputs))
+    if float in types:
+        inputs = [each.hex() if type(each) is float else each for each in inputs]
+    return expression, names, types, *inputs
 
 
 def _parts(expression: str) -> _Parts | None:

@@ -87,6 +87,7 @@ ALIKE = st.dictionaries(
 
 
 @example("string(a)", [{"a": 1}, {"a": 1.0}, {"a": True}, {"A": 0}, {}])
+@example("string(a)", [{"a": 0.0}, {"a": -0.0}])
 @example("d", [{"d": expression("a + 1"), "a": 1}, {"d": expression("a + 1"), "a": 0}, {"d": 1, "a": 0}])
 @given(EXPRESSIONS, st.lists(ALIKE, max_size=6))
 def test_a_remembered_value_is_never_that_of_other_inputs(text, inputs):
