@@ -4,7 +4,7 @@ import atexit
 import gc
 import sys
 
-_MALLOC = {"mxfast": 0, "tcache_count": 1000, "top_pad": 4 << 20, "mmap_threshold": 16 << 20}
+_MALLOC = {"mxfast": 0, "top_pad": 4 << 20, "mmap_threshold": 16 << 20}
 WORKER_ENVIRONMENT = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={n}" for name, n in _MALLOC.items())}
 """The bindings make and free millions of small objects, which glibc would merge again and again."""
 
