@@ -1,77 +1,16 @@
 """Each reader against a real schedd: everything once, or a gap."""
 
-import os
 import random
 import subprocess
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import pytest
 
-from condorbus.common.bus import open_bus
-from condorbus.common.topics import RECORDS
-from tests.servers.condor import TOOLS, Condor
+from tests.servers.condor import Condor
 from tests.servers.server import wait_for
-from tests.support import EPOCH, append_history, delete_queue, job
+from tests.support import EPOCH, append_history, job
 
-READERS = ["bindings", "condor_history", "files"]
-
-
-@pytest.fixture(scope="module")
-def shared_pool():
-    with Condor("COLLECTOR SCHEDD") as pool:
-        yield pool
-
-
-@pytest.fixture
-def pool(shared_pool):
-    for path in shared_pool.spool.glob("*history*"):
-        path.unlink()
-    return shared_pool
-
-
-class Site:
-    """A producer that has what one reader needs and no more, with default settings."""
-
-    def __init__(self, cli, pool, reader):
-        self.cli, self.pool = cli, pool
-        self.file = pool.spool / "history"
-        self.options = ["--kinds", "history", "--pool", f"p={pool.address}"]
-        self.use(reader)
-
-    def use(self, reader):
-        self.cli.environment["PATH"] = str(TOOLS) if reader == "condor_history" else "/nonexistent"
-        self.cli.environment["CONDOR_CONFIG"] = str(self.pool.config) if reader == "files" else os.devnull
-
-    def add(self, numbers):
-        append_history(self.file, map(job, numbers))
-
-    def rotate(self, stamp):
-        return self.file.rename(self.file.with_name(f"history.2026010{stamp}T000000"))
-
-    def run(self, *arguments, **more):
-        """Returns how many records were sent."""
-        self.last = self.cli("run", "--once", *self.options, *arguments, **more)
-        return int(self.last.stdout.splitlines()[-1].split("\t")[2])
-
-    def verify(self, *arguments, expect=0):
-        return self.cli("verify", *self.options, *arguments, expect=expect)
-
-    def stored(self):
-        ads = self.cli.ads("history", "--columns", "ClusterId,ProcId")
-        return sorted(ad["ClusterId"] * 10 + ad["ProcId"] for ad in ads)
-
-    def gaps(self):
-        return self.cli.json("status")["gaps"]
-
-    def reader(self):
-        return next(
-            s["reader"] for s in self.cli.json("status")["pools"][0]["sources"] if s["ad_kind"] == "history"
-        )
-
-
-@pytest.fixture(params=READERS)
-def site(request, cli, pool):
-    return Site(cli, pool, request.param)
+from .site import READERS, Site
 
 
 def test_a_backlog_of_25000_arrives_whole_and_a_second_run_adds_nothing(each_cli, pool):
@@ -242,59 +181,6 @@ def test_any_reader_goes_on_where_another_ended(cli, pool):
     assert (site.stored(), site.gaps()) == (list(range(6600)), [])
 
 
-@pytest.mark.parametrize("damage", [b"", b"not a database" * 100])
-def test_an_empty_or_damaged_checkpoint_store_gives_a_message_and_a_safe_reread(cli, pool, damage):
-    site = Site(cli, pool, "bindings")
-    site.add(range(10))
-    site.run()
-    (cli.config.directory / "producer.sqlite").write_bytes(damage)
-    site.add([10])
-    assert site.run() == 11
-    assert "reading all that the daemons still hold again" in site.last.stderr
-    assert (site.stored(), site.gaps()) == (list(range(11)), [])
-
-
-def test_the_checkpoint_stays_while_the_queue_refuses(cli, pool):
-    site = Site(cli, pool, "bindings")
-    site.add([0])
-    cli("produce", "--once", *site.options)
-    site.add(range(1, 10))
-    with closing(open_bus(cli.config)) as bus:
-        with bus.database.transaction() as connection:
-            connection.execute("UPDATE queues SET max_bytes = 1 WHERE name = ?", [RECORDS.name])
-        assert "is full" in cli("produce", "--once", *site.options, expect=1).stderr
-    site.run()
-    assert site.stored() == list(range(10))
-
-
-def test_a_records_queue_deleted_in_mid_run_is_declared_again(make_cli, pool):
-    site = Site(make_cli("rabbitmq"), pool, "bindings")
-    seen = site.cli.tail("record.#")
-    site.add([0])
-    site.cli.start("run", "--interval", "0.3", *site.options)
-    wait_for(lambda: site.stored() == [0], "the first job")
-    delete_queue(site.cli.config, RECORDS)
-    site.add([1])
-    wait_for(lambda: site.stored() == [0, 1], "the second job")
-    wait_for(lambda: len({key for each in seen() for key in each["keys"]}) == 2, "the subscriber to see both")
-    assert site.gaps() == []
-
-
-@pytest.mark.parametrize("rotated", [False, True])
-def test_records_deleted_along_with_their_queue_are_read_again_or_become_a_gap(each_cli, pool, rotated):
-    site = Site(each_cli, pool, "bindings")
-    site.add(range(10))
-    each_cli("produce", "--once", *site.options)
-    assert delete_queue(each_cli.config, RECORDS) == 1
-    each_cli("init")
-    if rotated:
-        site.file.unlink()
-    site.add(range(10, 15))
-    site.run()
-    assert site.stored() == list(range(10 if rotated else 0, 15))
-    assert [gap["reason"] for gap in site.gaps()] == ["rotation"] * rotated
-
-
 def test_the_file_reader_reports_a_malformed_record_and_waits_for_an_unfinished_one(cli, pool):
     site = Site(cli, pool, "files")
     site.add(range(4))
@@ -332,70 +218,3 @@ def test_the_same_warning_for_every_ad_is_logged_once_with_a_count(site):
     assert site.run() == 20
     [line] = site.last.stderr.splitlines()
     assert line.endswith("long strings cut (20)")
-
-
-def test_verify_names_what_is_missing_and_repairs_it(site):
-    site.cli.write_config("ads.history.constraint = 'ProcId != 3'")
-    site.add(range(1430, 1450))
-    site.run()
-    site.verify()
-    site.cli.write_config("")
-    assert site.run() == 0
-    shown = site.verify(expect=1).stdout
-    assert [line.split("\t")[3:] for line in shown.splitlines()[1:3]] == [
-        ["2026-01-01", "10", "1"],
-        ["2026-01-02", "10", "1"],
-    ]
-    assert [job(number)["GlobalJobId"] in shown for number in (1433, 1443, 1444)] == [True, True, False]
-    site.verify("--since", str(EPOCH + 1444 * 60))
-    site.verify("--until", str(EPOCH + 1433 * 60))
-    site.verify("--repair")
-    assert site.stored() == list(range(1430, 1450))
-
-
-def test_since_replaces_records_that_a_wrong_config_spoiled(site):
-    site.cli.write_config("secrets.drop = ['Owner']")
-    site.add(range(10))
-    site.run()
-    site.cli.write_config("")
-    assert site.run("--since", str(EPOCH + 6 * 60)) == 4
-    assert [ad["ProcId"] for ad in site.cli.ads("history") if "Owner" in ad] == [9, 8, 7, 6]
-    assert site.run() == 0
-
-
-def test_a_late_job_does_not_shrink_a_gap_or_let_verify_close_it(site):
-    site.add(range(10, 20))
-    site.run()
-    site.file.unlink()
-    site.add([5, *range(60, 70)])
-    site.run()
-    site.verify()
-    [gap] = site.gaps()
-    assert gap["start"] <= EPOCH + 20 * 60 < EPOCH + 59 * 60 <= gap["end"]
-
-
-def test_a_first_read_cut_by_the_limit_stays_a_gap_once_its_records_are_gone(make_cli, condor):
-    pool = condor("COLLECTOR SCHEDD", HISTORY_HELPER_MAX_HISTORY=100)
-    early, late = Site(make_cli(), pool, "bindings"), Site(make_cli(), pool, "bindings")
-    early.add(range(300))
-    assert [early.run(), late.run()] == [100, 100]
-    early.use("condor_history")
-    early.verify("--repair")
-    late.file.unlink()
-    late.add(range(250, 300))
-    late.verify()
-    assert (early.gaps(), [gap["reason"] for gap in late.gaps()]) == ([], ["scan_limit"])
-
-
-def test_a_named_file_that_is_not_there_fails_the_poll_and_keeps_the_checkpoint(cli, tmp_path):
-    pytest.importorskip("htcondor2")
-    append_history(tmp_path / "history", map(job, range(3)))
-    cli.write_config(f"kinds = ['history']\npools.p.ads.history.files.ap = '{tmp_path}/history'")
-    cli("run", "--once")
-    (tmp_path / "history").rename(tmp_path / "away")
-    assert "there is no file" in cli("run", "--once", expect=1).stderr
-    [total] = cli.json("summary", "--history", "--by", "total")
-    assert (total["complete"], total["missing"]) == (False, ["ap"])
-    (tmp_path / "away").rename(tmp_path / "history")
-    assert "history\t0\tok" in cli("run", "--once").stdout
-    assert cli.json("summary", "--history", "--by", "total")[0]["complete"]
