@@ -12,7 +12,7 @@ from ..common.ads import Ad, date, number, text
 from ..common.checks import is_called
 from ..common.config import Config
 from ..common.errors import CondorbusError, StoppedError, UnavailableError, UsageError
-from ..common.jobs import COMPLETED, HELD, filing_time, is_running, job_id, record_key
+from ..common.jobs import COMPLETED, HELD, is_running, job_id, record_key
 from ..common.units import parse_duration
 from .options import Options
 from .output import print_json, print_table, say
@@ -109,14 +109,14 @@ def _follow(job: "Canary", watch: _Watch, times: dict[str, float]) -> Ad:
 
 
 def _is_stored(config: Config, record: Ad) -> Callable[[], bool]:
-    from ..consumers.accounting import missing_records
+    from ..consumers.records import find_records
     from ..consumers.stores import open_store
 
-    times = {record_key(job_id(record) or "", record): filing_time(record)}
+    key = record_key(job_id(record) or "", record)
 
     def look() -> bool:
         with suppress(UnavailableError), closing(open_store(config)) as store:
-            return not missing_records(store, "history", times)
+            return bool(find_records(store, "history", {key: record}))
         return False
 
     return look

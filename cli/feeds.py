@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from contextlib import closing
 
@@ -12,6 +12,7 @@ import msgspec
 from ..common.ads import Ad, project
 from ..common.bus import open_bus
 from ..common.config import Config
+from ..common.derived import Groups
 from ..common.errors import StoppedError, UnavailableError
 from ..common.events import Poll
 from ..common.messages import Message
@@ -25,6 +26,7 @@ from ..consumers.summary import latest_rows
 from ..producers.direct import SavedAds
 from ..producers.journal import Journal
 from .exporters import Exporter, Prometheus
+from .live import with_groups
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,8 @@ class Poller:
             try:
                 found = self._read(pool, kind, attributes)
                 poll.error = found.doubt
+                if isinstance(self._exporter, Prometheus):
+                    with_groups(self._source, found)
                 # That a file holds no such ads says nothing about the pool.
                 if found.ads or not isinstance(self._source, SavedAds):
                     with self._writing:
@@ -116,6 +120,7 @@ class Follower:
         self._exporter = exporter
         self._pools = pools
         self._once = once
+        self._groups: defaultdict[str, Groups] = defaultdict(Groups)
         self._seen: set[tuple[str, str]] = set()
 
     @property
@@ -140,6 +145,8 @@ class Follower:
             self._take(message, assembly.value, assembly.complete)
         elif isinstance(self._exporter, Prometheus) and message.stream == "summary":
             self._exporter.set_summary(message.pool, message.kind, assembly.value)
+            named = (row["key"] for row in assembly.value if row["by"] == "group")
+            self._groups[message.pool].known.update({name: name for name in named})
         elif isinstance(self._exporter, Prometheus):
             for row in assembly.value:
                 self._exporter.set_poll(message.pool, message.observed_at, msgspec.convert(row, Poll))
@@ -154,6 +161,7 @@ class Follower:
         if not (self._once and again):
             found = PoolAds(pool=message.pool, kind=message.kind, ads=ads, observed_at=message.observed_at)
             found.collector = next(iter(message.collectors), message.source)
+            found.groups = self._groups[message.pool]
             found.doubt = "" if complete else "the snapshot is incomplete"
             self._exporter.take(found)
         self._seen.add((message.pool, message.kind))

@@ -62,6 +62,8 @@ def fit(
             if not each.ads:
                 say(f"pool {each.pool} has no slots")
             found = report.fit(each.ads, job, max_nodes)
+            if found.uncounted:
+                say(f"pool {each.pool}: {found.uncounted} slots have a size that is no number; more may fit")
             results.append({"pool": each.pool, "complete": not each.doubt} | msgspec.to_builtins(found))
             if jobs:
                 results[-1]["seconds_now"] = report.seconds_for(jobs, seconds, found.now)

@@ -1,25 +1,42 @@
 """Summaries and documents from ads that were just read, by the same functions as the consumers use."""
 
+from contextlib import suppress
+
 from ..common.ads import Ad
-from ..common.derived import slot_fields
+from ..common.errors import UnavailableError
 from ..common.jobs import filing_time
 from ..common.kinds import KINDS, daemon_key
-from ..common.poolads import PoolAds
+from ..common.poolads import AdSource, PoolAds
 from ..common.units import iso
 from ..consumers.reports import history, jobs, schedds, slots
-from ..consumers.reports.jobfields import compatible_fields, job_fields
+from ..consumers.reports.jobfields import compatible_fields
+from ..consumers.writer import derived_fields
+from ..producers.direct import LivePools
 
 SUMMARY_NEEDS = {"slot": slots.NEEDS, "schedd": schedds.NEEDS, "job": KINDS["job"].lean}
+_NAMING_GROUPS = {
+    "accounting": ("Name", "IsAccountingGroup"),
+    "job": ("AccountingGroup", "AcctGroup", "AcctGroupUser", "Owner"),
+}
+
+
+def with_groups(source: AdSource, found: PoolAds, *, jobs: bool = False) -> PoolAds:
+    """Where an ad's group is in doubt, it asks the accounting ads. Queues are asked only for `jobs`."""
+    if not all(map(found.groups.is_sure, found.ads)):
+        for kind in ("accounting", "job") if jobs or not isinstance(source, LivePools) else ("accounting",):
+            with suppress(UnavailableError):
+                found.groups.learn(kind, source.read(found.pool, kind, _NAMING_GROUPS[kind]).ads)
+    return found
 
 
 def summary_rows(found: PoolAds) -> list[Ad]:
     if found.kind == "job":
-        rows = jobs.summarise_jobs(found.ads, found.observed_at)
+        rows = jobs.summarise_jobs(found.ads, found.observed_at, found.groups)
         rows[0]["missing"] = found.missing
+    elif found.kind == "slot":
+        rows = slots.summarise_slots(found.ads, found.groups)
     else:
-        rows = (
-            slots.summarise_slots(found.ads) if found.kind == "slot" else schedds.summarise_schedds(found.ads)
-        )
+        rows = schedds.summarise_schedds(found.ads)
     shared = {"pool": found.pool, "kind": f"{found.kind}s", "complete": not found.doubt}
     return [shared | {"observed_at": found.observed_at} | row for row in rows]
 
@@ -36,9 +53,8 @@ def documents(found: PoolAds) -> list[Ad]:
 
     def ours(ad: Ad) -> Ad:
         when = filing_time(ad) if kind.record else found.observed_at
-        shared = {"@timestamp": iso(when), "pool": found.pool, "kind": kind.name}
-        if kind.family == "job":
-            return shared | compatible_fields(ad) | job_fields(ad, kind.name, found.observed_at)
-        return shared | {"key": daemon_key(kind, ad)} | (slot_fields(ad) if kind.family == "slot" else {})
+        shared: Ad = {"@timestamp": iso(when), "pool": found.pool, "kind": kind.name}
+        shared |= compatible_fields(ad) if kind.family == "job" else {"key": daemon_key(kind, ad)}
+        return shared | derived_fields(kind, ad, found.observed_at, found.groups)
 
     return [ad | ours(ad) for ad in found.ads]

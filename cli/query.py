@@ -13,6 +13,7 @@ import typer
 from ..common.addresses import split_list
 from ..common.ads import Ad
 from ..common.configfile import unknown
+from ..common.derived import OWN_FIELDS
 from ..common.errors import UsageError
 from ..common.kinds import KINDS
 from ..common.poolads import AdSource
@@ -110,8 +111,7 @@ def query(
 def _read_directly(
     source: AdSource, failures: Failures, kind: str, chosen: "Filter", names: list[str]
 ) -> list[Ad]:
-    from ..consumers.indices import OWN_FIELDS
-    from .live import SUMMARY_NEEDS, documents
+    from .live import SUMMARY_NEEDS, documents, with_groups
 
     wanted = [*names, *chosen.names] if names else []
     attributes = [name for name in wanted if name not in OWN_FIELDS]
@@ -125,7 +125,8 @@ def _read_directly(
     ]
     constraint = " && ".join(f'MyType == "{each}"' for each in types if kind == "generic")
     found = failures.read(source, kind, attributes or (KINDS[kind].key if wanted else ()), constraint)
-    return [document for each in found for document in documents(each) if chosen.passes(document)]
+    made = (document for each in found for document in documents(with_groups(source, each)))
+    return list(filter(chosen.passes, made))
 
 
 def _show(

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from ..common.ads import Ad
 from ..common.config import Config
 from ..common.errors import CondorbusError, UnavailableError, UsageError
 from ..common.kinds import KINDS
@@ -124,7 +123,8 @@ class StoredAds:
         from ..consumers.stores import Condition
         from ..producers.matching import holds, narrowed
 
-        ads = map(self._as_ad, self.store.search(current(kind), [Condition("pool", "is", pool)], order="key"))
+        documents = self.store.search(current(kind), [Condition("pool", "is", pool)], order="key")
+        ads = map(self._fields.as_ad, documents)
         names = (*KINDS[kind].key, *attributes) if attributes else ()
         found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=time.time())
         found.ads = [narrowed(ad, names) for ad in ads if not constraint or holds(constraint, ad)]
@@ -132,14 +132,3 @@ class StoredAds:
             found.collector, found.observed_at = last.poll.source, last.ok_at or last.observed_at
             found.doubt = last.poll.error or ("it is no longer being polled" if last.is_stale else "")
         return found
-
-    def _as_ad(self, document: Ad) -> Ad:
-        """Without our fields, and with values that did not fit their type back under their own names."""
-        from ..consumers.indices import OWN_FIELDS
-
-        ad = {name.removesuffix("_AD"): value for name, value in document.items() if name not in OWN_FIELDS}
-        for name in [name for name in ad if name.endswith(("_STRING", "_NUMBER"))]:
-            if (field := self._fields.find(name)) and field.reason == "companion":
-                value, base = ad.pop(name), name.rpartition("_")[0]
-                ad[base] = value if name.endswith("_NUMBER") else ad.get(base, value)
-        return ad

@@ -19,6 +19,16 @@ from .status import AsJson, warn_of_stale
 from .tables import VIEWS, print_summaries
 
 _TIME = "a date, epoch seconds, or an age such as 24h"
+_NO_NUMBER = "have a size or count that is no number, and that is left out."
+_WHY = (
+    "are not counted in full; see `condorbus query {} --where 'Uncounted!=undefined' --columns key,Uncounted`"
+)
+_UNCOUNTED = {
+    "slots": _NO_NUMBER,
+    "schedds": _NO_NUMBER,
+    "jobs": _WHY.format("job"),
+    "history": _WHY.format("history") + ", and for what 0.1.0 stored run `condorbus rewrite`",
+}
 Since = Annotated[str | None, typer.Option(metavar="TIME", help=f"Records from this time on: {_TIME}.")]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Records before this time.")]
 
@@ -59,12 +69,13 @@ def summary(
         each for each in finished.DIMENSIONS if each in (dimensions or VIEWS["history"].dimensions)
     )
     if ads or (options.is_live(config) and not (stored or history)):
-        from .live import history_rows
+        from .live import history_rows, with_groups
 
         failures = Failures()
         with open_source(options, config, ads, live=True) as source:
             if history:
-                rows = history_rows(source.read(source.pools[0], "history"), wanted, start, end)
+                records = with_groups(source, source.read(source.pools[0], "history"))
+                rows = history_rows(records, wanted, start, end)
             else:
                 rows = _summarise(
                     source,
@@ -93,7 +104,7 @@ def _summarise(
     source: AdSource, failures: Failures, dimensions: list[str], jobs: bool, *, from_files: bool
 ) -> list[Ad]:
     from ..consumers.reports import slots
-    from .live import SUMMARY_NEEDS, summary_rows
+    from .live import SUMMARY_NEEDS, summary_rows, with_groups
 
     kinds = {
         "slot": not dimensions or not set(dimensions).isdisjoint(("total", *slots.DIMENSIONS)),
@@ -104,6 +115,7 @@ def _summarise(
     def summarise(pool: str) -> list[Ad]:
         found = [source.read(pool, kind, SUMMARY_NEEDS[kind]) for kind, wanted in kinds.items() if wanted]
         for each in found:
+            with_groups(source, each, jobs=jobs)
             if each.missing:
                 failures.note(pool, each.doubt)
         # That a file holds no schedds says nothing about the pool.
@@ -117,6 +129,9 @@ def _summarise(
 def _show(rows: list[Ad], dimensions: list[str], as_json: bool, if_none: str) -> None:
     if not rows:
         say(if_none)
+    for row in rows:
+        if row["by"] == "total" and row.get("uncounted"):
+            say(f"pool {row['pool']}: {row['uncounted']} ads of its {row['kind']} {_UNCOUNTED[row['kind']]}")
     if as_json:
         print_json([row for row in rows if not dimensions or row["by"] in dimensions], indent=2)
     else:

@@ -57,7 +57,9 @@ VIEWS = {
         ("day", "user", "project"),
         {
             **{name: _figure(name) for name in ("jobs", "succeeded", "failed", "removed")},
-            **{f"{name} h": _figure(f"{name.lower()}_hours") for name in ("core", "GPU", "badput")},
+            "core h": _figure("core_hours"),
+            "GPU h": _figure("gpu_hours"),
+            "badput core h": _figure("badput_core_hours"),
             "local": _figure("local_jobs"),
         },
     ),
@@ -72,6 +74,16 @@ VIEWS = {
 }
 
 
+_IF_ANY = {
+    "offline": "offline_cpus",
+    "broken": "broken_cpus",
+    "routed": "routed_jobs",
+    "routed core h": "routed_core_hours",
+    "uncounted": "uncounted",
+}
+"""Columns that most pools have no use for."""
+
+
 def print_summaries(rows: list[Ad], dimensions: Sequence[str] = ()) -> None:
     def place(row: Ad) -> tuple[str, int]:
         return row["pool"], list(VIEWS).index(row["kind"])
@@ -83,6 +95,8 @@ def print_summaries(rows: list[Ad], dimensions: Sequence[str] = ()) -> None:
 def _print_summary(rows: list[Ad], dimensions: Sequence[str]) -> None:
     total = rows[0]
     view = VIEWS[total["kind"]]
+    rare = {heading: _figure(name) for heading, name in _IF_ANY.items() if total.get(name)}
+    view = view._replace(columns=view.columns | rare)
     if dimensions and not any(row["by"] in dimensions for row in rows):
         return
     title = f"{total['pool']}: {total['kind']}"

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
+from ..common.ads import Ad
 from ..common.errors import CondorbusError, UnavailableError, UsageError
 from ..common.events import Gap, Poll
-from ..common.jobs import filing_time
+from ..common.jobs import filing_time, identity_of
 from ..common.kinds import KINDS
 from ..common.units import iso, parse_range
 from .options import Options
@@ -73,14 +74,23 @@ def verify(
         "", ("pool", "kind", "daemon", "day", "held", "missing"), [r for c in checks for r in c.days()]
     )
     if named := [
-        (c.source.pool, c.source.kind, iso(when), key) for c in checks for key, when in c.found.items()
+        (c.source.pool, c.source.kind, iso(filing_time(ad)), key)
+        for c in checks
+        for key, ad in c.found.items()
     ]:
         print_table("sent again" if repair else "missing", ("pool", "kind", "time", "key"), named)
+    if clashes := [(c.source.pool, c.source.kind, key) for c in checks for key in c.clashes]:
+        print_table("stored with other content", ("pool", "kind", "key"), clashes)
     if not sources:
         say("No schedd was found.")
     if missing := sum(len(check.missing) for check in checks):
         hint = "they were sent and are not stored yet" if repair else "--repair sends them again"
         raise CondorbusError(f"{missing} records are missing; {hint}")
+    if clashes:
+        raise CondorbusError(
+            f"{len(clashes)} records are not stored, since a different one has their key;"
+            " see whether two schedds have one name"
+        )
     if not all_answered or any(check.doubted for check in checks):
         raise CondorbusError("nothing is missing of what could be read, but not all could be")
 
@@ -90,7 +100,9 @@ class _Check:
 
     def __init__(self, source: "RecordSource", store: "Store", start: float, end: float) -> None:
         self.source = source
-        self.found: dict[str, float] = {}
+        self.found: dict[str, Ad] = {}
+        self.clashes: list[str] = []
+        """Keys under which the store has a different record."""
         self.missing: list[str] = []
         self.doubted = False
         self._store = store
@@ -100,18 +112,21 @@ class _Check:
         self._seen: set[str] = set()
 
     def compare(self, repair: bool, watch: frozenset[str]) -> None:
-        from ..consumers.accounting import missing_records
+        from ..consumers.records import compare_records
         from ..producers.history.marks import Checkpoint
 
         source = self.source
         try:
             for page in source.read(Poll(ad_kind=source.kind), Checkpoint(), self._start, watch):
                 self._seen |= page.seen
-                times = {item.key: filing_time(msgspec.json.decode(item.body)) for item in page.items}
-                times = {key: when for key, when in times.items() if when < self._end}
-                self._held.update(iso(when)[:10] for when in times.values())
-                absent = {key: times[key] for key in missing_records(self._store, source.kind, times)}
+                ads = [(item.key, msgspec.json.decode(item.body)) for item in page.items]
+                ads = [(key, ad) for key, ad in ads if filing_time(ad) < self._end]
+                self._held.update(iso(filing_time(ad))[:10] for ad in dict(ads).values())
+                lacking, different = compare_records(self._store, source.kind, ads)
+                by_key = dict(ads)
+                absent = {key: identity_of(by_key[key]) for key in lacking}
                 self.found |= absent
+                self.clashes += different
                 if repair and absent:
                     items = [item for item in page.items if item.key in absent]
                     source.context.publisher.publish(
@@ -125,12 +140,12 @@ class _Check:
 
     def conclude(self, repair: bool) -> None:
         """Look again for what was missing, now that the queue is drained."""
-        from ..consumers.accounting import missing_records
+        from ..consumers.records import compare_records
 
         source = self.source
         deadline = time.monotonic() + (STORING_SECONDS if repair else 0)
         # Another indexer may still hold what was sent.
-        while missing := missing_records(self._store, source.kind, self.found):
+        while missing := compare_records(self._store, source.kind, self.found.items())[0]:
             if time.monotonic() > deadline or source.context.stop.wait(1):
                 break
         self.missing = missing
@@ -145,7 +160,7 @@ class _Check:
         return gap.after in self._seen if gap.after else self._oldest_at < (gap.start or gap.end)
 
     def days(self) -> list[tuple[object, ...]]:
-        missing = Counter(iso(self.found[key])[:10] for key in self.missing)
+        missing = Counter(iso(filing_time(self.found[key]))[:10] for key in self.missing)
         place = (self.source.pool, self.source.kind, self.source.scope)
         return [(*place, day, held, missing[day]) for day, held in sorted(self._held.items())]
 

@@ -40,6 +40,20 @@ def number(ad: Ad, name: str, otherwise: str = "") -> float | None:
     return number(ad, otherwise) if otherwise else None
 
 
+def amount(ad: Ad, name: str) -> float | None:
+    """A number of things, of bytes or of seconds, which cannot be below 0."""
+    value = number(ad, name)
+    return None if value is None or value < 0 else value
+
+
+def unusable(ad: Ad, *names: str) -> str | None:
+    """The first of these attributes that the ad has, but not as an amount. A total must not take it for 0."""
+    for name in names:
+        if amount(ad, name) is None and (name in ad or f"{name}_EXPR" in ad):
+            return name
+    return None
+
+
 def date(ad: Ad, name: str, otherwise: str = "") -> float | None:
     """The first of these attributes that holds a time. HTCondor writes 0 for "not yet"."""
     value = ad.get(name)

@@ -14,6 +14,10 @@ class Attribute(NamedTuple):
     """Where it occurs: slot, job or daemon ads, both slots and jobs (match), or any."""
 
 
+def typed(**names_by_type: str) -> dict[str, FieldType]:
+    return {name: kind for kind, names in names_by_type.items() for name in names.split()}  # type: ignore[misc]
+
+
 def _load() -> dict[str, Attribute]:
     table = tomllib.loads(resources.files(__package__).joinpath("attributes.toml").read_text("utf-8"))
     return {

@@ -27,7 +27,7 @@ class Kind(msgspec.Struct, frozen=True):
         """What keys and reports need, which every projection therefore holds."""
         if self.record:
             return _JOB + _RECORD
-        return self.lean or (*_DAEMON, *self.key, *(_SCHEDD if self.name == "schedd" else ()))
+        return self.lean or (*_DAEMON, *self.key, *_FOR_REPORTS.get(self.name, ()))
 
 
 def _names(names: str) -> tuple[str, ...]:
@@ -41,11 +41,11 @@ _DAEMON = _names("""
 _HOST = _names("OpSys OpSysAndVer Arch DetectedCpus DetectedMemory TotalCpus TotalMemory TotalDisk TotalGPUs")
 _SLOT = _names("""
     State Activity EnteredCurrentState EnteredCurrentActivity SlotType PartitionableSlot DynamicSlot
-    BackfillSlot Draining Offline SlotWeight Cpus Memory Disk GPUs TotalSlotCpus TotalSlotMemory
-    TotalSlotDisk TotalSlotGPUs LoadAvg CpusUsage MemoryUsage Mips RemoteOwner RemoteUser RemoteGroup
-    AcctGroup AccountingGroup ProjectName RemoteProject GlobalJobId GPUs_DeviceName CUDADeviceName
-    GPUs_Capability GPUs_GlobalMemoryMb GLIDEIN_ToRetire GLIDEIN_Factory GLIDEIN_Entry_Name
-    GLIDEIN_Gatekeeper GLIDEIN_SiteWMS GLIDEIN_Max_Walltime HasSingularity HAS_SINGULARITY
+    BackfillSlot Draining Offline Absent SlotBrokenReason SlotWeight Cpus Memory Disk GPUs
+    TotalSlotCpus TotalSlotMemory TotalSlotDisk TotalSlotGPUs LoadAvg CpusUsage MemoryUsage Mips
+    RemoteOwner RemoteUser RemoteGroup AcctGroup AccountingGroup ProjectName RemoteProject GlobalJobId
+    GPUs_DeviceName CUDADeviceName GPUs_Capability GPUs_GlobalMemoryMb GLIDEIN_ToRetire GLIDEIN_Factory
+    GLIDEIN_Entry_Name GLIDEIN_Gatekeeper GLIDEIN_SiteWMS GLIDEIN_Max_Walltime HasSingularity HAS_SINGULARITY
     SingularityVersion SINGULARITY_MODE HasFileTransferPluginMethods OSDF_PLUGIN_VERSION
     HAS_CVMFS_connect_opensciencegrid_org HAS_CVMFS_oasis_opensciencegrid_org HAS_CVMFS_stash_osgstorage_org
 """)
@@ -57,7 +57,8 @@ _JOB = _names("""
     MemoryUsage ResidentSetSize_RAW DiskUsage_RAW CpusUsage RemoteUserCpu RemoteSysCpu RemoteWallClockTime
     LastRemoteWallClockTime CommittedTime MaxWallTimeMins AllowedExecuteDuration RemoteHost LastRemoteHost
     RemotePool LastRemotePool MachineAttrGLIDEIN_Site0 MATCH_EXP_JOBGLIDEIN_ResourceName ExitCode
-    ExitBySignal
+    ExitBySignal JobSuccessExitCode MaxHosts OrigMaxHosts MachineAttrCpus0 MemoryProvisioned DiskProvisioned
+    RoutedToJobId Managed SuccessCheckpointExitCode
 """)
 _SCHEDD = _names("""
     CollectorHost TotalJobAds TotalRunningJobs TotalIdleJobs TotalHeldJobs TotalRemovedJobs TotalFlockedJobs
@@ -65,8 +66,10 @@ _SCHEDD = _names("""
 """)
 _RECORD = _names("""
     EpochWriteDate EpochAdType NumShadowStarts RemoveReason ExitSignal TransferClass InputPluginResultList
-    OutputPluginResultList CheckpointPluginResultList CommonPluginResultList
+    OutputPluginResultList CheckpointPluginResultList CommonPluginResultList Node AllRemoteHosts
+    ActivationExecutionDuration
 """)
+_FOR_REPORTS = {"schedd": _SCHEDD, "accounting": ("IsAccountingGroup",)}
 _JOB_KEY = ("GlobalJobId",)
 
 KINDS = {

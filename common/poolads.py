@@ -6,6 +6,7 @@ from typing import Protocol
 import msgspec
 
 from .ads import Ad
+from .derived import Groups
 
 
 class PoolAds(msgspec.Struct, kw_only=True):
@@ -21,6 +22,7 @@ class PoolAds(msgspec.Struct, kw_only=True):
     """Why there may be more."""
     missing: list[str] = []
     """The schedds whose jobs are lacking."""
+    groups: Groups = msgspec.field(default_factory=Groups)
 
 
 class AdSource(Protocol):

@@ -57,7 +57,9 @@ LIVE = Queue(
 )
 HOSTMAP = Queue("v1.hostmap", ("snapshot.*.schedd",), 64 * MIB)
 SUMMARY = Queue(
-    "v1.summary", ("snapshot.*.slot", "snapshot.*.schedd", "snapshot.*.job", "event.*.poll"), 512 * MIB
+    "v1.summary",
+    ("snapshot.*.slot", "snapshot.*.schedd", "snapshot.*.job", "snapshot.*.accounting", "event.*.poll"),
+    512 * MIB,
 )
 DEAD = Queue("v1.dead", (), 1024 * MIB, refuses=True, shared=True)
 QUEUES = (RECORDS, LIVE, HOSTMAP, SUMMARY, DEAD)

@@ -1,12 +1,12 @@
-"""Questions to the stored records: totals, gaps, and whether given records are there."""
+"""Questions to the stored records: totals and gaps."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from ..common.ads import LAST_DATE, Ad
 from ..common.events import Gap
 from ..common.units import iso
-from . import indices, latest
+from . import latest
 from .polls import LastPoll
 from .reports.history import FIELDS, summarise_history
 from .stores import Condition, Store
@@ -46,15 +46,3 @@ def history_rows(
         for pool, rows in by_pool.items()
         for row in rows
     ]
-
-
-def missing_records(store: Store, kind: str, times: Mapping[str, float]) -> list[str]:
-    """Which of these keys, each with its record's time, the store lacks."""
-    by_index: defaultdict[str, dict[str, str]] = defaultdict(dict)
-    for key, when in times.items():
-        by_index[indices.records(kind, when)][indices.document_id(key)] = key
-    missing = []
-    for index, keys in by_index.items():
-        stored = store.get(index, list(keys))
-        missing += [key for name, key in keys.items() if name not in stored]
-    return missing

@@ -8,6 +8,7 @@ import msgspec
 
 from ..common.ads import digest_of
 from ..common.config import Index
+from ..common.derived import Groups
 from ..common.jobs import is_running
 from ..common.messages import Message
 from . import indices, latest
@@ -58,22 +59,22 @@ class Current:
         """
         self._unsettled_at = time.monotonic()
 
-    def apply_change(self, message: Message) -> None:
+    def apply_change(self, message: Message, groups: Groups) -> None:
         scope = self._scope(message.pool, message.kind, message.scope)
         if not is_older(message.observed_at, scope.mark.applied_at):
-            self._write(message, scope)
+            self._write(message, scope, groups)
 
-    def apply_snapshot(self, message: Message) -> None:
+    def apply_snapshot(self, message: Message, groups: Groups) -> None:
         scope = self._scope(message.pool, message.kind, message.scope)
         if message.imported:
-            self._write(message, scope)
+            self._write(message, scope, groups)
             return
         if is_older(message.observed_at, scope.mark.applied_at):
             return
         if (assembly := self._assemblies.of(message)) is None:
             return
-        self._write(message, scope)
-        sampled = self._sample(message, scope.mark)
+        self._write(message, scope, groups)
+        sampled = self._sample(message, scope.mark, groups)
         assembly.add(message)
         assembly.value.update(message.keys)
         if assembly.is_whole:
@@ -116,7 +117,7 @@ class Current:
             del scope.stored[key]
         scope.mark = mark
 
-    def _write(self, message: Message, scope: _Scope) -> None:
+    def _write(self, message: Message, scope: _Scope, groups: Groups) -> None:
         digests = message.digests or [digest_of(ad) for ad in message.ads]
         positions = [
             at
@@ -124,14 +125,14 @@ class Current:
             if _is_news(message, at, digests[at], scope.stored.get(key))
         ]
         index = indices.current(message.kind)
-        documents = self._writer.documents(message, positions, [index])
+        documents = self._writer.documents(message, positions, [index], groups)
         for at, document in zip(positions, documents, strict=True):
             document.update(scope=message.scope, digest=digests[at], partial=message.lean)
         self._store.write([Put(index, indices.document_id(message.pool, d["key"]), d) for d in documents])
         for at in positions:
             scope.stored[message.keys[at]] = _Stored(digests[at], message.observed_at, message.lean)
 
-    def _sample(self, message: Message, mark: Mark) -> bool:
+    def _sample(self, message: Message, mark: Mark, groups: Groups) -> bool:
         """The first snapshot of each period is kept. Should it stay unfinished, the next overwrites it."""
         if not self._sample_interval:
             return False
@@ -139,7 +140,7 @@ class Current:
         if period == mark.sampled_at // self._sample_interval:
             return False
         index = indices.samples(message.kind, message.observed_at)
-        documents = self._writer.documents(message, range(len(message.ads)), [index])
+        documents = self._writer.documents(message, range(len(message.ads)), [index], groups)
         complete = message.complete and not is_refilling(message, mark.complete_at)
         for document in documents:
             document.update(scope=message.scope, complete=complete)

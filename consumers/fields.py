@@ -10,7 +10,8 @@ import msgspec
 from ..common.ads import LAST_DATE, Ad
 from ..common.catalogue import ATTRIBUTES, FieldType
 from ..common.config import Index
-from .indices import FIELDS, OWN_FIELDS
+from ..common.derived import OWN_FIELDS
+from .indices import FIELDS
 from .stores import Put, Store
 
 MAX_UNINDEXED = 10_000
@@ -75,6 +76,15 @@ class Fields:
 
     def is_custom(self, name: str) -> bool:
         return name.lower() not in ATTRIBUTES
+
+    def as_ad(self, document: Ad) -> Ad:
+        """Without our fields, and with values that did not fit their type back under their own names."""
+        ad = {name.removesuffix("_AD"): value for name, value in document.items() if name not in OWN_FIELDS}
+        for name in [name for name in ad if name.endswith(("_STRING", "_NUMBER"))]:
+            if (field := self.find(name)) and field.reason == "companion":
+                value, base = ad.pop(name), name.rpartition("_")[0]
+                ad[base] = value if name.endswith("_NUMBER") else ad.get(base, value)
+        return ad
 
     def promote(self) -> None:
         """Index the names that the config asks for, from now on."""

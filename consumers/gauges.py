@@ -15,6 +15,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 MAX_KEYS = 50
 MAX_LABEL = 100
 OTHER = "(other)"
+_UNCOUNTED = ("uncounted", 1, "Ads with a value that could not be counted")
 # A figure of a summary: its name here, what turns it into the base unit, and what it is. The first ranks keys.
 FIGURES: dict[str, dict[str, tuple[str, float, str]]] = {
     "slots": {
@@ -28,6 +29,9 @@ FIGURES: dict[str, dict[str, tuple[str, float, str]]] = {
         "idle_cpus": ("idle_cpus", 1, "Idle cores"),
         "idle_gpus": ("idle_gpus", 1, "Idle GPUs"),
         "unusable_cpus": ("unusable_cpus", 1, "Idle cores that no job can use"),
+        "offline_cpus": ("offline_cpus", 1, "Cores of machines that are switched off"),
+        "broken_cpus": ("broken_cpus", 1, "Cores of broken slots"),
+        "uncounted": _UNCOUNTED,
     },
     "jobs": {
         "jobs": ("jobs", 1, "Jobs in the queues"),
@@ -35,6 +39,10 @@ FIGURES: dict[str, dict[str, tuple[str, float, str]]] = {
         "requested_memory_mb": ("requested_memory_bytes", 2**20, "Memory that running jobs asked for"),
         "used_memory_mb": ("used_memory_bytes", 2**20, "Memory that running jobs use"),
         "long_running": ("long_running", 1, "Jobs running for over 48 hours"),
+        "idle_cpus": ("idle_cpus", 1, "Cores that idle jobs ask for"),
+        "requested_cpus": ("requested_cpus", 1, "Cores that running jobs asked for"),
+        "routed_jobs": ("routed", 1, "Jobs that the job router has copied"),
+        "uncounted": _UNCOUNTED,
     },
     "schedds": {
         **{
@@ -44,6 +52,7 @@ FIGURES: dict[str, dict[str, tuple[str, float, str]]] = {
         "shadows": ("shadows", 1, "Shadows"),
         "overloaded_schedds": ("overloaded", 1, "Overloaded schedds"),
         "duty_cycle": ("duty_cycle_ratio", 1, "The highest duty cycle"),
+        "uncounted": _UNCOUNTED,
     },
 }
 

@@ -7,17 +7,20 @@ from contextlib import closing
 import msgspec
 
 from ..common.config import Config
+from ..common.derived import Groups
 from ..common.errors import RejectedError, UnavailableError
-from ..common.events import DISCOVERY, Gap
-from ..common.jobs import filing_time
+from ..common.events import DISCOVERY, Gap, Poll
+from ..common.jobs import distinct_key, filing_time, plain_key
 from ..common.messages import Message, part_of
 from ..common.publisher import Publisher
 from ..common.units import iso
 from . import indices, latest
-from .claims import UNNAMED, Claims
+from .claims import UNNAMED, Claim, Claims
 from .current import Current
 from .expiry import expire
+from .groups import groups_after
 from .polls import note_poll
+from .records import find_records, make_room, replacement
 from .retention import Retention
 from .rows import row_puts
 from .stores import Put, Store
@@ -47,7 +50,8 @@ class Indexer:
 
     def handle(self, message: Message) -> None:
         if message.kind == "poll":
-            self._retention.apply(message.observed_at)
+            polls = msgspec.convert(message.ads, list[Poll])
+            self._retention.apply(message.observed_at, max((each.interval for each in polls), default=0))
         if message.stream == "event":
             self._store_events(message)
             return
@@ -66,47 +70,55 @@ class Indexer:
         pass
 
     def _store_ads(self, message: Message) -> None:
-        if message.stream == "record":
-            self._store_records(message)
-        elif message.stream == "change":
-            self._current.apply_change(message)
-        else:
-            claim = self._claims.settle(message, message.kind)
-            if claim.pool == message.pool:
-                self._current.apply_snapshot(message)
-            for pool in {message.pool, *claim.rivals} - {claim.pool}:
-                self._current.forget(pool, message.kind, message.scope)
-
-    def _store_records(self, message: Message) -> None:
+        groups = groups_after(self._store, message)
+        if message.stream == "change":
+            self._current.apply_change(message, groups)
+            return
         claim = self._claims.settle(message, message.kind)
-        # Another site's copy is filed too, since the schedd's own site may be cut off. That one's then wins.
-        replace = message.replace or (
-            claim.pool == message.pool and claim.rank != UNNAMED and bool(claim.rivals)
-        )
-        with closing(self._built_in_turn(message, claim.pool, replace)) as puts:
-            self._store.write(puts)
+        if message.stream == "record":
+            with closing(self._built_in_turn(message, claim, groups)) as puts:
+                self._store.write(puts)
+            return
+        if claim.pool == message.pool:
+            self._current.apply_snapshot(message, groups)
+        for pool in {message.pool, *claim.rivals} - {claim.pool}:
+            self._current.forget(pool, message.kind, message.scope)
 
-    def _built_in_turn(self, message: Message, pool: str, replace: bool) -> Generator[Put, None, None]:
+    def _built_in_turn(self, message: Message, claim: Claim, groups: Groups) -> Generator[Put, None, None]:
         # The turn is only for speed, so it is not worth waiting for behind a server that hangs.
         has_turn = _turn.acquire(timeout=TURN_SECONDS)
         try:
             for start in range(0, len(message.keys), PART_RECORDS):
-                yield from self._puts(message, start, pool, replace)
+                yield from self._puts(message, start, claim, groups)
         finally:
             if has_turn:
                 _turn.release()
 
-    def _puts(self, message: Message, start: int, pool: str, replace: bool) -> Iterator[Put]:
-        end = start + PART_RECORDS
+    def _puts(self, message: Message, start: int, claim: Claim, groups: Groups) -> Iterator[Put]:
+        kind, end = message.kind, start + PART_RECORDS
         part = part_of(message, start, end)
+        part.keys = [distinct_key(kind, key, ad) for key, ad in zip(part.keys, part.ads, strict=True)]
         times = [filing_time(ad) for ad in part.ads]
-        targets = [indices.records(message.kind, when) for when in times]
+        targets = [indices.records(kind, when) for when in times]
         documents = self._writer.documents(
-            part, range(len(times)), targets, lambda: part_of(message, end).ads
+            part, range(len(times)), targets, groups, lambda: part_of(message, end).ads
         )
+        # Another site's copy is filed too, since the schedd's own site may be cut off. That one's then wins.
+        rivals = claim.rivals if claim.pool == message.pool and claim.rank != UNNAMED else []
+        ads = dict(zip(part.keys, part.ads, strict=True))
+        if not (message.replace or rivals or kind != "history"):
+            ads = {key: ad for key, ad in ads.items() if key != plain_key(kind, key, ad)}
+        stored = find_records(self._store, kind, ads)
+        make_room(self._store, kind, stored)
         for index, when, document in zip(targets, times, documents, strict=True):
-            document["@timestamp"], document["pool"] = iso(when), pool
-            yield Put(index, indices.document_id(document["key"]), document, replace)
+            document["@timestamp"], document["pool"] = iso(when), claim.pool
+            key = document["key"]
+            if key not in stored:
+                yield Put(index, indices.document_id(key), document, replace=False)
+            elif (message.replace or rivals) and (
+                new := replacement(document, stored[key], message.pool, rivals)
+            ):
+                yield Put(index, indices.document_id(key), new)
 
     def _store_events(self, message: Message) -> None:
         rows = dict(zip(message.keys, message.ads, strict=True))

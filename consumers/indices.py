@@ -1,11 +1,12 @@
-"""Which indices there are, and the fields that are ours. Names leave out the namespace."""
+"""Which indices there are, and the fields of the pipeline's own. Names leave out the namespace."""
 
 import hashlib
 import re
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
-from ..common.catalogue import FieldType
+from ..common.catalogue import typed
+from ..common.derived import EVERY_DOCUMENT
 from ..common.kinds import Kind
 
 HOSTMAP = "hostmap"
@@ -15,20 +16,7 @@ STATE = "state"
 SUMMARIES = ("slots", "jobs", "schedds")
 MAX_ID_BYTES = 400
 _DAILY = ("slot", "job")
-
-
-def _typed(**names_by_type: str) -> dict[str, FieldType]:
-    return {name: kind for kind, names in names_by_type.items() for name in names.split()}  # type: ignore[misc]
-
-
-_EVERYWHERE = _typed(date="@timestamp", keyword="pool origin kind key scope", boolean="complete")
-OWN_FIELDS = _EVERYWHERE | _typed(
-    keyword="digest group site gpu_model ExecutePool Outcome",
-    boolean="partial",
-    double="WallClockHr CoreHr GpuHr CpuTimeHr CpuEff BadputHr QueueHrs MemoryMB",
-)
-"""What we add to an ad's document."""
-PIPELINE_FIELDS = _EVERYWHERE | _typed(
+PIPELINE_FIELDS = EVERY_DOCUMENT | typed(
     keyword="by source ad_kind error machine names hosts pools listed_by home_pool name type reason",
     boolean="ok indexed",
     date="first_seen last_seen start end",

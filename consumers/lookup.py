@@ -7,10 +7,10 @@ from typing import cast
 
 from ..common.ads import Ad
 from ..common.catalogue import ATTRIBUTES, FieldType
+from ..common.derived import OWN_FIELDS
 from ..common.errors import UsageError
 from ..common.units import iso, parse_time
 from .fields import Field, Fields, safe_name
-from .indices import OWN_FIELDS
 from .stores import Condition, Order, Store
 from .stores.conditions import Operator
 

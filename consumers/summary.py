@@ -7,12 +7,14 @@ import msgspec
 
 from ..common.ads import Ad
 from ..common.config import EXPIRE_AFTER
+from ..common.derived import Groups
 from ..common.events import DISCOVERY
 from ..common.messages import Message
 from ..common.publisher import Publisher
 from . import indices, latest
 from .assembly import Assemblies, is_older, is_refilling
 from .claims import Claims
+from .groups import groups_after, stored_groups
 from .reports.jobs import JobTally
 from .reports.schedds import ScheddTally
 from .reports.slots import SlotTally
@@ -35,10 +37,10 @@ class Summary(msgspec.Struct):
     complete_at: float = 0
 
 
-_TALLIES: dict[str, Callable[[Message], Tally]] = {
-    "slot": lambda _: SlotTally(),
-    "schedd": lambda _: ScheddTally(),
-    "job": lambda message: JobTally(message.observed_at, message.scope),
+_TALLIES: dict[str, Callable[[Message, Groups], Tally]] = {
+    "slot": lambda _, groups: SlotTally(groups),
+    "schedd": lambda *_: ScheddTally(),
+    "job": lambda message, groups: JobTally(message.observed_at, message.scope, groups),
 }
 
 
@@ -60,13 +62,17 @@ class Summariser:
         self._rounds: dict[tuple[str, bool], tuple[Message, Round]] = {}
 
     def take_over(self) -> None:
-        self._assemblies = Assemblies[Tally](lambda message: _TALLIES[message.kind](message))
+        self._assemblies = Assemblies[Tally](
+            lambda message: _TALLIES[message.kind](message, stored_groups(self._store, message.pool))
+        )
         self._last: dict[tuple[str, str], Summary] = {}
         self._rounds = {}
 
     def handle(self, message: Message) -> None:
         if message.stream == "event":
             self._note_polls(message)
+        elif message.kind in ("job", "accounting"):
+            groups_after(self._store, message)
         if message.stream != "snapshot" or message.kind not in _TALLIES:
             return
         if (assembly := self._assemblies.of(message)) is None:

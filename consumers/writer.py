@@ -1,10 +1,11 @@
 """Builds the documents for a message's ads: the ad, the fields derived from it, and ours."""
 
+import time
 from collections.abc import Callable, Sequence
 
 from ..common.ads import Ad
 from ..common.config import Index
-from ..common.derived import slot_fields
+from ..common.derived import OWN_FIELDS, Groups, slot_fields
 from ..common.errors import RejectedError
 from ..common.kinds import KINDS, Kind
 from ..common.messages import Message
@@ -21,8 +22,16 @@ def kind_of(message: Message) -> Kind:
     return kind
 
 
+def derived_fields(kind: Kind, ad: Ad, observed_at: float, groups: Groups) -> Ad:
+    if kind.family == "job":
+        # A long read comes to records that were written after it began.
+        return job_fields(ad, kind.name, max(observed_at, time.time() * kind.record), groups)
+    return slot_fields(ad, groups) if kind.family == "slot" else {}
+
+
 class Writer:
     def __init__(self, store: Store, config: Index) -> None:
+        self._store = store
         self._documents = Documents(store, config)
 
     def documents(
@@ -30,6 +39,7 @@ class Writer:
         message: Message,
         positions: Sequence[int],
         indices: Sequence[str],
+        groups: Groups,
         to_come: Callable[[], Sequence[Ad]] = tuple,
     ) -> list[Ad]:
         """For the ads at these positions in the message. The rest is as in `Documents.build`."""
@@ -46,10 +56,10 @@ class Writer:
             "kind": kind.name,
         }
         documents = self._documents.build(ads, indices, to_come)
+        for index in set(indices):
+            # An index that an earlier release made lacks some.
+            self._store.map_fields(index, OWN_FIELDS)
         for at, ad, document in zip(positions, ads, documents, strict=True):
             document.update(shared, key=message.keys[at])
-            if kind.family == "slot":
-                document.update(slot_fields(ad))
-            elif kind.family == "job":
-                document.update(job_fields(ad, kind.name, message.observed_at))
+            document.update(derived_fields(kind, ad, message.observed_at, groups))
         return documents

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..common.ads import Ad, Item, digest_of, number, text
 from ..common.errors import RejectedError
-from ..common.jobs import job_id, record_key, run_number, schedd_name
+from ..common.jobs import distinct_key, job_id, record_key, run_number, schedd_name
 from ..common.kinds import Kind
 from .convert import Converter
 from .identify import TRANSFER_BANNERS
@@ -17,7 +17,8 @@ _NO_ID = "it has no GlobalJobId, nor a ClusterId and ProcId"
 def job_items(kind: Kind, ad: Ad, schedd: str, converter: Converter) -> list[Item]:
     """One item, or one for each file of a transfer record. Raises RejectedError for an ad with no identity."""
     if kind.name == "transfer":
-        return [Item(key, converter.encode(file)) for key, file in _transfers(ad, schedd)]
+        files = _transfers(ad, schedd)
+        return [Item(distinct_key(kind.name, key, file), converter.encode(file)) for key, file in files]
     key = job_id(ad, schedd)
     if key is None:
         raise RejectedError(_NO_ID)
@@ -25,8 +26,8 @@ def job_items(kind: Kind, ad: Ad, schedd: str, converter: Converter) -> list[Ite
         # The schedd stamps every answer, which must not make a waiting job look changed.
         waiting = {name: value for name, value in ad.items() if name != "ServerTime"}
         return [Item(key, converter.encode(ad), digest_of(waiting))]
-    key = record_key(key, ad)
-    return [Item(key if kind.name == "history" else f"{key}#{run_number(ad)}", converter.encode(ad))]
+    key = record_key(key, ad) + ("" if kind.name == "history" else f"#{run_number(ad)}")
+    return [Item(distinct_key(kind.name, key, ad), converter.encode(ad))]
 
 
 def _transfers(ad: Ad, schedd: str) -> Iterator[tuple[str, Ad]]:

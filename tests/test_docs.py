@@ -6,10 +6,10 @@ import msgspec
 import pytest
 
 from condorbus.common import config, configfile, events
+from condorbus.common.derived import OWN_FIELDS
 from condorbus.common.kinds import KINDS
 from condorbus.common.messages import Message
 from condorbus.common.topics import MIB, QUEUES
-from condorbus.consumers.indices import OWN_FIELDS
 from condorbus.consumers.reports import history, jobs, schedds, slots
 from condorbus.consumers.reports.jobfields import compatible_fields
 from condorbus.consumers.reports.slotcsv import GPU_COLUMNS

@@ -3,13 +3,15 @@
 from typing import Literal, NamedTuple
 
 from .searches import (
+    AVAILABLE,
     EVENTS,
     HISTORY,
+    IN_SERVICE,
     JOB_SUMMARIES,
     JOBS,
     LATEST,
     NO_BACKFILL,
-    NOT_LOCAL,
+    ON_SLOTS,
     SEARCHES,
     SLOT_SUMMARIES,
     SLOTS,
@@ -53,12 +55,17 @@ def _trend(title: str, view: View, **figures: str) -> Panel:
     return Panel("line", title, view, "by:total AND complete:true", metrics, ("pool",))
 
 
-_CLAIMED = f"State:Claimed AND {NO_BACKFILL}"
-_IDLE = f"State:(Unclaimed OR Drained) AND {NO_BACKFILL}"
+_CLAIMED = f"State:Claimed AND {NO_BACKFILL} AND {IN_SERVICE}"
+_IDLE = f"State:(Unclaimed OR Drained) AND {AVAILABLE}"
 _CORES, _GPUS, _JOBS = (_sum("Cores", "Cpus"),), (_sum("GPUs", "GPUs"),), (Metric("Jobs"),)
 _WITH_GPUS = f"GPUs:>0 AND {NO_BACKFILL}"
-_WAITING, _RUNNING, _HELD = (f"JobStatus:{each} AND {NOT_LOCAL}" for each in ("1", "(2 OR 6)", "5"))
-_HOURS = (*_JOBS, _sum("Core hours", "CoreHr"), _sum("GPU hours", "GpuHr"), _sum("Badput hours", "BadputHr"))
+_WAITING, _RUNNING, _HELD = (f"JobStatus:{each} AND {ON_SLOTS}" for each in ("1", "(2 OR 6)", "5"))
+_HOURS = (
+    *_JOBS,
+    _sum("Core hours", "CoreHr"),
+    _sum("GPU hours", "GpuHr"),
+    _sum("Badput core hours", "BadputCoreHr"),
+)
 _EFFICIENCY = (
     *_JOBS,
     Metric("Mean CPU efficiency", "avg", "CpuEff"),
@@ -87,7 +94,9 @@ _GPU = (
     (
         Panel("number", "GPUs claimed", SLOTS, _CLAIMED, _GPUS),
         Panel("number", "GPUs idle", SLOTS, _IDLE, _GPUS),
-        Panel("number", "GPUs that waiting jobs ask for", JOBS, _WAITING, (_sum("GPUs", "RequestGPUs"),)),
+        Panel(
+            "number", "GPUs that waiting jobs ask for", JOBS, _WAITING, (_sum("GPUs", "TotalRequestGPUs"),)
+        ),
     ),
     (_trend("GPUs over time", SLOT_SUMMARIES, All="gpus", Claimed="claimed_gpus"),),
     (
@@ -99,32 +108,33 @@ _GPU = (
 )
 _LIVE_JOBS = (
     (
-        Panel("number", "Running", JOBS, _RUNNING, (*_JOBS, _sum("Cores", "RequestCpus"))),
-        Panel("number", "Idle", JOBS, _WAITING, (*_JOBS, _sum("Cores", "RequestCpus"))),
+        Panel("number", "Running", JOBS, _RUNNING, (*_JOBS, _sum("Cores", "TotalRequestCpus"))),
+        Panel("number", "Idle", JOBS, _WAITING, (*_JOBS, _sum("Cores", "TotalRequestCpus"))),
         Panel("number", "Held", JOBS, _HELD, _JOBS),
     ),
     (_trend("Jobs over time", JOB_SUMMARIES, Running="running", Idle="idle", Held="held"),),
     (
         Panel("bars", "Running jobs by user", JOBS, _RUNNING, _JOBS, ("Owner",)),
         Panel("bars", "Idle jobs by user", JOBS, _WAITING, _JOBS, ("Owner",)),
-        Panel("table", "Jobs by schedd", JOBS, NOT_LOCAL, _JOBS, ("ScheddName",)),
+        Panel("table", "Jobs by schedd", JOBS, ON_SLOTS, _JOBS, ("ScheddName",)),
     ),
     (Panel("table", "Held jobs by reason code", JOBS, _HELD, _JOBS, ("HoldReasonCode",)), SEARCHES["held"]),
 )
 _HISTORY = (
     (
-        Panel("number", "Finished", HISTORY, NOT_LOCAL, _HOURS),
-        Panel("number", "Failed", HISTORY, f"Outcome:failed AND {NOT_LOCAL}", _JOBS),
+        Panel("number", "Finished", HISTORY, ON_SLOTS, _HOURS),
+        Panel("number", "Failed", HISTORY, f"Outcome:failed AND {ON_SLOTS}", _JOBS),
+        Panel("number", "Not counted in full", HISTORY, f"Uncounted:* AND {ON_SLOTS}", _JOBS),
     ),
     (
-        Panel("columns", "Core hours by project", HISTORY, NOT_LOCAL, _HOURS[1:2], ("ProjectName",)),
-        Panel("columns", "Jobs by outcome", HISTORY, NOT_LOCAL, _JOBS, ("Outcome",)),
+        Panel("columns", "Core hours by project", HISTORY, ON_SLOTS, _HOURS[1:2], ("ProjectName",)),
+        Panel("columns", "Jobs by outcome", HISTORY, ON_SLOTS, _JOBS, ("Outcome",)),
     ),
     (
-        Panel("table", "Hours by user", HISTORY, NOT_LOCAL, (*_HOURS[1:], *_JOBS), ("Owner",)),
-        Panel("table", "Efficiency by user", HISTORY, NOT_LOCAL, _EFFICIENCY, ("Owner",)),
+        Panel("table", "Hours by user", HISTORY, ON_SLOTS, (*_HOURS[1:], *_JOBS), ("Owner",)),
+        Panel("table", "Efficiency by user", HISTORY, ON_SLOTS, _EFFICIENCY, ("Owner",)),
     ),
-    (Panel("bars", "Badput by site", HISTORY, NOT_LOCAL, _HOURS[3:], ("site",)), SEARCHES["wasted-memory"]),
+    (Panel("bars", "Badput by site", HISTORY, ON_SLOTS, _HOURS[3:], ("site",)), SEARCHES["wasted-memory"]),
 )
 _PIPELINE = (
     (

@@ -37,7 +37,9 @@ VIEWS = (
 )
 
 NO_BACKFILL = "NOT BackfillSlot:true"
-NOT_LOCAL = "NOT JobUniverse:(7 OR 12)"
+IN_SERVICE = "NOT Offline:true AND NOT Absent:true"
+AVAILABLE = f"{NO_BACKFILL} AND {IN_SERVICE} AND NOT SlotBrokenReason:*"
+ON_SLOTS = "NOT JobUniverse:(7 OR 12) AND NOT CountsAs:routed"
 _JOB = "pool Owner ScheddName ClusterId ProcId"
 SEARCHES = {
     search.name: search
@@ -54,7 +56,7 @@ SEARCHES = {
             "idle-gpus",
             "Which GPUs are idle?",
             SLOTS,
-            f"State:Unclaimed AND GPUs:>0 AND {NO_BACKFILL}",
+            f"State:Unclaimed AND GPUs:>0 AND {AVAILABLE}",
             "pool Machine site gpu_model GPUs Cpus Memory",
             "GPUs",
         ),
@@ -95,14 +97,14 @@ SEARCHES = {
             "Which jobs keep restarting?",
             JOBS,
             "NumJobStarts:>3",
-            f"{_JOB} Status NumJobStarts BadputHr",
+            f"{_JOB} Status NumJobStarts BadputCoreHr",
             "NumJobStarts",
         ),
         Search(
             "room",
             "Where is there room for a large job?",
             SLOTS,
-            f"State:Unclaimed AND Cpus:>=8 AND Memory:>=32768 AND {NO_BACKFILL}",
+            f"State:Unclaimed AND Cpus:>=8 AND Memory:>=32768 AND {AVAILABLE}",
             "pool Machine site Cpus Memory Disk",
             "Cpus",
         ),

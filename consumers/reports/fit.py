@@ -9,12 +9,13 @@ import msgspec
 
 from ...common.ads import Ad, flag, number, text
 from ...common.catalogue import spelling
-from .slots import unusable_reason
+from .slots import is_uncounted, unusable_reason, use_of
 
 RESOURCES = ("Cpus", "Memory", "GPUs", "Disk")
 NEEDS = (
     *("Name", "Machine", "State", "SlotType", "PartitionableSlot", "DynamicSlot", "BackfillSlot", "Offline"),
-    *("Draining", "GLIDEIN_ToRetire", "MyCurrentTime", "LastHeardFrom", *RESOURCES),
+    *("Absent", "SlotBrokenReason", "Draining", "GLIDEIN_ToRetire", "MyCurrentTime", "LastHeardFrom"),
+    *RESOURCES,
     *(f"TotalSlot{name}" for name in RESOURCES),
 )
 # By default a startd rounds each request up to these steps when it carves a slot.
@@ -66,18 +67,22 @@ class Fit(msgspec.Struct):
     limits_now: dict[str, int]
     limits_empty: dict[str, int]
     """For each thing that keeps more from fitting, on how many slots."""
+    uncounted: int
+    """Slots with a size that is not a number, where more might fit."""
 
 
 def fit(slots: Iterable[Ad], job: Job, max_nodes: int | None = None) -> Fit:
     machines: dict[str, Machine] = {}
     limits_now: Counter[str] = Counter()
     limits_empty: Counter[str] = Counter()
+    uncounted = 0
     for slot in slots:
         # Dynamic and backfill slots offer hardware that another slot accounts for.
         if _is(slot, "Dynamic") or flag(slot, "BackfillSlot"):
             continue
         name = text(slot, "Machine", "Name") or ""
         machine = machines.setdefault(name, Machine(name))
+        uncounted += is_uncounted(slot)
         obstacle = _obstacle(slot)
         now, machine.limit_now = (0, obstacle) if obstacle else _count(slot, job)
         empty, machine.limit_empty = _count(_emptied(slot), job)
@@ -93,6 +98,7 @@ def fit(slots: Iterable[Ad], job: Job, max_nodes: int | None = None) -> Fit:
         machines=found,
         limits_now=dict(limits_now.most_common()),
         limits_empty=dict(limits_empty.most_common()),
+        uncounted=uncounted,
     )
 
 
@@ -107,8 +113,8 @@ def _is(slot: Ad, slot_type: str) -> bool:
 
 def _obstacle(slot: Ad) -> str | None:
     state = (text(slot, "State") or "unknown").lower()
-    if flag(slot, "Offline"):
-        return "offline"
+    if (use := use_of(slot)) in ("offline", "broken"):
+        return use
     if (reason := unusable_reason(slot)) in ("draining", "retiring"):
         return reason
     return None if state in ("unclaimed", "backfill") else f"state {state}"

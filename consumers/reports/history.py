@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from ...common.ads import Ad, number, text
 from ...common.derived import NONE
 from .figures import TOTAL, rows_of
-from .jobfields import is_local
+from .jobfields import counts_as
 
 _KEYS = {"user": "Owner", "project": "ProjectName", "group": "group", "site": "site", "schedd": "ScheddName"}
 DIMENSIONS = ("day", *_KEYS)
@@ -15,8 +15,13 @@ _HOURS = {
     "core_hours": "CoreHr",
     "gpu_hours": "GpuHr",
     "badput_hours": "BadputHr",
+    "badput_core_hours": "BadputCoreHr",
 }
-FIELDS = ("@timestamp", "pool", "JobUniverse", "Outcome", "RemoveReason", *_KEYS.values(), *_HOURS.values())
+FIELDS = (
+    *("@timestamp", "pool", "JobUniverse", "CountsAs", "Uncounted", "Outcome", "RemoveReason"),
+    *_KEYS.values(),
+    *_HOURS.values(),
+)
 """All that is needed of a document."""
 # By what the schedd writes in RemoveReason. The first that fits counts.
 _REMOVERS = {
@@ -27,7 +32,7 @@ _REMOVERS = {
 _COUNTS = (
     *("jobs", "succeeded", "failed", "removed"),
     *(f"removed_by_{who}" for who in (*_REMOVERS, "other")),
-    "local_jobs",
+    *("local_jobs", "routed_jobs", "uncounted"),
 )
 # Whole numbers add up alike in any order, so both stores give the same figures.
 _PARTS_OF_AN_HOUR = 3_600_000
@@ -52,12 +57,14 @@ def summarise_history(
 
 
 def _figures(document: Ad) -> dict[str, int]:
-    if is_local(document):
-        return {"local_jobs": 1}
+    role = text(document, "CountsAs") or counts_as(document)
     figures = {
         name: round((number(document, field) or 0) * _PARTS_OF_AN_HOUR) for name, field in _HOURS.items()
     }
-    figures["jobs"] = 1
+    if role != "job":
+        return {f"{role}_jobs": 1, f"{role}_core_hours": figures["core_hours"]}
+    # A document without CountsAs was made by rules that gave some jobs wrong hours, and awaits `rewrite`.
+    figures.update(jobs=1, uncounted="Uncounted" in document or "CountsAs" not in document)
     if outcome := text(document, "Outcome"):
         figures[outcome] = 1
     if outcome == "removed":
@@ -70,4 +77,5 @@ def _figures(document: Ad) -> dict[str, int]:
 
 
 def _in_hours(sums: Counter[str]) -> Ad:
-    return {name: sums[name] for name in _COUNTS} | {name: sums[name] / _PARTS_OF_AN_HOUR for name in _HOURS}
+    hours = {name: sums[name] / _PARTS_OF_AN_HOUR for name in (*_HOURS, "routed_core_hours")}
+    return {name: int(sums[name]) for name in _COUNTS} | hours

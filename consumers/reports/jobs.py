@@ -5,11 +5,11 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ...common.ads import Ad, date, number, text
-from ...common.derived import NONE, group
+from ...common.ads import Ad, amount, date, number, text
+from ...common.derived import NONE, Groups
 from ...common.jobs import HELD, IDLE, RUNNING, TRANSFERRING_OUTPUT, job_id, schedd_name
 from .figures import TOTAL, rows_of
-from .jobfields import HOUR, current_run, is_local, job_fields, site
+from .jobfields import HOUR, current_run, job_fields, nodes_of, request
 
 DIMENSIONS = ("schedd", "user", "group", "project", "site", "hold_reason")
 BINS = {
@@ -34,7 +34,12 @@ _BIN_NAMES, _BIN_ENDS = (*BINS, "older"), tuple(BINS.values())
 _TROUBLES = ("long_running", "past_limit", "restarted")
 _FIGURES = (
     *("jobs", "idle", "running", "held", "other"),
-    *(f"local_{name}" for name in ("jobs", "idle", "running", "held", "other")),
+    *(
+        f"{apart}_{name}"
+        for apart in ("local", "routed")
+        for name in ("jobs", "idle", "running", "held", "other")
+    ),
+    "uncounted",
     *(f"{state}_{name}" for state in ("idle", "running", "held") for name in _BIN_NAMES),
     *(
         "idle_cpus",
@@ -50,8 +55,8 @@ _FIGURES = (
 Place = tuple[str, str]
 
 
-def summarise_jobs(ads: Iterable[Ad], observed_at: float) -> list[Ad]:
-    tally = JobTally(observed_at)
+def summarise_jobs(ads: Iterable[Ad], observed_at: float, groups: Groups | None = None) -> list[Ad]:
+    tally = JobTally(observed_at, groups=groups)
     for ad in ads:
         tally.add(ad)
     return tally.rows()
@@ -60,7 +65,8 @@ def summarise_jobs(ads: Iterable[Ad], observed_at: float) -> list[Ad]:
 class JobTally:
     """`observed_at` is the clock for ads that have none. The tallies of several schedds merge."""
 
-    def __init__(self, observed_at: float, schedd: str = "") -> None:
+    def __init__(self, observed_at: float, schedd: str = "", groups: Groups | None = None) -> None:
+        self._groups = groups
         self._observed_at = observed_at
         self._schedd = schedd
         self._sums: defaultdict[Place, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
@@ -73,13 +79,13 @@ class JobTally:
     def add(self, ad: Ad) -> None:
         now = date(ad, "ServerTime") or self._observed_at
         state = _STATES.get(number(ad, "JobStatus"), "other")
-        places = [TOTAL, *self._places(ad, state)]
-        if is_local(ad):
-            figures: dict[str, float] = {"local_jobs": 1, f"local_{state}": 1}
-            troubles = {}
+        fields = job_fields(ad, "job", now, self._groups)
+        places = [TOTAL, *self._places(ad, fields, state)]
+        if (role := fields["CountsAs"]) == "job":
+            troubles = _troubles(ad, state, now) if "WallClockHr" in fields or state != "running" else {}
+            figures = _figures(ad, fields, state, now) | dict.fromkeys(troubles, 1)
         else:
-            troubles = _troubles(ad, state, now)
-            figures = _figures(ad, state, now) | dict.fromkeys(troubles, 1)
+            figures, troubles = {f"{role}_jobs": 1, f"{role}_{state}": 1}, {}
         for place in places:
             sums = self._sums[place]
             for name, value in figures.items():
@@ -110,13 +116,13 @@ class JobTally:
     def _rank(self, place: Place, name: str, jobs: list[tuple[float, str]]) -> None:
         self._worst[place, name] = heapq.nlargest(WORST, self._worst[place, name] + jobs)
 
-    def _places(self, ad: Ad, state: str) -> list[Place]:
+    def _places(self, ad: Ad, fields: Ad, state: str) -> list[Place]:
         keys = {
             "schedd": self._schedd or schedd_name(ad),
             "user": text(ad, "Owner", "User"),
-            "group": group(ad),
+            "group": fields["group"],
             "project": text(ad, "ProjectName"),
-            "site": site(ad),
+            "site": fields.get("site"),
         }
         if state == "held":
             code = number(ad, "HoldReasonCode")
@@ -124,23 +130,25 @@ class JobTally:
         return [(by, key or NONE) for by, key in keys.items()]
 
 
-def _figures(ad: Ad, state: str, now: float) -> dict[str, float]:
-    figures: dict[str, float | None] = {"jobs": 1, state: 1}
+def _figures(ad: Ad, fields: Ad, state: str, now: float) -> dict[str, float]:
+    figures: dict[str, float | None] = {"jobs": 1, state: 1, "uncounted": int("Uncounted" in fields)}
     if state != "other" and (entered := date(ad, "EnteredCurrentStatus")):
         figures[f"{state}_{_BIN_NAMES[bisect_left(_BIN_ENDS, now - entered)]}"] = 1
+    cpus, gpus = fields.get("TotalRequestCpus"), fields.get("TotalRequestGPUs")
     if state == "idle":
-        figures.update(idle_cpus=number(ad, "RequestCpus"), idle_gpus=number(ad, "RequestGPUs"))
+        figures.update(idle_cpus=cpus, idle_gpus=gpus)
     elif state == "running":
-        fields, resident = job_fields(ad, "job", now), number(ad, "ResidentSetSize_RAW")
-        cores = number(ad, "CpusProvisioned", "RequestCpus") or 0
+        nodes, resident = nodes_of(ad) or 0, amount(ad, "ResidentSetSize_RAW")
+        cores = (amount(ad, "CpusProvisioned") or request(ad, "Cpus") or 0) * nodes
         figures.update(
-            requested_cpus=number(ad, "RequestCpus"),
-            requested_gpus=number(ad, "RequestGPUs"),
-            requested_memory_mb=number(ad, "RequestMemory"),
-            requested_disk_kb=number(ad, "RequestDisk"),
-            used_cpus=fields["CpuEff"] * cores if "CpuEff" in fields else number(ad, "CpusUsage"),
-            used_memory_mb=resident and resident / 1024,
-            used_disk_kb=number(ad, "DiskUsage_RAW"),
+            requested_cpus=cpus,
+            requested_gpus=gpus,
+            requested_memory_mb=(request(ad, "Memory") or 0) * nodes,
+            requested_disk_kb=(request(ad, "Disk") or 0) * nodes,
+            used_cpus=fields["CpuEff"] * cores if "CpuEff" in fields else amount(ad, "CpusUsage"),
+            # The ad of a parallel job tells what one node uses.
+            used_memory_mb=(resident or 0) / 1024 * nodes,
+            used_disk_kb=(amount(ad, "DiskUsage_RAW") or 0) * nodes,
             core_hours=fields.get("CoreHr"),
         )
     return {name: value for name, value in figures.items() if value}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ...common.ads import Ad, number, text
+from ...common.ads import Ad, amount, number, text, unusable
 from ...common.derived import NONE, is_overloaded, shadow_share
 from .figures import TOTAL, rows_of, share
 
@@ -33,17 +33,19 @@ class ScheddTally:
         overloaded = is_overloaded(ad)
         self._each["schedd", text(ad, "Name", "Machine") or NONE] = {
             "schedds": 1,
-            **{name: number(ad, attribute) for name, attribute in _COUNTS.items()},
+            **{name: amount(ad, attribute) for name, attribute in _COUNTS.items()},
             "shadow_share": shadow_share(ad),
             "duty_cycle": number(ad, "RecentDaemonCoreDutyCycle"),
             "overloaded": overloaded,
             "overloaded_schedds": int(overloaded),
+            "uncounted": int(unusable(ad, *_COUNTS.values()) is not None),
         }
 
     def rows(self) -> list[Ad]:
         each = self._each.values()
         total: Ad = {
-            name: sum(row[name] or 0 for row in each) for name in ("schedds", *_COUNTS, "overloaded_schedds")
+            name: sum(row[name] or 0 for row in each)
+            for name in ("schedds", *_COUNTS, "overloaded_schedds", "uncounted")
         }
         total["shadow_share"] = share(total["shadows"], total["max_running"])
         total["duty_cycle"] = max(

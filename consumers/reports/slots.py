@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from operator import add
 from typing import NamedTuple
 
-from ...common.ads import Ad, date, flag, number, text
-from ...common.derived import NONE, gpu_model, group
+from ...common.ads import Ad, amount, date, flag, number, text, unusable
+from ...common.derived import NONE, Groups, gpu_model
 from .figures import TOTAL, rows_of, share
 
 DIMENSIONS = ("state", "slot_type", "site", "resource", "user", "group", "project", "gpu_model", "os")
@@ -18,7 +18,8 @@ _PLACING = (
 NEEDS = (
     *_PLACING,
     *("Cpus", "Memory", "Disk", "GPUs", "SlotWeight", "GPUs_DeviceName", "CUDADeviceName"),
-    *("Draining", "GLIDEIN_ToRetire", "MyCurrentTime", "LastHeardFrom"),
+    *("Draining", "Offline", "Absent", "SlotBrokenReason"),
+    *("GLIDEIN_ToRetire", "MyCurrentTime", "LastHeardFrom"),
 )
 MIN_MEMORY_MB = 500
 MIN_DISK_KB = 1024 * 1024
@@ -29,6 +30,8 @@ _FIGURES = (
     *(f"{use}_{name}" for use in ("claimed", "idle") for name in _RESOURCES),
     "unusable_cpus",
     *(f"unusable_{reason}_cpus" for reason in REASONS),
+    *(f"{use}_{name}" for use in ("offline", "broken") for name in ("slots", "cpus", "gpus")),
+    "uncounted",
     *("backfill_slots", "backfill_cpus", "backfill_gpus", "backfill_claimed_cpus"),
 )
 # Only a whole ad has the last two, which `group` also reads.
@@ -43,11 +46,13 @@ class _Sort(NamedTuple):
     labels: tuple[object, ...]
     """Its values of `_LABELS`."""
     gpu_model: str | None
+    use: str | None
     unusable: str | None
+    is_uncounted: bool
 
 
-def summarise_slots(ads: Iterable[Ad]) -> list[Ad]:
-    tally = SlotTally()
+def summarise_slots(ads: Iterable[Ad], groups: Groups | None = None) -> list[Ad]:
+    tally = SlotTally(groups or Groups())
     for ad in ads:
         tally.add(ad)
     return tally.rows()
@@ -59,7 +64,8 @@ class SlotTally:
     A slot counts in a hundred figures, so slots of one sort are added up before they are spread over the rows.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, groups: Groups) -> None:
+        self._groups = groups
         self._sorts: dict[_Sort, tuple[float, ...]] = {}
         self._sums: defaultdict[tuple[str, str], defaultdict[str, float]] = defaultdict(
             lambda: defaultdict(float)
@@ -82,12 +88,27 @@ class SlotTally:
             labels: Ad = dict(zip(_LABELS, sort.labels, strict=True))
             if (text(labels, "MyType") or "").lower() == "startd":
                 continue
-            figures = _figures(labels, dict(zip(_RESOURCES, resources, strict=True)), sort.unusable).items()
-            for place in (TOTAL, *_places(labels, sort.gpu_model)):
+            figures = _figures(labels, dict(zip(_RESOURCES, resources, strict=True)), sort).items()
+            for place in (TOTAL, *_places(labels, sort.gpu_model, self._groups)):
                 sums = self._sums[place]
                 for name, value in figures:
                     sums[name] += value
         self._sorts.clear()
+
+
+def use_of(ad: Ad) -> str | None:
+    """`claimed`, `idle`, `offline` or `broken`. The last two go on saying that they are Unclaimed."""
+    state = _state(ad)
+    if flag(ad, "Offline") or flag(ad, "Absent"):
+        return "offline"
+    if state == "Claimed":
+        return "claimed"
+    return "broken" if "SlotBrokenReason" in ad else "idle" if state in _IDLE else None
+
+
+def is_uncounted(ad: Ad) -> bool:
+    """Whether one of the slot's sizes cannot be added up."""
+    return "Cpus" not in ad or unusable(ad, "Cpus", "Memory", "Disk", "GPUs") is not None
 
 
 def unusable_reason(ad: Ad) -> str | None:
@@ -112,30 +133,30 @@ def _sort(ad: Ad) -> _Sort:
     if not {list, dict}.isdisjoint(map(type, labels)):
         labels = tuple(None if isinstance(value, list | dict) else value for value in labels)
     model = (gpu_model(ad) or NONE) if (number(ad, "GPUs") or 0) > 0 else None
-    return _Sort(labels, model, unusable_reason(ad) if _state(ad) in _IDLE else None)
+    use = use_of(ad)
+    return _Sort(labels, model, use, unusable_reason(ad) if use == "idle" else None, is_uncounted(ad))
 
 
 def _resources(ad: Ad) -> tuple[float, ...]:
     # A partitionable slot's Cpus are what is left of it, so sums of these count each core once.
-    cpus, gpus = number(ad, "Cpus") or 0, number(ad, "GPUs") or 0
-    memory, disk = number(ad, "Memory") or 0, number(ad, "Disk") or 0
-    return 1, cpus, memory, disk, gpus, number(ad, "SlotWeight", "Cpus") or 0
+    cpus, gpus = amount(ad, "Cpus") or 0, amount(ad, "GPUs") or 0
+    memory, disk, weight = amount(ad, "Memory") or 0, amount(ad, "Disk") or 0, amount(ad, "SlotWeight")
+    return 1, cpus, memory, disk, gpus, cpus if weight is None else weight
 
 
-def _figures(labels: Ad, own: dict[str, float], unusable: str | None) -> dict[str, float]:
-    state = _state(labels)
+def _figures(labels: Ad, own: dict[str, float], sort: _Sort) -> dict[str, float]:
+    figures = {"uncounted": own["slots"] * sort.is_uncounted}
     if flag(labels, "BackfillSlot"):
         # These offer the same hardware a second time.
-        figures = {f"backfill_{name}": own[name] for name in ("slots", "cpus", "gpus")}
-        return figures | {"backfill_claimed_cpus": own["cpus"] if state == "Claimed" else 0}
-    use = "claimed" if state == "Claimed" else "idle" if state in _IDLE else None
-    figures = own | {f"{use}_{name}": value for name, value in own.items() if use}
-    if unusable:
-        figures["unusable_cpus"] = figures[f"unusable_{unusable}_cpus"] = own["cpus"]
+        figures |= {f"backfill_{name}": own[name] for name in ("slots", "cpus", "gpus")}
+        return figures | {"backfill_claimed_cpus": own["cpus"] * (sort.use == "claimed")}
+    figures |= own | {f"{sort.use}_{name}": value for name, value in own.items() if sort.use}
+    if sort.unusable:
+        figures["unusable_cpus"] = figures[f"unusable_{sort.unusable}_cpus"] = own["cpus"]
     return figures
 
 
-def _places(labels: Ad, model: str | None) -> list[tuple[str, str]]:
+def _places(labels: Ad, model: str | None, groups: Groups) -> list[tuple[str, str]]:
     implied = (
         "Partitionable"
         if flag(labels, "PartitionableSlot")
@@ -149,7 +170,7 @@ def _places(labels: Ad, model: str | None) -> list[tuple[str, str]]:
         "site": text(labels, "GLIDEIN_Site"),
         "resource": text(labels, "GLIDEIN_ResourceName"),
         "user": text(labels, "RemoteOwner"),
-        "group": group(labels),
+        "group": groups.of(labels),
         "project": text(labels, "ProjectName", "RemoteProject"),
         "os": text(labels, "OpSysAndVer", "OpSys"),
     }

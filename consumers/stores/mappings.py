@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...common.catalogue import ATTRIBUTES, FieldType
+from ...common.derived import OWN_FIELDS
 from ...common.kinds import KINDS
-from ..indices import OWN_FIELDS, PIPELINE_FIELDS, PIPELINE_PATTERNS, patterns_of
+from ..indices import PIPELINE_FIELDS, PIPELINE_PATTERNS, patterns_of
 
 FORMAT = 1
 FIELD_LIMIT = 25_000

@@ -24,6 +24,7 @@ def running(number=0, hours=1, **attributes):
         "CompletionDate": 0,
         "ExitCode": None,
         "RequestCpus": 1,
+        "QDate": started,
     }
     return job(
         number, **(basics | {"JobCurrentStartDate": started, "EnteredCurrentStatus": started} | attributes)
@@ -79,7 +80,7 @@ def test_one_schedds_snapshot_leaves_anothers_jobs_alone(index, stored):
 
 def test_a_record_is_replaced_only_when_that_is_asked_for(index, stored):
     for owner, replace in (("first", False), ("second", False), ("third", True), ("fourth", False)):
-        index(message([job(0, Owner=owner)], "history", stream="record", replace=replace, pool=owner))
+        index(message([job(0, Owner=owner)], "history", stream="record", replace=replace))
     assert [each["Owner"] for each in stored("records-*").values()] == ["third"]
 
 
@@ -241,3 +242,65 @@ def test_a_pool_total_comes_once_a_round_and_names_the_schedds_that_it_lacks(sto
         *[(2, False, ["b"])] * 3,
         (3, True, []),
     ]
+
+
+def test_a_parallel_job_has_the_gpus_memory_and_cpu_time_of_all_its_nodes():
+    nodes = {"JobUniverse": 11, "MaxHosts": 3, "CurrentHosts": 7, "RequestGPUs": 1, "RequestMemory": 100}
+    assert fields(job(0, **nodes, RemoteUserCpu=3 * HOUR)).items() >= {"GpuHr": 3, "CpuEff": 0.5}.items()
+    later_proc = running(1, **nodes, JobCurrentStartDate=None)
+    [total, *_] = summarise_jobs([running(0, **nodes), later_proc, running(2, **nodes, JobStatus=1)], NOW)
+    expected = {
+        "requested_gpus": 6,
+        "requested_memory_mb": 600,
+        "core_hours": 6,
+        "idle_cpus": 3,
+        "idle_gpus": 3,
+    }
+    assert total.items() >= expected.items()
+    assert "other procs" in fields(job(0, **nodes, AllRemoteHosts="a,b,c,d"))["Uncounted"]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "role"),
+    [
+        ({"RoutedToJobId": "2.0", "Managed": "ScheddDone"}, "routed"),
+        ({"JobStatus": 1, "Managed": "External"}, "routed"),
+        ({"RoutedToJobId": "2.0", "RoutedFromJobId": "0.0"}, "routed"),
+        ({"RoutedToJobId": "2.0", "Managed": "Schedd"}, "job"),
+        ({"JobUniverse": 9, "Managed": "External", "RoutedFromJobId": "0.0"}, "job"),
+    ],
+)
+def test_a_source_counts_apart_only_while_the_job_router_has_it(attributes, role):
+    assert fields(job(0, **attributes))["CountsAs"] == role
+
+
+@pytest.mark.parametrize("given", [{"CpusProvisioned": 16}, {"MachineAttrCpus0": 16}])
+@pytest.mark.parametrize("without_slot", [4, None])
+def test_a_request_that_depends_on_the_slot_is_what_the_slot_gave(given, without_slot):
+    ad = running(RequestCpus=without_slot, RequestCpus_EXPR="TARGET.Cpus ?: x", **given)
+    assert (
+        summarise_jobs([ad], NOW)[0].items()
+        >= {"requested_cpus": 16, "core_hours": 16, "uncounted": 0}.items()
+    )
+    assert fields(job(0, MachineAttrCpus0=16))["CoreHr"] == 2
+
+
+def test_a_job_whose_hours_cannot_be_known_says_so_and_one_that_never_ran_does_not():
+    several_runs = job(0, RemoteWallClockTime=None, NumJobStarts=2, JobCurrentStartDate=EPOCH - HOUR)
+    assert fields(several_runs)["Uncounted"] == "its wall time is not known"
+    assert "Uncounted" not in fields(job(0, JobStatus=3, RemoteWallClockTime=None, CommittedTime=None))
+    for odd in (
+        {"RequestCpus": "8"},
+        {"RequestGPUs": "1"},
+        {"RequestMemory": "2G"},
+        {"JobCurrentStartDate": 5},
+    ):
+        assert summarise_jobs([running(**odd), running(1)], NOW)[0]["uncounted"] == 1
+
+
+def test_the_run_that_completed_a_grid_job_is_no_badput():
+    assert fields(job(0, JobUniverse=9, CommittedTime=0))["BadputCoreHr"] == 0
+
+
+def test_a_declared_success_code_makes_any_other_a_failure():
+    assert fields(job(0, JobSuccessExitCode=3))["Outcome"] == "failed"

@@ -1,6 +1,6 @@
 import pytest
 
-from condorbus.common.derived import group
+from condorbus.common.derived import Groups
 from condorbus.consumers.reports import slots
 from condorbus.consumers.reports.schedds import summarise_schedds
 from condorbus.consumers.reports.slots import summarise_slots
@@ -85,7 +85,7 @@ def test_idle_cores_are_unusable_for_a_reason(attributes, reason):
     ],
 )
 def test_the_group_is_found_by_its_rule(ad, expected):
-    assert group(ad) == expected
+    assert Groups().of(ad) == expected
 
 
 @pytest.mark.parametrize("value", [None, "text", True, [1], {"a": 1}, -1, 0])

@@ -29,6 +29,8 @@ SLOTS = [
     slot("large@c", Cpus=8, Memory=32768),
     slot("claimed@d", State="Claimed", RemoteOwner="ada", **GPU),
     slot("owner@e", State="Owner", Cpus=3),
+    slot("asleep@f", Offline=True, **GPU, Cpus=64, Memory=65536),
+    slot("broken@g", SlotBrokenReason="A process cannot be killed", **GPU, Cpus=8, Memory=65536),
 ]
 RECENT = {"EnteredCurrentStatus": NOW - 60, "CompletionDate": None}
 LIVE = [
@@ -37,6 +39,9 @@ LIVE = [
     job(3, **RECENT, JobStatus=1, NumJobStarts=4),
     job(4, **RECENT, JobStatus=6),
     job(5, **RECENT, JobStatus=2, JobUniverse=7),
+    job(6, **RECENT, JobStatus=2, JobUniverse=11, MaxHosts=3),
+    job(7, **RECENT, JobStatus=1, JobUniverse=11, MaxHosts=4, RequestGPUs=1),
+    job(8, **RECENT, JobStatus=2, RoutedToJobId="6.0"),
 ]
 ENDED = {"CompletionDate": NOW - 600, "RemoteUserCpu": 7000, "RequestMemory": 1024, "MemoryUsage": 900}
 RECORDS = [
@@ -44,6 +49,9 @@ RECORDS = [
     job(12, **ENDED | {"RemoteUserCpu": 100}),
     job(13, **ENDED, ExitCode=1),
     job(14, **ENDED, JobUniverse=12),
+    job(15, **ENDED, RoutedToJobId="1.6", CommittedTime=0),
+    job(16, **ENDED, JobUniverse=11, MaxHosts=3, RequestGPUs=1, CommittedTime=600, RemoteSysCpu=9000),
+    job(17, **ENDED, JobStartDate=1000),
 ]
 FOUND = {
     "held": [LIVE[0]],
@@ -56,7 +64,7 @@ FOUND = {
     "room": [SLOTS[3]],
     "busy-schedds": [{"Name": "busy"}],
 }
-HOURS = "core_hours gpu_hours badput_hours"
+HOURS = "core_hours gpu_hours badput_core_hours"
 # A panel, and the summary, dimension and figures that it must equal.
 FIGURES = {
     "pool-in-the-pool": "slots total cpus gpus slots",
@@ -83,10 +91,11 @@ FIGURES = {
     "jobs-jobs-by-schedd": "jobs schedd jobs",
     "jobs-held-jobs-by-reason-code": "jobs hold_reason held",
     "history-finished": f"history total jobs {HOURS}",
+    "history-not-counted-in-full": "history total uncounted",
     "history-failed": "history total failed",
     "history-core-hours-by-project": "history project core_hours",
     "history-hours-by-user": f"history user {HOURS} jobs",
-    "history-badput-by-site": "history site badput_hours",
+    "history-badput-by-site": "history site badput_core_hours",
 }
 OTHERS = {
     *(

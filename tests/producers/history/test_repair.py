@@ -1,6 +1,6 @@
 """What `verify` and `--since` find and mend in stored history."""
 
-from tests.support import EPOCH, job
+from tests.support import EPOCH, append_history, job
 
 from .site import Site
 
@@ -56,3 +56,14 @@ def test_a_first_read_cut_by_the_limit_stays_a_gap_once_its_records_are_gone(mak
     late.add(range(250, 300))
     late.verify()
     assert (early.gaps(), [gap["reason"] for gap in late.gaps()]) == ([], ["scan_limit"])
+
+
+def test_verify_notices_a_different_record_with_the_same_key_and_not_one_that_stands_twice(site):
+    site.add([0, 1, 1, 2])
+    site.run()
+    site.verify()
+    append_history(site.file, [job(2, Owner="another")])
+    site.run()
+    done = site.verify(expect=1)
+    assert job(2)["GlobalJobId"] in done.stdout
+    assert "1 records are not stored, since a different one has their key" in done.stderr
