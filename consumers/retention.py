@@ -3,16 +3,41 @@
 import logging
 import time
 from collections.abc import Callable
+from datetime import datetime
 from functools import partial
+
+import msgspec
 
 from ..common.config import Index
 from ..common.errors import UnavailableError
 from ..common.kinds import KINDS
-from . import indices
+from . import indices, latest
 from .stores import Store
 
 log = logging.getLogger(__name__)
 TIDY_SECONDS = 3600
+LONGEST_STEP = 26 * 3600
+"""Between two looks at the clock. A daily run stays within it, and a longer step may be a jump."""
+MAX_JUMPS = 100
+
+
+class Calendar(msgspec.Struct):
+    """The time that has been seen to pass. A jump of the clock ages nothing, and neither does a long outage."""
+
+    seen_at: float
+    jumps: list[tuple[float, float]] = []
+
+    def look(self, now: float, longest_step: float) -> None:
+        # A clock that is set right again takes its jump back.
+        self.jumps = [(start, min(end, now)) for start, end in self.jumps if start < now]
+        if now - self.seen_at > longest_step:
+            self.jumps.append((self.seen_at, now))
+        if len(self.jumps) > MAX_JUMPS:
+            self.jumps[:2] = [(self.jumps[0][0], self.jumps[1][1])]
+        self.seen_at = now
+
+    def since(self, when: float) -> float:
+        return self.seen_at - when - sum(max(0, end - max(start, when)) for start, end in self.jumps)
 
 
 class Retention:
@@ -30,23 +55,35 @@ class Retention:
             ),
         ]
 
-    def apply(self, observed_at: float) -> None:
-        """Hourly. An index must have expired by a producer's clock and by ours, since either may be wrong."""
+    def apply(self, observed_at: float, interval: float = 0) -> None:
+        """Hourly, by the earlier of a producer's clock and ours. `interval` is the time between its polls."""
         if time.monotonic() < self._due_at:
             return
         self._due_at = time.monotonic() + TIDY_SECONDS
-        now = min(observed_at, time.time())
+        now, longest_step = min(observed_at, time.time()), LONGEST_STEP + interval
         try:
+            calendar = latest.get(self._store, "calendar", "", "", Calendar) or Calendar(self._last_use(now))
+            calendar.look(now, longest_step)
+            self._store.write([latest.put("calendar", "", "", now, calendar)])
             for index in self._store.indices("*"):
-                if self._has_expired(index, now):
+                if self._has_expired(index, calendar, longest_step):
                     self._store.drop(index)
                     log.info("dropped the expired index %s", index)
         except UnavailableError as error:
             # An account that may not delete must still be able to index.
             log.warning("cannot drop expired indices: %s", error)
 
-    def _has_expired(self, index: str, now: float) -> bool:
+    def _last_use(self, now: float) -> float:
+        """Of a store with no calendar yet. Other consumers may already have written by today's clock."""
+        found = list(self._store.search(indices.STATE, fields=("kind", "@timestamp")))
+        polls = [each["@timestamp"] for each in found if each["kind"] == "poll"]
+        last = max(polls, default=min((each["@timestamp"] for each in found), default=None))
+        return datetime.fromisoformat(last).timestamp() if last else now
+
+    def _has_expired(self, index: str, calendar: Calendar, margin: float) -> bool:
+        """The margin allows for a jump that was too short to be noticed."""
         end = indices.end_of(index)
         return end is not None and any(
-            keep and end < now - keep and name_at(end - 1) == index for name_at, keep in self._rules
+            keep and calendar.since(end) > keep + margin and name_at(end - 1) == index
+            for name_at, keep in self._rules
         )
