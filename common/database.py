@@ -9,6 +9,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from . import datadir
 from .errors import CondorbusError, UnavailableError
 
 BUSY_SECONDS = 30
@@ -25,18 +26,24 @@ class Database:
         self.path = path
         self._lock = threading.RLock()
         with self._errors():
-            path.parent.mkdir(parents=True, exist_ok=True)
+            datadir.make_directory(path.parent)
+            turn = datadir.create(Path(f"{path}.open"))
+            beside = [Path(f"{path}{suffix}") for suffix in ("-wal", "-shm")]
             # Switching to WAL does not wait for other connections, so openers take turns.
-            with FileLock(f"{path}.open", timeout=BUSY_SECONDS):
+            with FileLock(turn, timeout=BUSY_SECONDS, mode=datadir.file_mode(path.parent)):
                 if not path.exists():
                     # What a deleted file left behind may still be in use by whoever has it open.
-                    for suffix in ("-wal", "-shm"):
-                        Path(f"{path}{suffix}").unlink(missing_ok=True)
+                    for each in beside:
+                        each.unlink(missing_ok=True)
+                    datadir.create(path)
                 self._connection = sqlite3.connect(
                     path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
                 )
                 try:
                     self._set_up(version, schema)
+                    # SQLite gives these the file's mode, but the group of whoever came first.
+                    for each in beside:
+                        datadir.share(each)
                 except BaseException:
                     self._connection.close()
                     raise

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from ..common import datadir
 from ..common.ads import Ad
 from ..common.jobs import COMPLETED, HELD, IDLE, REMOVED, RUNNING
 from .raw import RawAd, expression
@@ -81,7 +82,7 @@ class Simulation:
 
     def save(self, directory: Path) -> None:
         """Write what the daemons would now answer, where `SimulatedDaemons` reads it."""
-        directory.mkdir(parents=True, exist_ok=True)
+        datadir.create(directory, folder=True)
         ads = {
             "slot": [slot for machine in self._machines for slot in self._slots(machine)],
             "startd": [self._daemon("StartD", m.name, GLIDEIN_Site=m.site) for m in self._machines],
@@ -94,9 +95,9 @@ class Simulation:
             ],
             "job": [job | {"ServerTime": self._now} for job in self._jobs],
         }
-        (directory / "ads.new").write_bytes(msgspec.json.encode(ads))
+        datadir.create(directory / "ads.new").write_bytes(msgspec.json.encode(ads))
         (directory / "ads.new").replace(directory / "ads.json")
-        with (directory / "history.jsonl").open("ab") as history:
+        with datadir.create(directory / "history.jsonl").open("ab") as history:
             history.write(msgspec.json.Encoder().encode_lines(self._ended))
         self._ended = []
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from .. import datadir
 from ..database import Database
 from ..errors import UnavailableError
 from ..messages import Envelope
@@ -126,12 +127,16 @@ class SqliteBus:
         return bool(self.database.read("SELECT 1 FROM queues WHERE name = ?", [queue]))
 
     def _lock(self, name: str) -> FileLock:
-        return FileLock(self._locks / name, thread_local=False)
+        try:
+            path = datadir.create(datadir.create(self._locks, folder=True) / name)
+            return FileLock(path, thread_local=False, mode=datadir.file_mode(self._locks))
+        except OSError as error:
+            raise UnavailableError(f"cannot lock {self._locks / name}: {error}") from error
 
     def _is_abandoned(self, queue: Queue) -> bool:
         if queue.expires:
             with suppress(OSError):
-                return time.time() - _last_use(self._lock(queue.name)).stat().st_mtime > ABANDONED_SECONDS
+                return time.time() - _last_use(self._locks / queue.name).stat().st_mtime > ABANDONED_SECONDS
         return queue.temporary and not self._has_reader(queue.name)
 
     def _has_reader(self, name: str) -> bool:
@@ -155,7 +160,7 @@ class SqliteInbox:
         if self._queue.expires and time.monotonic() >= self._note_at:
             self._note_at = time.monotonic() + 60
             with suppress(OSError):
-                _last_use(self._lock).touch()
+                datadir.create(_last_use(self._lock.lock_file)).touch()
 
     def get(self, timeout: float) -> Delivery | None:
         deadline = time.monotonic() + timeout
@@ -198,9 +203,9 @@ class SqliteInbox:
         self._lock.release()
 
 
-def _last_use(lock: FileLock) -> Path:
+def _last_use(lock_file: Path | str) -> Path:
     """A file whose time tells. No queue's name has a comma."""
-    return Path(f"{lock.lock_file},used")
+    return Path(f"{lock_file},used")
 
 
 def _take(lock: FileLock) -> bool:

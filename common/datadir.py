@@ -1,0 +1,77 @@
+"""The data directory holds whole ads, so it is for its owner and for a group that was given it."""
+
+import os
+import re
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+_OUR_NAMES = re.compile(r"(bus|store|producer)\.sqlite.*|locks|simulation")
+
+
+def make_directory(directory: Path) -> None:
+    """Create a namespace's folder, or take "other" off it and off our files in it. Raises OSError."""
+    if not directory.is_dir():
+        if not directory.parent.exists():
+            make_directory(directory.parent)
+        # A home directory has group bits too, so up here only a closed setgid folder counts as a grant.
+        above = directory.parent.stat().st_mode
+        with suppress(FileExistsError):
+            directory.mkdir(0o700)
+            _set_mode(directory, 0o700 | (above & 0o070 if above & 0o2007 == stat.S_ISGID else 0))
+    found = list(directory.iterdir())
+    ours = [path for path in found if _OUR_NAMES.fullmatch(path.name)]
+    # With `--data-dir .` the namespace may name a folder that has other uses.
+    if len(ours) == len(found) and not directory.stat().st_mode & stat.S_ISVTX:
+        _close(directory.resolve())
+    for path in ours:
+        _close(path)
+        with suppress(OSError):
+            for inner in () if path.is_symlink() else path.iterdir():
+                _close(inner)
+
+
+def create(path: Path, *, folder: bool = False) -> Path:
+    """Make an empty file or folder in the data directory, unless it is there. Raises OSError."""
+    if not path.parent.exists():
+        make_directory(path.parent)
+    with suppress(FileExistsError):
+        if folder:
+            path.mkdir(0o700)
+        else:
+            path.touch(0o600, exist_ok=False)
+        share(path)
+    return path
+
+
+def share(path: Path) -> None:
+    """Give the group of the folder above the rights that it has there, whatever the umask."""
+    mode = 0o700 | _granted(path.parent)
+    with suppress(OSError):
+        if mode & 0o070:
+            os.chown(path, -1, path.parent.stat().st_gid, follow_symlinks=False)
+    _set_mode(path, mode if path.is_dir() else mode & 0o660)
+
+
+def file_mode(folder: Path) -> int:
+    """For a library that sets the mode of its files itself."""
+    return 0o600 | _granted(folder) & 0o060
+
+
+def _granted(folder: Path) -> int:
+    """A folder that is open to everyone has its group bits from a umask, unless it is setgid."""
+    mode = folder.stat().st_mode
+    return mode & 0o070 if mode & stat.S_ISGID or not mode & 0o007 else 0
+
+
+def _close(path: Path) -> None:
+    with suppress(OSError):
+        _set_mode(path, path.lstat().st_mode & 0o770)
+
+
+def _set_mode(path: Path, mode: int) -> None:
+    """Only on what we own. A file system may have no modes, and a file may go at any time."""
+    with suppress(OSError):
+        found = path.lstat()
+        if found.st_uid == os.geteuid() and not stat.S_ISLNK(found.st_mode) and found.st_mode & 0o777 != mode:
+            path.chmod(found.st_mode & 0o7000 | mode)
