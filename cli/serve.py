@@ -44,7 +44,7 @@ def open_page(config: Config, address: Address, pools: list[str] | None = None) 
     from .page import Page
     from .web import WebServer
 
-    server = WebServer(address, Page(config, pools or []).routes, private=True)
+    server = WebServer(address, Page(config, pools or []).routes)
     remark = "" if server.private else ", with no login: whoever can reach it reads every ad"
     say(f"Serving {server.url}{remark}")
     return server

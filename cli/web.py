@@ -7,12 +7,12 @@ import threading
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from ipaddress import ip_address
 from typing import NamedTuple, Self
 from urllib.parse import parse_qsl
 
 from ..common.addresses import Address, parse_address
 from ..common.errors import CondorbusError
+from ..common.machine import is_loopback
 
 log = logging.getLogger(__name__)
 CLIENT_SECONDS = 30
@@ -37,15 +37,17 @@ Route = Callable[[Mapping[str, str]], Response]
 class WebServer(socketserver.ThreadingTCPServer):
     """Serves in threads of its own from when it is made.
 
-    A `private` one on loopback answers only to loopback's names, so that no web page can point its own name there.
+    On loopback it is `private`: it answers only to loopback's names and to the one that it was given, so that
+    no web page can point its own name there.
     """
 
     allow_reuse_address = True
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, address: Address, routes: Mapping[str, Route], *, private: bool = False) -> None:
+    def __init__(self, address: Address, routes: Mapping[str, Route]) -> None:
         self.routes = routes
+        self.host = address.host.lower()
         self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         place = (
             f"[{address.host}]:{address.port}" if ":" in address.host else f"{address.host}:{address.port}"
@@ -55,7 +57,7 @@ class WebServer(socketserver.ThreadingTCPServer):
             super().__init__(address, _Handler)
         except (OSError, UnicodeError) as error:
             raise CondorbusError(f"cannot listen on {place}: {getattr(error, 'strerror', error)}") from error
-        self.private = private and _is_loopback(self.socket.getsockname()[0])
+        self.private = is_loopback(self.socket.getsockname()[0])
         threading.Thread(target=self.serve_forever, name="web", daemon=True).start()
 
     def __enter__(self) -> Self:
@@ -89,7 +91,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self) -> Response:
         path, _, query = self.path.partition("?")
-        if self.server.private and not _is_loopback(parse_address(self.headers.get("Host", "")).host):
+        # A browser always names the host. A load balancer's health check may not.
+        host = parse_address(self.headers.get("Host", "localhost")).host
+        if self.server.private and not is_loopback(host) and host != self.server.host:
             return Response("Ask for this page as localhost or 127.0.0.1.\n", status=HTTPStatus.FORBIDDEN)
         if len(self.path) > MAX_TARGET:
             return Response(f"An address may have {MAX_TARGET} characters.\n", status=414)
@@ -103,10 +107,3 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_: object) -> None:
         pass
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
