@@ -13,6 +13,7 @@ from ..common.poolads import PoolAds
 from ..consumers.gauges import Gauges
 from ..consumers.reports import collectd, schedds, slots, statistics
 from .live import summary_rows
+from .output import print_bytes
 
 CARBON_SECONDS = 10
 
@@ -28,7 +29,7 @@ class Exporter(Protocol):
 
 
 def _write(lines: Iterable[str]) -> None:
-    sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
+    print_bytes("".join(f"{line}\n" for line in lines).encode())
     sys.stdout.buffer.flush()
 
 

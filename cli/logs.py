@@ -8,17 +8,19 @@ import msgspec
 
 from ..common.addresses import hide_passwords
 from ..common.units import iso
+from . import controls
 
 
 class _Stderr(logging.Handler):
     as_json = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        if self.as_json:
-            trace = logging.Formatter().formatException(record.exc_info) if record.exc_info else ""
-            write(record.getMessage(), record.levelname.lower(), logger=record.name, traceback=trace)
-        else:
-            write(hide_passwords(self.format(record)))
+        trace = logging.Formatter().formatException(record.exc_info) if record.exc_info else ""
+        text = record.getMessage()
+        if not self.as_json:
+            when = time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(record.created))
+            text = hide_passwords(f"{when} {record.levelname} {text}")
+        write(text, record.levelname.lower(), logger=record.name, traceback=hide_passwords(trace))
 
 
 _HANDLER = _Stderr()
@@ -26,9 +28,7 @@ _HANDLER = _Stderr()
 
 def set_up(verbose: bool, log_format: str | None) -> None:
     _HANDLER.as_json = log_format == "json"
-    logging.basicConfig(
-        format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z", handlers=[_HANDLER]
-    )
+    logging.basicConfig(handlers=[_HANDLER])
     logging.getLogger("condorbus").setLevel(logging.DEBUG if verbose else logging.INFO)
     # These log what our own errors say already, with tracebacks.
     for library in ("amqp", "kombu", "urllib3"):
@@ -43,5 +43,7 @@ def write(text: str, level: str = "info", **more: str) -> None:
             k: hide_passwords(v).encode(errors="backslashreplace").decode() for k, v in fields.items() if v
         }
         text = msgspec.json.encode(plain).decode()
+    else:
+        text = "\n".join(filter(None, (controls.escape(text), more.get("traceback"))))
     # One write keeps the lines of threads apart. A progress bar puts its own standard error in place.
-    print(text + "\n", end="", file=sys.stderr, flush=True)
+    print(controls.escape_lines(text) + "\n", end="", file=sys.stderr, flush=True)

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from . import logs
+from . import controls, logs
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
 BAR_WIDTH = 10
 WIDE = 100
@@ -41,24 +40,32 @@ def discard_output() -> None:
 
 def say(text: str) -> None:
     """A remark for the person, kept out of the results."""
-    logs.write(printable(text))
+    logs.write(text)
 
 
 def printable(text: str) -> str:
     """With control characters written out, so that none can move the cursor or forge a line."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return controls.escape(text)
 
 
 def print_json(value: object, *, indent: int = 0) -> None:
     """One line, unless indented. JSON is UTF-8 whatever the locale."""
     encoded = msgspec.json.encode(value)
+    print_bytes((msgspec.json.format(encoded, indent=indent) if indent else encoded) + b"\n")
+
+
+def print_bytes(lines: bytes) -> None:
+    """UTF-8 that a pipe gets exactly, and a terminal with its control characters written out."""
     sys.stdout.flush()
-    sys.stdout.buffer.write((msgspec.json.format(encoded, indent=indent) if indent else encoded) + b"\n")
+    sys.stdout.buffer.write(controls.escape_lines(lines.decode()).encode() if is_terminal() else lines)
 
 
 def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    is_shown = is_terminal()
+
     def cell(value: object) -> str:
-        return "'" + value if isinstance(value, str) and _FORMULA.match(value) else _plain(value)
+        text = "'" + value if isinstance(value, str) and _FORMULA.match(value) else _plain(value)
+        return printable(text) if is_shown else text
 
     writer = csv.writer(sys.stdout)
     writer.writerow(name if name == "@timestamp" else cell(name) for name in headings)
