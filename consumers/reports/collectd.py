@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
 from ...common.ads import Ad, text
+from .labels import distinct
 
 NEEDS = ("State", "RemoteOwner")
 MAX_NAME = 100
@@ -40,4 +41,4 @@ def putval_lines(
 
 def _safe(name: str) -> str:
     """collectd makes file names of these."""
-    return re.sub(r"[^\w.:+-]", "_", name, flags=re.ASCII)[:MAX_NAME]
+    return distinct(name, re.sub(r"[^\w.:+-]", "_", name, flags=re.ASCII), MAX_NAME)

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from ...common.ads import Ad, text
 from ...common.configfile import unknown
 from ...common.errors import UsageError
+from .labels import distinct
 
 TYPES = {
     "schedds": "schedd",
@@ -18,6 +20,13 @@ TYPES = {
 }
 JSON_PREFIX = "fifemon/htcondor"
 GRAPHITE_PREFIX = "htcondor"
+MAX_PART = 250
+"""Graphite makes a file name of each part of a path."""
+_SLOT = r"slot\d+(?:_\d+)*-"
+_GLIDEIN = r"(?:glidein_\d+(?:_\d+)*-)?"
+# What stands before the host in a written name. Among slots a name without `@` is rare; elsewhere it is the rule.
+_BEFORE_HOST = re.compile(rf"(?:{_SLOT})?{_GLIDEIN}")
+_BEFORE_SLOTS_HOST = re.compile(rf"(?:{_SLOT}|\w+-(?=[A-Za-z]))?{_GLIDEIN}")
 
 
 class Selector(NamedTuple):
@@ -77,8 +86,26 @@ def as_graphite(statistic: Statistic, when: float, prefix: str = GRAPHITE_PREFIX
     """None for a value that is not a number."""
     if isinstance(statistic.value, str | bool):
         return None
-    parts = (re.sub(r"[^\w-]", "_", part.replace("@", "-"), flags=re.ASCII) for part in statistic[:3])
+    parts = (statistic.type, _graphite_name(*statistic[:2]), _graphite_attribute(statistic.attribute))
     return f"{'.'.join(filter(None, (prefix.rstrip('.'), *parts)))} {statistic.value} {int(when)}"
+
+
+@lru_cache(maxsize=16)
+def _graphite_name(plural: str, name: str) -> str:
+    """Many names are written alike. The likeliest keeps that path: a host, perhaps after a slot and a glidein."""
+    written = _written(name)
+    found = (_BEFORE_SLOTS_HOST if plural == "startds" else _BEFORE_HOST).match(written)
+    at = found.end() if found else 0
+    return distinct(name, written, MAX_PART, written[:at].replace("-", "@") + written[at:].replace("_", "."))
+
+
+@lru_cache(maxsize=4096)
+def _graphite_attribute(name: str) -> str:
+    return distinct(name, _written(name), MAX_PART)
+
+
+def _written(name: str) -> str:
+    return re.sub(r"[^\w-]", "_", name.replace("@", "-"), flags=re.ASCII)
 
 
 def _matches(pattern: str, value: str) -> bool:

@@ -1,3 +1,5 @@
+import hashlib
+import itertools
 import json
 import os
 import pwd
@@ -11,9 +13,11 @@ from contextlib import suppress
 
 import pytest
 
+from condorbus.consumers.reports.collectd import slot_counts
+from condorbus.consumers.reports.statistics import Statistic, as_graphite
 from tests.servers.install import HOME
 from tests.servers.server import Server, free_port, require, wait_for
-from tests.support import samples, schedd, slot
+from tests.support import http_get, samples, schedd, slot
 
 MONITORS = HOME / "monitors/usr"
 NASTY = '=a "b"/c\\d\ne.f'
@@ -24,7 +28,7 @@ ADS = [
     slot(NASTY, State="Claimed", RemoteOwner=f"{NASTY}@x", GLIDEIN_Site=NASTY),
     schedd("ap.example", TotalIdleJobs=7, RecentDaemonCoreDutyCycle=0.25, Fine=True),
 ]
-NASTY_USER = "slot_claimed__a__b__c_d_e.f"
+NASTY_USER = f"slot_claimed__a__b__c_d_e.f__{hashlib.sha256(NASTY.encode()).hexdigest()[:16]}"
 
 
 @pytest.fixture
@@ -135,6 +139,51 @@ def test_a_graphite_listener_receives_well_formed_lines(cli, pool):
     assert (values["x.p.schedds.ap_example.TotalIdleJobs"], values["x.p.startds.s1-m.Cpus"]) == ("7", "1")
     assert not any(name.endswith((".Fine", ".Name")) for name in values)
     assert "cannot send to carbon" in cli(*command, "--to", f"127.0.0.1:{free_port()}", expect=1).stderr
+
+
+def graphite_path(plural, name, attribute="A"):
+    return as_graphite(Statistic(plural, name, attribute, 1), 0).split()[0]
+
+
+@pytest.mark.parametrize("plural", ["startds", "schedds"])
+def test_ordinary_names_have_plain_graphite_paths(plural):
+    for name in (
+        *("slot1@host.example.org", "slot1_1@host", "ap-1.example.org", "slot2@10.0.0.1"),
+        *("slot1_12@glidein_41_977@wn-3.example.org", "glidein_41_977@wn.example.org"),
+    ):
+        plain = name.replace("@", "-").replace(".", "_")
+        assert graphite_path(plural, name, "GPUs_Capability") == f"htcondor.{plural}.{plain}.GPUs_Capability"
+
+
+@pytest.mark.parametrize("plural", ["startds", "schedds"])
+def test_no_two_names_share_a_graphite_path(plural):
+    pieces = ("slot1", "glidein_1", "s", "1", ".", "_", "-", "@", "é")
+    names = {"".join(each) for size in range(1, 6) for each in itertools.product(pieces, repeat=size)}
+    names |= {"x" * 300, "x" * 301}
+    # A name may be made to look like another's path.
+    names |= {graphite_path(plural, "a b").split(".")[2].replace("_", each) for each in "._"} | {"a b"}
+    paths = {graphite_path(plural, name) for name in names}
+    assert len(paths) == len({graphite_path(plural, "a", name) for name in names}) == len(names)
+    assert all(re.fullmatch(r"htcondor(\.[\w-]{1,250}){3}", path, re.ASCII) for path in paths)
+
+
+def test_no_two_users_share_a_collectd_name():
+    users = ["a.b", "a_b", "a b", "a/b", "aéb", "x" * 100, "x" * 101, "x" * 102]
+    counts = slot_counts({"State": "Claimed", "RemoteOwner": f"{user}@h"} for user in users)
+    assert list(counts.values()) == [0, 0] + [1] * len(users)
+    assert {"slot_claimed_a.b", "slot_claimed_a_b"} < counts.keys()
+    assert max(map(len, counts)) < 128
+
+
+@pytest.mark.parametrize("command", ["run", "produce", "consume index", "metrics"])
+def test_an_endpoint_on_loopback_refuses_a_foreign_host(cli, command):
+    port = free_port()
+    cli.start(*command.split(), "--listen", port, "--pool", f"p=127.0.0.1:{free_port()}")
+    for path in ("healthz", "metrics"):
+        url = f"http://127.0.0.1:{port}/{path}"
+        wait_for(lambda url=url: http_get(url)[0] == 200, "the endpoint")
+        hosts = (f"localhost:{port}", f"[::1]:{port}", f"rebound.example:{port}", "localhost.example")
+        assert [http_get(url, headers={"Host": host})[0] for host in hosts] == [200, 200, 403, 403]
 
 
 def test_json_lines_hold_the_selected_statistics_and_a_failing_pool_leaves_the_rest(cli, pool):
