@@ -23,6 +23,8 @@ from .topics import MIB
 from .units import parse_duration
 
 MAX_FILE_BYTES = 4 * MIB
+MAX_KEY_PARTS = 32
+"""The time that `tomllib` takes for a dotted key grows with the square of its parts."""
 FLAGS = (
     "config",
     "broker",
@@ -41,6 +43,13 @@ FLAGS = (
 )
 MAP_SUFFIXES = (".json", ".pkl", ".pickle")
 _HOST = re.compile(r"<[^<>\s]+>|(\[[0-9a-fA-F:.]+\]|\w[\w.-]*)(:[0-9]{1,5})?(\?\S+)?", re.ASCII)
+# A string or a comment. Its end is optional, so that one that is left open is not scanned again and again.
+_QUOTED = re.compile(
+    r'"""(?:[^"\\]|\\[\s\S]|"(?!""))*+"{0,5}|"(?:[^"\\\n]|\\.)*+"?'
+    r"|'''(?:[^']|'(?!''))*+'{0,5}|'[^'\n]*+'?|#.*"
+)
+_NO_BREAK_SPACE = re.compile(f"({_QUOTED.pattern})|[\xa0\u2007\u202f]")
+_LONG_KEY = re.compile(rf"(?:\.[^.=,\n]*+){{{MAX_KEY_PARTS}}}")
 
 
 def load(flags: Mapping[str, str | None] | None = None, pools: Sequence[str] = ()) -> Config:
@@ -96,7 +105,7 @@ def names_collectors(value: str) -> bool:
 def unknown(what: str, word: str, choices: Collection[str]) -> UsageError:
     close = difflib.get_close_matches(word.rpartition(".")[2].lower(), choices, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
-    return UsageError(f"unknown {what} {word!r}; {hint}")
+    return UsageError(f"unknown {what} {word[:200]!r}; {hint}")
 
 
 def _replaced(sections: dict[str, Any], changes: Mapping[str, None]) -> dict[str, Any]:
@@ -109,8 +118,7 @@ def _read(path: Path) -> Config:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise UsageError(f"a config file may have at most {MAX_FILE_BYTES // MIB} MiB")
-        # Text pasted from a web page has no-break spaces, which no setting means.
-        table = tomllib.loads(re.sub(r"\r+\n?", "\n", decode_text(data)).replace("\xa0", " "))
+        table = _parse(decode_text(data))
         if isinstance(table.get("data_dir"), str):
             table["data_dir"] = str(path.absolute().parent / Path(table["data_dir"]).expanduser())
         if isinstance(table.get("hostmap"), dict) and isinstance(table["hostmap"].get("file"), str):
@@ -121,11 +129,21 @@ def _read(path: Path) -> Config:
         config: Config = _build(Config, table, "")
     except OSError as error:
         raise UsageError(f"cannot read the config {path}: {error.strerror}") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from error
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
     return with_files_beside(config, path.absolute().parent)
+
+
+def _parse(text: str) -> dict[str, Any]:
+    # Text pasted from a web page has no-break spaces. In a string, which may be a password, they are meant.
+    text = _NO_BREAK_SPACE.sub(lambda found: found[1] or " ", re.sub(r"\r++\n?", "\n", text))
+    bare = _QUOTED.sub(lambda found: "\n" * found[0].count("\n"), text)
+    if found := _LONG_KEY.search(bare):
+        line = bare.count("\n", 0, found.start()) + 1
+        raise UsageError(f"the key in line {line} has more than {MAX_KEY_PARTS} parts")
+    return tomllib.loads(text)
 
 
 def _field_types(struct: type[msgspec.Struct]) -> dict[str, Any]:

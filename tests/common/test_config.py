@@ -104,7 +104,31 @@ def test_the_pool_flag_chooses_overrides_and_names(load):
 @pytest.mark.parametrize("line_end", ["\r\n", "\r"])
 def test_a_config_saved_another_way_means_the_same(load, encoding, line_end):
     assert load(TEXT.replace("\n", line_end).encode(encoding)) == load()
-    assert load(TEXT.replace(" ", "\xa0").encode(encoding)) == load()
+    assert load(TEXT.replace(" = ", "\xa0=\xa0").encode(encoding)) == load()
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ('"a~b"', "a~b"),
+        ("'~#\"~\\'", '~#"~\\'),
+        ('"\\"~\\\\"', '"~\\'),
+        ('"""a\n"~""~"""""', 'a\n"~""~""'),
+        ("'''a\n'~''~''''", "a\n'~''~'"),
+        ('"' + "a." * 99 + '"', "a." * 99),
+    ],
+)
+def test_a_no_break_space_stays_in_a_string_and_is_a_space_elsewhere(load, written, meant):
+    text = f"# it's {'.' * 99}\n~origin~=~{written}~# \"\nworkers~=~3".replace("~", "\xa0")
+    config = load(text)
+    assert (config.origin, config.workers) == (meant.replace("~", "\xa0"), 3)
+
+
+@pytest.mark.parametrize("part", ["a.", "a . ", '"a".', "'=,'.", '"\\"#"\t.', "1.", "a\xa0."])
+@pytest.mark.parametrize("form", ["%sa = 1", "[%sa]", "[[%sa]]", "x = {y = 1, %sa = 1}", "%s"])
+def test_a_key_of_endless_parts_is_refused_before_it_is_parsed(load, form, part):
+    with pytest.raises(UsageError, match="the key in line 3 has more than 32 parts"):
+        load('origin = """\n"""\n' + form % (part * (400_000 // len(part))))
 
 
 @pytest.mark.parametrize(
@@ -121,6 +145,9 @@ def test_a_config_saved_another_way_means_the_same(load, encoding, line_end):
         ("[pools.a]\ncollectors = ['http://cm']", "is not HOST or HOST:PORT"),
         ("namespace = 'a-b'", "namespace 'a-b'"),
         ("namespace = ", "not valid TOML"),
+        pytest.param("workers = " + "1" * 5000, "not valid TOML", id="endless number"),
+        pytest.param("a = " + "{a = " * 5000, "not valid TOML", id="endless tables"),
+        pytest.param("a = " + '"\\' * 200_000, "not valid TOML", id="endless string"),
         ("search = 'localhost:9200'", "must begin with http://"),
         ("broker = 'amqp://u:hunter2@host:port'", "'amqp://host:port' is wrong: its host or port"),
         ("broker = 'amqp://u:hunter2/x@host'", "percent-encoded"),
