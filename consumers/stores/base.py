@@ -31,8 +31,11 @@ class Store(Protocol):
     def check(self) -> str:
         """Prove that the store answers and has a format we know. Returns a description of it."""
 
-    def prepare(self) -> None:
-        """Set up what writing needs, where it is missing."""
+    def names(self) -> set[str]:
+        """What this store can be known by again. Two stores that share a name are the same store."""
+
+    def prepare(self) -> bool:
+        """Install this release's templates. False if the account may not, which does not stop it writing."""
 
     def map_fields(self, index: str, fields: Mapping[str, FieldType]) -> None:
         """Make these fields searchable in the documents written from now on."""

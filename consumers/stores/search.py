@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -12,7 +13,9 @@ from ...common.ads import Ad
 from ...common.catalogue import FieldType
 from ...common.config import Access
 from ...common.errors import CondorbusError, RejectedError, UnavailableError
+from ...common.machine import is_loopback, machine_name
 from ...common.topics import MIB
+from ..indices import STATE
 from . import mappings
 from .base import Delete, Order, Put
 from .conditions import Condition
@@ -41,43 +44,68 @@ _OUTAGES = re.compile(r"shards open|cluster_block|index_closed|validation_except
 class SearchStore:
     def __init__(self, url: str, namespace: str, access: Access | None = None) -> None:
         self._transport = Transport(url, access)
+        self._url = url
         self._namespace = namespace
         self._mapped: dict[str, set[str]] = {}
         self._mapped_until = 0.0
         self._is_checked = False
 
     def check(self) -> str:
-        about = self._transport.request("GET", "/", timeout=CHECK_SECONDS).body
-        version = about.get("version") if isinstance(about, dict) else None
-        if not isinstance(version, dict):
-            raise UnavailableError(f"{self._transport.name} is not Elasticsearch or OpenSearch")
+        about = self._about()
         self._installed_templates()
+        if about is None:
+            # A refusal proves nothing, so ask for what every role may read.
+            self.count(STATE)
+            return self._transport.name
+        version = about["version"]
         return (
             f"{self._transport.name} ({version.get('distribution', 'elasticsearch')} {version.get('number')})"
         )
 
-    def prepare(self) -> None:
-        installed = self._installed_templates()
-        for name, template in mappings.templates(self._namespace).items():
-            if installed.get(name) != mappings.FORMAT:
-                self._transport.request("PUT", f"/_index_template/{name}", template)
+    def names(self) -> set[str]:
+        url = urlsplit(self._url.lower())
+        host = machine_name() if is_loopback(url.hostname or "") else url.hostname
+        found = {f"url:{host}:{url.port or (443 if url.scheme == 'https' else 80)}{url.path.rstrip('/')}"}
+        # A node that has not joined its cluster yet says `_na_`.
+        if (cluster := (self._about() or {}).get("cluster_uuid", "_na_")) != "_na_":
+            found.add(f"cluster:{cluster}")
+        return found
 
-    def _installed_templates(self) -> dict[str, int]:
-        # An account that may only read documents gets 403 here.
-        reply = self._transport.request("GET", f"/_index_template/{self._namespace}-*", expect=[403, 404])
-        found = reply.body.get("index_templates", []) if reply.status == 200 else []
-        formats = {each["name"]: _format(each["index_template"]) for each in found}
+    def _about(self) -> dict[str, Any] | None:
+        """None for an account that may not monitor the cluster."""
+        status, about = self._transport.request("GET", "/", expect=[403], timeout=CHECK_SECONDS)
+        if status == 403:
+            return None
+        if not isinstance(about, dict) or not isinstance(about.get("version"), dict):
+            raise UnavailableError(f"{self._transport.name} is not Elasticsearch or OpenSearch")
+        return about
+
+    def prepare(self) -> bool:
+        if (installed := self._installed_templates()) is None:
+            return False
+        for name, template in mappings.templates(self._namespace).items():
+            if installed.get(name, {}).get("_meta") != template["_meta"]:
+                reply = self._transport.request("PUT", f"/_index_template/{name}", template, expect=[403])
+                if reply.status == 403:
+                    return False
+        return True
+
+    def _installed_templates(self) -> dict[str, Any] | None:
+        """None for an account that may not see them."""
+        listed = self._transport.request("GET", f"/_index_template/{self._namespace}-*", expect=[403, 404])
+        found = listed.body.get("index_templates", []) if listed.status == 200 else []
+        templates = {each["name"]: each["index_template"] for each in found}
         # Templates may have been left behind when the indices were moved.
         target = f"{self._path('*')}/_mapping?filter_path=*.mappings._meta"
         reply = self._transport.request("GET", target, expect=[403, 404])
         held = [_format(each["mappings"]) for each in reply.body.values()] if reply.status == 200 else []
-        if (newest := max((*formats.values(), *held), default=0)) > mappings.FORMAT:
+        if (newest := max((*map(_format, templates.values()), *held), default=0)) > mappings.FORMAT:
             raise CondorbusError(
                 f"{self._transport.name} holds format {newest}, from a newer condorbus;"
                 f" this release reads format {mappings.FORMAT}"
             )
         self._is_checked = True
-        return formats
+        return None if listed.status == 403 else templates
 
     def _check_format(self) -> None:
         if not self._is_checked:
@@ -90,22 +118,25 @@ class SearchStore:
             self._mapped_until = time.monotonic() + MAPPING_SECONDS
         if index not in self._mapped:
             self._mapped[index] = self._open_index(index)
+            # An index from an earlier release lacks the fields that were added since.
+            fields = {**fields, **mappings.fields_of(index)}
         missing = {name: kind for name, kind in fields.items() if name not in self._mapped[index]}
         if missing:
             body = {"properties": mappings.properties(missing)}
+            # Whatever fails here, the index is looked at afresh the next time.
+            mapped = self._mapped.pop(index)
             reply = self._transport.request("PUT", f"{self._path(index)}/_mapping", body, expect=[400, 404])
             if reply.status != 200:
-                del self._mapped[index]
                 failure = UnavailableError if reply.status == 404 else RejectedError
                 raise failure(f"{self._transport.name} refused a mapping: {reason(reply.body)}")
-            self._mapped[index].update(missing)
+            self._mapped[index] = mapped | missing.keys()
 
     def _open_index(self, index: str) -> set[str]:
-        """The fields that the index maps. It is created if need be, never without its template."""
+        """The fields that the index maps. It is created if need be, never without its mappings."""
         reply = self._transport.request("GET", f"{self._path(index)}/_mapping", expect=[404])
         if reply.status == 404:
-            self.prepare()
-            created = self._transport.request("PUT", self._path(index), expect=[400])
+            body = None if self.prepare() else mappings.index_body(mappings.fields_of(index))
+            created = self._transport.request("PUT", self._path(index), body, expect=[400])
             if created.status == 400 and "already_exists" not in reason(created.body):
                 raise UnavailableError(
                     f"{self._transport.name} cannot create an index: {reason(created.body)}"

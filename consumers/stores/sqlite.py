@@ -8,6 +8,7 @@ import msgspec
 from ...common.ads import Ad
 from ...common.catalogue import FieldType
 from ...common.database import Database
+from ...common.machine import machine_name
 from .base import Delete, Order, Put
 from .conditions import Condition
 
@@ -30,8 +31,11 @@ class SqliteStore:
     def check(self) -> str:
         return str(self._database.path)
 
-    def prepare(self) -> None:
-        pass
+    def names(self) -> set[str]:
+        return {f"file:{machine_name()}:{self._database.path.resolve()}"}
+
+    def prepare(self) -> bool:
+        return True
 
     def map_fields(self, index: str, fields: Mapping[str, FieldType]) -> None:
         pass

@@ -3,9 +3,12 @@
 import sqlite3
 from contextlib import closing
 
+import msgspec
 import pytest
 
 from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError
+from condorbus.common.machine import machine_name
+from condorbus.consumers.indices import OWN_FIELDS
 from condorbus.consumers.stores import Condition, Delete, Put, open_store
 from condorbus.consumers.stores.search import SearchStore
 from tests.servers.proxy import proxy
@@ -118,6 +121,47 @@ def test_a_store_from_a_newer_release_is_refused(store, each_store, request):
             connection.execute("PRAGMA user_version = 2")
     with pytest.raises(CondorbusError, match="format 2, from a newer condorbus"):
         open_store(each_store).check()
+
+
+def test_a_file_has_one_name_however_it_is_reached(configure, tmp_path):
+    config = configure()
+    (tmp_path / "link").symlink_to(config.data_dir)
+    expected = {f"file:{machine_name()}:{config.directory.resolve()}/store.sqlite"}
+    for each in (config, msgspec.structs.replace(config, data_dir=str(tmp_path / "link"))):
+        with closing(open_store(each)) as store:
+            assert store.names() == expected
+
+
+def test_a_search_server_is_named_by_its_url_and_by_its_cluster_if_that_may_be_seen(opensearch):
+    cluster = f"cluster:{opensearch.request('GET', '/')['cluster_uuid']}"
+    for url in (opensearch.url, f"http://ada:secret@LOCALHOST:{opensearch.port}/"):
+        with closing(SearchStore(url, "n")) as store:
+            assert store.names() == {cluster, f"url:{machine_name()}:{opensearch.port}"}
+    with proxy(0, lambda *_: 403) as port, closing(SearchStore(f"http://127.0.0.1:{port}/Es/", "n")) as store:
+        assert store.names() == {f"url:{machine_name()}:{port}/es"}
+
+
+def test_a_field_of_a_later_release_reaches_the_template_and_the_indices_that_exist(
+    configure, opensearch, monkeypatch
+):
+    config, puts = configure("opensearch"), []
+    with (
+        proxy(opensearch.port, lambda r, _: puts.append(r.path) if r.command == "PUT" else None) as port,
+        closing(SearchStore(f"http://127.0.0.1:{port}", config.namespace)) as store,
+    ):
+        store.write([put("a")])
+        puts.clear()
+        assert store.prepare()
+        assert puts == []
+    monkeypatch.setitem(OWN_FIELDS, "Later", "double")
+    with closing(open_store(config)) as store:
+        store.prepare()
+        [found] = opensearch.request("GET", f"/_index_template/{config.namespace}-slot")["index_templates"]
+        assert "Later" in found["index_template"]["template"]["mappings"]["properties"]
+        assert found["index_template"]["_meta"]["format"] == 1
+        store.write([put("b", Later=2)])
+        store.refresh()
+        assert store.count(INDEX, [Condition("Later", ">", 1)]) == 1
 
 
 def test_the_search_server_keeps_the_rest_when_it_refuses_a_document(configure):
