@@ -1,8 +1,10 @@
 """What the servers' clients share of TLS: whom to trust, what to show, and words for a failure."""
 
 import logging
+import re
 import ssl
 from functools import cache
+from http.client import BadStatusLine
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ log = logging.getLogger(__name__)
 # OpenSSL's X509_V_ERR_* numbers.
 _UNKNOWN_ISSUER = {2, 18, 19, 20, 21}
 _OTHER_NAME = {62, 64}
+_TRY_TLS = "it probably speaks only TLS, so try https://"
 
 
 class _PrivateContext(ssl.SSLContext):
@@ -72,7 +75,7 @@ def explain(name: str, server: str, access: Access, error: BaseException) -> Una
     return None
 
 
-def explain_http(name: str, server: str, access: Access, error: BaseException) -> UnavailableError:
+def explain_http(name: str, server: str, url: str, access: Access, error: BaseException) -> UnavailableError:
     """For any failure to get an answer through urllib3, which keeps the cause among its arguments."""
     while deeper := [
         each
@@ -81,7 +84,20 @@ def explain_http(name: str, server: str, access: Access, error: BaseException) -
     ]:
         error = deeper[0]
     cause = getattr(error, "strerror", None) or error
+    # To plain HTTP, a server that expects TLS hangs up or sends an alert.
+    if _is_plain(url) and isinstance(error, ConnectionResetError | BrokenPipeError | BadStatusLine):
+        cause = f"it hung up without an answer in HTTP; {_TRY_TLS}"
     return explain(name, server, access, error) or UnavailableError(f"cannot reach {name}: {cause}")
+
+
+def check_scheme(name: str, url: str, status: int, body: object) -> None:
+    """A proxy such as nginx answers plain HTTP on its TLS port with a page that says so."""
+    if status == 400 and _is_plain(url) and re.search(r"HTTP (request )?.{0,20}to (an )?HTTPS", str(body)):
+        raise UnavailableError(f"{name} refused plain HTTP; {_TRY_TLS}")
+
+
+def _is_plain(url: str) -> bool:
+    return url.lower().startswith("http:")
 
 
 def _load_own_certificate(context: ssl.SSLContext, access: Access) -> None:

@@ -50,11 +50,14 @@ def install(
     with Client(config.kibana, config.kibana_access) as client:
         objects = saved_objects(config.namespace, flavour or client.flavour())
         written = client.install(objects, overwrite=overwrite)
+        completed = client.complete_fields(objects)
     rows = [
         (kind, sum(each["type"] == kind for each in written), sum(each["type"] == kind for each in objects))
         for kind in dict.fromkeys(each["type"] for each in objects)
     ]
     print_table("", ("type", "written", "of"), rows)
+    if completed:
+        say(f"Added missing fields to {len(completed)} index patterns.")
     if len(written) < len(objects):
-        say("What was there already is unchanged. After an upgrade, --overwrite replaces it.")
+        say("What was there already keeps its edits. After an upgrade, --overwrite replaces it.")
     say(f"The dashboards are at {client.place}/app/dashboards")

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Self
+from urllib.parse import urlencode
 
 import msgspec
 import urllib3
@@ -12,6 +13,7 @@ from ...common import credentials, tls
 from ...common.addresses import without_password
 from ...common.config import Access
 from ...common.errors import AccessDeniedError, CondorbusError, UnavailableError
+from .fields import Field
 from .objects import Flavour, SavedObject, as_ndjson
 
 TIMEOUT_SECONDS = 60
@@ -32,6 +34,11 @@ class _Failure(msgspec.Struct):
 class _Imported(msgspec.Struct):
     success: bool
     errors: list[_Failure] = []
+
+
+class _Saved(msgspec.Struct):
+    attributes: dict[str, Any]
+    references: list[dict[str, Any]] = []
 
 
 class Client:
@@ -84,6 +91,34 @@ class Client:
             )
         return objects
 
+    def complete_fields(self, objects: Sequence[SavedObject]) -> Sequence[SavedObject]:
+        """Adds to installed index patterns the fields that they lack, and returns those that changed."""
+        patterns = (each for each in objects if "fields" in each["attributes"])
+        try:
+            changed = list(filter(None, map(self._completed, patterns)))
+        except (msgspec.DecodeError, LookupError, TypeError) as error:
+            raise CondorbusError(f"{self._name} gave a faulty index pattern: {error}") from error
+        return self.install(changed, overwrite=True) if changed else []
+
+    def _completed(self, pattern: SavedObject) -> SavedObject | None:
+        """With our fields and the custom attributes that the indices have now. Edits to it stay."""
+        target = f"/api/saved_objects/index-pattern/{pattern['id']}"
+        saved = msgspec.convert(self._request("GET", target), _Saved)
+        held = msgspec.json.decode(saved.attributes.get("fields") or "[]", type=list[Field])
+        target = "/api/index_patterns/_fields_for_wildcard?" + urlencode(
+            {"pattern": saved.attributes["title"]}
+        )
+        # It answers 404 while there is no such index, and to an account that may not read it.
+        indexed = self._request("GET", target, may_be_absent=True).get("fields", [])
+        wanted = {
+            each["name"]: each for each in msgspec.json.decode(pattern["attributes"]["fields"]) + indexed
+        }
+        lacking = sorted(wanted.keys() - {each["name"] for each in held})
+        if not lacking:
+            return None
+        fields = msgspec.json.encode(held + [wanted[name] for name in lacking]).decode()
+        return pattern | {"attributes": saved.attributes | {"fields": fields}, "references": saved.references}
+
     def _import(self, objects: Sequence[SavedObject], overwrite: bool) -> list[_Failure]:
         file = ("condorbus.ndjson", as_ndjson(objects), "application/x-ndjson")
         target = f"/api/saved_objects/_import?overwrite={str(overwrite).lower()}"
@@ -95,14 +130,16 @@ class Client:
             raise CondorbusError(f"{self._name} says that the import failed, and not why")
         return result.errors
 
-    def _request(self, method: str, target: str, **more: Any) -> dict[str, Any]:
+    def _request(
+        self, method: str, target: str, *, may_be_absent: bool = False, **more: Any
+    ) -> dict[str, Any]:
         headers = {"kbn-xsrf": "true", "osd-xsrf": "true"}
         if self._authorization:
             headers["authorization"] = self._authorization
         try:
             reply = self._http.request(method, self.place + target, headers=headers, redirect=False, **more)
         except urllib3.exceptions.HTTPError as error:
-            raise tls.explain_http(self._name, "kibana", self._access, error) from error
+            raise tls.explain_http(self._name, "kibana", self.place, self._access, error) from error
         answer = None
         with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             answer = msgspec.json.decode(reply.data, type=dict[str, Any])
@@ -110,6 +147,9 @@ class Client:
             raise AccessDeniedError(f"{self._name} {credentials.refusal(self._authorization)}")
         if reply.status == 200 and answer is not None:
             return answer
+        if reply.status == 404 and may_be_absent:
+            return {}
+        tls.check_scheme(self._name, self.place, reply.status, reply.data)
         if reply.status == 503:
             raise UnavailableError(f"{self._name} is not ready yet; try again in a minute")
         cause = (answer or {}).get("message") or "check the URL, which is not that of the search server"

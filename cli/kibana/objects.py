@@ -9,6 +9,7 @@ import msgspec
 
 from .charts import chart_state
 from .dashboards import DASHBOARDS, Dashboard, Panel
+from .fields import fields_of
 from .searches import EVENTS, SEARCHES, VIEWS, Search, View
 
 SavedObject = dict[str, Any]
@@ -57,6 +58,8 @@ class _Maker:
             attributes["timeFieldName"] = "@timestamp"
         if self._is_kibana:
             attributes |= {"name": self._title(view.name.replace("-", " ")), "allowNoIndex": True}
+        else:
+            attributes["fields"] = _text(fields_of(view))
         return self._object("index-pattern", f"view-{view.name}", attributes)
 
     def _search(self, search: Search) -> SavedObject:

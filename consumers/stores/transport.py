@@ -103,12 +103,13 @@ class Transport:
         except elastic_transport.TransportError as error:
             if self._url.lower().startswith("https"):
                 self._renew()
-            raise tls.explain_http(self.name, "search", self._access, error) from error
+            raise tls.explain_http(self.name, "search", self._url, self._access, error) from error
         if meta.status == 401:
             self._renew()
             raise AccessDeniedError(f"{self.name} {credentials.refusal(headers.get('authorization', ''))}")
         if meta.status in expect or (meta.status < 300 and isinstance(answer, dict | list)):
             return Reply(meta.status, answer)
+        tls.check_scheme(self.name, self._url, meta.status, answer)
         failure = (
             AccessDeniedError if meta.status == 403 and "block" not in reason(answer) else UnavailableError
         )

@@ -63,6 +63,30 @@ def test_every_dashboard_has_a_choice_of_pool_and_panels_that_do_not_overlap(cli
             assert control["indexPatternRefName"] == shown[0]["references"][0]["name"]
 
 
+def test_patterns_that_lack_fields_get_ours_and_the_custom_ones_and_keep_their_edits(cli):
+    def names(pattern):
+        return {field["name"] for field in json.loads(pattern["attributes"]["fields"])}
+
+    patterns = [each for each in exported(cli, "--for", "opensearch") if each["type"] == "index-pattern"]
+    scripted = {"name": "Mine", "scripted": True, "script": "1"}
+    with Kibana("3.7.0") as kibana:
+        cli("kibana", "install", "--url", kibana.url)
+        for each in patterns:
+            del kibana.objects["index-pattern", each["id"]]["attributes"]["fields"]
+        edited = kibana.objects["index-pattern", patterns[0]["id"]]["attributes"]
+        edited |= {"fieldFormatMap": "{}", "fields": json.dumps([scripted])}
+        kibana.indexed[edited["title"]] = [{"name": "Custom", "type": "number"}]
+        assert f"fields to {len(patterns)} index" in cli("kibana", "install", "--url", kibana.url).stderr
+        first, *rest = (kibana.objects["index-pattern", each["id"]] for each in patterns)
+        assert list(map(names, rest)) == list(map(names, patterns[1:]))
+        assert names(first) == names(patterns[0]) | {"Mine", "Custom"}
+        assert first["attributes"]["fieldFormatMap"] == "{}"
+        assert scripted in json.loads(first["attributes"]["fields"])
+        writes = kibana.writes
+        cli("kibana", "install", "--url", kibana.url)
+        assert kibana.writes == writes
+
+
 def test_two_namespaces_share_no_object_and_export_needs_no_server(cli):
     nowhere = ("--search", f"http://127.0.0.1:{free_port()}")
     one, other = (exported(cli, "--namespace", name, *nowhere) for name in ("one", "other"))

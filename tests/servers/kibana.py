@@ -12,7 +12,13 @@ from urllib.parse import parse_qs
 _SOURCE = {"kibanaSavedObjectMeta": dict, "description": str}
 # Kibana refuses an attribute that its schema lacks.
 ATTRIBUTES = {
-    "index-pattern": {"name": str, "timeFieldName": str, "allowNoIndex": bool, "fields": str},
+    "index-pattern": {
+        "name": str,
+        "timeFieldName": str,
+        "allowNoIndex": bool,
+        "fields": str,
+        "fieldFormatMap": str,
+    },
     "search": _SOURCE | {"columns": list, "sort": list},
     "visualization": _SOURCE | {"visState": str, "uiStateJSON": str, "version": int},
     "dashboard": _SOURCE
@@ -30,6 +36,8 @@ class Kibana(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}{base}"
         self.objects = {}
         self.writes = 0
+        self.indexed = {}
+        """By pattern, the fields that the search server behind it would report."""
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def __exit__(self, *_):
@@ -77,6 +85,12 @@ class _Handler(BaseHTTPRequestHandler):
             return 401, {"message": "Unauthorized"}
         if (self.command, path) == ("GET", f"{server.base}/api/status"):
             return 200, {"version": {"number": server.version}, "status": {}}
+        if (self.command, path) == ("GET", f"{server.base}/api/index_patterns/_fields_for_wildcard"):
+            fields = server.indexed.get(parse_qs(query)["pattern"][0])
+            return (200, {"fields": fields}) if fields else (404, {"message": "No indices match"})
+        key = tuple(path.removeprefix(f"{server.base}/api/saved_objects/").split("/"))
+        if self.command == "GET" and key in server.objects:
+            return 200, server.objects[key]
         if (self.command, path) != ("POST", f"{server.base}/api/saved_objects/_import"):
             return 404, {"message": "Not Found"}
         if ("kbn-xsrf" if server.is_kibana else "osd-xsrf") not in self.headers:
