@@ -14,7 +14,8 @@ from ..common.catalogue import ATTRIBUTES
 from ..common.kinds import Family
 from . import classads
 from .raw import MAX_DEPTH, RawAd, expression_text, is_expression, unparse
-from .secrets import SecretNames
+from .secretnames import SecretNames
+from .secrets import scrub_raw
 
 MATCHING = frozenset({"start", "requirements", "rank"})
 """These are about the other side of a match even when they do not say TARGET."""
@@ -32,7 +33,7 @@ _ABSENT = object()
 # These repeat one argument for each part of another.
 _MULTIPLYING = {"join": 1, "regexps": 1, "replace": 1, "replaceall": 2}
 _OTHER_SIDE = {"slot": "job", "job": "slot"}
-_OUTSIDE_NAMES = {"target", "other", "currenttime"}
+_OTHER_AD = {"target", "other"}
 _OUTSIDE_FUNCTIONS = {"time", "random", "eval", "evalineachcontext", "userhome", "usermap", "countmatches"}
 _KEYWORDS = {"true", "false", "undefined", "error", "is", "isnt"}
 _TOKEN = re.compile(
@@ -61,6 +62,7 @@ class _Parts(NamedTuple):
     """Each with the number of times that it occurs."""
     factors: int
     """How many lengths may be multiplied in the length of the result."""
+    names_other_ad: bool
 
 
 class Scope:
@@ -115,17 +117,19 @@ class Evaluator:
         """The names that each expression last asked for."""
         self._results: dict[object, tuple[Any, int]] = {}
         """By the expression and those inputs. Each comes with the work that it counts as."""
+        self._alone = False
 
-    def value(self, raw: Any, scope: Scope) -> Any:
+    def value(self, raw: Any, scope: Scope, alone: bool = False) -> Any:
         """The raw value of an expression or of a list that holds some; None where there is none.
 
-        Raises TooCostlyError.
+        With `alone`, the other side of a match is undefined, as it is to `condor_q`. Raises TooCostlyError.
         """
+        self._alone = alone
         if type(raw) is not str or scope.parent:
             return self._evaluate(raw, scope)
         names = self._inputs.get(raw, ())
         try:
-            value, work = self._results[_question(raw, names, list(map(scope.get, names)))]
+            value, work = self._results[_question(raw, alone, names, list(map(scope.get, names)))]
         except (KeyError, TypeError):
             return self._remember(raw, scope)
         scope.charge(work)
@@ -140,7 +144,7 @@ class Evaluator:
             if len(self._results) >= _CACHED_RESULTS:
                 self._inputs, self._results = {}, {}
             self._inputs[expression] = names
-            self._results[_question(expression, names, inputs)] = value, scope.work - before
+            self._results[_question(expression, self._alone, names, inputs)] = value, scope.work - before
         return value
 
     def _evaluate(self, raw: Any, scope: Scope) -> Any:
@@ -156,7 +160,12 @@ class Evaluator:
                 return named
         scope.charge(size)
         inputs = {name: owner.get(name) for name, (owner, _) in reached.items() if owner}
-        return classads.evaluate(unparse(inputs | {classads.RESULT: raw}), cache=size <= _CACHED_SIZE)
+        inputs[classads.RESULT] = raw
+        value = classads.evaluate(unparse(inputs), cache=size <= _CACHED_SIZE)
+        # `split(Args)[1]` would give a password without the flag that marks it.
+        if isinstance(value, str | list | dict) and (scrubbed := scrub_raw(inputs)) != inputs:
+            return classads.evaluate(unparse(scrubbed), cache=False)
+        return value
 
     def _expand(self, raw: Any, scope: Scope, reached: _Reached, depth: int) -> int:
         """The size of `raw` written out in full. Notes each attribute that it reaches in `reached`."""
@@ -169,14 +178,14 @@ class Evaluator:
             if isinstance(raw, dict):
                 size += sum(map(len, raw))
                 # `string(ad)` would spell out a secret that the expression never names.
-                if any(self._secrets.covers(name, nested=True) for name in raw):
+                if any(self._secrets.covers(name, item, nested=True) for name, item in raw.items()):
                     raise _UndecidedError
         elif is_expression(raw):
             if len(raw) > MAX_EXPRESSION:
                 raise TooCostlyError
             scope.charge(len(raw))
             parts = _cached_parts(raw) if len(raw) <= _CACHED_SIZE else _parts(raw)
-            if parts is None:
+            if parts is None or (parts.names_other_ad and not self._alone):
                 raise _UndecidedError
             size = len(raw)
             for reference, times in parts.references:
@@ -192,15 +201,15 @@ class Evaluator:
 
     def _follow(self, reference: _Reference, scope: Scope, reached: _Reached, depth: int) -> int:
         name, is_member = reference.name, reference.prefix == "."
-        if self._secrets.covers(name, nested=is_member):
+        owner = None if is_member else scope.owner(name)
+        if self._secrets.covers(name, owner and owner.get(name), nested=is_member):
             raise _UndecidedError
         if is_member:
             return 0
-        owner = scope.owner(name)
         if owner is None:
             # In a match, a name that the ad lacks is looked up in the other ad.
             known = ATTRIBUTES.get(name)
-            if known and known.group == self._other_side and not reference.prefix:
+            if known and known.group == self._other_side and not (reference.prefix or self._alone):
                 raise _UndecidedError
         elif name in MATCHING and is_expression(owner.get(name)):
             raise _UndecidedError
@@ -213,18 +222,18 @@ class Evaluator:
         return reached[name][1]
 
 
-def _question(expression: str, names: tuple[str, ...], inputs: list[Any]) -> object:
+def _question(expression: str, alone: bool, names: tuple[str, ...], inputs: list[Any]) -> object:
     """To Python, 1 equals 1.0 and true, and 0.0 equals -0.0. Here they differ."""
     types = tuple(map(type, inputs))
     if float in types:
         inputs = [each.hex() if type(each) is float else each for each in inputs]
-    return expression, names, types, *inputs
+    return expression, alone, names, types, *inputs
 
 
 def _parts(expression: str) -> _Parts | None:
-    """None if the expression reaches the other ad, the clock or chance."""
+    """None if the expression reaches the clock or chance."""
     found: Counter[_Reference] = Counter()
-    factors = 1
+    factors, names_other_ad = 1, False
     for token in _TOKEN.finditer(expression_text(expression).lower()):
         name, prefix = token["name"] or token["quoted"], (token["prefix"] or "")[:1]
         if not name or (name in _KEYWORDS and not prefix):
@@ -233,11 +242,13 @@ def _parts(expression: str) -> _Parts | None:
             if name in _OUTSIDE_FUNCTIONS or (token["empty"] and name in ("formattime", "abstime")):
                 return None
             factors += _MULTIPLYING.get(name, 0)
-        elif name in _OUTSIDE_NAMES:
+        elif name == "currenttime":
             return None
+        elif name in _OTHER_AD:
+            names_other_ad = True
         else:
             found[_Reference(name, prefix)] += 1
-    return _Parts(tuple(found.items()), factors)
+    return _Parts(tuple(found.items()), factors, names_other_ad)
 
 
 _cached_parts = lru_cache(maxsize=2048)(_parts)

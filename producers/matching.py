@@ -8,6 +8,7 @@ from ..common.ads import Ad, project
 from ..common.errors import RejectedError, UsageError
 from . import classads
 from .raw import RawAd, expression, is_expression, unparse
+from .raw import names_in as names_in
 
 
 def check_expression(option: str, text: str | None) -> None:
@@ -16,17 +17,6 @@ def check_expression(option: str, text: str | None) -> None:
             classads.parse_value(text)
     except RejectedError as error:
         raise UsageError(f"{option} is wrong: {error}") from error
-
-
-def names_in(text: str) -> set[str]:
-    """Every word that could name an attribute."""
-    bare = re.sub(r'"(?:[^"\\]|\\.)*+"', "", text)
-    words = re.findall(r"\b[A-Za-z_]\w*+(?!\s*\()", bare)
-    return {
-        word
-        for word in words
-        if word.lower() not in ("true", "false", "undefined", "is", "isnt", "my", "target")
-    }
 
 
 def holds(constraint: str, ad: Ad) -> bool:

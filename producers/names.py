@@ -2,7 +2,7 @@
 
 from ..common.catalogue import spelling
 from .raw import RawAd
-from .secrets import SecretNames
+from .secretnames import SecretNames, Test, always
 
 MAX_NAME = 1_024
 _MAX_CACHED = 50_000
@@ -17,6 +17,8 @@ class Names:
         self._known: set[str] = set()
         self._changes: dict[str, str] = {}
         """The name to use in place of each, or "" for none."""
+        self._doubtful: dict[str, Test] = {}
+        """The names whose value decides whether they are secret."""
         self.spellings: dict[str, str] = {}
         """How each lower-case name has been written, or "" if in more than one way."""
 
@@ -33,13 +35,19 @@ class Names:
                 continue
             self._known.add(written)
             self.spellings[written.lower()] = "" if written.lower() in self.spellings else written
-            name = "" if self._secrets.covers(written) else spelling(written)
+            test = self._secrets.test(written)
+            name = "" if test is always else spelling(written)
+            if test and name:
+                self._doubtful[written] = test
             if name != written or not name:
                 self._changes[written] = name
         return overlong
 
     def respelled(self, raw: RawAd) -> RawAd:
         """A copy. Where two spellings of a name meet, the later one stays unless it is undefined."""
+        doubtful = self._doubtful and raw.keys() & self._doubtful.keys()
+        if doubtful and (secret := {name for name in doubtful if self._doubtful[name](raw[name])}):
+            raw = {name: value for name, value in raw.items() if name not in secret}
         ad = raw.copy()
         for written in sorted(raw.keys() & self._changes.keys()):
             value, name = ad.pop(written), self._changes[written]

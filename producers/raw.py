@@ -34,6 +34,17 @@ def expression_text(value: str) -> str:
     return value[len(MARK) : -2]
 
 
+def names_in(text: str) -> set[str]:
+    """Every word that could name an attribute."""
+    bare = re.sub(r'"(?:[^"\\]|\\.)*+"', "", text)
+    words = re.findall(r"\b[A-Za-z_]\w*+(?!\s*\()", bare)
+    return {
+        word
+        for word in words
+        if word.lower() not in ("true", "false", "undefined", "is", "isnt", "my", "target")
+    }
+
+
 def from_json(text: str) -> Any:
     """HTCondor's JSON. It escapes the slash of a real expression, and not that of a look-alike string."""
     if len(text) > 2 * MAX_VALUES and count_values(text.encode()) > MAX_VALUES:

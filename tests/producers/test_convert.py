@@ -133,3 +133,36 @@ def test_an_ad_past_the_limits_is_cut_down_and_kept():
     assert len(body) <= MAX_AD_BYTES
     assert json.loads(body)["Owner"] == "ada"
     assert len(converter.notes) == 3
+
+
+REQUESTS = [
+    "ifThenElse(isUndefined(TARGET.Cpus), 4, TARGET.Cpus)",
+    "ifThenElse(Cpus =?= undefined, 3, Cpus)",
+    "Wanted * 2",
+    "TARGET.Wanted ?: 5",
+    "TARGET.Cpus",
+    "TotalCpus / 2",
+]
+
+
+def test_a_request_that_mentions_the_slot_has_the_value_that_condor_q_gives(condor):
+    pool, converter = condor(), Converter("job", Secrets())
+    texts = [f"RequestCpus = {text}; Other = {text}; Wanted = TARGET.Cpus ?: 6" for text in REQUESTS]
+    path = pool.directory / "jobs"
+    path.write_text(
+        "".join(
+            f"ClusterId = {n}\nProcId = 0\n{text}\n\n".replace("; ", "\n") for n, text in enumerate(texts, 1)
+        )
+    )
+    expected = pool.tool("condor_q", "-jobads", path, "-af", "RequestCpus").split()
+    ads = [converter.convert(classads.parse_ad(f"[{text}]")) for text in texts]
+    assert [str(ad.get("RequestCpus", "undefined")) for ad in ads] == expected
+    assert expected == ["4", "3", "12", "5", "undefined", "undefined"]
+    assert all("RequestCpus_EXPR" in ad and "Other" not in ad for ad in ads)
+
+
+def test_a_request_has_the_same_value_in_a_projected_ad(cli, condor):
+    pool = condor("COLLECTOR SCHEDD")
+    request = "request_cpus = TARGET.Cpus ?: (MY.Wanted ?: 1)\nMY.Wanted = Base + 1\nMY.Base = 6"
+    pool.submit(f"executable = /bin/true\nhold = true\n{request}\nqueue\n")
+    assert cli.ads("job", "--pool", pool.address, "--columns", "RequestCpus") == [{"RequestCpus": 7}]
