@@ -13,6 +13,7 @@ _BY_MY_TYPE = {KINDS[name].my_type.lower(): name for name in COLLECTOR_KINDS} | 
     "submittor": "submitter",
     "master": "master",
 }
+_PARALLEL = 11
 _JOB = {"jobstatus", "clusterid", "procid", "qdate"}
 # Attributes that only one kind has, for ads without MyType. The first row that fits wins.
 _SIGNS = {
@@ -60,7 +61,10 @@ def kind_of(raw: RawAd, banner: str = "") -> Kind | None:
 def _job_kind(ad: RawAd, banner: str) -> str:
     if "epochwritedate" in ad:
         return "epoch"
-    if "jobstate" in ad and ("jobpid" in ad or "jobduration" in ad) and "remotehost" in ad:
+    from_starter = "jobstate" in ad and ("jobpid" in ad or "jobduration" in ad) and "remotehost" in ad
+    # The schedd's ad of a parallel job has those too. Only a schedd stamps it, or counts its hosts down.
+    from_schedd = "servertime" in ad or number(ad, "currenthosts") == 0
+    if from_starter and not (from_schedd and number(ad, "jobuniverse") in (_PARALLEL, None)):
         return "startd_history"
     status = number(ad, "jobstatus")
     ended = status in (3, 4) if status is not None else bool(date(ad, "completiondate"))
