@@ -91,6 +91,11 @@ def _read_job(name: str) -> "JobMatch":
         raise UsageError(
             f"{name} is a submit file; make a job's ad of it with `condor_submit -dry-run AD {name}`"
         )
+    if first.document and (first.document.get("partial") or "requirements" not in map(str.lower, first.raw)):
+        raise UsageError(
+            f"{name} has only some of the job's attributes, and a match needs its Requirements and the rest; "
+            "save the whole ad with `condorbus query job --pool NAME=HOST` and no --columns, or `condor_q -long`"
+        )
     return JobMatch(first.raw)
 
 

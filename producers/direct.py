@@ -20,8 +20,8 @@ from .collectors import Collectors
 from .convert import Converter
 from .daemons import Place
 from .identify import kind_of
+from .importer import saved_job_items
 from .queues import read_queue
-from .records import job_items
 from .roster import is_wanted
 from .state import NoMemory
 from .workers import Workers
@@ -145,12 +145,12 @@ class SavedAds:
 
     def _keep(self, entry: Entry) -> Problem | None:
         try:
-            if not entry.raw or (kind := kind_of(entry.raw, entry.banner)) is None:
+            if not entry.raw or (kind := entry.kind or kind_of(entry.raw, entry.banner)) is None:
                 return None
             converter = self._converters[kind.family]
-            ad = converter.convert(entry.raw)
+            ad = converter.convert_saved(entry.raw, entry.document)
             if kind.family == "job":
-                items = job_items(kind, ad, schedd_name(ad) or entry.schedd, converter)
+                items = saved_job_items(kind, ad, schedd_name(ad) or entry.schedd, converter)
                 self._bodies[kind.name].update((item.key, item.body) for item in items)
             else:
                 # A report can count a slot that has no name.

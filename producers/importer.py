@@ -10,7 +10,7 @@ from typing import get_args
 
 import msgspec
 
-from ..common.ads import Ad, Item, digest_of
+from ..common.ads import Ad, Item, digest_of, number, text
 from ..common.config import Config
 from ..common.errors import RejectedError
 from ..common.jobs import schedd_name
@@ -23,6 +23,17 @@ from .identify import kind_of
 from .records import job_items
 
 MAX_WAITING = 10_000
+MAX_ATTEMPTS = 1000
+
+
+def saved_job_items(kind: Kind, ad: Ad, schedd: str, converter: Converter) -> list[Item]:
+    """As `job_items`. Our own output has an ad for each attempt at a file, which gets its place in a list back."""
+    attempt, direction = number(ad, "Attempt"), text(ad, "TransferClass")
+    if kind.name != "transfer" or attempt is None or not 0 <= attempt < MAX_ATTEMPTS or not direction:
+        return job_items(kind, ad, schedd, converter)
+    file = {name: ad[name] for name in ("TransferUrl", "TransferFileName") if name in ad}
+    listed = ad | {f"{direction}PluginResultList": [file] * (int(attempt) + 1)}
+    return job_items(kind, listed, schedd, converter)[-1:]
 
 
 class Importer:
@@ -52,6 +63,7 @@ class Importer:
         # Live ads wait on disk until the end, since a later one with the same key replaces them.
         self._spool = tempfile.TemporaryFile(dir=config.directory)  # noqa: SIM115 (closed by `finish`)
         self._live: defaultdict[tuple[str, str], dict[str, tuple[int, int, str]]] = defaultdict(dict)
+        self._lean: set[tuple[str, str]] = set()
 
     def read(self, file: io.BufferedReader) -> Iterator[Problem | None]:
         """Yields after each ad: None, or why it could not be read."""
@@ -66,6 +78,8 @@ class Importer:
             kind, ad = found
             schedd = (schedd_name(ad) or self._schedd or entry.schedd) if kind.family == "job" else ""
             neighbour = schedd or neighbour
+            if entry.document and entry.document.get("partial") is True:
+                self._lean.add((kind.name, schedd))
             if kind.name == "transfer" and not neighbour and len(waiting) < MAX_WAITING:
                 waiting.append((entry.line, kind, ad))
                 continue
@@ -80,11 +94,13 @@ class Importer:
             batches.finish()
         with self._spool as spool:
             spool.flush()
-            for (kind, scope), places in self._live.items():
+            # Slots come last, since jobs and accounting ads name the groups that they are counted under.
+            for (kind, scope), places in sorted(self._live.items(), key=lambda each: each[0][0] == "slot"):
                 schedds = [name for each, name in self._live if each == kind == "job"]
                 header = msgspec.structs.replace(
                     self._header, stream="snapshot", kind=kind, scope=scope, schedds=schedds
                 )
+                header.lean = (kind, scope) in self._lean
                 items = (
                     Item(key, os.pread(spool.fileno(), size, at), digest)
                     for key, (at, size, digest) in places.items()
@@ -95,13 +111,13 @@ class Importer:
         if not entry.raw:
             return None
         try:
-            kind = self._kind or kind_of(entry.raw, entry.banner)
+            kind = self._kind or entry.kind or kind_of(entry.raw, entry.banner)
         except RejectedError as error:
             return Problem(entry.line, f"the ad cannot be used: {error}")
         if kind is None:
             self.notes["epoch entries that are neither runs nor transfers skipped"] += 1
             return None
-        return kind, self._converters[kind.family].convert(entry.raw)
+        return kind, self._converters[kind.family].convert_saved(entry.raw, entry.document)
 
     def _add(self, line: int, kind: Kind, ad: Ad, schedd: str) -> Problem | None:
         try:
@@ -127,7 +143,7 @@ class Importer:
         if kind.name == "transfer" and not schedd:
             raise RejectedError("nothing in the file names its schedd; say which with --schedd")
         if kind.family == "job":
-            return job_items(kind, ad, schedd, converter)
+            return saved_job_items(kind, ad, schedd, converter)
         if (key := daemon_key(kind, ad)) is None:
             raise RejectedError("it has no Name")
         return [Item(key, converter.encode(ad), digest_of(ad))]

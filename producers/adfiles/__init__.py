@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from . import bracketed, longform, xmlform
+from . import bracketed, documents, longform, xmlform
 from .entries import Entry, Problem, is_chatter
 from .text import HEAD_CHARACTERS, UnreadableError, chunks_of
 
@@ -21,13 +21,29 @@ _FIRST_AD = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 _ATTRIBUTE_LIKE = re.compile(r"""[\w'"]\s*+=|"\s*+:""")
+_EVENT = re.compile(r"^\d{3} \(\d++\.-?\d++\.-?\d++\) \d", re.MULTILINE)
+_EVENT_LOG = (
+    "this is a job's event log, which holds events and no ads; "
+    "save the jobs' ads with `condor_history -long` or `condor_q -long`"
+)
 
 
 def read_ads(file: io.BufferedReader) -> Iterator[Entry | Problem]:
     """Each ad in turn, or what is wrong with it. Memory follows the largest ad, not the file."""
+    for found in _read(file):
+        if isinstance(found, Entry) and "EventTypeNumber" in found.raw and "EventTime" in found.raw:
+            yield Problem(found.line, _EVENT_LOG)
+            return
+        yield found
+
+
+def _read(file: io.BufferedReader) -> Iterator[Entry | Problem]:
     try:
         head, chunks = _head(chunks_of(file))
         first = _FIRST_AD.search(head)
+        if event := _EVENT.search(head, 0, first.start() if first else len(head)):
+            yield Problem(head.count("\n", 0, event.start()) + 1, _EVENT_LOG)
+            return
         if first is None:
             lines = (line.strip() for line in head.split("\n"))
             if any(chunks) or any(line.strip("[]{} ") and not is_chatter(line) for line in lines):
@@ -40,9 +56,13 @@ def read_ads(file: io.BufferedReader) -> Iterator[Entry | Problem]:
         chunks = chain([head[start:]], chunks)
         if first.lastgroup == "long":
             yield from longform.read(chunks, line, preamble)
+        elif first.lastgroup == "json":
+            for found in bracketed.read(bracketed.JSON, chunks, line):
+                yield documents.restored(found) if isinstance(found, Entry) else found
         else:
-            syntax = {"xml": xmlform.XML, "json": bracketed.JSON, "new": bracketed.NEW}[str(first.lastgroup)]
-            yield from bracketed.read(syntax, chunks, line)
+            yield from bracketed.read(
+                xmlform.XML if first.lastgroup == "xml" else bracketed.NEW, chunks, line
+            )
     except UnreadableError as error:
         yield Problem(error.line, str(error))
 

@@ -11,7 +11,7 @@ from ...common.errors import RejectedError
 from ...common.shape import MAX_VALUES
 from .. import classads
 from ..raw import RawAd, from_json
-from .entries import Entry, Problem, is_chatter
+from .entries import MAX_FILLER_CHARACTERS, Entry, Filler, Problem, is_chatter
 from .text import MAX_AD_CHARACTERS, UnreadableError, too_large
 
 _LOOKAHEAD = 4096
@@ -29,7 +29,7 @@ class Syntax(NamedTuple):
 
 
 def _parse_json(text: str) -> RawAd:
-    if '"\\/Expr(' not in text:
+    if '"\\/Expr(' not in text and '"@timestamp"' not in text:
         # jq and most libraries drop the backslashes when they save HTCondor's JSON again.
         text = re.sub(r'(?<!\\)"/Expr\((?=(?:[^"\\]++|\\.)*+(?<=\)/)")', r'"\\/Expr(', text)
     raw: RawAd = from_json(text)
@@ -62,16 +62,20 @@ def read(syntax: Syntax, chunks: Iterator[str], line: int) -> Iterator[Entry | P
         line = window.line
         if not syntax.start.match(window.text, window.at):
             # What trails a damaged ad is part of it, and is not reported again.
-            if not is_chatter(window.take_line()) and not damaged:
+            text = window.take_line()
+            window.filler.skip(line, 0, len(text))
+            if not is_chatter(text) and not damaged:
                 damaged = True
                 yield Problem(line, "this is not the start of an ad")
             continue
+        text = ""
         try:
-            yield Entry(line, syntax.parse(window.take_ad(syntax.token)))
-            damaged = False
+            found: Entry | Problem = Entry(line, syntax.parse(text := window.take_ad(syntax.token)))
         except RejectedError as error:
-            damaged = True
-            yield Problem(line, f"the ad cannot be read: {error}")
+            found = Problem(line, f"the ad cannot be read: {error}")
+        damaged = isinstance(found, Problem)
+        yield found
+        window.filler.count(found, window.line - line, len(text))
 
 
 class _Window:
@@ -81,6 +85,7 @@ class _Window:
         self.text = ""
         self.at = 0
         self.line = line
+        self.filler = Filler()
         self._column = 0
         self._chunks = chunks
         self._failure: UnreadableError | None = None
@@ -91,7 +96,9 @@ class _Window:
             match = pattern.match(self.text, self.at)
             end = match.end() if match else self.at
             in_comment = self.text.startswith(comments, end)
-            if (end + _LOOKAHEAD < len(self.text) and not in_comment) or not self._extend():
+            is_done = end + _LOOKAHEAD < len(self.text) and not in_comment
+            if is_done or end - self.at > MAX_FILLER_CHARACTERS or not self._extend():
+                self.filler.skip(self.line, self.text.count("\n", self.at, end), end - self.at)
                 self._take(end)
                 if in_comment:
                     raise self._failure or UnreadableError(self.line, "a comment or tag is never closed")

@@ -13,7 +13,7 @@ from .. import classads
 from ..complexity import count_values
 from ..raw import TOO_MANY_VALUES, RawAd
 from . import literals
-from .entries import Entry, Problem, is_chatter
+from .entries import Entry, Filler, Problem, is_chatter
 from .text import MAX_AD_CHARACTERS, too_large
 
 MAX_LINES = 100_000
@@ -35,7 +35,7 @@ def read(chunks: Iterator[str], line: int, preamble: str) -> Iterator[Entry | Pr
     """`preamble` is the text before `line`, where the chunks begin."""
     schedd = ["", *_HEADING.findall(preamble)][-1]
     block: list[str] = []
-    size, bannered = 0, False
+    size, bannered, filler = 0, False, Filler()
     for text in _lines(chunks, line):
         bare = text.lstrip()
         if bare and not bare.startswith(("***", "--")):
@@ -46,6 +46,7 @@ def read(chunks: Iterator[str], line: int, preamble: str) -> Iterator[Entry | Pr
             if len(block) > MAX_LINES:
                 raise too_large(line, f"{MAX_LINES:,} lines")
             continue
+        filler.skip(line, 1, len(text))
         if not bare and not block:
             line += 1
             continue
@@ -53,6 +54,9 @@ def read(chunks: Iterator[str], line: int, preamble: str) -> Iterator[Entry | Pr
         if block and (found := parse_block(block, line, banner)):
             bannered = bool(banner)
             yield _under(schedd, found)
+            filler.count(found, len(block), size)
+        else:
+            filler.skip(line, len(block), size)
         if heading := _HEADING.match(text):
             schedd = heading[1]
         line += len(block) + 1

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import json
+import lzma
 import sys
 
 import pytest
@@ -40,6 +41,14 @@ def expression(text):
     return json.dumps(f"/Expr({text})/")
 
 
+def packed(library, start, filler):
+    """Unpacks to 10 GB."""
+    return (
+        library.compress(start.encode()) + library.compress(filler.encode() * (4 * MIB // len(filler))) * 2500
+    )
+
+
+FILLER = "too many blank lines, comments or other text between its ads"
 COSTLY = "expressions too costly to evaluate left as text"
 TEXT = '"' + "a " * 30_000 + '"'
 CUT = {
@@ -93,10 +102,13 @@ ENDS_THE_FILE = {
     "size": (lambda: gzip.compress(long("x = " + "1" * 70 * MIB).encode(), 1), "limit of 64 MiB"),
     "lines": (lambda: long("a=1\n" * 15_000_000), "limit of 100,000 lines"),
     "brackets": (lambda: jsonl("[" + "[]," * 15_000_000 + "1]"), "limit of 500,000 values"),
-    "packed blanks": (
-        lambda: bz2.compress(b'Name = "a"\n\n') + bz2.compress((b" " * 1023 + b"\n") * 4096) * 2500,
-        "1,000 times its size",
-    ),
+    "packed newlines": (lambda: packed(gzip, 'Name = "a"\n\n', "\n"), FILLER),
+    "packed blanks": (lambda: packed(bz2, 'Name = "a"\n\n', " " * 1023 + "\n"), FILLER),
+    "packed comments": (lambda: packed(lzma, 'Name = "a"\n\n', "# a\n\n"), FILLER),
+    "packed banners": (lambda: packed(gzip, 'Name = "a"\n\n', "***\n"), FILLER),
+    "packed prompts in JSON": (lambda: packed(gzip, '{"Name": "a"}\n', "$ ls\n"), FILLER),
+    "packed spaces in JSON": (lambda: packed(gzip, '{"Name": "a"}\n', " "), FILLER),
+    "packed comments in new syntax": (lambda: packed(gzip, '[ Name = "a" ]\n', "// a\n"), FILLER),
     "open comments": (lambda: xml("<un/>").partition("\n")[0] + "\n<!--" * 1_000_000, "never closed"),
 }
 FROM_A_DAEMON = {
@@ -136,6 +148,34 @@ def test_an_ad_with_no_end_in_sight_ends_the_file_and_says_so(case, tmp_path):
     [problem] = found["problems"]
     assert reason in problem
     assert "the rest of the file was not read" in problem
+
+
+def test_a_packed_file_of_newlines_holds_no_ads(tmp_path):
+    [problem] = capped.run(capped.import_file, packed(gzip, "", "\n"), tmp_path)["problems"]
+    assert "no ads found" in problem
+
+
+def test_a_file_that_unpacks_to_too_much_ends_and_says_so(tmp_path):
+    ad = f'Name = "a"\nx = "{"x" * 4000}"\n\n'
+    [problem] = capped.run(capped.import_file, packed(bz2, "", ad), tmp_path)["problems"]
+    assert "1,000 times its size" in problem
+
+
+def test_texts_that_nearly_hold_secrets_take_linear_time(tmp_path):
+    starts = [
+        "key=",
+        "token:",
+        "--token ",
+        "://a:",
+        "://a:@",
+        "eyJaaaaaaaaaaaaaaaaaa-",
+        "<a>#1#1#[",
+        "-u '",
+        "login -p",
+        "a",
+    ]
+    texts = [start * (60_000 // len(start)) + " token=@" for start in starts]
+    assert capped.run(capped.import_file, jsonl(json.dumps(texts)), tmp_path)["problems"] == []
 
 
 @pytest.mark.parametrize("case", FROM_A_DAEMON)

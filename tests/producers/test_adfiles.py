@@ -238,3 +238,27 @@ def test_a_comment_may_be_longer_than_a_chunk():
 
 def test_spaces_around_mytype_do_not_change_the_kind():
     assert kind_of({"MyType": " Machine "}).name == "slot"
+
+
+def test_a_parallel_job_is_not_taken_for_a_startds_record():
+    [running] = read((DATA / "cases/parallel-running.ads").read_text())
+    records = [entry.raw for entry in read((DATA / "cases/parallel-startd-records.ads").read_text())]
+    assert kind_of(running.raw).name == "job"
+    assert [kind_of(raw).name for raw in records] == ["startd_history"] * 3
+    assert kind_of(records[0] | {"CurrentHosts": 3}, "*** Offset = 0").name == "startd_history"
+    assert kind_of(records[0] | {"CurrentHosts": 0}, "*** Offset = 0").name == "history"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "000 (001.000.000) 2026-01-01 00:00:00 Job submitted from host: <127.0.0.1:9>\n...\n",
+        "001 (12.003.000) 01/01 00:00:00 Job executing on host: <127.0.0.1:9>\n\tCpus = 1\n...\n",
+        '{\n  "MyType": "SubmitEvent",\n  "EventTime": "2026-01-01T00:00:00",\n  "EventTypeNumber": 0\n}\n',
+        '<c>\n <a n="EventTime"><s>2026-01-01T00:00:00</s></a>\n <a n="EventTypeNumber"><i>0</i></a>\n</c>\n',
+    ],
+)
+def test_a_jobs_event_log_is_called_that_once(log):
+    [problem] = read(log * 3)
+    assert "a job's event log" in problem.reason
+    assert "condor_history -long" in problem.reason
