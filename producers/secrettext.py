@@ -36,7 +36,7 @@ _BY_SIGN = {
     ),
     "sig": re.compile(r"(?i)[?&;](?:sig|(?:x-\w{1,9}-)?signature)=([^\s&,\"'\\]++)"),
     "authz": re.compile(r"(?i)[?&]authz=([^\s&,\"'\\]++)"),
-    "bearer": re.compile(r"(?i)\bbearer(?: |%\d\d)(?![a-z]{1,15}+(?![\w+/=~-]))([\w.+/=~-]{6,}+)"),
+    "bearer": re.compile(r"(?i)\bbearer(?:\s|%\d\d)(?![a-z]{1,15}+(?![\w+/=~-]))([\w.+/=~-]{6,}+)"),
     # As curl takes them. Docker's `-u 1000:1000` has no password.
     "-u": re.compile(
         r"""-(?<![^\s'"]-)(?:[uU]\s{0,9}|-(?:proxy-)?user[\s=]{1,9})(?!\d++:\d++(?!\S)|\$\()
@@ -77,8 +77,9 @@ _IN_A_SENTENCE = re.compile(
     r"(?i:token|secret|credential|authorization|cookie)s?: [A-Za-z][a-z']{0,14} [a-z]"
 )
 _SCHEME = re.compile(
-    r"(?i)(?:bearer|basic|token|negotiate|ntlm|oauth|api-?key|digest|aws[\w-]{0,20})(?: ++|%\d\d)"
+    r"(?i)(?:bearer|basic|token|negotiate|ntlm|oauth|api-?key|digest|aws[\w-]{0,20})(?:\s++|%\d\d)"
 )
+_OTHER_SCHEME = re.compile(r"[A-Z][A-Za-z-]{1,20}+ (?![a-z]{1,15}+(?![\w+/=~-]))(?=[\w\[])")
 _PAIRS = re.compile(r"""(?:[\w.-]++=(?:"[^"]*+"|[^\s;,"']*+)(?:[;,] ?(?=[\w.-]++=))?)++""")
 
 
@@ -147,7 +148,9 @@ def _value(named: re.Match[str], limit: int) -> Span:
         quote = before
     else:
         quote = ""
-    if scheme := _SCHEME.match(text, start, limit):
+    if (scheme := _SCHEME.match(text, start, limit)) or (
+        name.endswith("authorization") and (scheme := _OTHER_SCHEME.match(text, start, limit))
+    ):
         start = scheme.end()
     if len(quote) > 1:
         end = text.find(quote, start, limit)

@@ -43,6 +43,7 @@ TEXTS = [
     "-H 'Cookie: «a=hush; b=hush»' -v",
     "sent Cookie: «a=hush; b=hush» and failed",
     'Authorization: Digest «username="ada", response="0a1b"» was refused',
+    "Authorization: SSWS «hush7» and Authorization:\u00a0Bearer\u00a0«hush» but Authorization: Failed for ada",
     "got Bearer «hush7hush» back",
     "run «eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJ4In0.hush» now",
     "a «-----BEGIN RSA PRIVATE KEY-----\nhush\n-----END RSA PRIVATE KEY-----» b",
