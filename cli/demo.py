@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from ..common.addresses import without_password
+from ..common.bus import open_bus
 from ..common.config import Config, HostMap, Pool
 from ..common.errors import StoppedError, UsageError
 from .hostmap import print_entries
@@ -40,6 +41,7 @@ def demo(
 ) -> None:
     """Run the whole pipeline on a simulated pool. Needs no server."""
     from ..consumers.hostmap import stored_entries
+    from ..consumers.owner import QueueOwner
     from ..consumers.stores import open_store
     from ..consumers.summary import latest_rows
     from ..producers.daemons import SIMULATION
@@ -67,6 +69,10 @@ def demo(
     simulation = Simulation(time.time() - (PAST_STEPS + POLLS) * STEP_SECONDS)
     for _ in range(PAST_STEPS):
         simulation.step()
+    if not options.flags.get("namespace"):
+        # Made-up ads may go to a different store each time.
+        with closing(open_store(config)) as store, closing(open_bus(config)) as bus:
+            QueueOwner(config, store).confirm(bus, adopt=True)
     say("This pool is SIMULATED. The producers, the bus and the consumers are the real ones.")
     with running(config, ALL_ROLES) as pipeline:
         producer = pipeline.producer()

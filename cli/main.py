@@ -22,6 +22,7 @@ from . import (
     logs,
     metrics,
     query,
+    rewrite,
     running,
     schema,
     serve,
@@ -83,6 +84,7 @@ command(app, "tail")(tail.tail)
 command(app, "status")(status.status)
 command(app, "serve")(serve.serve)
 command(app, "verify")(verify.verify)
+command(app, "rewrite")(rewrite.rewrite)
 command(app, "summary")(summary.summary)
 command(app, "slots")(slots.slots)
 command(app, "metrics")(metrics.metrics)

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
@@ -16,6 +16,7 @@ from ..common.errors import AccessDeniedError, CondorbusError, StoppedError, Una
 from ..common.publisher import Publisher
 from ..common.retry import outages, persist
 from ..common.topics import Queue, Topic, subscriber_queue
+from ..consumers.owner import QueueOwner
 from ..consumers.roles import ROLES
 from ..consumers.runner import Handler, Runner
 from ..consumers.stores import Store, open_store
@@ -45,9 +46,10 @@ class Pipeline:
         self._failures: list[BaseException] = []
         self._store: Store | None = None
         self._producer: Producer | None = None
+        self._owner: QueueOwner | None = None
         self._is_started = False
 
-    def start(self, roles: Iterable[str]) -> None:
+    def start(self, roles: Sequence[str]) -> None:
         with closing(self._reach(lambda: open_bus(self.config))) as bus:
             self._reach(bus.declare)
         self.publisher = self._open(lambda: Publisher(self.config, self.stop, self._patience))
@@ -80,7 +82,8 @@ class Pipeline:
         gauges.set_process(not troubles, published, handled)
         return gauges
 
-    def start_consumers(self, roles: Iterable[str]) -> None:
+    def start_consumers(self, roles: Sequence[str]) -> None:
+        self._confirm_store(roles)
         for role in roles:
             queues, make_handler = ROLES[role]
             for queue in queues:
@@ -91,9 +94,7 @@ class Pipeline:
     @contextmanager
     def starting_consumers(self, roles: Sequence[str]) -> Iterator[None]:
         """They start beside the block, which begins once the store is known to answer."""
-        if roles:
-            with closing(self._reach(lambda: open_store(self.config))) as store:
-                self._reach(store.check)
+        self._confirm_store(roles)
         thread = self._aside("start", lambda: self.start_consumers(roles))
         try:
             yield
@@ -103,6 +104,8 @@ class Pipeline:
 
     def consume(self, queue: Queue, handler: Handler, lanes: int = 1) -> Runner:
         runner = Runner(self.config, queue, handler, self.stop, self._patience, lanes)
+        if self._owner and not queue.temporary:
+            runner.on_reconnect = self._owner.confirm
         self._runners[runner] = self._aside(queue.name, runner.run)
         return runner
 
@@ -190,10 +193,21 @@ class Pipeline:
         finally:
             done.set()
 
+    def _confirm_store(self, roles: Sequence[str]) -> None:
+        """Before anything is taken from the queues, or published for them."""
+
+        def confirm() -> QueueOwner:
+            with closing(open_store(self.config)) as store, closing(open_bus(self.config)) as bus:
+                owner = QueueOwner(self.config, store)
+                owner.confirm(bus)
+                return owner
+
+        if roles and self._owner is None:
+            self._owner = self._reach(confirm)
+
     def _open_store(self) -> Store:
         store = self._open(lambda: open_store(self.config))
         if self._store is None:
-            self._reach(store.check)
             self._reach(store.prepare)
             self._store = store
         return store
@@ -208,7 +222,7 @@ class Pipeline:
 
 @contextmanager
 def running(
-    config: Config, roles: Iterable[str] = (), *, forever: bool = False, listen: str = ""
+    config: Config, roles: Sequence[str] = (), *, forever: bool = False, listen: str = ""
 ) -> Iterator[Pipeline]:
     """The pipeline with these consumer roles at work. SIGTERM and Ctrl-C set its `stop`."""
     interpreter.tune()

@@ -10,11 +10,11 @@ import typer
 
 from ..common.config import Config
 from ..common.configfile import unknown
-from ..common.errors import StoppedError, UsageError
+from ..common.errors import CondorbusError, StoppedError, UsageError
 from ..common.events import Poll
 from ..common.units import parse_time
 from .options import Options
-from .output import print_table
+from .output import print_table, say
 
 log = logging.getLogger(__name__)
 ALL_ROLES = ("index", "hostmap", "summary")
@@ -88,17 +88,31 @@ def consume(
             pipeline.wait()
 
 
-def init(options: Options) -> None:
+def init(
+    options: Options,
+    adopt: Annotated[
+        bool, typer.Option("--adopt-queues", help="From now on the queues belong to this store.")
+    ] = False,
+) -> None:
     """Declare the exchange, the queues and the index templates."""
     from ..common.addresses import without_password
     from ..common.bus import open_bus
+    from ..consumers.owner import QueueOwner
     from ..consumers.stores import open_store
 
     config = options.load()
     with closing(open_bus(config)) as bus, closing(open_store(config)) as store:
         description = store.check()
         bus.declare()
-        store.prepare()
+        if not store.prepare():
+            raise CondorbusError(
+                "this account may not install index templates; run `init` as an administrator"
+            )
+        if adopt:
+            QueueOwner(config, store).confirm(bus, adopt=True)
+            say(
+                "The queues now belong to this store. `condorbus verify --repair` fills in the records that it lacks."
+            )
     place = without_password(config.broker) or config.directory / "bus.sqlite"
     print_table(
         f"namespace {config.namespace} is ready",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from .ads import Ad, flag, number, text
-from .catalogue import FieldType, typed
+from .catalogue import typed
 
 NONE = "(none)"
 MAX_SHADOW_SHARE = 0.97

@@ -46,7 +46,7 @@ class Queue(msgspec.Struct, frozen=True):
 
     @property
     def expires(self) -> bool:
-        """Deleted when nobody has read it for `ABANDONED_SECONDS`."""
+        """RabbitMQ deletes it when nobody has read it for `ABANDONED_SECONDS`."""
         return self.name.startswith(SUBSCRIBER)
 
 
@@ -63,6 +63,8 @@ SUMMARY = Queue(
 )
 DEAD = Queue("v1.dead", (), 1024 * MIB, refuses=True, shared=True)
 QUEUES = (RECORDS, LIVE, HOSTMAP, SUMMARY, DEAD)
+OWNER = Queue("v1.owner", (), MIB, shared=True)
+"""Its one message names the store that the other queues belong to."""
 
 
 def subscriber_queue(patterns: tuple[str, ...], name: str | None = None) -> Queue:

@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from ..common.ads import Ad
 from ..common.events import Poll
+from .reports.labels import distinct
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 MAX_KEYS = 50
@@ -172,5 +173,6 @@ def _bounded(rows: list[Ad], figure: str) -> dict[str, list[Ad]]:
     """The largest keep their keys, and the rest share one."""
     groups: defaultdict[str, list[Ad]] = defaultdict(list)
     for rank, row in enumerate(sorted(rows, key=lambda row: -row.get(figure, 0))):
-        groups[row["key"][:MAX_LABEL] if rank < MAX_KEYS else OTHER].append(row)
+        label = distinct(row["key"], "other" if row["key"] == OTHER else row["key"], MAX_LABEL)
+        groups[label if rank < MAX_KEYS else OTHER].append(row)
     return groups

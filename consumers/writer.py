@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from ..common.ads import Ad
 from ..common.config import Index
-from ..common.derived import OWN_FIELDS, Groups, slot_fields
+from ..common.derived import Groups, slot_fields
 from ..common.errors import RejectedError
 from ..common.kinds import KINDS, Kind
 from ..common.messages import Message
@@ -31,7 +31,6 @@ def derived_fields(kind: Kind, ad: Ad, observed_at: float, groups: Groups) -> Ad
 
 class Writer:
     def __init__(self, store: Store, config: Index) -> None:
-        self._store = store
         self._documents = Documents(store, config)
 
     def documents(
@@ -56,9 +55,6 @@ class Writer:
             "kind": kind.name,
         }
         documents = self._documents.build(ads, indices, to_come)
-        for index in set(indices):
-            # An index that an earlier release made lacks some.
-            self._store.map_fields(index, OWN_FIELDS)
         for at, ad, document in zip(positions, ads, documents, strict=True):
             document.update(shared, key=message.keys[at])
             document.update(derived_fields(kind, ad, message.observed_at, groups))

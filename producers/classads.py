@@ -93,7 +93,8 @@ def _parse(text: str) -> Any:
             return classad2.ClassAd(text)
     except (classad2.ClassAdException, UnicodeError):
         pass
-    raise RejectedError("it is not valid ClassAd syntax")
+    hint = "; it has a no-break space" if "\xa0" in text else ""
+    raise RejectedError(f"it is not valid ClassAd syntax{hint}")
 
 
 @lru_cache(maxsize=4096)

@@ -61,7 +61,8 @@ def kind_of(raw: RawAd, banner: str = "") -> Kind | None:
 def _job_kind(ad: RawAd, banner: str) -> str:
     if "epochwritedate" in ad:
         return "epoch"
-    from_starter = "jobstate" in ad and ("jobpid" in ad or "jobduration" in ad) and "remotehost" in ad
+    is_placed = "remotehost" in ad or "node" in ad
+    from_starter = "jobstate" in ad and ("jobpid" in ad or "jobduration" in ad) and is_placed
     # The schedd's ad of a parallel job has those too. Only a schedd stamps it, or counts its hosts down.
     from_schedd = "servertime" in ad or number(ad, "currenthosts") == 0
     if from_starter and not (from_schedd and number(ad, "jobuniverse") in (_PARALLEL, None)):

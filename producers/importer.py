@@ -10,6 +10,7 @@ from typing import get_args
 
 import msgspec
 
+from ..common import datadir
 from ..common.ads import Ad, Item, digest_of, number, text
 from ..common.config import Config
 from ..common.errors import RejectedError
@@ -42,7 +43,7 @@ class Importer:
     def __init__(
         self, config: Config, publisher: Publisher, pool: str, kind: Kind | None = None, schedd: str = ""
     ) -> None:
-        config.directory.mkdir(parents=True, exist_ok=True)
+        datadir.make_directory(config.directory)
         self.counts: Counter[str] = Counter()
         self.notes: Counter[str] = Counter()
         self._publisher = publisher

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..common.ads import Ad
 from ..common.config import Secrets
-from ..common.ownfields import OWN_FIELDS
+from ..common.derived import OWN_FIELDS
 from .raw import expression, expression_text, is_expression, names_in, unescape, unparse
 from .secretnames import SecretNames, names_of
 from .secrettext import REMOVED, Span, spans

@@ -1,7 +1,7 @@
 """What both buses do. Every method may raise UnavailableError; one thread uses a bus at a time."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 from ..messages import Envelope
@@ -82,6 +82,12 @@ class Bus(Protocol):
         """Put a copy in the queue that it came from, and in no other. False if that queue is gone."""
 
     def remove(self, letter: DeadLetter) -> None: ...
+
+    def revise(self, note: Queue, change: Callable[[bytes], bytes]) -> None:
+        """Replace the one message that this queue keeps, at first empty. Callers take turns.
+
+        If `change` raises, the message stays as it is.
+        """
 
     def set_witness(self, name: str) -> bool:
         """Leave a mark that goes when the records queue does. False if the account may not."""

@@ -6,7 +6,7 @@ message needs no lease: it stays in its table until it is acknowledged.
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from .. import datadir
 from ..database import Database
 from ..errors import UnavailableError
 from ..messages import Envelope
-from ..topics import ABANDONED_SECONDS, DEAD, MIB, QUEUES, RECORDS, Queue, matches
+from ..topics import DEAD, MIB, QUEUES, RECORDS, Queue, matches
 from .base import HOLD, DeadLetter, Delivery, Depth
 
 FORMAT = 1
@@ -66,7 +66,7 @@ class SqliteBus:
             for name, bindings, temporary in queues:
                 if not any(matches(pattern, envelope.routing_key) for pattern in bindings.split()):
                     continue
-                if self._is_abandoned(Queue(name, (), 0, temporary=temporary)):
+                if temporary and not self._has_reader(name):
                     _delete_queue(connection, name)
                 else:
                     _append(connection, name, envelope)
@@ -98,6 +98,14 @@ class SqliteBus:
     def remove(self, letter: DeadLetter) -> None:
         with self.database.transaction() as connection:
             connection.execute("DELETE FROM messages WHERE id = ?", [letter.tag])
+
+    def revise(self, note: Queue, change: Callable[[bytes], bytes]) -> None:
+        self._declare(note)
+        with self.database.transaction() as connection:
+            old = connection.execute("SELECT body FROM messages WHERE queue = ?", [note.name]).fetchone()
+            body = change(old[0] if old else b"")
+            connection.execute("DELETE FROM messages WHERE queue = ?", [note.name])
+            _append(connection, note.name, Envelope("", body))
 
     def set_witness(self, name: str) -> bool:
         self.declare()
@@ -133,12 +141,6 @@ class SqliteBus:
         except OSError as error:
             raise UnavailableError(f"cannot lock {self._locks / name}: {error}") from error
 
-    def _is_abandoned(self, queue: Queue) -> bool:
-        if queue.expires:
-            with suppress(OSError):
-                return time.time() - _last_use(self._locks / queue.name).stat().st_mtime > ABANDONED_SECONDS
-        return queue.temporary and not self._has_reader(queue.name)
-
     def _has_reader(self, name: str) -> bool:
         lock = self._lock(name)
         free = _take(lock)
@@ -152,19 +154,10 @@ class SqliteInbox:
         self._queue = queue
         self._lock = lock
         self._last = 0
-        self._note_at = 0.0
         _take(lock)
-        self._note_use()
-
-    def _note_use(self) -> None:
-        if self._queue.expires and time.monotonic() >= self._note_at:
-            self._note_at = time.monotonic() + 60
-            with suppress(OSError):
-                datadir.create(_last_use(self._lock.lock_file)).touch()
 
     def get(self, timeout: float) -> Delivery | None:
         deadline = time.monotonic() + timeout
-        self._note_use()
         while True:
             if _take(self._lock) and (
                 rows := self._database.read(
@@ -201,11 +194,6 @@ class SqliteInbox:
             with suppress(OSError):
                 Path(self._lock.lock_file).unlink()
         self._lock.release()
-
-
-def _last_use(lock_file: Path | str) -> Path:
-    """A file whose time tells. No queue's name has a comma."""
-    return Path(f"{lock_file},used")
 
 
 def _take(lock: FileLock) -> bool:

@@ -31,8 +31,8 @@ class Store(Protocol):
     def check(self) -> str:
         """Prove that the store answers and has a format we know. Returns a description of it."""
 
-    def names(self) -> set[str]:
-        """What this store can be known by again. Two stores that share a name are the same store."""
+    def names(self, token: str) -> set[str]:
+        """Two stores that share one of these are the same. `token` is a random text that this one keeps."""
 
     def prepare(self) -> bool:
         """Install this release's templates. False if the account may not, which does not stop it writing."""
@@ -59,6 +59,9 @@ class Store(Protocol):
     ) -> Iterator[Ad]:
         """Every match, streamed. Conditions may name searchable fields only. It can lag until `refresh`."""
 
+    def ids(self, index: str) -> Iterator[str]:
+        """Those of all its documents, streamed."""
+
     def count(self, pattern: str, where: Sequence[Condition] = ()) -> int: ...
 
     def refresh(self, pattern: str = "*") -> None:
@@ -68,5 +71,8 @@ class Store(Protocol):
         """Only those in our format."""
 
     def drop(self, index: str) -> None: ...
+
+    def erase_deleted(self) -> None:
+        """Have what was deleted or replaced leave the disk too. A server does so in the background."""
 
     def close(self) -> None: ...

@@ -62,10 +62,11 @@ class SearchStore:
             f"{self._transport.name} ({version.get('distribution', 'elasticsearch')} {version.get('number')})"
         )
 
-    def names(self) -> set[str]:
+    def names(self, token: str) -> set[str]:
         url = urlsplit(self._url.lower())
         host = machine_name() if is_loopback(url.hostname or "") else url.hostname
         found = {f"url:{host}:{url.port or (443 if url.scheme == 'https' else 80)}{url.path.rstrip('/')}"}
+        found.add(f"token:{token}")
         # A node that has not joined its cluster yet says `_na_`.
         if (cluster := (self._about() or {}).get("cluster_uuid", "_na_")) != "_na_":
             found.add(f"cluster:{cluster}")
@@ -213,10 +214,18 @@ class SearchStore:
     ) -> Iterator[Ad]:
         source = True if fields is None else list(fields) or False
         body = {"query": _query(where), "size": PAGE_SIZE, "sort": _SORTS[order], "_source": source}
+        return (hit.get("_source", {}) for hit in self._hits(pattern, body))
+
+    def ids(self, index: str) -> Iterator[str]:
+        return (
+            hit["_id"] for hit in self._hits(index, {"size": PAGE_SIZE, "sort": ["_doc"], "_source": False})
+        )
+
+    def _hits(self, pattern: str, body: object) -> Iterator[Any]:
         page = self._read(f"{self._path(pattern)}/_search?scroll=5m&ignore_unavailable=true", body)
         try:
             while hits := page["hits"]["hits"]:
-                yield from (hit.get("_source", {}) for hit in hits)
+                yield from hits
                 if len(hits) < PAGE_SIZE:
                     break
                 # A scroll has moved on even after a partial answer, so it is never asked twice.
@@ -257,6 +266,10 @@ class SearchStore:
     def drop(self, index: str) -> None:
         self._mapped.pop(index, None)
         self._transport.request("DELETE", self._path(index), expect=[404])
+
+    def erase_deleted(self) -> None:
+        target = f"{self._path('*')}/_forcemerge?only_expunge_deletes=true&wait_for_completion=false"
+        self._transport.request("POST", target, expect=[400, 403])
 
     def close(self) -> None:
         self._transport.close()

@@ -31,8 +31,10 @@ class SqliteStore:
     def check(self) -> str:
         return str(self._database.path)
 
-    def names(self) -> set[str]:
-        return {f"file:{machine_name()}:{self._database.path.resolve()}"}
+    def names(self, token: str) -> set[str]:
+        # A copy of the file has the token too, and is another store.
+        path = self._database.path.resolve()
+        return {f"file:{machine_name()}:{path}", f"token:{token}:{path.stat().st_ino}"}
 
     def prepare(self) -> bool:
         return True
@@ -86,6 +88,16 @@ class SqliteStore:
                     else {name: document[name] for name in fields if name in document}
                 )
 
+    def ids(self, index: str) -> Iterator[str]:
+        # No reader stays open, which would keep the log from being emptied meanwhile.
+        statement, last = (
+            "SELECT id FROM documents WHERE index_name = ? AND id > ? ORDER BY id LIMIT 1000",
+            "",
+        )
+        while rows := self._database.read(statement, [index, last]):
+            yield from (name for (name,) in rows)
+            [last] = rows[-1]
+
     def count(self, pattern: str, where: Sequence[Condition] = ()) -> int:
         clause, parameters, rest = _split(pattern, where)
         if rest:
@@ -102,6 +114,10 @@ class SqliteStore:
     def drop(self, index: str) -> None:
         with self._database.transaction() as connection:
             connection.execute("DELETE FROM documents WHERE index_name = ?", [index])
+
+    def erase_deleted(self) -> None:
+        self._database.read("VACUUM")
+        self._database.read("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self._database.close()

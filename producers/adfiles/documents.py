@@ -6,9 +6,9 @@ from typing import Any
 
 from ...common.ads import Ad, text
 from ...common.catalogue import ATTRIBUTES
+from ...common.derived import OWN_FIELDS
 from ...common.errors import RejectedError
 from ...common.kinds import KINDS
-from ...common.ownfields import OWN_FIELDS
 from .. import classads
 from ..raw import MAX_DEPTH, RawAd, expression, is_expression
 from .entries import Entry, Problem

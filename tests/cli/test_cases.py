@@ -146,7 +146,8 @@ def test_parallel_and_routed_jobs_of_a_real_pool_count_as_its_slots_saw_them(cli
         JOB_ROUTER="$(LIBEXEC)/condor_job_router",
         JOB_ROUTER_POLLING_PERIOD=1,
         JOB_ROUTER_ROUTE_NAMES="here",
-        JOB_ROUTER_ROUTE_here="[ TargetUniverse = 5; Requirements = target.RouteMe; set_RouteMe = false; set_Requirements = true ]",
+        JOB_ROUTER_ROUTE_here="[ TargetUniverse = 5; Requirements = target.RouteMe;"
+        " set_RouteMe = false; set_Requirements = true ]",
     )
     go = pool.directory / "work/go"
     common = f"""executable = /bin/sh

@@ -1,4 +1,3 @@
-import os
 import re
 import subprocess
 import sys
@@ -137,7 +136,6 @@ def test_it_reconnects_and_loses_nothing(configure, rabbitmq):
 
 def test_work_that_outlasts_the_heartbeat_is_done_once(configure, monkeypatch):
     monkeypatch.setattr(connecting, "HEARTBEAT_SECONDS", 2)
-    monkeypatch.setattr(reading, "TICK_SECONDS", 0.2)
     config = configure("rabbitmq")
     with subscribe(PATTERN, name="mine", config=config, timeout=1) as messages:
         with closing(open_bus(config)) as bus:
@@ -147,7 +145,7 @@ def test_work_that_outlasts_the_heartbeat_is_done_once(configure, monkeypatch):
         assert keys(messages) == []
 
 
-def test_an_abandoned_queue_is_bounded_and_then_deleted(bus, each_bus, follow, monkeypatch):
+def test_an_abandoned_queue_is_bounded_and_a_broker_deletes_it(bus, each_bus, follow, monkeypatch):
     queue = subscriber_queue((PATTERN,), "gone")
     monkeypatch.setattr(topics, "MIB", 8)
     follow(name="gone").close()
@@ -161,10 +159,11 @@ def test_an_abandoned_queue_is_bounded_and_then_deleted(bus, each_bus, follow, m
         # To ask after a queue counts as a use of it.
         wait_for(lambda: time.sleep(4) or bus.depth(queue) is None, "the queue to expire")
     else:
-        [mark] = (each_bus.directory / "locks").glob("sub.gone,*")
-        os.utime(mark, (0, time.time() - 8 * 86400))
+        # Only the clock could tell that it was abandoned, and a clock can jump.
+        later = time.time() + 540 * 86400
+        monkeypatch.setattr(time, "time", lambda: later)
         send(bus, "a")
-        assert bus.depth(queue) is None
+        assert keys(follow(name="gone"))[-1] == "a"
 
 
 def test_wrong_arguments_and_servers_are_told_at_once(rabbitmq, tmp_path):

@@ -1,0 +1,33 @@
+"""`rewrite`."""
+
+from contextlib import closing
+from functools import partial
+
+from .options import Options
+from .output import print_table, say
+from .progress import Progress
+
+
+def rewrite(options: Options) -> None:
+    """Apply today's redaction and derived fields to what is stored. It can be stopped and run again."""
+    from ..consumers.rewrite import Rewriter
+    from ..consumers.stores import open_store
+    from ..producers.secrets import redacted
+
+    config, rows = options.load(), []
+    with closing(open_store(config)) as store:
+        store.check()
+        redact = partial(redacted, secrets=config.secrets)
+        rewriter = Rewriter(store, config.index, redact, options.chosen_pools(config))
+        for index, kind in rewriter.indices():
+            read = changed = 0
+            with Progress(index, store.count(index)) as progress:
+                for batch, news in rewriter.rewrite(index, kind):
+                    read, changed = read + batch, changed + news
+                    progress.update(read, read)
+            rows.append((index, read, changed))
+        store.refresh()
+        store.erase_deleted()
+    print_table("", ("index", "documents", "changed"), rows)
+    if not rows:
+        say("Nothing is stored.")
