@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
-from ..common.config import Reading
+from ..common.config import Pool, Reading
 from ..common.errors import UnavailableError
 from ..common.events import Poll
 from ..common.messages import Message
@@ -25,14 +25,22 @@ class MemberSource(Source):
         self.reading = reading
         self.roster = roster
         self._member = member
-        self._parameters = context.config.parameters(context.config.pools[member.pool])
-        self._listing = Listing(Place(member.name), 0)
+        self._listing = Listing(Place(member.name), 0, pool=member.pool)
         self._hung = False
 
     def locate(self, report: Poll) -> Place:
         self._listing = self.roster.members.get(self._member, self._listing)
         report.source, report.overloaded = self.scope, self._listing.overloaded
         return self._listing.place
+
+    @property
+    def listed_by(self) -> Pool:
+        """The pool that gave the address that `locate` last returned. It need not be the daemon's home."""
+        return self.context.config.pools[self._listing.pool]
+
+    @property
+    def _parameters(self) -> dict[str, str]:
+        return self.context.config.parameters(self.listed_by)
 
     def header(self, stream: str, observed_at: float) -> Message:
         return msgspec.structs.replace(

@@ -24,6 +24,8 @@ class Listing(msgspec.Struct):
     chosen: bool = True
     """Whether it met the pool's constraint."""
     overloaded: bool = False
+    pool: str = ""
+    """The pool that gave the address. No other pool's token or security settings may be used there."""
 
 
 class Member(NamedTuple):
@@ -40,7 +42,7 @@ class Roster:
         self._state = state
         self._lock = threading.Lock()
         self._listings = {
-            (pool, daemon): state.get(_key(pool, daemon), dict[str, Listing]) or {}
+            (pool, daemon): _given_by(pool, state.get(_key(pool, daemon), dict[str, Listing]) or {})
             for pool in config.pools
             for daemon in ("schedd", "startd")
         }
@@ -55,7 +57,7 @@ class Roster:
                 for name, listing in self._listings[pool, daemon].items()
                 if complete_at is None or listing.seen_at > complete_at - self._config.expire_after
             }
-            self._listings[pool, daemon] = listings | found
+            self._listings[pool, daemon] = listings | _given_by(pool, found)
             self._state.put(_key(pool, daemon), self._listings[pool, daemon])
 
     def settle(self, *asked: str) -> None:
@@ -73,13 +75,16 @@ class Roster:
                     newer = listing.seen_at > own.seen_at + FRESHER_BY
                     if own.chosen and is_wanted(self._config.pools[home], daemon, name):
                         member = Member(home, daemon, name)
-                        members[member] = listing if newer else members.get(member, own)
+                        if newer and listing.place.address == own.place.address:
+                            members[member] = msgspec.structs.replace(listing, pool=own.pool)
+                        else:
+                            members[member] = listing if newer else members.get(member, own)
             for pool, settings in self._config.pools.items():
                 for kind in map(KINDS.__getitem__, self._config.kinds_of(settings)):
                     for name in self._config.reading(settings, kind).files:
                         known = ((m.pool, m.daemon, m.name.lower()) for m in members)
                         if (pool, kind.daemon, name.lower()) not in known:
-                            members[Member(pool, kind.daemon, name)] = Listing(Place(name), 0)
+                            members[Member(pool, kind.daemon, name)] = Listing(Place(name), 0, pool=pool)
             self._members = members
 
     @property
@@ -110,6 +115,10 @@ class Roster:
 def is_wanted(pool: Pool, daemon: str, name: str) -> bool:
     patterns = pool.schedds if daemon == "schedd" else pool.startds
     return patterns is None or any(fnmatch.fnmatchcase(name.lower(), each.lower()) for each in patterns)
+
+
+def _given_by(pool: str, listings: dict[str, Listing]) -> dict[str, Listing]:
+    return {name: msgspec.structs.replace(listing, pool=pool) for name, listing in listings.items()}
 
 
 def _is_same(one: Listing, other: Listing) -> bool:

@@ -68,12 +68,12 @@ class RecordSource(MemberSource):
         self, report: Poll, checkpoint: Checkpoint, since: float, watch: frozenset[str] = frozenset()
     ) -> Iterator[Page]:
         """The records after the checkpoint and from `since` on, with progress in the log."""
-        config = self.context.config
+        config, place = self.context.config, self.locate(report)
         request = Request(
-            place=self.locate(report),
+            place=place,
             reading=self.reading,
             secrets=config.secrets,
-            collectors=config.pools[self.pool].collectors,
+            collectors=self.listed_by.collectors,
             spool=str(config.directory),
             checkpoint=checkpoint,
             since=since,

@@ -1,6 +1,10 @@
 """A pool that requires an IDTOKEN for reading, beside one that does not."""
 
+import json
 import os
+import sqlite3
+import time
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -113,6 +117,61 @@ def test_without_the_token_the_schedd_tells_nothing_either_and_the_open_pool_goe
     done = cli("run", "--once", "--since", "2020-01-01", expect=1)
     assert results(done) == dict.fromkeys(CLOSED, (0, "failed")) | OPEN
     assert "check the token" in done.stderr
+
+
+def jobs_by_schedd(cli):
+    return Counter((ad["pool"], ad["scope"]) for ad in cli.ads("job"))
+
+
+def listing_of(pool):
+    """What another collector needs to list the pool's schedd."""
+    [ad] = json.loads(pool.tool("condor_status", "-schedd", "-json"))
+    return {name: ad[name] for name in ("MyType", "Name", "Machine", "MyAddress", "CondorVersion")}
+
+
+@pytest.mark.parametrize("reader", ["bindings", "condor_history"])
+def test_a_schedd_that_only_names_a_pool_as_its_home_does_not_get_its_token(
+    cli, pools, token, condor, reader
+):
+    other = condor()
+    other.advertise(listing_of(pools[1]) | {"CollectorHost": pools[0].address})
+    configure(cli, (pools[0], other), reader, f"token = '{token}'")
+    assert "closed\thistory\t50\tok" in cli("run", "--once").stdout
+    assert jobs_by_schedd(cli)["closed", "open@"] == 2
+
+
+def test_condor_history_looks_a_name_up_in_the_pool_that_listed_it(cli, pools, token, condor):
+    other = condor()
+    other.advertise(listing_of(pools[1]) | {"CollectorHost": pools[0].address})
+    for pool in pools:
+        append_history(pool.spool / "epoch_history", [])
+    configure(cli, (pools[0], other), "auto", f"token = '{token}'\nads.epoch.reader = 'condor_history'")
+    done = cli("run", "--once", "--kinds", "epoch", "--since", "2020-01-01")
+    assert results(done) == {("closed", "epoch"): (0, "ok")}
+
+
+@pytest.mark.parametrize("is_same", [False, True], ids=["another address", "the same address"])
+def test_a_fresher_listing_elsewhere_gets_the_token_only_at_the_home_pools_address(
+    cli, pools, token, condor, is_same
+):
+    own, foreign = (listing_of(pool) for pool in pools)
+    home, other = condor(), condor()
+    named = {"Name": "ap@", "CollectorHost": home.address}
+    home.advertise(own | named)
+    other.advertise((own if is_same else foreign) | named)
+    configure(cli, (home, other), "bindings", f"token = '{token}'")
+    cli("run", "--once", "--kinds", "job")
+    assert jobs_by_schedd(cli) == {("closed", "ap@"): 3}
+
+    # The home pool fell silent ten minutes ago, and its listing is as 0.1.0 stored it.
+    home.stop()
+    with closing(sqlite3.connect(cli.config.directory / "producer.sqlite")) as database, database:
+        database.execute(
+            "UPDATE state SET value = json_set(json_remove(value, ?), ?, ?) WHERE key = ?",
+            ['$."ap@".pool', '$."ap@".seen_at', time.time() - 600, "roster#closed#schedd"],
+        )
+    done = cli("run", "--once", "--kinds", "job", expect=1)
+    assert results(done) == {("closed", "job"): (3 if is_same else 2, "ok")}
 
 
 def test_a_file_that_is_no_token_is_refused_at_the_start(cli, pools, tmp_path):
