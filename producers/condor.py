@@ -2,9 +2,11 @@
 
 import re
 import socket
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
 from ..common.addresses import parse_address
 from ..common.errors import UnavailableError
@@ -14,6 +16,9 @@ from .classads import bindings, to_raw
 from .daemons import ALL_JOBS, Half, Jobs, Place, Selection
 from .raw import RawAd, unparse
 
+T = TypeVar("T")
+REFUSAL_SECONDS = 5
+"""A call that takes longer to fail has met a daemon in trouble, which a second try would only burden."""
 _AD_TYPES = {
     "slot": "Startd",
     "startd": "StartDaemon",
@@ -43,16 +48,15 @@ class CondorDaemons:
 
     def __init__(self) -> None:
         self._htcondor = bindings("htcondor2")
+        self._failures = (self._htcondor.HTCondorException, OSError, RuntimeError)
 
     def parameter(self, name: str) -> str:
         return str(self._htcondor.param.get(name) or "")
 
     def ads(self, host: str, kind: Kind, selection: Selection, projection: tuple[str, ...]) -> list[RawAd]:
         ad_type = getattr(self._htcondor.AdType, _AD_TYPES[kind.name])
-        with self._asking(host):
-            found = self._htcondor.Collector(host).query(
-                ad_type, _constraint(kind, selection), _as_one(projection)
-            )
+        arguments = (ad_type, _constraint(kind, selection), _as_one(projection))
+        found = self._read(host, lambda: self._htcondor.Collector(host).query(*arguments))
         return list(_drain(found))
 
     def local(self, daemon: str) -> Place | None:
@@ -70,9 +74,8 @@ class CondorDaemons:
         return Place(name, address, version)
 
     def queue(self, schedd: Place, constraint: str, jobs: Jobs, projection: tuple[str, ...]) -> list[RawAd]:
-        with self._asking(schedd.address):
-            client = self._htcondor.Schedd(_location(schedd))
-            found = client.query(_all_of(*_job_clauses(jobs), constraint) or "true", _as_one(projection))
+        arguments = (_all_of(*_job_clauses(jobs), constraint) or "true", _as_one(projection))
+        found = self._read(schedd.address, lambda: self._htcondor.Schedd(_location(schedd)).query(*arguments))
         return list(_drain(found))
 
     def history(
@@ -92,18 +95,22 @@ class CondorDaemons:
             "match": limit,
             "since": bindings("classad2").ExprTree(stop) if stop else None,
         }
-        with self._asking(place.address):
+
+        def ask() -> Any:
             if kind.daemon == "startd":
-                found = self._htcondor.Startd(_location(place)).history(**arguments)
-            elif kind.name == "history":
-                found = self._htcondor.Schedd(_location(place)).history(**arguments)
-            else:
-                found = self._htcondor.Schedd(_location(place)).jobEpochHistory(**arguments, ad_type="all")
-        return _drain(found)
+                return self._htcondor.Startd(_location(place)).history(**arguments)
+            if kind.name == "history":
+                return self._htcondor.Schedd(_location(place)).history(**arguments)
+            return self._htcondor.Schedd(_location(place)).jobEpochHistory(**arguments, ad_type="all")
+
+        return _drain(self._read(place.address, ask))
 
     def scan_limit(self, place: Place) -> int | None:
-        with suppress(UnavailableError, KeyError, ValueError), self._asking(place.address):
-            limit = int(self._htcondor.RemoteParam(_location(place))["HISTORY_HELPER_MAX_HISTORY"])
+        def ask() -> Any:
+            return self._htcondor.RemoteParam(_location(place))["HISTORY_HELPER_MAX_HISTORY"]
+
+        with suppress(UnavailableError, KeyError, ValueError):
+            limit = int(self._read(place.address, ask))
             return limit if limit > 0 else None
         return None
 
@@ -120,11 +127,26 @@ class CondorDaemons:
         with self._asking(schedd.address):
             self._htcondor.Schedd(_location(schedd)).act(self._htcondor.JobAction.Remove, constraint)
 
+    def _read(self, address: str, call: Callable[[], T]) -> T:
+        """Only for calls that change nothing, since it may make one twice.
+
+        A daemon that has restarted refuses the security session that HTCondor has cached in this process.
+        HTCondor then drops the session and fails, with an error that does not always tell why.
+        """
+        with self._asking(address):
+            began = time.monotonic()
+            try:
+                return call()
+            except self._failures:
+                if time.monotonic() - began > REFUSAL_SECONDS:
+                    raise
+            return call()
+
     @contextmanager
     def _asking(self, address: str) -> Iterator[None]:
         try:
             yield
-        except (self._htcondor.HTCondorException, OSError, RuntimeError) as error:
+        except self._failures as error:
             raise UnavailableError(_diagnose(address, error)) from error
 
 

@@ -1,0 +1,55 @@
+"""A daemon that restarts forgets the security sessions that its clients have cached."""
+
+import pytest
+
+from condorbus.common.errors import UnavailableError
+from condorbus.common.kinds import KINDS
+from condorbus.producers.condor import CondorDaemons
+from condorbus.producers.daemons import ALL_JOBS, Place, Selection
+from tests.servers.server import free_port, wait_for
+
+
+def test_the_first_read_after_a_restart_works_and_a_submit_is_not_repeated(condor, monkeypatch):
+    ports = {f"{name}_ARGS": f"-p {free_port()}" for name in ("SCHEDD", "STARTD")}
+    pool, daemons = condor("COLLECTOR SCHEDD STARTD", **ports), CondorDaemons()
+    schedd, startd = (
+        Place(ad["Name"], ad["MyAddress"], ad["CondorVersion"])
+        for ad in (pool.query("Schedd")[0], pool.query("Startd")[0])
+    )
+
+    def restart():
+        pool.stop()
+        # A question from this process would use up the stale session.
+        monkeypatch.setattr(pool, "is_ready", lambda: True)
+        pool.start()
+        wait_for(is_listed, "the daemons to be back")
+
+    def is_listed():
+        try:
+            return {"Scheduler", "Machine"} <= set(
+                pool.tool("condor_status", "-any", "-af", "MyType").split()
+            )
+        except AssertionError:
+            return False
+
+    def read_all():
+        assert len(daemons.ads(pool.address, KINDS["schedd"], Selection(), ("Name",))) == 1
+        assert daemons.queue(schedd, "", ALL_JOBS, ()) == []
+        assert list(daemons.history(startd, KINDS["startd_history"])) == []
+
+    read_all()
+    restart()
+    read_all()
+    restart()
+    assert daemons.scan_limit(schedd)
+
+    tries = []
+
+    def refuse(*_):
+        tries.append(None)
+        raise pool.htcondor.HTCondorException("no answer")
+
+    monkeypatch.setattr(pool.htcondor.Schedd, "submit", refuse)
+    with pytest.raises(UnavailableError):
+        daemons.submit(schedd, {"executable": "/bin/true"})
+    assert len(tries) == 1
