@@ -18,7 +18,6 @@ from .messages import Message, encode
 from .retry import persist
 
 BATCH_BYTES = 900_000
-TICK_SECONDS = 5
 BRIEF_PATIENCE = 10
 
 
@@ -30,16 +29,18 @@ class Publisher:
 
     def __init__(self, config: Config, stop: threading.Event, patience: float | None = None) -> None:
         self.id = uuid.uuid4().hex
-        self.trouble = ""
-        """Why the last use of the bus failed, if it did."""
         self._config = config
         self._stop = stop
         self._patience = patience
         self._bus = open_bus(config)
         self._lock = threading.Lock()
         self._sent: Counter[str] = Counter()
-        self._closed = threading.Event()
-        threading.Thread(target=self._keep_alive, name="heartbeat", daemon=True).start()
+        self._troubles: dict[str, str] = {}
+
+    @property
+    def trouble(self) -> str:
+        """Why the last use of the bus failed, if it did. A lock can be had where no message gets through."""
+        return self._troubles.get("publish") or self._troubles.get("lock", "")
 
     def publish(
         self, header: Message, items: Iterable[Item], gone: Iterable[str] = (), *, patiently: bool = False
@@ -73,11 +74,19 @@ class Publisher:
             with self._turn():
                 self._bus.publish(envelope)
 
-        persist(attempt, self._stop, self._patience if patiently else BRIEF_PATIENCE)
+        try:
+            persist(attempt, self._stop, self._patience if patiently else BRIEF_PATIENCE)
+        except UnavailableError:
+            # One try on a connection that was lost in silence uses up all patience. A new one may work.
+            attempt()
 
     def hold(self, lock: str) -> bool:
-        with self._turn():
-            return self._bus.hold(lock)
+        with self._turn("lock"):
+            is_held = self._bus.hold(lock)
+            if not is_held:
+                # A standby publishes nothing, so its last failure would stay for good.
+                self._troubles.clear()
+            return is_held
 
     def set_witness(self, name: str) -> bool:
         with self._turn():
@@ -92,12 +101,11 @@ class Publisher:
         return dict(self._sent)
 
     def close(self) -> None:
-        self._closed.set()
         with self._lock:
             self._bus.close()
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _turn(self, use: str = "publish") -> Iterator[None]:
         with self._lock:
             # Threads that queued up behind a hung broker must not each wait out a time-out of their own.
             if self._stop.is_set():
@@ -105,14 +113,9 @@ class Publisher:
             try:
                 yield
             except UnavailableError as error:
-                self.trouble = str(error)
+                self._troubles[use] = str(error)
                 raise
-            self.trouble = ""
-
-    def _keep_alive(self) -> None:
-        while not self._closed.wait(TICK_SECONDS):
-            with self._lock:
-                self._bus.tick()
+            self._troubles[use] = ""
 
 
 class Batches:

@@ -12,7 +12,6 @@ from ..common.bus import Delivery, Inbox, open_bus
 from ..common.config import Config
 from ..common.errors import AccessDeniedError, RejectedError, StoppedError, UnavailableError
 from ..common.messages import Message, decode
-from ..common.publisher import TICK_SECONDS
 from ..common.retry import persist
 from ..common.topics import Queue, matches
 from .runner import WAIT_SECONDS, give_up
@@ -60,7 +59,6 @@ class Reader:
         except BaseException:
             self._bus.close()
             raise
-        threading.Thread(target=self._keep_alive, name="heartbeat", daemon=True).start()
 
     def get(self) -> Message | None:
         """None once it is closed, or when nothing has come for the time-out."""
@@ -165,9 +163,3 @@ class Reader:
             parts.deliveries = []
         if inbox is not None:
             inbox.close()
-
-    def _keep_alive(self) -> None:
-        """The caller's work may take longer than the broker waits for a heartbeat."""
-        while not self._closed.wait(TICK_SECONDS):
-            with self._lock:
-                self._bus.tick()

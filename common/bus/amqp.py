@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -15,7 +16,15 @@ from ..errors import AccessDeniedError, CondorbusError, UnavailableError
 from ..messages import Envelope
 from ..topics import ABANDONED_SECONDS, DEAD, QUEUES, RECORDS, Queue, matches
 from .base import HOLD, DeadLetter, Delivery, Depth
-from .connecting import FAILURES, REPLY_SECONDS, Broker, NotPermittedError, discard
+from .connecting import (
+    FAILURES,
+    REPLY_SECONDS,
+    TICK_SECONDS,
+    WRITE_SECONDS,
+    Broker,
+    NotPermittedError,
+    discard,
+)
 
 log = logging.getLogger(__name__)
 # By default a quorum queue drops a message after 20 deliveries, and every disconnect counts as one.
@@ -25,14 +34,21 @@ IN_A_ROW_SECONDS = 0.05
 
 
 class AmqpBus:
+    """A thread of its own sends the heartbeats, however long the caller's work takes between two calls."""
+
     def __init__(self, url: str, namespace: str, access: Access | None = None) -> None:
         self._broker = Broker(url, access or Access())
         self._name = self._broker.name
         self._namespace = namespace
+        self._lock = threading.RLock()
+        self._loss = ""
+        """Why the last connection ended."""
         self._connection: Any = None
         self._channel: Any = None
         self._spare: Any = None
         self._letters: Any = None
+        self._declared_on: Any = None
+        """The connection that `publish` last declared on. A new one may lead to a broker that was emptied."""
         self._may_declare = True
         self._records_seen_at = -math.inf
 
@@ -93,8 +109,9 @@ class AmqpBus:
     def publish(self, envelope: Envelope) -> None:
         # The broker confirms a message that reached no queue, and `mandatory` is met by any subscriber.
         is_record = any(matches(pattern, envelope.routing_key) for pattern in RECORDS.bindings)
-        if self._connection is None:
+        if self._declared_on is None or self._declared_on is not self._connection:
             self.declare()
+            self._declared_on = self._connection
         elif is_record and time.monotonic() - self._records_seen_at > IN_A_ROW_SECONDS:
             self._ensure_records()
         self.send(self._namespace, envelope)
@@ -134,7 +151,7 @@ class AmqpBus:
                 message,
                 exchange=exchange,
                 routing_key=queue or envelope.routing_key,
-                timeout=REPLY_SECONDS,
+                timeout=WRITE_SECONDS,
                 confirm_timeout=REPLY_SECONDS,
             )
 
@@ -159,7 +176,7 @@ class AmqpBus:
             self._letters.auto_decode = False
         try:
             for _ in range(depth.messages if depth else 0):
-                with self.connected():
+                with self.connected(connection):
                     message = self._letters.basic_get(self._full(DEAD.name))
                 if message is None:
                     return
@@ -168,8 +185,8 @@ class AmqpBus:
                 )
                 yield DeadLetter(_envelope(message), from_queue, reason, message.delivery_tag)
         finally:
-            if self.is_current(connection):
-                with self.connected():
+            if connection is self._connection:
+                with self.connected(connection):
                     self._letters.close()
 
     def send_back(self, letter: DeadLetter) -> bool:
@@ -205,34 +222,48 @@ class AmqpBus:
         return False
 
     def tick(self) -> None:
-        if self._connection is not None:
-            with suppress(CondorbusError), self.connected() as connection:
+        if (connection := self._connection) is not None:
+            with suppress(CondorbusError), self.connected(connection):
                 with suppress(TimeoutError):
-                    connection.drain_events(timeout=0.001)
+                    while True:
+                        connection.drain_events(timeout=0.001)
                 connection.heartbeat_check()
 
     def close(self) -> None:
-        if self._connection is not None:
-            # A polite close frees locks and standbys at once, but a blocked broker never answers it.
-            with suppress(*FAILURES):
-                self._connection.connection.sock.settimeout(2)
-                self._connection.connection.close()
-        self._discard()
-
-    def is_current(self, connection: Any) -> bool:
-        return connection is self._connection
+        with self._lock:
+            if self._connection is not None:
+                # A polite close frees locks and standbys at once, but a blocked broker never answers it.
+                with suppress(*FAILURES):
+                    self._connection.connection.sock.settimeout(2)
+                    self._connection.connection.close()
+            self._discard("the connection to the broker was closed")
 
     @contextmanager
-    def connected(self) -> Iterator[Any]:
-        """The connection. Any error discards it, since a late confirm could pass for the next message's."""
-        try:
-            if self._connection is None:
-                self._connection = self._broker.connect()
-                self._channel = self._connection.channel()
-            yield self._connection
-        except FAILURES as error:
-            self._discard()
-            raise self._broker.explain(error) from error
+    def connected(self, same: Any = None) -> Iterator[Any]:
+        """The connection, to this thread alone. With `same`, it must still be that one.
+
+        Any error discards it, since a late confirm could pass for the next message's.
+        """
+        with self._lock:
+            if same is not None and same is not self._connection:
+                raise UnavailableError(self._loss)
+            try:
+                if self._connection is None:
+                    self._connection = self._broker.connect()
+                    self._channel = self._connection.channel()
+                    threading.Thread(
+                        target=self._keep_alive, args=[self._connection], name="heartbeat", daemon=True
+                    ).start()
+                yield self._connection
+            except FAILURES as error:
+                explained = self._broker.explain(error)
+                self._discard(str(explained))
+                raise explained from error
+
+    def _keep_alive(self, connection: Any) -> None:
+        while connection is self._connection:
+            time.sleep(TICK_SECONDS)
+            self.tick()
 
     @contextmanager
     def _spare_channel(self) -> Iterator[Any]:
@@ -245,16 +276,19 @@ class AmqpBus:
 
     @contextmanager
     def _minding_refusal(self, channel: Any) -> Iterator[None]:
-        """A refusal ends the channel alone. The connection stays, and with it the locks that it holds."""
+        """A refusal ends the channel at most. The connection stays, and with it the locks that it holds."""
         try:
             yield
+        except amqp.exceptions.MessageNacked as error:
+            raise self._broker.explain(error) from error
         except amqp.exceptions.AccessRefused as error:
             channel.close()
             if channel is self._channel:
                 self._channel = self._connection.channel()
             raise self._broker.explain(error) from error
 
-    def _discard(self) -> None:
+    def _discard(self, why: str) -> None:
+        self._loss = why
         connection, self._connection, self._spare = self._connection, None, None
         if connection is not None:
             discard(connection)
@@ -273,7 +307,10 @@ class AmqpInbox:
         self._queue = queue
         self._namespace = namespace
         self._arrived: deque[Any] = deque()
-        self._cancelled = False
+        self._held: dict[int, float] = {}
+        """When each message came that is not acknowledged yet."""
+        self._cancelled_after: float | None = None
+        """For how long the oldest of them had been held when the broker cancelled this consumer."""
         # The broker counts only the active one of single consumers, so a standby must know from the start.
         self._behind_another: bool = (
             channel.queue_declare(f"{namespace}.{queue.name}", passive=True).consumer_count > 0
@@ -282,22 +319,40 @@ class AmqpInbox:
         channel.auto_decode = False
         channel.basic_qos(0, hold, False)
         channel.basic_consume(
-            f"{namespace}.{queue.name}", callback=self._arrived.append, on_cancel=self._on_cancel
+            f"{namespace}.{queue.name}", callback=self._on_message, on_cancel=self._on_cancel
         )
 
+    def _on_message(self, message: Any) -> None:
+        self._held[message.delivery_tag] = time.monotonic()
+        self._arrived.append(message)
+
     def _on_cancel(self, _tag: str) -> None:
-        self._cancelled = True
+        now = time.monotonic()
+        self._cancelled_after = now - min(self._held.values(), default=now)
 
     def check(self) -> None:
-        if not self._bus.is_current(self._connection):
-            raise UnavailableError("the connection to the broker was lost")
-        if self._cancelled:
-            raise UnavailableError(f"the queue {self._namespace}.{self._queue.name} was deleted")
+        with self._bus.connected(self._connection):
+            if self._cancelled_after is not None:
+                raise UnavailableError(self._why_cancelled(self._cancelled_after))
+
+    def _why_cancelled(self, held: float) -> str:
+        """The broker gives no reason. It cancels for a deleted queue, and from 4.3 on for a time-out too."""
+        name = f"{self._namespace}.{self._queue.name}"
+        if self._bus.depth(self._queue) is None:
+            return f"the queue {name} was deleted"
+        if held < 1:
+            return (
+                f"the broker cancelled the consumer of {name}; the queue may have been deleted and made anew"
+            )
+        return (
+            f"the broker cancelled the consumer of {name}, which had held a message for {held:.0f} s;"
+            " the queue exists, so the consumer most likely timed out (the broker's consumer_timeout)"
+        )
 
     def get(self, timeout: float) -> Delivery | None:
         deadline = time.monotonic() + timeout
         self.check()
-        with self._bus.connected() as connection:
+        with self._bus.connected(self._connection) as connection:
             while not self._arrived and (left := deadline - time.monotonic()) > 0:
                 with suppress(TimeoutError):
                     connection.drain_events(timeout=left)
@@ -310,8 +365,9 @@ class AmqpInbox:
 
     def ack(self, delivery: Delivery) -> None:
         self.check()
-        with self._bus.connected():
+        with self._bus.connected(self._connection):
             self._channel.basic_ack(delivery.tag)
+            self._held.pop(delivery.tag, None)
 
     def bury(self, delivery: Delivery, reason: str) -> None:
         self.check()
@@ -338,11 +394,10 @@ class AmqpInbox:
         return depth is not None and depth.consumers > own
 
     def close(self) -> None:
-        if self._bus.is_current(self._connection):
-            with suppress(CondorbusError), self._bus.connected():
-                if self._queue.temporary:
-                    self._channel.queue_delete(f"{self._namespace}.{self._queue.name}")
-                self._channel.close()
+        with suppress(CondorbusError), self._bus.connected(self._connection):
+            if self._queue.temporary:
+                self._channel.queue_delete(f"{self._namespace}.{self._queue.name}")
+            self._channel.close()
 
 
 def _envelope(message: Any) -> Envelope:

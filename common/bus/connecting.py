@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+import time
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -9,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 import amqp
 import kombu
 import kombu.exceptions
+from kombu.transport import pyamqp
 
 from .. import tls
 from ..addresses import without_password
@@ -18,12 +20,37 @@ from ..errors import AccessDeniedError, CondorbusError, UnavailableError, UsageE
 
 CONNECT_SECONDS = 10
 REPLY_SECONDS = 30
-HEARTBEAT_SECONDS = 60
+WRITE_SECONDS = 15
+"""For one frame, of 128 KiB at most. No heartbeat is read during a write, so this is what ends a hung one."""
+HEARTBEAT_SECONDS = 10
+"""We give up a silent connection after two of these. The broker frees its locks after two or three."""
+TICK_SECONDS = 1
 FAILURES = (OSError, amqp.exceptions.AMQPError, amqp.exceptions.MessageNacked, kombu.exceptions.KombuError)
 
 
 class NotPermittedError(AccessDeniedError):
     """The account is known, but may not do this."""
+
+
+class _Connection(pyamqp.Connection):  # type: ignore[misc]
+    def drain_events(self, timeout: float | None = None) -> None:
+        """Every wait of py-amqp's comes here. Its own sends no heartbeats, and starts anew at each it gets."""
+        timeout = self.sock.gettimeout() if timeout is None else timeout
+        deadline = time.monotonic() + timeout
+        while True:
+            # With no time at all, py-amqp spins on a frame that has arrived in part.
+            left = max(deadline - time.monotonic(), min(timeout, 0.001))
+            try:
+                if self.blocking_read(min(left, TICK_SECONDS)):
+                    return
+            except TimeoutError:
+                if left <= TICK_SECONDS:
+                    raise
+            self.heartbeat_tick()
+
+
+class _Transport(pyamqp.Transport):  # type: ignore[misc]
+    Connection = _Connection
 
 
 class Broker:
@@ -55,7 +82,7 @@ class Broker:
             password=password or "guest",
             login_method="EXTERNAL" if self._by_certificate else "PLAIN",
             virtual_host=unquote(self._parts.path[1:]) or "/",
-            transport="amqp",
+            transport=_Transport,
             ssl=self._tls_options() if self._is_tls else False,
             connect_timeout=CONNECT_SECONDS,
             heartbeat=HEARTBEAT_SECONDS,
@@ -81,6 +108,8 @@ class Broker:
             return AccessDeniedError(f"{self.name} says: {detail}")
         if isinstance(error, amqp.exceptions.PreconditionFailed) and "inequivalent" in detail:
             return CondorbusError(f"{self.name} has a queue or exchange of our name that differs: {detail}")
+        if isinstance(error, amqp.exceptions.PreconditionFailed):
+            return UnavailableError(f"{self.name} says: {detail}")
         if isinstance(error, TimeoutError):
             return UnavailableError(f"{self.name} did not answer in time")
         return UnavailableError(f"cannot reach {self.name}: {detail}")

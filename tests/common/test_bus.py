@@ -188,3 +188,44 @@ def test_a_witness_goes_with_the_records_queue_and_does_not_come_back(bus, each_
     delete_queue(each_bus, RECORDS)
     bus.declare()
     assert not bus.has_witness("witness.p.1")
+
+
+def test_a_consumer_is_told_that_its_queue_was_deleted(configure):
+    config = configure("rabbitmq")
+    with closing(open_bus(config)) as bus:
+        bus.publish(Envelope("record.p.history", b"x"))
+        inbox = bus.listen(RECORDS)
+        assert inbox.get(30)
+        delete_queue(config, RECORDS)
+        with pytest.raises(UnavailableError, match="records was deleted"):
+            wait_for(inbox.check, "the broker to end the consumer")
+
+
+def test_a_consumer_that_held_a_message_too_long_is_told_that_it_timed_out(configure, rabbitmq):
+    config = configure("rabbitmq")
+    rabbitmq.control("set_policy", config.namespace, f"^{config.namespace}", '{"consumer-timeout": 2000}')
+    # RabbitMQ 4.2 looks for such consumers at each tick of their channel.
+    ticks = "application:set_env(rabbit, channel_tick_interval, {})."
+    with closing(open_bus(config)) as bus:
+        bus.publish(Envelope("record.p.history", b"x"))
+        rabbitmq.control("eval", ticks.format(500))
+        inbox = bus.listen(RECORDS)
+        assert inbox.get(30)
+        try:
+            # As in a handler that takes long, nothing but the bus's own thread reads the connection.
+            with pytest.raises(UnavailableError, match="timed out") as caught:
+                wait_for(inbox.check, "the broker to end the consumer")
+        finally:
+            rabbitmq.control("eval", ticks.format(60_000))
+        assert "deleted" not in str(caught.value)
+        inbox.close()
+        assert bus.listen(RECORDS).get(30).envelope.body == b"x"
+
+
+def test_a_full_queue_does_not_cost_a_producer_its_lock(bus, connect):
+    connect().listen(Queue("small", ("summary.#",), 10, refuses=True)).close()
+    assert bus.hold("lock.p.0")
+    with pytest.raises(UnavailableError, match="full"):
+        for _ in range(100):
+            bus.publish(Envelope("summary.p.slots", bytes(100)))
+    assert not connect().hold("lock.p.0")
