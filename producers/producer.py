@@ -1,6 +1,7 @@
 """Builds the sources that the config asks for, and runs them once or on their schedules."""
 
 import threading
+import time
 from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
@@ -29,7 +30,11 @@ if TYPE_CHECKING:
     from .schedule import Schedule
 
 TAKEN = "another producer is polling it"
+LINGERING = "its lock is not free yet; the broker may take 30 s to notice that our last connection is lost"
 FOLLOW_SECONDS = 2
+LOCK_SECONDS = 5
+LINGER_SECONDS = 40
+"""RabbitMQ keeps the lock of a lost connection for up to three heartbeats. After four it is another's."""
 
 
 class Producer:
@@ -49,7 +54,11 @@ class Producer:
         self._roster = Roster(config, context.state)
         self._pool_tasks: list[Task] = []
         self._member_tasks: dict[Member, list[Task]] = {}
-        self._standing_by: set[str] = set()
+        self._ever_held: set[str] = set()
+        self._interrupted: set[str] = set()
+        self._refused_at: dict[str, float] = {}
+        """Since when a pool's lock has been refused."""
+        self._locking = threading.Lock()
         self._reconciling = threading.Lock()
         for pool, settings in config.pools.items():
             collectors = Collectors(config, pool, context.workers, context.state)
@@ -81,18 +90,25 @@ class Producer:
         reports = [(pool, Poll(ad_kind="", ok=False, complete=False, error=TAKEN)) for pool in taken]
         for pool, report in reports:
             self._journal.record(pool, pool, report)
-        reports += self._run_once([task for task in self._pool_tasks if task.source.pool not in taken])
+        tasks = [task for task in self._pool_tasks if task.source.pool not in taken]
+        # Consumers learn accounting groups from jobs and accounting ads, and need them to add up slots.
+        slots = [task for task in tasks if task.source.kind == "slot"]
+        done = self._run_once([task for task in tasks if task not in slots])
         self._roster.settle(*self.config.pools)
         self._reconcile(None)
-        members = [task for tasks in self._member_tasks.values() for task in tasks]
-        return reports + self._run_once([task for task in members if task.source.pool not in taken])
+        members = [task for task in chain(*self._member_tasks.values()) if task.source.pool not in taken]
+        done |= self._run_once(members)
+        done |= self._run_once(slots)
+        return reports + [(task.source.pool, done[task]) for task in tasks + members]
 
     def record_sources(self) -> tuple[list[RecordSource], bool]:
         """Finds the daemons without polling them. Returns their sources, and whether every pool answered."""
         reports = self._run_once([task for task in self._pool_tasks if isinstance(task.source, Discovery)])
         self._reconcile(None)
         sources = [task.source for tasks in self._member_tasks.values() for task in tasks]
-        return [each for each in sources if isinstance(each, RecordSource)], all(r.ok for _, r in reports)
+        return [each for each in sources if isinstance(each, RecordSource)], all(
+            r.ok for r in reports.values()
+        )
 
     def run(self) -> None:
         """Poll on schedule until asked to stop."""
@@ -106,6 +122,7 @@ class Producer:
             self._roster.settle()
             self._reconcile(schedule)
             schedule.add("following files", "", FOLLOW_SECONDS, partial(self._follow, schedule))
+            schedule.add("taking locks", "", LOCK_SECONDS, partial(self._take_locks, schedule))
             while not self._context.stop.wait(1):
                 schedule.follow_clock()
                 self._context.clock.tick()
@@ -115,8 +132,7 @@ class Producer:
 
     def last_polls(self) -> list[tuple[str, float, Poll]]:
         """Each source's pool, and the time and report of its last poll. Any thread may call this."""
-        tasks = chain(self._pool_tasks, *list(self._member_tasks.values()))
-        return [(task.source.pool, *task.last) for task in tasks if task.last]
+        return [(task.source.pool, *task.last) for task in self._tasks() if task.last]
 
     def interrupt(self) -> None:
         """End the polls in progress. Any thread may call this."""
@@ -126,11 +142,13 @@ class Producer:
         self.interrupt()
         self._context.state.close()
 
-    def _run_once(self, tasks: list[Task]) -> list[tuple[str, Poll]]:
-        reports = []
-        for task, report in run_all(tasks):
+    def _tasks(self) -> list[Task]:
+        return list(chain(self._pool_tasks, *list(self._member_tasks.values())))
+
+    def _run_once(self, tasks: list[Task]) -> dict[Task, Poll]:
+        reports = dict(run_all(tasks))
+        for task, report in reports.items():
             self._journal.record(task.source.pool, task.source.name, report)
-            reports.append((task.source.pool, report))
         return reports
 
     def _reconcile(self, schedule: "Schedule | None") -> None:
@@ -172,10 +190,16 @@ class Producer:
         )
 
     def _follow(self, schedule: "Schedule") -> None:
-        for tasks in list(self._member_tasks.values()):
-            for task in tasks:
-                if task.source.has_news():
-                    schedule.soon(partial(self._turn, schedule, task))
+        for task in self._tasks():
+            may_poll = task.source.pool not in self._interrupted and not self._context.stop.is_set()
+            if may_poll and (task.is_overdue or task.source.has_news()):
+                schedule.soon(partial(self._turn, schedule, task))
+
+    def _take_locks(self, schedule: "Schedule") -> None:
+        """Between polls too, so that neither a standby nor a producer that was cut off waits for its interval."""
+        for pool in self.config.pools:
+            self._holds(pool)
+        self._follow(schedule)
 
     def _turn(self, schedule: "Schedule", task: Task) -> None:
         if report := task.run_if_due(self._holds):
@@ -187,22 +211,40 @@ class Producer:
             self._reconcile(schedule)
 
     def _holds(self, pool: str) -> bool:
-        try:
-            held = self._lock(pool)
-        except StoppedError:
-            return False
-        except CondorbusError as error:
-            self._journal.record(pool, "lock", Poll(ad_kind="", ok=False, error=str(error)))
-            return False
-        self._journal.record(pool, "lock", Poll(ad_kind="", error="" if held else f"{TAKEN}; standing by"))
-        if not held:
-            self._standing_by.add(pool)
-        elif pool in self._standing_by:
-            for task in self._pool_tasks:
-                if task.source.pool == pool:
+        with self._locking:
+            report = Poll(ad_kind="")
+            try:
+                if not self._lock(pool):
+                    report.error = self._note_refusal(pool)
+            except StoppedError:
+                return False
+            except CondorbusError as error:
+                report.ok, report.error = False, str(error)
+            self._journal.record(pool, "lock", report)
+            if report.error:
+                self._interrupted.add(pool)
+                return False
+            self._ever_held.add(pool)
+            if pool in self._interrupted:
+                self._resume(pool)
+            return True
+
+    def _note_refusal(self, pool: str) -> str:
+        """Says who has the lock. The broker does not tell another producer from a lost connection of ours."""
+        now = time.monotonic()
+        since = self._refused_at.setdefault(pool, now)
+        return (
+            LINGERING if pool in self._ever_held and now - since < LINGER_SECONDS else f"{TAKEN}; standing by"
+        )
+
+    def _resume(self, pool: str) -> None:
+        was_taken = self._refused_at.pop(pool, None) is not None
+        for task in self._tasks():
+            if task.source.pool == pool:
+                if was_taken:
                     task.source.take_over()
-            self._standing_by.discard(pool)
-        return held
+                task.is_overdue = True
+        self._interrupted.discard(pool)
 
     def _lock(self, pool: str) -> bool:
         return self._context.publisher.hold(f"lock.{pool}.{self._shard.number}")

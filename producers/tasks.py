@@ -22,6 +22,8 @@ class Task:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.last: tuple[float, Poll] | None = None
+        self.is_overdue = False
+        """If set, the next turn polls even if the source was resting."""
         self._running = threading.Lock()
         self._slowdown = 1
         self._skipped = 0
@@ -36,9 +38,9 @@ class Task:
             return None
         try:
             self._skipped += 1
-            if self._skipped < self._slowdown or not allowed(self.source.pool):
+            if (self._skipped < self._slowdown and not self.is_overdue) or not allowed(self.source.pool):
                 return None
-            self._skipped = 0
+            self._skipped, self.is_overdue = 0, False
             return self.run()
         except StoppedError:
             return None

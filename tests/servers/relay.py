@@ -1,4 +1,4 @@
-"""A TCP proxy on loopback that can cut its connections or hold their bytes back."""
+"""A TCP proxy on loopback that can cut its connections, hold their bytes back or lose them."""
 
 import socket
 import threading
@@ -14,6 +14,7 @@ class Relay:
         """How many reads have been kept waiting by `stall`."""
         self._target = target
         self._open = set()
+        self._lost = set()
         self._flowing = threading.Event()
         self._flowing.set()
         self._to_cut = 0
@@ -36,6 +37,10 @@ class Relay:
     @property
     def is_cutting(self):
         return self._to_cut > 0
+
+    def lose(self):
+        """The connections of this moment fall silent for good, and neither end is told. New ones work."""
+        self._lost |= self._open
 
     def stall(self):
         self._flowing.clear()
@@ -65,6 +70,8 @@ class Relay:
     def _pump(self, source, sink):
         with suppress(OSError):
             while data := source.recv(1 << 16):
+                if source in self._lost:
+                    continue
                 if not self._flowing.is_set():
                     self.held += 1
                     self._flowing.wait()
@@ -75,7 +82,8 @@ class Relay:
                 sink.sendall(data)
         self._flowing.wait()
         _hang_up(source)
-        _hang_up(sink)
+        if source not in self._lost:
+            _hang_up(sink)
 
 
 def _hang_up(end):
