@@ -1,8 +1,7 @@
 """The RabbitMQ accounts of docs/security.md, with the very permissions that it prints."""
 
 import re
-import shlex
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import amqp
 import kombu
@@ -10,7 +9,7 @@ import pytest
 
 from condorbus.common.bus import open_bus
 from condorbus.common.config import Config
-from condorbus.common.errors import AccessDeniedError
+from condorbus.common.errors import AccessDeniedError, UnavailableError
 from condorbus.common.messages import Envelope, encode
 from condorbus.common.topics import DEAD, LIVE, MIB, QUEUES, RECORDS, Queue
 from condorbus.consumers import subscribe
@@ -22,22 +21,29 @@ WITNESS = f"{NS}.witness.north.0a"
 RECORD = Envelope("record.north.history", b"{}")
 
 
-def documented_commands():
-    text = (ROOT / "docs/security.md").read_text().replace("\\\n", "")
-    return [shlex.split(line) for line in re.findall(r"^rabbitmqctl (.*)", text, re.MULTILINE)]
+def documented_steps():
+    """The page's blocks of commands for the broker, in order."""
+    text = (ROOT / "docs/security.md").read_text().partition("## RabbitMQ accounts")[2]
+    return re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
+
+
+PIPELINE, INIT, SITE, LOCK_OUT, SUBSCRIBER = documented_steps()
 
 
 @pytest.fixture(scope="module")
-def accounts(broker):
-    commands = documented_commands()
-    users = {command[3] for command in commands}
-    assert users == {"pipeline", "north", "alice"}
+def accounts(broker, tmp_path_factory):
+    users = ("pipeline", "north", "alice")
+    urls = {user: f"amqp://{user}:hunter2@127.0.0.1:{broker.port}/{NS}" for user in users}
     broker.control("add_vhost", NS)
     for user in users:
         broker.control("add_user", user, "hunter2")
-    for command in commands:
-        broker.control(*command)
-    return {user: f"amqp://{user}:hunter2@127.0.0.1:{broker.port}/{NS}" for user in users}
+    broker.run(["sh", "-c", PIPELINE])
+    assert INIT == "condorbus init\n"
+    directory = tmp_path_factory.mktemp("init")
+    Cli(Config(broker=urls["pipeline"], data_dir=str(directory)), directory)("init")
+    for step in (SITE, SUBSCRIBER):
+        broker.run(["sh", "-c", step])
+    return urls
 
 
 class Account:
@@ -89,14 +95,33 @@ def alice(account):
     return account("alice")
 
 
-def test_a_producer_says_to_run_init_and_then_works(broker, pipeline, north, alice, plain_pool):
+def test_a_site_is_never_unrestricted_while_the_exchange_is_replaced(broker, pipeline, north):
+    def may_publish(pool):
+        with suppress(amqp.exceptions.NotAllowed):
+            return north.may_publish(NS, f"record.{pool}.history")
+        return False
+
+    north.bus.publish(RECORD)
+    broker.run(["sh", "-c", LOCK_OUT])
+    pipeline.do("exchange_delete", NS)
+    # Too early, which RabbitMQ 4.3 refuses and 4.2 does not.
+    broker.run(["sh", "-c", f"{SITE}true"])
+    pipeline.bus.declare()
+    assert not may_publish("south")
+    with pytest.raises(UnavailableError):
+        north.bus.publish(Envelope("record.south.history", b"{}"))
+
+    broker.run(["sh", "-c", LOCK_OUT + "true"])
+    failing = 'rabbitmqctl() { [ "$1" != set_topic_permissions ] && command rabbitmqctl "$@"; }'
+    broker.run(["sh", "-c", f"{failing}\n{SITE}true"])
+    assert not may_publish("north")
+    broker.run(["sh", "-c", SITE])
+    assert (may_publish("north"), may_publish("south")) == (True, False)
+
+
+def test_a_producer_says_to_run_init_and_then_works(pipeline, north, alice, plain_pool):
     for queue in QUEUES:
         delete_queue(pipeline.config, queue)
-    pipeline.do("exchange_delete", NS)
-    # As the page warns, the topic permissions went with the exchange.
-    for command in documented_commands():
-        if command[0] == "set_topic_permissions":
-            broker.control(*command)
     produce = ("produce", "--once", "--pool", f"north={plain_pool.address}", "--kinds", "schedd,job,history")
     [line] = north.cli(*produce, expect=1).stderr.splitlines()
     assert "may not declare queues" in line
