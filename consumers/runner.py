@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Protocol
 
-from ..common.bus import Delivery, Inbox, open_bus
+from ..common.bus import Bus, Delivery, Inbox, open_bus
 from ..common.config import Config
 from ..common.errors import CondorbusError, RejectedError, UnavailableError
 from ..common.messages import Message, decode, join_records
@@ -67,6 +67,8 @@ class Runner:
         self.buried = 0
         self.shared = False
         """Whether other consumers had a part in the queue when this one ended."""
+        self.on_reconnect: Callable[[Bus], None] = lambda _: None
+        """May raise, to keep this runner from a queue that has become another's."""
         self._config = config
         self._handler = handler
         self._stop = stop
@@ -96,6 +98,8 @@ class Runner:
     def _step(self) -> bool:
         try:
             if self._inbox is None:
+                if self.listening.is_set():
+                    self.on_reconnect(self._bus)
                 self._inbox = self._bus.listen(self.queue)
                 self._fresh = True
                 self.listening.set()

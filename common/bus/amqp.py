@@ -5,8 +5,9 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import amqp
@@ -200,6 +201,27 @@ class AmqpBus:
     def remove(self, letter: DeadLetter) -> None:
         with self.connected():
             self._letters.basic_ack(letter.tag)
+
+    def revise(self, note: Queue, change: Callable[[bytes], bytes]) -> None:
+        name, deadline = self._full(note.name), time.monotonic() + REPLY_SECONDS
+        while not self.hold(f"{note.name}.turn"):
+            if time.monotonic() > deadline:
+                raise UnavailableError(f"another process keeps the queue {name} locked")
+            time.sleep(0.02)
+        with self._spare_channel() as channel:
+            self._declare(channel, note)
+            channel.exchange_declare(name, "fanout", durable=True, auto_delete=False)
+            channel.queue_bind(name, name)
+            # A crash after the new message and before the acknowledgement of the old one leaves both.
+            taken = list(iter(partial(channel.basic_get, name), None))
+            body = _envelope(taken[-1]).body if taken else b""
+            try:
+                body = change(body)
+            finally:
+                self.send(name, Envelope("", body))
+                for message in taken:
+                    channel.basic_ack(message.delivery_tag)
+                channel.queue_delete(f"{name}.turn")
 
     def set_witness(self, name: str) -> bool:
         self.declare()

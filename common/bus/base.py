@@ -99,7 +99,7 @@ class Bus(Protocol):
         """Take or keep a named lock, without waiting. It is released when this bus closes or dies."""
 
     def tick(self) -> None:
-        """Keep an idle connection alive. Call it every few seconds. Never raises."""
+        """Read what the broker has sent, so that `check` is up to date. Never raises."""
 
     def close(self) -> None:
         """Never raises."""

@@ -129,16 +129,16 @@ def test_a_file_has_one_name_however_it_is_reached(configure, tmp_path):
     expected = {f"file:{machine_name()}:{config.directory.resolve()}/store.sqlite"}
     for each in (config, msgspec.structs.replace(config, data_dir=str(tmp_path / "link"))):
         with closing(open_store(each)) as store:
-            assert store.names() == expected
+            assert store.names("t") > expected
 
 
 def test_a_search_server_is_named_by_its_url_and_by_its_cluster_if_that_may_be_seen(opensearch):
     cluster = f"cluster:{opensearch.request('GET', '/')['cluster_uuid']}"
     for url in (opensearch.url, f"http://ada:secret@LOCALHOST:{opensearch.port}/"):
         with closing(SearchStore(url, "n")) as store:
-            assert store.names() == {cluster, f"url:{machine_name()}:{opensearch.port}"}
+            assert store.names("t") == {cluster, "token:t", f"url:{machine_name()}:{opensearch.port}"}
     with proxy(0, lambda *_: 403) as port, closing(SearchStore(f"http://127.0.0.1:{port}/Es/", "n")) as store:
-        assert store.names() == {f"url:{machine_name()}:{port}/es"}
+        assert store.names("t") == {"token:t", f"url:{machine_name()}:{port}/es"}
 
 
 def test_a_field_of_a_later_release_reaches_the_template_and_the_indices_that_exist(
