@@ -1,17 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# More processes than cores, since the tests often wait.
+JOBS ?= 4
 
-.PHONY: demo test soak bench lint lock schemas
+.PHONY: demo check test soak bench lint lock schemas
 
 demo: .venv/installed
 	@$(BIN)/condorbus demo
 
+check: lint
+	CONDORBUS_TEST_NO_SERVERS=1 $(BIN)/pytest -n $(JOBS) -r fE $(ARGS)
+
 test: .venv/installed-dev
 	$(BIN)/python -m tests.servers.install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n $(JOBS) $(ARGS)
 
 soak:
-	CONDORBUS_TEST_FAULTS=$${CONDORBUS_TEST_FAULTS:-200} $(MAKE) test ARGS='tests/faults -s $(ARGS)'
+	CONDORBUS_TEST_FAULTS=$${CONDORBUS_TEST_FAULTS:-200} $(MAKE) test JOBS=0 ARGS='tests/faults -s $(ARGS)'
 
 bench: .venv/installed-dev
 	$(BIN)/python -m tests.servers.install

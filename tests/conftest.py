@@ -1,6 +1,8 @@
 import os
+import tempfile
 import uuid
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +11,7 @@ from condorbus.common.config import Config
 from .servers.condor import Condor
 from .servers.opensearch import OpenSearch
 from .servers.rabbitmq import RabbitMQ
+from .servers.shared import shared, stop_shared
 from .support import Cli
 
 # Neither the developer's own HTCondor config nor their condorbus settings may reach a test.
@@ -17,16 +20,29 @@ for name in [name for name in os.environ if name.startswith("CONDORBUS_") and "T
     del os.environ[name]
 
 
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        folder = os.environ["CONDORBUS_TEST_RUN"] = tempfile.mkdtemp(prefix="condorbus-run-")
+        config.add_cleanup(lambda: stop_shared(Path(folder)))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly set-up stay in one process, and the longest go first."""
+    for item in items:
+        for name in sorted({"broker", "board", "account", "browser"} & set(item.fixturenames))[:1]:
+            item.add_marker(pytest.mark.xdist_group(name))
+    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
+
+
 @pytest.fixture(scope="session")
 def rabbitmq():
-    with RabbitMQ() as server:
-        yield server
+    return shared(RabbitMQ, Path(os.environ["CONDORBUS_TEST_RUN"]))
 
 
 @pytest.fixture(scope="session")
 def opensearch():
-    with OpenSearch() as server:
-        yield server
+    return shared(OpenSearch, Path(os.environ["CONDORBUS_TEST_RUN"]))
 
 
 @pytest.fixture

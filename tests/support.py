@@ -20,6 +20,7 @@ import pytest
 from condorbus.common.messages import Message
 from condorbus.producers.raw import expression_text, is_expression
 
+from . import forked
 from .servers.install import HOME
 from .servers.server import require, wait_for
 
@@ -145,17 +146,15 @@ class Cli:
             process.kill()
             process.wait()
 
-    def __call__(self, *arguments, expect=0, **more):
-        command = [sys.executable, "-m", "condorbus.cli", *map(str, arguments)]
-        done = subprocess.run(
-            command,
-            env=self.environment,
-            cwd=self.directory,
-            capture_output=True,
-            text=True,
-            timeout=400,
-            **more,
-        )
+    def __call__(self, *arguments, expect=0, input=""):
+        words = list(map(str, arguments))
+        if "PYTHONPATH" in self.environment:
+            # Only a new interpreter heeds it.
+            command = [sys.executable, "-m", "condorbus.cli", *words]
+            where = {"env": self.environment, "cwd": self.directory}
+            done = subprocess.run(command, **where, input=input, capture_output=True, text=True, timeout=400)
+        else:
+            done = forked.run(words, self.environment, self.directory, input)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == expect, done.stdout + done.stderr
         return done

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.servers.proxy import needing_password, proxy
+from tests.servers.rabbitmq import RabbitMQ
 from tests.servers.server import free_port, wait_for
 
 COMMANDS = [
@@ -84,14 +85,12 @@ def test_a_service_waits_for_a_server_and_says_so_once(cli):
     assert "Connection refused; trying again" in line
 
 
-def test_a_service_stops_in_good_time_while_the_broker_hangs(make_cli, condor, rabbitmq):
-    cli, pool = make_cli("rabbitmq"), condor()
-    service = cli.start("run", "--interval", "0.3", "--pool", f"p={pool.address}")
-    wait_for(lambda: cli.json("status")["pools"], "a poll")
-    rabbitmq.signal(signal.SIGSTOP)
-    try:
+def test_a_service_stops_in_good_time_while_the_broker_hangs(cli, condor):
+    with RabbitMQ() as rabbitmq:
+        cli.environment["CONDORBUS_BROKER"] = rabbitmq.url
+        service = cli.start("run", "--interval", "0.3", "--pool", f"p={condor().address}")
+        wait_for(lambda: cli.json("status")["pools"], "a poll")
+        rabbitmq.signal(signal.SIGSTOP)
         time.sleep(1)
         service.terminate()
         assert service.wait(60) == 0
-    finally:
-        rabbitmq.signal(signal.SIGCONT)

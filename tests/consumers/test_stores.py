@@ -6,9 +6,9 @@ from contextlib import closing
 import msgspec
 import pytest
 
+from condorbus.common.derived import OWN_FIELDS
 from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError
 from condorbus.common.machine import machine_name
-from condorbus.consumers.indices import OWN_FIELDS
 from condorbus.consumers.stores import Condition, Delete, Put, open_store
 from condorbus.consumers.stores.search import SearchStore
 from tests.servers.proxy import proxy

@@ -18,15 +18,19 @@ from .install import missing
 
 PATIENCE = float(os.environ.get("CONDORBUS_TEST_PATIENCE", 120))
 _taken = set()
+_ports = random.SystemRandom()
 
 
 def require(*parts):
+    if os.environ.get("CONDORBUS_TEST_NO_SERVERS"):
+        pytest.skip("it needs a server, so `make test` runs it")
     for reason in filter(None, map(missing, parts)):
         _go_without(reason)
 
 
 def program(*names):
     """The path of the first of these that is on PATH."""
+    require()
     return next(filter(None, map(shutil.which, names)), None) or _go_without(f"{names[0]} is not on PATH")
 
 
@@ -38,8 +42,10 @@ def _go_without(reason):
 
 def free_port():
     """Below the range that the system hands to outgoing connections, so that a restart finds it free."""
+    # Each process of a parallel run has ports of its own.
+    first = 20000 + 1000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 12)
     while True:
-        port = random.randint(20000, 30000)
+        port = _ports.randrange(first, first + 1000)
         with socket.socket() as probe, suppress(OSError):
             probe.bind(("127.0.0.1", port))
             if port not in _taken:
@@ -69,7 +75,11 @@ class Server:
         self.directory = Path(tempfile.mkdtemp(prefix=f"condorbus-{type(self).__name__.lower()}-"))
         self.directory.chmod(0o755)
         self.port = free_port()
-        self._process = None
+        self._process = self._pid = None
+
+    def __getstate__(self):
+        """Another process can use the server, and end it by its id."""
+        return vars(self) | {"_process": None}
 
     def __enter__(self):
         try:
@@ -108,6 +118,8 @@ class Server:
                 **owner,
             )
 
+        self._pid = self._process.pid
+
         def is_up():
             assert self._process.poll() is None, f"it ended at once: {output.read_text()[-2000:]}"
             return self.is_ready()
@@ -118,7 +130,7 @@ class Server:
         """The process that was started and all that descend from it."""
         table = subprocess.run(["ps", "-A", "-o", "pid=,ppid="], capture_output=True, text=True).stdout
         pairs = [tuple(map(int, line.split())) for line in table.splitlines()]
-        found = [self._process.pid]
+        found = [self._pid]
         for parent in found:
             found += [pid for pid, ppid in pairs if ppid == parent]
         return found
@@ -130,10 +142,11 @@ class Server:
 
     def stop(self):
         """As a power cut would."""
-        if self._process is not None:
+        if self._pid is not None:
             self.signal(signal.SIGKILL)
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
-            self._process = None
+                os.killpg(self._pid, signal.SIGKILL)
+            if self._process is not None:
+                self._process.wait()
+            self._process = self._pid = None
             wait_for(lambda: not Server.is_ready(self), "the port to close")
