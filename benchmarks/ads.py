@@ -9,7 +9,7 @@ from pathlib import Path
 
 import classad2
 
-from condorbus.common.kinds import KINDS
+from condorbus.common.ads.kinds import KINDS
 from tests.support import CORPUS, EPOCH
 
 Lines = dict[str, str]

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
 
-from condorbus.common.config import Config
-from condorbus.common.topics import QUEUES
+from condorbus.common.config.settings import Config
+from condorbus.common.messages.topics import QUEUES
 from tests.servers.condor import Condor
 from tests.servers.opensearch import OpenSearch
 from tests.servers.rabbitmq import RabbitMQ

@@ -16,14 +16,14 @@ from contextlib import closing
 
 import msgspec
 
-from condorbus.common.config import Config, Index, Secrets
-from condorbus.common.messages import Message, decode, encode
-from condorbus.consumers.current import Current
-from condorbus.consumers.stores import open_store
-from condorbus.consumers.writer import Writer
+from condorbus.common.classad.raw import RawAd, expression, unparse
+from condorbus.common.config.settings import Config, Index, Secrets
+from condorbus.common.messages.message import Message, decode, encode
+from condorbus.consumers.index.current import Current
+from condorbus.consumers.index.writer import Writer
+from condorbus.consumers.store import open_store
 from condorbus.producers.adfiles import Entry, read_ads
-from condorbus.producers.convert import Converter
-from condorbus.producers.raw import RawAd, expression, unparse
+from condorbus.producers.convert.converter import Converter
 from tests.support import xml
 
 FACTOR = 10

@@ -5,7 +5,7 @@ import time
 
 import htcondor2
 
-from condorbus.common.kinds import KINDS
+from condorbus.common.ads.kinds import KINDS
 from tests.servers.condor import Condor
 from tests.servers.server import wait_for
 

@@ -3,7 +3,7 @@
 import sys
 
 from condorbus.cli.options import Options
-from condorbus.cli.pipeline import running
+from condorbus.consumers.supervisor import running
 from condorbus.producers.setup import settle
 
 if __name__ == "__main__":

@@ -6,8 +6,9 @@ import time
 
 import msgspec
 
-from ..common.addresses import hide_passwords
-from ..common.units import iso
+from condorbus.common.config.addresses import hide_passwords
+from condorbus.common.units import iso
+
 from . import controls
 
 

@@ -8,9 +8,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from ..common.addresses import hide_passwords
-from ..common.errors import CondorbusError, StoppedError, UsageError
-from . import (
+from condorbus.common.config.addresses import hide_passwords
+from condorbus.common.errors import CondorbusError, StoppedError, UsageError
+
+from . import logs
+from .commands import (
     canary,
     check,
     deadletters,
@@ -19,7 +21,6 @@ from . import (
     hostmap,
     importing,
     kibana,
-    logs,
     metrics,
     query,
     rewrite,

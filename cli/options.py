@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from ..common import configfile
-from ..common.config import Config
+from condorbus.common.config import loading
+from condorbus.common.config.settings import Config
+
 from . import logs
 
 Function = Callable[..., None]
@@ -49,24 +50,24 @@ class Options:
         self.verbose = False
 
     def load(self, **more: str | None) -> Config:
-        config = configfile.load(self.flags | more, self.pools)
+        config = loading.load(self.flags | more, self.pools)
         logs.set_up(self.verbose, config.log_format)
         return config
 
     def chosen_pools(self, config: Config) -> list[str]:
         """The names that `--pool` gave. None of them means all pools, whatever the config lists."""
-        return list(config.pools) if self.pools or configfile.pools_from_environment() else []
+        return list(config.pools) if self.pools or loading.pools_from_environment() else []
 
     def is_live(self, config: Config, *, by_default: bool = False) -> bool:
         """Whether `--pool` leads to collectors: by hosts, or by a pool of the config.
 
         Any other bare name is that of a stored pool. `by_default`, the config's pools count with no flag.
         """
-        values = self.pools or configfile.pools_from_environment()
+        values = self.pools or loading.pools_from_environment()
         if not values:
             return by_default and bool(config.pools)
         return any(
-            configfile.names_collectors(value) or pool.collectors != [value]
+            loading.names_collectors(value) or pool.collectors != [value]
             for value, pool in zip(values, config.pools.values(), strict=True)
         )
 

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from ..common.config import Config
-from ..common.errors import CondorbusError, UnavailableError, UsageError
-from ..common.kinds import KINDS
-from ..common.poolads import AdSource, PoolAds
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.source import AdSource, PoolAds
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import CondorbusError, UnavailableError, UsageError
+
 from .options import Options
 from .output import say
 
 if TYPE_CHECKING:
-    from ..consumers.stores import Store
+    from condorbus.consumers.store import Store
 
 T = TypeVar("T")
 AdFiles = Annotated[
@@ -32,7 +33,7 @@ Stored = Annotated[
 def open_source(options: Options, config: Config, files: list[str] | None, live: bool) -> Iterator[AdSource]:
     """With files, the command exits 1 after its work if some of their ads could not be read."""
     if files:
-        from ..producers.direct import SavedAds
+        from condorbus.producers.direct import SavedAds
 
         saved = SavedAds(config, files, next(iter(options.chosen_pools(config)), "file"))
         for problem in saved.problems:
@@ -41,14 +42,14 @@ def open_source(options: Options, config: Config, files: list[str] | None, live:
         if saved.problems:
             raise CondorbusError(f"{len(saved.problems)} ads could not be read, and are left out")
     elif live:
-        from ..producers.direct import LivePools
-        from ..producers.setup import settle
-        from ..producers.workers import Workers
+        from condorbus.producers.direct import LivePools
+        from condorbus.producers.htcondor.workers import Workers
+        from condorbus.producers.setup import settle
 
         with closing(Workers(config.workers)) as workers:
             yield LivePools(settle(config), workers)
     else:
-        from ..consumers.stores import open_store
+        from condorbus.consumers.store import open_store
 
         with closing(open_store(config)) as store:
             store.check()
@@ -102,8 +103,8 @@ class StoredAds:
     """What the indexer keeps in `current`."""
 
     def __init__(self, store: "Store", config: Config, chosen: list[str]) -> None:
-        from ..consumers.fields import Fields
-        from ..consumers.indices import STATE
+        from condorbus.consumers.store.fields import Fields
+        from condorbus.consumers.store.indices import STATE
 
         self.store = store
         self._fields = Fields(store, config.index)
@@ -117,11 +118,10 @@ class StoredAds:
             say("Nothing is stored. Name a collector with --pool NAME=HOST, or a file with --ads.")
 
     def read(self, pool: str, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> PoolAds:
-        from ..consumers import latest
-        from ..consumers.indices import current
-        from ..consumers.polls import LastPoll
-        from ..consumers.stores import Condition
-        from ..producers.matching import holds, narrowed
+        from condorbus.common.classad.matching import holds, narrowed
+        from condorbus.consumers.state.polls import LastPoll
+        from condorbus.consumers.store import Condition, latest
+        from condorbus.consumers.store.indices import current
 
         documents = self.store.search(current(kind), [Condition("pool", "is", pool)], order="key")
         ads = map(self._fields.as_ad, documents)

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from ..common.ads import Ad
-from ..common.derived import NONE
+from condorbus.common.ads.derived import NONE
+from condorbus.common.ads.values import Ad
+
+from .commands.status import ago
 from .output import Share, is_terminal, print_table
-from .status import ago
 
 TOP_ROWS = 10
 

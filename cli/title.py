@@ -5,7 +5,8 @@ import re
 import sys
 from pathlib import Path
 
-from ..common.addresses import PASSWORD_IN_ARGUMENT
+from condorbus.common.config.addresses import PASSWORD_IN_ARGUMENT
+
 from .output import say
 
 _ARGUMENTS_FIELD = 45

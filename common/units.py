@@ -5,7 +5,7 @@ import re
 import time
 from datetime import UTC, datetime
 
-from .ads import LAST_DATE
+from .ads.values import LAST_DATE
 from .errors import UsageError
 
 _SECONDS = {

@@ -8,12 +8,13 @@ from contextlib import suppress
 
 import msgspec
 
-from ..common.bus import Delivery, Inbox, open_bus
-from ..common.config import Config
-from ..common.errors import AccessDeniedError, RejectedError, StoppedError, UnavailableError
-from ..common.messages import Message, decode
-from ..common.retry import persist
-from ..common.topics import Queue, matches
+from condorbus.common.bus import Delivery, Inbox, open_bus
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import AccessDeniedError, RejectedError, StoppedError, UnavailableError
+from condorbus.common.messages.message import Message, decode
+from condorbus.common.messages.topics import Queue, matches
+from condorbus.common.retry import persist
+
 from .runner import WAIT_SECONDS, give_up
 
 log = logging.getLogger(__name__)

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 
-from ..common.config import Config
-from ..common.publisher import Publisher
-from ..common.topics import HOSTMAP, LIVE, RECORDS, SUMMARY, Queue
-from .hostmap import HostMapper
-from .index import Indexer
+from condorbus.common.bus.publisher import Publisher
+from condorbus.common.config.settings import Config
+from condorbus.common.messages.topics import HOSTMAP, LIVE, RECORDS, SUMMARY, Queue
+
+from .hostmap.mapper import HostMapper
+from .index.indexer import Indexer
 from .runner import Handler
-from .stores import Store
-from .summary import Summariser
+from .store import Store
+from .summary.summariser import Summariser
 
 ROLES: dict[str, tuple[tuple[Queue, ...], Callable[[Config, Store, Publisher], Handler]]] = {
     "index": ((LIVE, RECORDS), Indexer),

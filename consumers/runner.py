@@ -7,12 +7,12 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Protocol
 
-from ..common.bus import Bus, Delivery, Inbox, open_bus
-from ..common.config import Config
-from ..common.errors import CondorbusError, RejectedError, UnavailableError
-from ..common.messages import Message, decode, join_records
-from ..common.retry import persist
-from ..common.topics import Queue
+from condorbus.common.bus import Bus, Delivery, Inbox, open_bus
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError
+from condorbus.common.messages.message import Message, decode, join_records
+from condorbus.common.messages.topics import Queue
+from condorbus.common.retry import persist
 
 log = logging.getLogger(__name__)
 WAIT_SECONDS = 0.2

@@ -4,11 +4,12 @@ import os
 import weakref
 from typing import Self
 
-from ..common import configfile
-from ..common.config import Config
-from ..common.errors import UsageError
-from ..common.messages import Message
-from ..common.topics import check_pattern, subscriber_queue
+from condorbus.common.config import loading
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import UsageError
+from condorbus.common.messages.message import Message
+from condorbus.common.messages.topics import check_pattern, subscriber_queue
+
 from .reading import Reader
 
 Path = str | os.PathLike[str]
@@ -42,7 +43,7 @@ def subscribe(
     queue = subscriber_queue(patterns, name)
     if not isinstance(config, Config):
         given = {"broker": broker, "namespace": namespace, "data_dir": data_dir, "config": config}
-        config = configfile.load({key: os.fspath(value) for key, value in given.items() if value is not None})
+        config = loading.load({key: os.fspath(value) for key, value in given.items() if value is not None})
     elif broker or namespace or data_dir:
         raise UsageError("a Config already has its broker, namespace and data_dir")
     return Subscription(Reader(config, queue, whole, timeout))

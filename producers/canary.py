@@ -4,13 +4,14 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
-from ..common.ads import Ad
-from ..common.config import Config, Secrets
-from ..common.kinds import KINDS
-from .condor import CondorDaemons
-from .convert import Converter
-from .daemons import ALL_JOBS, Jobs, Place, job_number
-from .workers import Workers
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.values import Ad
+from condorbus.common.config.settings import Config, Secrets
+
+from .convert.converter import Converter
+from .htcondor.bindings import CondorDaemons
+from .htcondor.interface import ALL_JOBS, Jobs, Place, job_number
+from .htcondor.workers import Workers
 
 GRACE_SECONDS = 60
 T = TypeVar("T")

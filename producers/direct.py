@@ -8,23 +8,24 @@ from pathlib import Path
 
 import msgspec
 
-from ..common.ads import Ad, text
-from ..common.config import Config, Reading
-from ..common.errors import CondorbusError, RejectedError, UnavailableError, UsageError
-from ..common.jobs import schedd_name
-from ..common.kinds import KINDS, daemon_key
-from ..common.poolads import PoolAds
-from . import matching
+from condorbus.common.ads.jobs import schedd_name
+from condorbus.common.ads.kinds import KINDS, daemon_key
+from condorbus.common.ads.source import PoolAds
+from condorbus.common.ads.values import Ad, text
+from condorbus.common.classad import matching
+from condorbus.common.config.settings import Config, Reading
+from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError, UsageError
+
 from .adfiles import Entry, Problem, read_ads
-from .collectors import Collectors
-from .convert import Converter
-from .daemons import Place
-from .identify import kind_of
+from .convert.converter import Converter
+from .convert.identify import kind_of
+from .htcondor.interface import Place
+from .htcondor.workers import Workers
 from .importer import saved_job_items
-from .queues import read_queue
-from .roster import is_wanted
-from .state import NoMemory
-from .workers import Workers
+from .memory.state import NoMemory
+from .sources.collector.failover import Collectors
+from .sources.queue import read_queue
+from .sources.roster import is_wanted
 
 LOCATION = ("Name", "Machine", "MyAddress", "CondorVersion")
 

@@ -10,18 +10,19 @@ from typing import get_args
 
 import msgspec
 
-from ..common import datadir
-from ..common.ads import Ad, Item, digest_of, number, text
-from ..common.config import Config
-from ..common.errors import RejectedError
-from ..common.jobs import schedd_name
-from ..common.kinds import Family, Kind, daemon_key
-from ..common.messages import Message
-from ..common.publisher import Batches, Publisher
+from condorbus.common import datadir
+from condorbus.common.ads.jobs import schedd_name
+from condorbus.common.ads.kinds import Family, Kind, daemon_key
+from condorbus.common.ads.values import Ad, Item, digest_of, number, text
+from condorbus.common.bus.publisher import Batches, Publisher
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import RejectedError
+from condorbus.common.messages.message import Message
+
 from .adfiles import Entry, Problem, read_ads
-from .convert import Converter
-from .identify import kind_of
-from .records import job_items
+from .convert.converter import Converter
+from .convert.identify import kind_of
+from .convert.keys import job_items
 
 MAX_WAITING = 10_000
 MAX_ATTEMPTS = 1000

@@ -6,25 +6,26 @@ from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from ..common.config import Config
-from ..common.errors import CondorbusError, StoppedError
-from ..common.events import Poll
-from ..common.kinds import KINDS
-from ..common.publisher import Publisher
-from .checks import CheckSource
-from .clock import Clock
-from .collectors import Collectors
-from .discovery import Discovery
-from .history.source import RecordSource
-from .journal import Journal
-from .queues import QueueSource
-from .roster import Member, Roster
-from .snapshots import CollectorSource
-from .source import Context, Source
-from .state import State
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.bus.publisher import Publisher
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import CondorbusError, StoppedError
+from condorbus.common.messages.events import Poll
+from condorbus.common.polllog import Journal
+
+from .htcondor.workers import Workers
+from .memory.clock import Clock
+from .memory.state import State
+from .memory.witness import Witnesses
+from .sources.base import Context, Source
+from .sources.checks import CheckSource
+from .sources.collector.failover import Collectors
+from .sources.collector.source import CollectorSource
+from .sources.discovery import Discovery
+from .sources.history.source import RecordSource
+from .sources.queue import QueueSource
+from .sources.roster import Member, Roster
 from .tasks import Task, run_all
-from .witness import Witnesses
-from .workers import Workers
 
 if TYPE_CHECKING:
     from .schedule import Schedule

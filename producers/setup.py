@@ -4,15 +4,16 @@ from contextlib import closing
 
 import msgspec
 
-from ..common.addresses import split_list
-from ..common.config import Config, Pool
-from ..common.configfile import pool_name
-from ..common.errors import UsageError
-from ..common.kinds import KINDS
-from .matching import check_expression
-from .queries import read_local, read_parameters
-from .tokens import read_tokens
-from .workers import Workers
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.classad.matching import check_expression
+from condorbus.common.config.addresses import split_list
+from condorbus.common.config.loading import pool_name
+from condorbus.common.config.settings import Config, Pool
+from condorbus.common.errors import UsageError
+
+from .htcondor.tokens import read_tokens
+from .htcondor.workers import Workers
+from .sources.collector.pages import read_local, read_parameters
 
 CONFIG_SECONDS = 30
 

@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from ..common.errors import CondorbusError, StoppedError
-from ..common.events import Poll
-from .source import Source
+from condorbus.common.errors import CondorbusError, StoppedError
+from condorbus.common.messages.events import Poll
+
+from .sources.base import Source
 
 log = logging.getLogger(__name__)
 MAX_THREADS = 1024

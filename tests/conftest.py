@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from condorbus.common.config import Config
+from condorbus.common.config.settings import Config
 
 from .servers.condor import Condor
 from .servers.opensearch import OpenSearch

@@ -17,8 +17,8 @@ from xml.sax.saxutils import escape
 import kombu
 import pytest
 
-from condorbus.common.messages import Message
-from condorbus.producers.raw import expression_text, is_expression
+from condorbus.common.classad.raw import expression_text, is_expression
+from condorbus.common.messages.message import Message
 
 from . import forked
 from .servers.install import HOME

@@ -5,15 +5,17 @@ import re
 import msgspec
 import pytest
 
-from condorbus.common import config, configfile, events
-from condorbus.common.derived import OWN_FIELDS
-from condorbus.common.kinds import KINDS
-from condorbus.common.messages import Message
-from condorbus.common.topics import MIB, QUEUES
+from condorbus.common.ads.derived import OWN_FIELDS
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.config import loading, settings
+from condorbus.common.messages import events
+from condorbus.common.messages.message import Message
+from condorbus.common.messages.topics import MIB, QUEUES
 from condorbus.consumers.reports import history, jobs, schedds, slots
 from condorbus.consumers.reports.jobfields import compatible_fields
 from condorbus.consumers.reports.slotcsv import GPU_COLUMNS
-from tests.support import ROOT, job, schedd, slot
+
+from .support import ROOT, job, schedd, slot
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -32,16 +34,16 @@ def field_names(*structs):
 
 def test_every_config_key_is_documented():
     structs = (
-        config.Config,
-        config.Access,
-        config.Pool,
-        config.AdOptions,
-        config.Secrets,
-        config.Index,
-        config.HostMap,
-        config.Slots,
-        config.Metrics,
-        config.Check,
+        settings.Config,
+        settings.Access,
+        settings.Pool,
+        settings.AdOptions,
+        settings.Secrets,
+        settings.Index,
+        settings.HostMap,
+        settings.Slots,
+        settings.Metrics,
+        settings.Check,
     )
     assert unmentioned(field_names(*structs), page("configuration")) == []
 
@@ -53,7 +55,7 @@ def test_the_example_configs_load(tmp_path):
     assert examples
     for text in examples:
         (tmp_path / "c.toml").write_text(text)
-        assert configfile.load({"config": str(tmp_path / "c.toml")}) != configfile.load()
+        assert loading.load({"config": str(tmp_path / "c.toml")}) != loading.load()
 
 
 def test_every_message_field_kind_and_queue_is_documented():

@@ -1,6 +1,7 @@
 """The bus: RabbitMQ with `broker` set, else a SQLite file."""
 
-from ..config import Config
+from condorbus.common.config.settings import Config
+
 from .base import Bus, DeadLetter, Delivery, Depth, Inbox
 
 __all__ = ["Bus", "DeadLetter", "Delivery", "Depth", "Inbox", "open_bus"]
@@ -8,7 +9,7 @@ __all__ = ["Bus", "DeadLetter", "Delivery", "Depth", "Inbox", "open_bus"]
 
 def open_bus(config: Config) -> Bus:
     if config.broker:
-        from .amqp import AmqpBus
+        from .rabbitmq import AmqpBus
 
         return AmqpBus(config.broker, config.namespace, config.broker_access)
     from .sqlite import SqliteBus

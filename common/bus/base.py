@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
-from ..messages import Envelope
-from ..topics import Queue
+from condorbus.common.messages.message import Envelope
+from condorbus.common.messages.topics import Queue
 
 HOLD = 8
 

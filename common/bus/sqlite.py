@@ -12,11 +12,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from .. import datadir
-from ..database import Database
-from ..errors import UnavailableError
-from ..messages import Envelope
-from ..topics import DEAD, MIB, QUEUES, RECORDS, Queue, matches
+from condorbus.common import datadir
+from condorbus.common.database import Database
+from condorbus.common.errors import UnavailableError
+from condorbus.common.messages.message import Envelope
+from condorbus.common.messages.topics import DEAD, MIB, QUEUES, RECORDS, Queue, matches
+
 from .base import HOLD, DeadLetter, Delivery, Depth
 
 FORMAT = 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ...common.ads import Ad
+from condorbus.common.ads.values import Ad
 
 TOTAL = ("total", "total")
 

@@ -7,8 +7,9 @@ from typing import Protocol
 
 import msgspec
 
-from ...common.ads import Ad, flag, number, text
-from ...common.catalogue import spelling
+from condorbus.common.ads.catalogue import spelling
+from condorbus.common.ads.values import Ad, flag, number, text
+
 from .slots import is_uncounted, unusable_reason, use_of
 
 RESOURCES = ("Cpus", "Memory", "GPUs", "Disk")

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from ...common.ads import Ad, number, text
-from ...common.derived import NONE
+from condorbus.common.ads.derived import NONE
+from condorbus.common.ads.values import Ad, number, text
+
 from .figures import TOTAL, rows_of
 from .jobfields import counts_as
 

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import msgspec
 
-from ...common import addresses
-from ...common.ads import Ad, text
-from ...common.config import HostMap
+from condorbus.common.ads.values import Ad, text
+from condorbus.common.config import addresses
+from condorbus.common.config.settings import HostMap
 
 NEEDS = ("Name", "Machine", "CollectorHost")
 

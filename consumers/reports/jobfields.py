@@ -1,8 +1,16 @@
 """The fields that are derived from a job's ad. Each is absent when its inputs are."""
 
-from ...common.ads import Ad, amount, date, flag, number, text, unusable
-from ...common.derived import Groups
-from ...common.jobs import COMPLETED, IDLE, REMOVED, is_data_slot, is_running, record_time, schedd_name
+from condorbus.common.ads.derived import Groups
+from condorbus.common.ads.jobs import (
+    COMPLETED,
+    IDLE,
+    REMOVED,
+    is_data_slot,
+    is_running,
+    record_time,
+    schedd_name,
+)
+from condorbus.common.ads.values import Ad, amount, date, flag, number, text, unusable
 
 HOUR = 3600
 STEP_SECONDS = 60

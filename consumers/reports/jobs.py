@@ -5,9 +5,10 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ...common.ads import Ad, amount, date, number, text
-from ...common.derived import NONE, Groups
-from ...common.jobs import HELD, IDLE, RUNNING, TRANSFERRING_OUTPUT, job_id, schedd_name
+from condorbus.common.ads.derived import NONE, Groups
+from condorbus.common.ads.jobs import HELD, IDLE, RUNNING, TRANSFERRING_OUTPUT, job_id, schedd_name
+from condorbus.common.ads.values import Ad, amount, date, number, text
+
 from .figures import TOTAL, rows_of
 from .jobfields import HOUR, current_run, job_fields, nodes_of, request
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from ...common.ads import Ad, amount, number, text, unusable
-from ...common.derived import NONE, is_overloaded, shadow_share
+from condorbus.common.ads.derived import NONE, is_overloaded, shadow_share
+from condorbus.common.ads.values import Ad, amount, number, text, unusable
+
 from .figures import TOTAL, rows_of, share
 
 DIMENSIONS = ("schedd",)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ...common.ads import LARGEST, Ad
+from condorbus.common.ads.values import LARGEST, Ad
 
 
 class Column(NamedTuple):

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from operator import add
 from typing import NamedTuple
 
-from ...common.ads import Ad, amount, date, flag, number, text, unusable
-from ...common.derived import NONE, Groups, gpu_model
+from condorbus.common.ads.derived import NONE, Groups, gpu_model
+from condorbus.common.ads.values import Ad, amount, date, flag, number, text, unusable
+
 from .figures import TOTAL, rows_of, share
 
 DIMENSIONS = ("state", "slot_type", "site", "resource", "user", "group", "project", "gpu_model", "os")

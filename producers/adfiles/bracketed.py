@@ -7,10 +7,11 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ...common.errors import RejectedError
-from ...common.shape import MAX_VALUES
-from .. import classads
-from ..raw import RawAd, from_json
+from condorbus.common.classad import language
+from condorbus.common.classad.raw import RawAd, from_json
+from condorbus.common.errors import RejectedError
+from condorbus.common.jsonsize import MAX_VALUES
+
 from .entries import MAX_FILLER_CHARACTERS, Entry, Filler, Problem, is_chatter
 from .text import MAX_AD_CHARACTERS, UnreadableError, too_large
 
@@ -50,7 +51,7 @@ NEW = Syntax(
     re.compile(r"(?:[\s,;{}]++|//[^\n]*+|/\*(?s:.*?)\*/)*+"),
     re.compile(r"\[(?!\S+@[^\n]{0,200}\][$#%])"),
     re.compile(rf"""(?:[^"'/\[\]{{}}]++|{_STRING}|'[^'\n]*+'?|{_COMMENT}|/)*+{_BRACKET}"""),
-    classads.parse_ad,
+    language.parse_ad,
     ("/*",),
 )
 

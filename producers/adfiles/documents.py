@@ -4,13 +4,14 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from ...common.ads import Ad, text
-from ...common.catalogue import ATTRIBUTES
-from ...common.derived import OWN_FIELDS
-from ...common.errors import RejectedError
-from ...common.kinds import KINDS
-from .. import classads
-from ..raw import MAX_DEPTH, RawAd, expression, is_expression
+from condorbus.common.ads.catalogue import ATTRIBUTES
+from condorbus.common.ads.derived import OWN_FIELDS
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.values import Ad, text
+from condorbus.common.classad import language
+from condorbus.common.classad.raw import MAX_DEPTH, RawAd, expression, is_expression
+from condorbus.common.errors import RejectedError
+
 from .entries import Entry, Problem
 
 _OURS = {name.lower() for name in OWN_FIELDS}
@@ -75,7 +76,7 @@ def _with_expressions(value: Any, depth: int) -> Any:
     for name in [name for name in raw if name.endswith("_EXPR") and isinstance(raw[name], str)]:
         # Text that was cut is no expression any more, and stays text.
         with suppress(RejectedError):
-            parsed = classads.parse_value(written := value[name])
+            parsed = language.parse_value(written := value[name])
             # The text keeps its spelling, unless it could end in a comment.
             raw[name[:-5]] = expression(written) if is_expression(parsed) and "//" not in written else parsed
             del raw[name]

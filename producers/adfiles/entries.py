@@ -3,9 +3,10 @@
 import re
 from typing import NamedTuple
 
-from ...common.ads import Ad
-from ...common.kinds import Kind
-from ..raw import RawAd
+from condorbus.common.ads.kinds import Kind
+from condorbus.common.ads.values import Ad
+from condorbus.common.classad.raw import RawAd
+
 from .text import UnreadableError
 
 MAX_FILLER_LINES = 100_000

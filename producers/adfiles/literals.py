@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ..raw import RawAd
+from condorbus.common.classad.raw import RawAd
 
 # A run of lines that seem to hold a literal, and the line that ends it. A strict test would take twice as long.
 _RUN = re.compile(r'((?:[^ ]{1,200}+ = (?:"[^"]*+"|true|false|[-+.0-9E]{1,24}+)\n)*+)(.*)\n')

@@ -7,11 +7,12 @@ from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
-from ...common.errors import RejectedError
-from ...common.shape import MAX_VALUES
-from .. import classads
-from ..complexity import count_values
-from ..raw import TOO_MANY_VALUES, RawAd
+from condorbus.common.classad import language
+from condorbus.common.classad.complexity import count_values
+from condorbus.common.classad.raw import TOO_MANY_VALUES, RawAd
+from condorbus.common.errors import RejectedError
+from condorbus.common.jsonsize import MAX_VALUES
+
 from . import literals
 from .entries import Entry, Filler, Problem, is_chatter
 from .text import MAX_AD_CHARACTERS, too_large
@@ -193,7 +194,7 @@ def _value(text: str) -> Any:
         return real
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
-    return classads.parse_value(_new_syntax(text))
+    return language.parse_value(_new_syntax(text))
 
 
 def _new_syntax(text: str) -> str:

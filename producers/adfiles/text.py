@@ -10,8 +10,8 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ...common.encoding import LENIENT, encoding_of
-from ...common.topics import MIB
+from condorbus.common.encoding import LENIENT, encoding_of
+from condorbus.common.messages.topics import MIB
 
 CHUNK_BYTES = 256 * 1024
 HEAD_CHARACTERS = CHUNK_BYTES

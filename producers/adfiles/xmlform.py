@@ -5,11 +5,12 @@ import re
 from typing import Any
 from xml.etree import ElementTree
 
-from ...common.errors import RejectedError
-from ...common.shape import MAX_VALUES
-from .. import classads
-from ..complexity import count_values
-from ..raw import TOO_MANY_VALUES, RawAd, expression, unescape, unparse
+from condorbus.common.classad import language
+from condorbus.common.classad.complexity import count_values
+from condorbus.common.classad.raw import TOO_MANY_VALUES, RawAd, expression, unescape, unparse
+from condorbus.common.errors import RejectedError
+from condorbus.common.jsonsize import MAX_VALUES
+
 from .bracketed import Syntax
 
 
@@ -51,7 +52,7 @@ def _value(element: ElementTree.Element) -> Any:
         case "er":
             return expression("error")
         case "e":
-            return classads.parse_value(text)
+            return language.parse_value(text)
         case "at" | "rt":
             return expression(f"{'absTime' if element.tag == 'at' else 'relTime'}({unparse(text)})")
     raise RejectedError(f"<{element.tag[:20]}> is not a ClassAd value")

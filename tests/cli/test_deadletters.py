@@ -1,9 +1,9 @@
 from contextlib import closing
 
-from condorbus.common import messages
 from condorbus.common.bus import open_bus
-from condorbus.common.messages import Envelope, encode
-from condorbus.common.topics import LIVE
+from condorbus.common.messages import message as wire
+from condorbus.common.messages.message import Envelope, encode
+from condorbus.common.messages.topics import LIVE
 from tests.support import message, slot
 
 
@@ -38,11 +38,11 @@ def test_junk_is_listed_with_its_reason_comes_back_after_a_replay_and_can_be_dro
 
 
 def test_a_message_of_a_newer_version_is_kept_for_a_newer_consumer(each_cli):
-    newer = encode(message([slot("a")], version=messages.VERSION + 1))
+    newer = encode(message([slot("a")], version=wire.VERSION + 1))
     publish(each_cli, newer)
     each_cli("consume", "index", "--drain", expect=1)
     [letter] = each_cli.json("dead-letters", "list")
-    assert f"has version {messages.VERSION + 1}" in letter["reason"]
+    assert f"has version {wire.VERSION + 1}" in letter["reason"]
     each_cli("dead-letters", "replay")
     with closing(open_bus(each_cli.config)) as bus:
         assert bus.listen(LIVE).get(30).envelope == newer

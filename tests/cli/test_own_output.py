@@ -5,8 +5,8 @@ import json
 
 import pytest
 
+from condorbus.common.classad.raw import expression
 from condorbus.producers.adfiles import read_ads
-from condorbus.producers.raw import expression
 from tests.support import EPOCH, job, slot
 
 pytest.importorskip("classad2")

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from condorbus.common.bus import open_bus
-from condorbus.common.messages import encode
-from condorbus.common.topics import RECORDS
+from condorbus.common.messages.message import encode
+from condorbus.common.messages.topics import RECORDS
 from tests.servers.relay import Relay
 from tests.servers.server import wait_for
 from tests.support import append_history, job, message

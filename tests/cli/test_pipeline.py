@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from condorbus.common.kinds import COLLECTOR_KINDS
+from condorbus.common.ads.kinds import COLLECTOR_KINDS
 from tests.servers.server import wait_for
 from tests.support import DATA, corpus, schedd, slot
 

@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from condorbus.common.units import iso
-from condorbus.consumers import indices, latest, rewrite
-from condorbus.consumers.stores import Put, open_store
-from condorbus.producers.secrets import redacted
+from condorbus.consumers.index import rewrite
+from condorbus.consumers.store import Put, indices, latest, open_store
+from condorbus.producers.convert.secrets import redacted
 from tests.support import EPOCH, job
 
 URL = "https://h.invalid/a?api_key=SECRET01&page=2"

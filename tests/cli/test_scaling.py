@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from condorbus.common.shards import Shard
+from condorbus.common.config.shards import Shard
 from tests.servers.server import wait_for
 from tests.support import append_history, job
 

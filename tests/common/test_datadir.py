@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from condorbus.common.bus.sqlite import SqliteBus
-from condorbus.common.topics import subscriber_queue
+from condorbus.common.messages.topics import subscriber_queue
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
 STRANGER = 54321

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from condorbus.consumers.stores import open_store
+from condorbus.consumers.store import open_store
 
 
 @pytest.fixture

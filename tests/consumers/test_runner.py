@@ -3,8 +3,8 @@ from contextlib import closing
 
 from condorbus.common.bus import open_bus
 from condorbus.common.errors import UnavailableError
-from condorbus.common.messages import Envelope, encode, part_of
-from condorbus.common.topics import DEAD, LIVE, RECORDS
+from condorbus.common.messages.message import Envelope, encode, part_of
+from condorbus.common.messages.topics import DEAD, LIVE, RECORDS
 from condorbus.consumers.runner import Runner
 from tests.support import job, message, slot
 

@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 
 from condorbus.common.bus import open_bus
-from condorbus.common.events import Gap, Poll
-from condorbus.common.messages import Envelope, encode
-from condorbus.common.publisher import Publisher
+from condorbus.common.bus.publisher import Publisher
+from condorbus.common.messages.events import Gap, Poll
+from condorbus.common.messages.message import Envelope, encode
 from tests.servers.relay import Relay
 from tests.servers.server import free_port, wait_for
 from tests.support import ROOT, http_get, message, promtool, samples, slot

@@ -8,7 +8,7 @@ from contextlib import closing
 
 from condorbus.common.bus import open_bus
 from condorbus.common.errors import UnavailableError
-from condorbus.common.topics import DEAD
+from condorbus.common.messages.topics import DEAD
 
 from .workload import JOBS, SLOTS
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import kombu
 
 from condorbus.common.bus import open_bus
-from condorbus.common.topics import RECORDS
+from condorbus.common.messages.topics import RECORDS
 from tests.servers.server import wait_for
 from tests.support import delete_queue
 

@@ -9,7 +9,7 @@ import threading
 import time
 from pathlib import Path
 
-from condorbus.common.config import Config
+from condorbus.common.config.settings import Config
 from tests.servers.condor import TOOLS
 from tests.servers.install import HOME
 from tests.servers.opensearch import OpenSearch

@@ -7,8 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 from condorbus.common.bus import open_bus
-from condorbus.common.messages import Envelope
-from condorbus.producers.simulation import STEP_SECONDS, Simulation
+from condorbus.common.messages.message import Envelope
+from condorbus.producers.demo.simulation import STEP_SECONDS, Simulation
 from tests.servers.opensearch import OpenSearch
 from tests.servers.rabbitmq import RabbitMQ
 from tests.support import append_history, job

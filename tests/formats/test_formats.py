@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from condorbus.producers.simulation import Simulation
+from condorbus.producers.demo.simulation import Simulation
 from tests.support import append_history, job
 
 from . import saved, scene

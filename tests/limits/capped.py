@@ -7,15 +7,15 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from condorbus.common.config import Config, Secrets
+from condorbus.common.classad import language
+from condorbus.common.config.settings import Config, Secrets
 from condorbus.common.errors import RejectedError
-from condorbus.common.messages import Envelope, decode, encode
-from condorbus.common.topics import MIB
-from condorbus.consumers.index import Indexer
-from condorbus.consumers.stores import open_store
-from condorbus.producers import classads
+from condorbus.common.messages.message import Envelope, decode, encode
+from condorbus.common.messages.topics import MIB
+from condorbus.consumers.index.indexer import Indexer
+from condorbus.consumers.store import open_store
 from condorbus.producers.adfiles import Problem, read_ads
-from condorbus.producers.convert import Converter
+from condorbus.producers.convert.converter import Converter
 from tests.support import ROOT, Outbox, message
 
 MEMORY = 768 * MIB
@@ -40,7 +40,7 @@ def import_file(path):
 
 def poll_daemon(path):
     """The ad is made by the library, as a daemon's answer is, so no reader has vetted it."""
-    return _publish([classads.to_raw(classads.bindings("htcondor2").classad.ClassAd(path.read_text()))])
+    return _publish([language.to_raw(language.bindings("htcondor2").classad.ClassAd(path.read_text()))])
 
 
 def consume(path):

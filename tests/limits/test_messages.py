@@ -7,7 +7,8 @@ from contextlib import closing
 import pytest
 
 from condorbus.common.bus import open_bus
-from condorbus.common.messages import (
+from condorbus.common.jsonsize import MAX_VALUES
+from condorbus.common.messages.message import (
     MAX_ADS,
     MAX_ATTRIBUTES,
     MAX_BODY_BYTES,
@@ -17,8 +18,7 @@ from condorbus.common.messages import (
     encode,
     zstd,
 )
-from condorbus.common.shape import MAX_VALUES
-from condorbus.common.topics import MIB
+from condorbus.common.messages.topics import MIB
 from tests.support import message, slot
 
 from . import capped

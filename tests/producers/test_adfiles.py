@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from condorbus.common.config import Secrets
+from condorbus.common.config.settings import Secrets
 from condorbus.common.errors import RejectedError
 from condorbus.producers.adfiles import Entry, Problem, read_ads, text
-from condorbus.producers.convert import Converter
-from condorbus.producers.identify import kind_of
+from condorbus.producers.convert.converter import Converter
+from condorbus.producers.convert.identify import kind_of
 from tests.servers.condor import Condor
 from tests.support import DATA, corpus
 

@@ -3,8 +3,8 @@
 import threading
 from contextlib import closing
 
-from condorbus.common.config import Pool
-from condorbus.common.publisher import Publisher
+from condorbus.common.bus.publisher import Publisher
+from condorbus.common.config.settings import Pool
 from condorbus.producers.producer import Producer
 
 

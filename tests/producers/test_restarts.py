@@ -2,10 +2,10 @@
 
 import pytest
 
+from condorbus.common.ads.kinds import KINDS
 from condorbus.common.errors import UnavailableError
-from condorbus.common.kinds import KINDS
-from condorbus.producers.condor import CondorDaemons
-from condorbus.producers.daemons import ALL_JOBS, Place, Selection
+from condorbus.producers.htcondor.bindings import CondorDaemons
+from condorbus.producers.htcondor.interface import ALL_JOBS, Place, Selection
 from tests.servers.server import free_port, wait_for
 
 

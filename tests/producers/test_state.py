@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from condorbus.producers.clock import MAX_HOLD_SECONDS, Clock
-from condorbus.producers.state import State
+from condorbus.producers.memory.clock import MAX_HOLD_SECONDS, Clock
+from condorbus.producers.memory.state import State
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from contextlib import closing, contextmanager
 import pytest
 from hypothesis import HealthCheck, settings
 
-from condorbus.consumers.stores import open_store
+from condorbus.consumers.store import open_store
 
 # The same examples on every run, and no check that depends on the machine's speed.
 settings.register_profile(

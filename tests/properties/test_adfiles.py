@@ -10,12 +10,12 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from condorbus.common.config import Secrets
-from condorbus.common.messages import decode, encode
+from condorbus.common.classad.raw import unparse
+from condorbus.common.config.settings import Secrets
+from condorbus.common.messages.message import decode, encode
 from condorbus.producers import adfiles
 from condorbus.producers.adfiles import Entry, Problem, literals, longform, read_ads
-from condorbus.producers.convert import Converter
-from condorbus.producers.raw import unparse
+from condorbus.producers.convert.converter import Converter
 from tests.support import message, xml
 
 from .strategies import ads, typed

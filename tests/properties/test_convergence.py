@@ -3,10 +3,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from condorbus.common.ads import digest_of
-from condorbus.common.config import Config, HostMap
-from condorbus.consumers.hostmap import HostMapper, stored_entries
-from condorbus.consumers.index import Indexer
+from condorbus.common.ads.values import digest_of
+from condorbus.common.config.settings import Config, HostMap
+from condorbus.consumers.hostmap.mapper import HostMapper, stored_entries
+from condorbus.consumers.index.indexer import Indexer
 from tests.support import EPOCH, Outbox, message, schedd, slot
 
 TAKE_OVER = "take over"

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from condorbus.common.ads import digest_of
-from condorbus.common.catalogue import ATTRIBUTES
-from condorbus.common.config import Index, Secrets
-from condorbus.consumers.documents import Documents
-from condorbus.producers import classads
-from condorbus.producers.convert import Converter
-from condorbus.producers.raw import expression, unparse
+from condorbus.common.ads.catalogue import ATTRIBUTES
+from condorbus.common.ads.values import digest_of
+from condorbus.common.classad import language
+from condorbus.common.classad.raw import expression, unparse
+from condorbus.common.config.settings import Index, Secrets
+from condorbus.consumers.store.fitting import Documents
+from condorbus.producers.convert.converter import Converter
 
 from .strategies import ads, any_json, typed
 
@@ -39,7 +39,7 @@ def convert(raw):
 @given(ads)
 def test_literals_keep_their_values_and_types_from_the_library_to_json(ad):
     converter = Converter("daemon", Secrets())
-    body = converter.encode(converter.convert(classads.parse_ad(unparse(ad))))
+    body = converter.encode(converter.convert(language.parse_ad(unparse(ad))))
     assert typed(json.loads(body)) == typed(ad)
     assert not converter.notes
 
@@ -47,7 +47,7 @@ def test_literals_keep_their_values_and_types_from_the_library_to_json(ad):
 @given(INPUTS, EXPRESSIONS)
 def test_an_expression_has_the_value_that_htcondor_gives_it_in_the_whole_ad(inputs, text):
     raw = inputs | {"d": expression("a + 1"), "n": {"m": expression("d * 2")}, "x": expression(text)}
-    library = classads.bindings("htcondor2").classad
+    library = language.bindings("htcondor2").classad
     expected = library.ClassAd(unparse(raw)).eval("x")
     ad = convert(raw)
     assert ad["x_EXPR"] == text
@@ -62,7 +62,7 @@ def test_an_expression_in_a_nested_ad_has_htcondors_value_or_none(inputs, text, 
         "d": expression("a + 1"),
         "inner": {shadowed: 50, "x": expression(text.replace("MY.", ""))},
     }
-    library = classads.bindings("htcondor2").classad
+    library = language.bindings("htcondor2").classad
     expected = library.ClassAd(unparse(raw | {"x": expression("inner.x")})).eval("x")
     found = convert(raw)["inner"].get("x")
     if found is not None or shadowed != "a":

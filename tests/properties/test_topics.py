@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from condorbus.common.errors import UsageError
-from condorbus.common.topics import STREAMS, check_pattern, matches
+from condorbus.common.messages.topics import STREAMS, check_pattern, matches
 
 WORDS = ("change", "a", "b")
 KEYS = [".".join(words) for length in (1, 2, 3, 4) for words in product(WORDS[:2], repeat=length)]

@@ -7,8 +7,8 @@ import msgspec
 import pytest
 
 from condorbus.common.bus import open_bus
-from condorbus.common.messages import Envelope
-from condorbus.common.topics import RECORDS
+from condorbus.common.messages.message import Envelope
+from condorbus.common.messages.topics import RECORDS
 from tests.servers.rabbitmq import RabbitMQ
 from tests.servers.server import wait_for
 from tests.support import ROOT

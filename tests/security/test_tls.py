@@ -8,11 +8,11 @@ import msgspec
 import pytest
 
 from condorbus.common.bus import open_bus
-from condorbus.common.config import Access, Config
+from condorbus.common.config.settings import Access, Config
 from condorbus.common.errors import AccessDeniedError, CondorbusError, UnavailableError, UsageError
-from condorbus.common.messages import Envelope
-from condorbus.common.topics import LIVE
-from condorbus.consumers.stores import open_store
+from condorbus.common.messages.message import Envelope
+from condorbus.common.messages.topics import LIVE
+from condorbus.consumers.store import open_store
 from tests.servers.certificates import openssl
 from tests.servers.proxy import proxy
 from tests.servers.tlsproxy import tls_proxy

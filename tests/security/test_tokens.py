@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from condorbus.common.ads.kinds import KINDS
 from condorbus.common.errors import AccessDeniedError, UnavailableError
-from condorbus.common.kinds import KINDS
-from condorbus.producers.daemons import Selection, connect
-from condorbus.producers.workers import Workers
+from condorbus.producers.htcondor.interface import Selection, connect
+from condorbus.producers.htcondor.workers import Workers
 from tests.servers.condor import TOOLS, TokenCondor
 from tests.servers.server import wait_for
 from tests.support import ROOT, append_history, job

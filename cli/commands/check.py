@@ -1,0 +1,179 @@
+"""`check`, which speaks and exits as a Nagios plugin does."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Annotated, Any
+
+import msgspec
+import typer
+from typer.core import TyperCommand
+
+from condorbus.cli.options import Options
+from condorbus.cli.output import discard_output, print_json, printable
+from condorbus.cli.sources import AdFiles, Failures, Stored, open_source
+from condorbus.common.ads.source import AdSource
+from condorbus.common.config.addresses import split_list
+from condorbus.common.config.settings import Check, Config
+from condorbus.common.errors import AccessDeniedError, CondorbusError, UsageError
+from condorbus.common.messages.events import Finding
+from condorbus.common.units import parse_duration
+from condorbus.producers.sources.findings import SEVERITY, worst
+
+from .running import Timeout
+from .status import AsJson
+
+EXIT_STATUS = {"OK": 0, "WARNING": 1, "CRITICAL": 2, "UNKNOWN": 3}
+RETRY_SECONDS = 1
+Results = list[tuple[str, Finding]]
+
+
+class CheckCommand(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Lets `--not-overloaded` stand alone, and makes bad usage UNKNOWN, since 2 would mean CRITICAL."""
+        following = [*args[1:], "-"]
+        alone = "--not-overloaded"
+        words = [
+            f"{a}=*" if a == alone and b.startswith("-") else a for a, b in zip(args, following, strict=False)
+        ]
+        try:
+            return super().parse_args(ctx, words)
+        except Exception as error:
+            if getattr(error, "exit_code", None) != 2:
+                raise
+            print(f"UNKNOWN: {error.format_message()}")  # type: ignore[attr-defined]
+            sys.exit(EXIT_STATUS["UNKNOWN"])
+
+
+def check(
+    options: Options,
+    daemon: Annotated[
+        list[str] | None, typer.Option(metavar="TYPE[:NAME]", help="It is advertised. Repeats.")
+    ] = None,
+    expect_machines: Annotated[str, typer.Option(metavar="A,B", help="These are there, and no others.")] = "",
+    state: Annotated[str, typer.Option(metavar="STATE", help="With --expect-machines: in this state.")] = "",
+    activity: Annotated[str, typer.Option(metavar="ACTIVITY", help="And in this activity.")] = "",
+    require: Annotated[str, typer.Option(metavar="EXPR", help="It is true of every slot.")] = "",
+    constraint: Annotated[str, typer.Option(metavar="EXPR", help="Look only at these slots.")] = "",
+    not_overloaded: Annotated[
+        list[str] | None, typer.Option(metavar="[SCHEDD]", help="This schedd, or every one, has room.")
+    ] = None,
+    wait: Annotated[str, typer.Option(metavar="S", help="Try again until all holds, for this long.")] = "0",
+    as_json: AsJson = False,
+    ads: AdFiles = None,
+    stored: Stored = False,
+    timeout: Timeout = None,
+) -> None:
+    """Say what is wrong and how to mend it. Exits 0 for OK, 1 WARNING, 2 CRITICAL and 3 UNKNOWN."""
+    from condorbus.common.classad.matching import check_expression
+
+    asked = Check(
+        daemons=daemon or [],
+        expect_machines=split_list(expect_machines),
+        state=state,
+        activity=activity,
+        require=require,
+        constraint=constraint,
+        not_overloaded=not_overloaded or [],
+    )
+    results: Results = []
+    try:
+        if ((state or activity) and not expect_machines) or (constraint and not (require or expect_machines)):
+            raise UsageError(
+                "--state and --activity go with --expect-machines, and --constraint with that or --require"
+            )
+        check_expression("--require", require)
+        check_expression("--constraint", constraint)
+        config, deadline = options.load(timeout=timeout), time.monotonic() + parse_duration(wait)
+        checks = list(config.checks.values()) if asked == Check() else [asked]
+        while True:
+            results = [] if ads else _check_servers(config)
+            for result in _check_pools(options, config, checks, ads, stored):
+                results.append(result)
+            if worst(each for _, each in results) == "OK" or time.monotonic() + RETRY_SECONDS > deadline:
+                break
+            time.sleep(RETRY_SECONDS)
+    except CondorbusError as error:
+        results.append(("", Finding("condorbus", "UNKNOWN", str(error))))
+    results = results or [
+        ("", Finding("condorbus", "UNKNOWN", "there is nothing to check", "give --pool NAME=HOST"))
+    ]
+    try:
+        _print(results, as_json)
+        sys.stdout.flush()
+    except OSError:
+        # The status is all that Nagios needs, and it must be the checks' own.
+        discard_output()
+    raise typer.Exit(EXIT_STATUS[worst(each for _, each in results)])
+
+
+def _check_servers(config: Config) -> Results:
+    from condorbus.common.bus import open_bus
+    from condorbus.common.messages.topics import RECORDS
+    from condorbus.consumers.store import open_store
+
+    def ask_broker() -> None:
+        with closing(open_bus(config)) as bus:
+            bus.depth(RECORDS)
+
+    def ask_search() -> None:
+        with closing(open_store(config)) as store:
+            store.check()
+
+    results: Results = []
+    for name, url, ask in (
+        ("broker", config.broker, ask_broker),
+        ("search server", config.search, ask_search),
+    ):
+        try:
+            if url:
+                ask()
+                results.append(("", Finding(name, "OK", "it answers and accepts our credentials")))
+        except CondorbusError as error:
+            denied = isinstance(error, AccessDeniedError)
+            remedy = (
+                "correct the account in its URL" if denied else "see that it runs, and that its URL is right"
+            )
+            results.append(("", Finding(name, "CRITICAL", str(error), remedy)))
+    return results
+
+
+def _check_pools(
+    options: Options, config: Config, checks: list[Check], files: list[str] | None, stored: bool
+) -> Iterator[tuple[str, Finding]]:
+    """Findings come one by one, so that they outlive an error at the end, such as unreadable ads."""
+    from condorbus.producers.direct import LivePools
+    from condorbus.producers.sources.checks import check_collectors, check_pool
+
+    def check_one(source: AdSource, pool: str) -> Results:
+        findings = check_collectors(source, pool) if isinstance(source, LivePools) else []
+        if worst(findings) != "CRITICAL":
+            for each in checks:
+                findings += check_pool(source, pool, each) if each.pools is None or pool in each.pools else []
+        return [(pool, finding) for finding in findings]
+
+    live = options.is_live(config, by_default=True) and not stored
+    if not (live or files or checks):
+        return
+    with open_source(options, config, files, live) as source:
+        if not source.pools:
+            raise CondorbusError("there is no pool to check; give --pool NAME=HOST")
+        for found in Failures().each_pool(source, lambda pool: check_one(source, pool)):
+            yield from found
+
+
+def _print(results: Results, as_json: bool) -> None:
+    def line(pool: str, finding: Finding) -> str:
+        text = f"{finding.status}: {pool + ': ' if pool else ''}{finding.check}: {finding.detail}"
+        # To Nagios a bar begins the performance data.
+        return printable(text + (f". To mend: {finding.remedy}" if finding.remedy else "")).replace("|", "¦")
+
+    ordered = sorted(results, key=lambda each: -SEVERITY.index(each[1].status))
+    if as_json:
+        print_json([{"pool": pool} | msgspec.structs.asdict(finding) for pool, finding in ordered], indent=2)
+        return
+    if ordered[0][1].status == "OK":
+        print(f"OK: all {len(ordered)} checks hold")
+    for pool, finding in ordered:
+        print(line(pool, finding))

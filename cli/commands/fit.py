@@ -1,0 +1,123 @@
+"""`fit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+from condorbus.cli.options import Options
+from condorbus.cli.output import is_terminal, print_json, print_table, say
+from condorbus.cli.sources import AdFiles, Failures, Stored, open_source
+from condorbus.common.ads.values import Ad
+from condorbus.common.errors import UsageError
+from condorbus.common.units import brief, parse_duration, parse_size
+
+from .running import Timeout
+from .status import AsJson
+
+if TYPE_CHECKING:
+    from condorbus.common.classad.matching import JobMatch
+
+TOP_MACHINES = 15
+
+
+def fit(
+    options: Options,
+    cpus: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Cores for each job. Default: 1.")
+    ] = None,
+    memory: Annotated[str, typer.Option(metavar="SIZE", help="Such as 8G; a bare number is MiB.")] = "",
+    gpus: Annotated[int, typer.Option(min=0, metavar="N")] = 0,
+    disk: Annotated[str, typer.Option(metavar="SIZE", help="Such as 20G; a bare number is KiB.")] = "",
+    job_ad: Annotated[str, typer.Option(metavar="FILE", help="Match this job's ad both ways instead.")] = "",
+    jobs: Annotated[int | None, typer.Option(min=1, metavar="N", help="How many there are to run.")] = None,
+    duration: Annotated[str, typer.Option(metavar="T", help="How long each runs, such as 2h.")] = "",
+    max_nodes: Annotated[int | None, typer.Option(min=1, metavar="N", help="Use at most N machines.")] = None,
+    as_json: AsJson = False,
+    ads: AdFiles = None,
+    stored: Stored = False,
+    timeout: Timeout = None,
+) -> None:
+    """Say how many such jobs fit now and in the empty pool, where, and what limits them."""
+    from condorbus.consumers.reports import fit as report
+
+    if job_ad and (cpus or memory or gpus or disk):
+        raise UsageError("give --job-ad or the job's resources, not both")
+    if (jobs is None) != (not duration):
+        raise UsageError("--jobs and --duration go together")
+    seconds = parse_duration(duration or 0)
+    sizes = {
+        "Cpus": cpus or 1,
+        "Memory": parse_size(memory or "0", "M"),
+        "GPUs": gpus,
+        "Disk": parse_size(disk or "0", "K"),
+    }
+    match = _read_job(job_ad) if job_ad else None
+    job: report.Job = match or report.Resources(dict(sizes))
+    attributes = report.NEEDS if match is None else match.attributes and (*report.NEEDS, *match.attributes)
+    config, failures = options.load(timeout=timeout), Failures()
+    with open_source(options, config, ads, options.is_live(config) and not stored) as source:
+        results = []
+        for each in failures.read(source, "slot", attributes):
+            if not each.ads:
+                say(f"pool {each.pool} has no slots")
+            found = report.fit(each.ads, job, max_nodes)
+            if found.uncounted:
+                say(f"pool {each.pool}: {found.uncounted} slots have a size that is no number; more may fit")
+            results.append({"pool": each.pool, "complete": not each.doubt} | msgspec.to_builtins(found))
+            if jobs:
+                results[-1]["seconds_now"] = report.seconds_for(jobs, seconds, found.now)
+                results[-1]["seconds_empty"] = report.seconds_for(jobs, seconds, found.empty)
+        if as_json:
+            print_json(results, indent=2)
+        else:
+            for result in results:
+                _print(result, jobs)
+    failures.finish()
+
+
+def _read_job(name: str) -> "JobMatch":
+    from condorbus.common.classad.matching import JobMatch
+    from condorbus.producers.adfiles import Problem, read_ads
+
+    try:
+        with Path(name).open("rb") as file:
+            first = next(read_ads(file), Problem(1, "the file holds no ad"))
+    except OSError as error:
+        raise UsageError(f"cannot read {name}: {error.strerror}") from error
+    if isinstance(first, Problem):
+        raise UsageError(f"{name}:{first.line}: {first.reason}")
+    if any(name.lower() in ("executable", "request_cpus", "request_memory") for name in first.raw):
+        raise UsageError(
+            f"{name} is a submit file; make a job's ad of it with `condor_submit -dry-run AD {name}`"
+        )
+    if first.document and (first.document.get("partial") or "requirements" not in map(str.lower, first.raw)):
+        raise UsageError(
+            f"{name} has only some of the job's attributes, and a match needs its Requirements and the rest; "
+            "save the whole ad with `condorbus query job --pool NAME=HOST` and no --columns, or `condor_q -long`"
+        )
+    return JobMatch(first.raw)
+
+
+def _print(result: Ad, jobs: int | None) -> None:
+    def limits(counts: dict[str, int]) -> str:
+        return ", ".join(f"{reason} ({count})" for reason, count in counts.items())
+
+    headings = ["when", "jobs", "limited by (slots)"]
+    rows = [
+        [label, result[when], limits(result[f"limits_{when}"])]
+        for when, label in (("now", "now"), ("empty", "empty pool"))
+    ]
+    if jobs:
+        headings.append(f"{jobs} take")
+        for row, seconds in zip(rows, (result["seconds_now"], result["seconds_empty"]), strict=True):
+            row.append("none fits" if seconds is None else brief(seconds))
+    print_table(
+        f"{result['pool']}: jobs that fit" + ("" if result["complete"] else " (incomplete)"), headings, rows
+    )
+    machines = result["machines"][: TOP_MACHINES if is_terminal() else None]
+    if machines:
+        title = f"{result['pool']}: where ({len(machines)} of {len(result['machines'])} machines)"
+        places = [(m["machine"], m["now"], m["limit_now"], m["empty"], m["limit_empty"]) for m in machines]
+        print_table(title, ("machine", "now", "limit", "empty pool", "limit"), places)

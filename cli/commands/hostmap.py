@@ -1,0 +1,117 @@
+"""`hostmap`."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from condorbus.cli.options import Options, command, group
+from condorbus.cli.output import print_json, print_table, say
+from condorbus.cli.sources import AdFiles, Failures, open_source
+from condorbus.common.errors import CondorbusError
+
+from .running import Timeout
+from .status import AsJson
+
+if TYPE_CHECKING:
+    from condorbus.consumers.reports.hostmap import Entry
+
+MapFile = Annotated[Path, typer.Argument(metavar="FILE", help="A .json or .pkl file.")]
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+
+
+@group(app)
+def _hostmap(options: Options) -> None:
+    """The map from each schedd's machine to its collectors."""
+
+
+@command(app, "show")
+def show(
+    options: Options,
+    schedd: Annotated[str | None, typer.Argument(help="A schedd's machine or name. Default: all.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the host map, or one schedd's entry."""
+    from condorbus.consumers.hostmap.mapper import stored_entries
+    from condorbus.consumers.reports.hostmap import find
+    from condorbus.consumers.store import open_store
+
+    config = options.load()
+    with closing(open_store(config)) as store:
+        store.check()
+        entries = stored_entries(store, config.hostmap)
+    pools = set(options.chosen_pools(config))
+    chosen = [entry for _, entry in sorted(entries.items()) if not pools or pools & set(entry.pools)]
+    if schedd is not None:
+        if (entry := find(entries, schedd)) is None:
+            raise CondorbusError(f"the host map has no schedd {schedd!r}")
+        chosen = [entry]
+    if not chosen:
+        say("The host map is empty. It fills as `condorbus run` sees schedds.")
+    if as_json:
+        print_json({entry.machine: entry.hosts for entry in chosen}, indent=2)
+    else:
+        print_entries(chosen)
+
+
+@command(app, "export")
+def export(options: Options, file: MapFile) -> None:
+    """Write the stored map to a file. Entries that only the file has are kept."""
+    from condorbus.consumers.hostmap import mapfile
+    from condorbus.consumers.hostmap.mapper import stored_entries
+    from condorbus.consumers.store import open_store
+
+    mapfile.check_name(file)
+    config = options.load()
+    with closing(open_store(config)) as store:
+        store.check()
+        entries = stored_entries(store, config.hostmap)
+    written = mapfile.merge_entries(file, entries.values())
+    say(f"{file} has {len(written)} entries.")
+
+
+@command(app, "import")
+def import_file(options: Options, file: MapFile) -> None:
+    """Add a file's entries to the stored map."""
+    from condorbus.consumers.hostmap import mapfile
+    from condorbus.consumers.hostmap.mapper import import_entries
+    from condorbus.consumers.store import open_store
+
+    config, hosts = options.load(), mapfile.read(file)
+    with closing(open_store(config)) as store:
+        store.check()
+        import_entries(store, hosts, config.origin)
+    say(f"The map has all {len(hosts)} entries of {file}.")
+
+
+@command(app, "update")
+def update(options: Options, file: MapFile, ads: AdFiles = None, timeout: Timeout = None) -> None:
+    """Poll once and merge into a file, as a cron job would. Needs no store."""
+    from condorbus.consumers.hostmap import mapfile
+    from condorbus.consumers.reports import hostmap as rules
+
+    mapfile.check_name(file)
+    config, failures = options.load(timeout=timeout), Failures()
+    before = mapfile.read(file, missing_ok=True)
+    entries: dict[str, Entry] = {}
+    with open_source(options, config, ads, live=True) as source:
+        for found in failures.read(source, "schedd", rules.NEEDS):
+            rules.observe(entries, found.pool, found.ads, found.observed_at)
+        rules.configure(entries, config.hostmap)
+        for entry in entries.values():
+            rules.resolve(entry, {})
+        after = mapfile.merge_entries(file, entries.values())
+        # Cron mails whatever a job prints.
+        if after != before and sys.stderr.isatty():
+            say(
+                f"{file} has {len(after)} entries, {sum(before.get(k) != v for k, v in after.items())} new or changed."
+            )
+    failures.finish()
+
+
+def print_entries(entries: Iterable["Entry"], title: str = "") -> None:
+    rows = [(entry.machine, " ".join(entry.hosts), entry.source, entry.home_pool) for entry in entries]
+    print_table(title, ("machine", "collectors", "source", "home pool"), rows)

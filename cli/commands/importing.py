@@ -1,0 +1,86 @@
+"""`import`."""
+
+import io
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast
+
+import typer
+
+from condorbus.cli.options import Options
+from condorbus.cli.output import print_table, say
+from condorbus.cli.progress import Progress
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.config.loading import unknown
+from condorbus.common.errors import CondorbusError, StoppedError, UsageError
+
+from .running import ALL_ROLES
+
+if TYPE_CHECKING:
+    from condorbus.consumers.supervisor import Pipeline
+    from condorbus.producers.importer import Importer
+
+
+def import_files(
+    options: Options,
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Saved ads; - is standard input.")],
+    kind: Annotated[
+        str | None, typer.Option("--kind", metavar="KIND", help="The kind of every ad. Default: by content.")
+    ] = None,
+    schedd: Annotated[str, typer.Option(metavar="NAME", help="The schedd of records that name none.")] = "",
+) -> None:
+    """Load ads from files, through the same pipeline. Exits 1 if any could not be read."""
+    from condorbus.consumers.supervisor import running
+    from condorbus.producers.importer import Importer
+
+    config = options.load()
+    pools = options.chosen_pools(config)
+    if len(pools) != 1:
+        raise UsageError("say which one pool the ads belong to, with --pool NAME")
+    if kind is not None and kind.lower() not in KINDS:
+        raise unknown("kind", kind, KINDS)
+    for name in files:
+        if name != "-" and (Path(name).is_dir() or not os.access(name, os.R_OK)):
+            cause = "it is a directory" if Path(name).is_dir() else "permission denied"
+            raise UsageError(f"cannot read {name}: {cause if Path(name).exists() else 'no such file'}")
+    with running(config, ALL_ROLES) as pipeline:
+        importer = Importer(config, pipeline.publisher, pools[0], KINDS.get((kind or "").lower()), schedd)
+        problems = sum(_import_file(pipeline, importer, name) for name in files)
+        importer.finish()
+        pipeline.drain()
+    for note, count in importer.notes.items():
+        say(f"{note} ({count})")
+    if not importer.counts and not problems:
+        say("The files hold no ads.")
+    print_table("", ("pool", "kind", "ads"), [(pools[0], *each) for each in importer.counts.items()])
+    if problems:
+        raise CondorbusError(f"unreadable: {problems}; ads kept: {importer.counts.total()}")
+
+
+def _import_file(pipeline: "Pipeline", importer: "Importer", name: str) -> int:
+    problems = 0
+    with _open(name) as file:
+        about = os.fstat(file.fileno())
+        size = about.st_size if stat.S_ISREG(about.st_mode) else None
+        with Progress(name, size) as progress:
+            for count, problem in enumerate(importer.read(file), 1):
+                if pipeline.stop.is_set():
+                    raise StoppedError("stopped; importing the same files again completes the work")
+                if problem:
+                    problems += 1
+                    say(f"{name}:{problem.line}: {problem.reason}")
+                progress.update(count, file.tell() if size else 0)
+    return problems
+
+
+@contextmanager
+def _open(name: str) -> Iterator[io.BufferedReader]:
+    if name == "-":
+        yield cast(io.BufferedReader, sys.stdin.buffer)
+        return
+    with Path(name).open("rb") as file:
+        yield file

@@ -1,0 +1,185 @@
+"""`metrics`."""
+
+import os
+import re
+import threading
+from contextlib import suppress
+from enum import StrEnum
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+from condorbus.cli.options import Options
+from condorbus.cli.output import say
+from condorbus.cli.sources import AdFiles, Failures, Stored, StoredAds, open_source
+from condorbus.common.config.addresses import parse_endpoint
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import StoppedError, UsageError
+from condorbus.common.units import parse_duration
+
+from .running import Timeout
+
+if TYPE_CHECKING:
+    from condorbus.consumers.metrics.exporters import Exporter
+
+CARBON_PORT = 2003
+
+
+class Style(StrEnum):
+    collectd = "collectd"
+    graphite = "graphite"
+    prometheus = "prometheus"
+    jsonl = "jsonl"
+
+
+def metrics(
+    options: Options,
+    style: Annotated[Style, typer.Option("--format")] = Style.prometheus,
+    once: Annotated[bool, typer.Option("--once", help="One round; exit 1 if a part of it failed.")] = False,
+    interval: Annotated[
+        str, typer.Option(metavar="S", help="Default: 60 s; for collectd, its own or 10 s.")
+    ] = "",
+    select: Annotated[
+        list[str] | None, typer.Option(metavar="TYPE/NAME/ATTR", help="Which statistics; * is any. Repeats.")
+    ] = None,
+    prefix: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Of statistics; may hold {pool}.")
+    ] = None,
+    to: Annotated[str, typer.Option(metavar="HOST:PORT", help="Send Graphite lines to carbon.")] = "",
+    listen: Annotated[
+        str, typer.Option(metavar="[HOST:]PORT", help="Serve /metrics, by default on loopback.")
+    ] = "",
+    bare_types: Annotated[bool, typer.Option("--bare-types", help="For collectd: leave out gauge-.")] = False,
+    follow: Annotated[bool, typer.Option("--follow", help="Follow the bus, as --broker implies.")] = False,
+    max_retries: Annotated[
+        int | None, typer.Option(min=0, max=100, metavar="N", help="For each read.")
+    ] = None,
+    retry_delay: Annotated[str, typer.Option(metavar="S", help="Between tries.")] = "",
+    ads: AdFiles = None,
+    stored: Stored = False,
+    timeout: Timeout = None,
+) -> None:
+    """Feed collectd, Graphite, Prometheus or a reader of JSON lines."""
+    from condorbus.consumers.metrics.exporters import Collectd, Prometheus, Statistics
+    from condorbus.consumers.metrics.statistics import Selector
+
+    for flag, given, styles in (
+        ("--to", to, ["graphite"]),
+        ("--listen", listen, ["prometheus"]),
+        ("--bare-types", bare_types, ["collectd"]),
+        ("--select and --prefix", select or prefix, ["graphite", "jsonl"]),
+    ):
+        if given and style not in styles:
+            raise UsageError(f"{flag}: only with --format {' or '.join(styles)}")
+    if listen and once:
+        raise UsageError("give --listen or --once, not both")
+    config = options.load(timeout=timeout)
+    changes: dict[str, object] = {"select": select, "prefix": prefix, "max_retries": max_retries}
+    changes |= {"retry_delay": parse_duration(retry_delay)} if retry_delay else {}
+    settings = msgspec.structs.replace(config.metrics, **{k: v for k, v in changes.items() if v is not None})
+    if style is Style.graphite and not re.fullmatch(r"([\w.-]|\{pool\})*", settings.prefix or "", re.ASCII):
+        raise UsageError(f"the prefix {settings.prefix!r} is not a Graphite path")
+    config = msgspec.structs.replace(config, metrics=settings)
+    seconds = parse_duration(
+        interval or (os.environ.get("COLLECTD_INTERVAL", 10) if style is Style.collectd else 60)
+    )
+    if seconds < 0.01:
+        raise UsageError("the interval must be at least 0.01 s")
+
+    exporter: Exporter
+    if style is Style.collectd:
+        exporter = Collectd(seconds, bare_types)
+    elif style is Style.prometheus:
+        exporter = Prometheus()
+        if listen:
+            from condorbus.consumers.web.vitals import serve_gauges
+
+            serve_gauges(address := parse_endpoint("--listen", listen), exporter)
+            say(f"Serving /metrics on {address.host}:{address.port}")
+    else:
+        selectors = [Selector.parse(each) for each in settings.select or ["*/*/*"]]
+        carbon = parse_endpoint("--to", to, CARBON_PORT) if to else None
+        exporter = Statistics(selectors, settings.prefix, style is Style.graphite, carbon)
+
+    # A broker in the config is the pipeline's, and gives way to collectors named on the command line.
+    on_bus = follow or "broker" in options.flags or (config.broker and not options.is_live(config))
+    plan = _Plan(exporter, seconds, once or (bool(ads) and not listen and not interval), printing=not listen)
+    with suppress(StoppedError):
+        if on_bus and not (ads or stored):
+            plan.follow(config, options.chosen_pools(config))
+        else:
+            plan.poll(options, config, ads, options.is_live(config, by_default=True) and not stored)
+
+
+class _Plan:
+    def __init__(self, exporter: "Exporter", interval: float, once: bool, *, printing: bool) -> None:
+        from condorbus.consumers.metrics.exporters import Prometheus
+
+        self._exporter = exporter
+        self._gauges = exporter if isinstance(exporter, Prometheus) else None
+        self._interval = interval
+        self._once = once
+        self._printing = printing
+
+    def poll(self, options: Options, config: Config, files: list[str] | None, live: bool) -> None:
+        from condorbus.consumers.metrics.exporters import Collectd
+        from condorbus.consumers.metrics.feeds import Poller, read_pipeline, repeat
+        from condorbus.consumers.supervisor import on_stop, stopping_on_signals
+        from condorbus.producers.direct import LivePools
+
+        stop = threading.Event()
+        with open_source(options, config, files, live) as source, stopping_on_signals(stop, 0):
+            poller = Poller(config, source, self._exporter, stop)
+            if isinstance(source, LivePools):
+                on_stop(stop, source.workers.close)
+                if isinstance(self._exporter, Collectd):
+                    pools = source.config.pools.items()
+                    self._exporter.name_pools(
+                        {name: pool.collectors[0] for name, pool in pools if pool.collectors}
+                    )
+
+            def whole_round() -> None:
+                if self._gauges and isinstance(source, StoredAds):
+                    read_pipeline(config, source.store, options.chosen_pools(config), self._gauges)
+                else:
+                    Failures().each_pool(source, poller.round)
+                self._print()
+
+            def keep_polling(pool: str) -> None:
+                try:
+                    repeat(partial(poller.round, pool), self._interval, stop)
+                finally:
+                    stop.set()
+
+            if self._once:
+                whole_round()
+            elif not source.pools or (self._gauges and (self._printing or isinstance(source, StoredAds))):
+                repeat(whole_round, self._interval, stop)
+            else:
+                Failures().each_pool(source, keep_polling)
+        if self._once and poller.failed:
+            raise typer.Exit(1)
+
+    def follow(self, config: Config, pools: list[str]) -> None:
+        from condorbus.consumers.metrics.feeds import Follower, read_depths, repeat
+        from condorbus.consumers.supervisor import running
+
+        def tend() -> None:
+            if self._gauges:
+                read_depths(config, self._gauges)
+                self._print()
+
+        with running(config, forever=not self._once) as pipeline:
+            follower = Follower(self._exporter, pools, pipeline.stop if self._once else None)
+            pipeline.listen(follower.bindings, follower)
+            if self._once:
+                pipeline.wait()
+                tend()
+            else:
+                repeat(tend, self._interval, pipeline.stop)
+
+    def _print(self) -> None:
+        if self._gauges and self._printing:
+            self._gauges.print()

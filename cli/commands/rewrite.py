@@ -1,0 +1,33 @@
+"""`rewrite`."""
+
+from contextlib import closing
+from functools import partial
+
+from condorbus.cli.options import Options
+from condorbus.cli.output import print_table, say
+from condorbus.cli.progress import Progress
+
+
+def rewrite(options: Options) -> None:
+    """Apply today's redaction and derived fields to what is stored. It can be stopped and run again."""
+    from condorbus.consumers.index.rewrite import Rewriter
+    from condorbus.consumers.store import open_store
+    from condorbus.producers.convert.secrets import redacted
+
+    config, rows = options.load(), []
+    with closing(open_store(config)) as store:
+        store.check()
+        redact = partial(redacted, secrets=config.secrets)
+        rewriter = Rewriter(store, config.index, redact, options.chosen_pools(config))
+        for index, kind in rewriter.indices():
+            read = changed = 0
+            with Progress(index, store.count(index)) as progress:
+                for batch, news in rewriter.rewrite(index, kind):
+                    read, changed = read + batch, changed + news
+                    progress.update(read, read)
+            rows.append((index, read, changed))
+        store.refresh()
+        store.erase_deleted()
+    print_table("", ("index", "documents", "changed"), rows)
+    if not rows:
+        say("Nothing is stored.")

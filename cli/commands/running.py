@@ -1,0 +1,160 @@
+"""`run`, `produce`, `consume` and `init`."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from typing import Annotated
+
+import typer
+
+from condorbus.cli.options import Options
+from condorbus.cli.output import print_table, say
+from condorbus.common.config.loading import unknown
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import CondorbusError, StoppedError, UsageError
+from condorbus.common.messages.events import Poll
+from condorbus.common.units import parse_time
+
+log = logging.getLogger(__name__)
+ALL_ROLES = ("index", "hostmap", "summary")
+Once = Annotated[bool, typer.Option("--once", help="Poll once, and exit 1 if any source failed.")]
+Kinds = Annotated[str | None, typer.Option(metavar="KIND,...", help="The kinds of ad to read.")]
+Interval = Annotated[str | None, typer.Option(metavar="S", help="Time between polls, for every kind.")]
+Timeout = Annotated[str | None, typer.Option(metavar="S", help="How long a daemon may stay silent.")]
+Origin = Annotated[
+    str | None, typer.Option(metavar="LABEL", help="This site's label. Default: the host name.")
+]
+Shard = Annotated[
+    str | None, typer.Option(metavar="K/N", help="Read one of N shares of the schedds and startds, from 0/N.")
+]
+Listen = Annotated[
+    str | None,
+    typer.Option(metavar="[HOST:]PORT", help="Serve /healthz and /metrics, by default on loopback."),
+]
+Again = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="With --once: read records again from then, and replace them."),
+]
+
+
+def _polling(roles: Sequence[str], description: str) -> Callable[..., None]:
+    def command(
+        options: Options,
+        once: Once = False,
+        kinds: Kinds = None,
+        interval: Interval = None,
+        timeout: Timeout = None,
+        origin: Origin = None,
+        since: Again = None,
+        shard: Shard = None,
+        listen: Listen = None,
+    ) -> None:
+        if listen and once:
+            raise UsageError("give --listen or --once, not both")
+        config = options.load(
+            kinds=kinds, interval=interval, timeout=timeout, origin=origin, shard=shard, listen=listen
+        )
+        _poll(config, roles, once, since)
+
+    command.__doc__ = description
+    return command
+
+
+run = _polling(ALL_ROLES, "Poll the pools and run all consumers.")
+produce = _polling((), "Poll the pools and publish, with no consumer.")
+
+
+def consume(
+    options: Options,
+    role: Annotated[str, typer.Argument(metavar="index|hostmap|summary")],
+    drain: Annotated[bool, typer.Option("--drain", help="Exit when nothing is waiting.")] = False,
+    listen: Listen = None,
+) -> None:
+    """Run one consumer."""
+    from condorbus.consumers.supervisor import running
+
+    if role not in ALL_ROLES:
+        raise unknown("role", role, ALL_ROLES)
+    if listen and drain:
+        raise UsageError("give --listen or --drain, not both")
+    config = options.load(listen=listen)
+    listen = "" if drain else config.listen
+    with suppress(StoppedError), running(config, [role], forever=not drain, listen=listen) as pipeline:
+        if drain:
+            pipeline.drain()
+        else:
+            log.info("the %s consumer is running", role)
+            pipeline.wait()
+
+
+def init(
+    options: Options,
+    adopt: Annotated[
+        bool, typer.Option("--adopt-queues", help="From now on the queues belong to this store.")
+    ] = False,
+) -> None:
+    """Declare the exchange, the queues and the index templates."""
+    from condorbus.common.bus import open_bus
+    from condorbus.common.config.addresses import without_password
+    from condorbus.consumers.state.queueowner import QueueOwner
+    from condorbus.consumers.store import open_store
+
+    config = options.load()
+    with closing(open_bus(config)) as bus, closing(open_store(config)) as store:
+        description = store.check()
+        bus.declare()
+        if not store.prepare():
+            raise CondorbusError(
+                "this account may not install index templates; run `init` as an administrator"
+            )
+        if adopt:
+            QueueOwner(config, store).confirm(bus, adopt=True)
+            say(
+                "The queues now belong to this store. `condorbus verify --repair` fills in the records that it lacks."
+            )
+    place = without_password(config.broker) or config.directory / "bus.sqlite"
+    print_table(
+        f"namespace {config.namespace} is ready",
+        ("part", "place"),
+        [("bus", str(place)), ("store", description)],
+    )
+
+
+def _poll(config: Config, roles: Sequence[str], once: bool, since: str | None) -> None:
+    from condorbus.consumers.supervisor import running
+    from condorbus.producers.setup import settle
+
+    if since is not None and not once:
+        raise UsageError("--since goes with --once")
+    start = None if since is None else parse_time(since)
+    config = settle(config)
+    if not once:
+        with suppress(StoppedError), running(config, roles, forever=True, listen=config.listen) as pipeline:
+            producer = pipeline.producer()
+            log.info("polling %s", ", ".join(config.pools))
+            producer.run()
+        return
+    with running(config) as pipeline:
+        producer = pipeline.producer(start)
+        producer.start_worker()
+        with pipeline.starting_consumers(roles):
+            reports = producer.poll_once()
+        pipeline.drain()
+        _print_reports(reports)
+        if not all(report.ok for _, report in reports):
+            raise typer.Exit(1)
+
+
+def _print_reports(reports: list[tuple[str, Poll]]) -> None:
+    groups: defaultdict[tuple[str, str], list[Poll]] = defaultdict(list)
+    for pool, report in reports:
+        groups[pool, report.ad_kind].append(report)
+
+    def result(polls: list[Poll]) -> str:
+        if not all(poll.ok for poll in polls):
+            return "failed"
+        return "ok" if all(poll.complete for poll in polls) else "incomplete"
+
+    rows = [(*place, sum(poll.ads for poll in polls), result(polls)) for place, polls in groups.items()]
+    print_table("", ("pool", "kind", "ads", "result"), rows)

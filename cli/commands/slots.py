@@ -1,0 +1,58 @@
+"""`slots`."""
+
+from typing import Annotated
+
+import typer
+
+from condorbus.cli.options import Options
+from condorbus.cli.output import Format, is_terminal, print_csv, print_json, print_table
+from condorbus.cli.sources import AdFiles, Failures, Stored, open_source
+from condorbus.common.ads.values import number
+from condorbus.common.errors import UsageError
+
+from .running import Timeout
+
+_TABLE_COLUMNS = ("Name", "State", "Cpus", "Memory", "GPUs", "GPUs_DeviceName")
+
+
+def slots(
+    options: Options,
+    constraint: Annotated[str, typer.Option(metavar="EXPR", help="Which slots. Default: GPUs > 0.")] = "",
+    every: Annotated[bool, typer.Option("--all", help="Every slot.")] = False,
+    columns: Annotated[str, typer.Option(metavar="ATTR,...", help="Each is Attr or Heading=Attr.")] = "",
+    output: Annotated[Format, typer.Option("--format")] = Format.csv,
+    ads: AdFiles = None,
+    stored: Stored = False,
+    timeout: Timeout = None,
+) -> None:
+    """List slots: by default, those with GPUs as a 37-column spreadsheet."""
+    from condorbus.common.classad.matching import check_expression
+    from condorbus.consumers.reports.slotcsv import GPU_COLUMNS, columns_of, slot_rows
+
+    if every and constraint:
+        raise UsageError("give --all or --constraint, not both")
+    check_expression("--constraint", constraint)
+    config = options.load(timeout=timeout)
+    words = [word for word in columns.split(",") if word.strip()] or config.slots.columns
+    # No terminal is wide enough for 37 columns.
+    chosen = (
+        columns_of(words or (_TABLE_COLUMNS if output is Format.table and is_terminal() else ()))
+        or GPU_COLUMNS
+    )
+    live, failures = options.is_live(config) and not stored, Failures()
+    only_gpus = not (every or constraint)
+    with open_source(options, config, ads, live) as source:
+        attributes = [*(column.attribute for column in chosen), *(["GPUs"] if only_gpus else [])]
+        found = failures.read(
+            source, "slot", attributes, "GPUs > 0" if only_gpus and live and not ads else constraint
+        )
+        wanted = (ad for each in found for ad in each.ads if not only_gpus or (number(ad, "GPUs") or 0) > 0)
+        headings, rows = [column.heading for column in chosen], slot_rows(wanted, chosen)
+        if output is Format.csv:
+            print_csv(headings, rows)
+        elif output is Format.table:
+            print_table("", headings, list(rows))
+        else:
+            for row in rows:
+                print_json(dict(zip(headings, row, strict=True)))
+    failures.finish()

@@ -1,0 +1,57 @@
+"""`tail`."""
+
+import sys
+import threading
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from condorbus.cli.options import Options
+from condorbus.cli.output import is_terminal, print_json, printable
+from condorbus.common.errors import StoppedError
+from condorbus.common.messages.message import Message
+from condorbus.common.messages.topics import check_pattern
+from condorbus.common.units import iso
+
+
+def tail(
+    options: Options,
+    pattern: Annotated[str, typer.Argument(help="STREAM.POOL.KIND; * is any word and # any words.")] = "#",
+    count: Annotated[int | None, typer.Option(min=1, metavar="N", help="Exit after N messages.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="JSON lines in a terminal too.")] = False,
+) -> None:
+    """Follow a topic: JSON lines in a pipe, a line for each message in a terminal."""
+    from condorbus.consumers.supervisor import running
+
+    check_pattern(pattern)
+    with suppress(StoppedError), running(options.load()) as pipeline:
+        pipeline.listen((pattern,), _Printer(pipeline.stop, count, as_json or not is_terminal()))
+        pipeline.wait()
+
+
+class _Printer:
+    def __init__(self, stop: threading.Event, count: int | None, as_json: bool) -> None:
+        self._stop = stop
+        self._left = count
+        self._as_json = as_json
+
+    def take_over(self) -> None:
+        pass
+
+    def handle(self, message: Message) -> None:
+        if self._as_json:
+            print_json(message)
+        else:
+            size = f"{len(message.ads):5} ads" + (f", {len(message.gone)} gone" if message.gone else "")
+            remark = "" if message.complete else " (incomplete)"
+            line = f"{iso(message.observed_at)}  {message.topic!s:32} {size}{remark}  {' '.join(message.keys[:1])}"
+            print(printable(line))
+        sys.stdout.flush()
+        if self._left is not None:
+            self._left -= 1
+            if self._left == 0:
+                self._stop.set()
+
+    def finish(self) -> None:
+        pass

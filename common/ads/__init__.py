@@ -1,0 +1,1 @@
+"""What an ad is: its kinds, the well-known attributes, and a job's identity."""

@@ -1,0 +1,91 @@
+"""Facts that documents and summaries work out from ads, by one set of rules."""
+
+from collections.abc import Iterable, Mapping
+
+from .catalogue import typed
+from .values import Ad, flag, number, text
+
+NONE = "(none)"
+MAX_SHADOW_SHARE = 0.97
+MAX_DUTY_CYCLE = 0.98
+MAX_GROUPS = 10_000
+EVERY_DOCUMENT = typed(date="@timestamp", keyword="pool origin kind key scope", boolean="complete")
+DERIVED_FIELDS = typed(
+    keyword="group site gpu_model ExecutePool Outcome CountsAs Uncounted",
+    double="WallClockHr CoreHr GpuHr CpuTimeHr CpuEff BadputHr BadputCoreHr QueueHrs MemoryMB"
+    " TotalRequestCpus TotalRequestGPUs",
+)
+OWN_FIELDS = EVERY_DOCUMENT | DERIVED_FIELDS | typed(keyword="digest first_pool", boolean="partial")
+"""What we add to an ad's document."""
+
+
+class Groups:
+    """A pool's accounting groups. `physics.ann.lee` alone does not tell where the user's name begins."""
+
+    def __init__(self, known: Mapping[str, str] | None = None) -> None:
+        self.known = dict(known or {})
+        """The group for the name of each group, and of each submitter whose user's name has a dot."""
+
+    def learn(self, kind: str, ads: Iterable[Ad]) -> bool:
+        """From jobs and accounting ads. Returns whether they named anything new."""
+        found: dict[str, str] = {}
+        for ad in ads:
+            if kind == "accounting" and flag(ad, "IsAccountingGroup") and (name := text(ad, "Name")):
+                found[name] = name
+            elif kind == "job" and (submitter := _submitter(ad)) and (name := _stated_group(ad)):
+                found[name if submitter.rpartition(".")[0] == name else submitter] = name
+        news = {name: each for name, each in found.items() if self.known.get(name) != each}
+        self.known = dict([*(self.known | news).items()][-MAX_GROUPS:]) if news else self.known
+        return bool(news)
+
+    def is_sure(self, ad: Ad) -> bool:
+        """Whether the ad alone tells its group."""
+        return "." not in _submitter(ad) or _stated_group(ad) is not None
+
+    def of(self, ad: Ad) -> str:
+        if stated := _stated_group(ad):
+            return stated
+        submitter = start = _submitter(ad)
+        while start and start not in self.known:
+            start = start.rpartition(".")[0]
+        return self.known.get(start) or submitter.rpartition(".")[0] or NONE
+
+
+def _submitter(ad: Ad) -> str:
+    return (text(ad, "AccountingGroup") or "").partition("@")[0]
+
+
+def _stated_group(ad: Ad) -> str | None:
+    for name in ("RemoteGroup", "AcctGroup"):
+        # The negotiator calls the root group "<none>".
+        if (value := text(ad, name)) and value != "<none>":
+            return value
+    submitter = _submitter(ad)
+    # A user's name may hold dots itself, so take it off whole where the ad gives it.
+    for name in ("AcctGroupUser", "Owner", "RemoteOwner"):
+        user = (text(ad, name) or "").partition("@")[0]
+        if user and f".{submitter}".endswith(f".{user}"):
+            return submitter[: -len(user) - 1] or NONE
+    return None
+
+
+def gpu_model(ad: Ad) -> str | None:
+    return text(ad, "GPUs_DeviceName", "CUDADeviceName") if (number(ad, "GPUs") or 0) > 0 else None
+
+
+def slot_fields(ad: Ad, groups: Groups) -> Ad:
+    fields = {"group": groups.of(ad), "site": text(ad, "GLIDEIN_Site"), "gpu_model": gpu_model(ad)}
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def shadow_share(schedd: Ad) -> float | None:
+    running, limit = number(schedd, "ShadowsRunning"), number(schedd, "MaxJobsRunning")
+    return running / limit if running is not None and limit is not None and limit >= 1 else None
+
+
+def is_overloaded(schedd: Ad) -> bool:
+    curbed = flag(schedd, "CurbMatchmaking")
+    if curbed is not None:
+        return curbed
+    duty_cycle = number(schedd, "RecentDaemonCoreDutyCycle") or 0
+    return (shadow_share(schedd) or 0) > MAX_SHADOW_SHARE or duty_cycle > MAX_DUTY_CYCLE

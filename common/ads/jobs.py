@@ -1,0 +1,105 @@
+"""A job's identity and its own time, which producers and consumers must agree on."""
+
+from .values import Ad, date, digest_of, number, text
+
+IDLE, RUNNING, REMOVED, COMPLETED, HELD, TRANSFERRING_OUTPUT, SUSPENDED = range(1, 8)
+DATA_PROC = -1000
+"""From this `ProcId` down, a record is that of the slot which held a cluster's common input files."""
+_OF_A_TRANSFER = (
+    *("TransferStartTime", "TransferEndTime", "ConnectionTimeSeconds"),
+    *("TransferLocalMachineName", "TransferTotalBytes"),
+)
+_OF_A_JOB = ("Owner", "LastRemoteHost", "RemoteWallClockTime")
+_IDENTITY = (
+    *(*_OF_A_JOB, *_OF_A_TRANSFER, "QDate", "CompletionDate", "EpochWriteDate"),
+    *("ClusterId", "ProcId", "Node", "JobPid", "JobStatus", "ExitCode", "RemoteHost"),
+    *("JobCurrentStartDate", "RequestCpus", "RemoteUserCpu"),
+)
+
+
+def job_id(ad: Ad, schedd: str = "") -> str | None:
+    """`GlobalJobId`. A projected ad may lack it, and then it is put together the way HTCondor does."""
+    if known := text(ad, "GlobalJobId"):
+        return known
+    cluster, proc = number(ad, "ClusterId"), number(ad, "ProcId")
+    if cluster is None or proc is None:
+        return None
+    return f"{schedd}#{cluster:.0f}.{proc:.0f}#{date(ad, 'QDate') or 0:.0f}"
+
+
+def schedd_name(ad: Ad) -> str | None:
+    parts = (text(ad, "GlobalJobId") or "").rsplit("#", 2)
+    return parts[0] if len(parts) == 3 and parts[0] else text(ad, "ScheddName")
+
+
+def record_time(ad: Ad) -> int | None:
+    finished = number(ad, "JobStatus") in (REMOVED, COMPLETED, None)
+    when = (finished and date(ad, "CompletionDate")) or date(ad, "EpochWriteDate", "EnteredCurrentStatus")
+    return int(when) if when else None
+
+
+def record_key(job: str, ad: Ad) -> str:
+    """That of the job's record in the history. An epoch's adds its run."""
+    return f"{job}#{record_time(ad) or 0}"
+
+
+def distinct_key(kind: str, key: str, ad: Ad) -> str:
+    """With an ending, where a job's id, time and run do not tell a record from all others."""
+    return plain_key(kind, key, ad) + _ending(kind, key, ad)
+
+
+def plain_key(kind: str, key: str, ad: Ad) -> str:
+    return key.removesuffix(_ending(kind, key, ad))
+
+
+def is_same_record(one: Ad, other: Ad) -> bool:
+    """By what no reader, projection or redaction changes."""
+    ours, theirs = _facts(one, _IDENTITY), _facts(other, _IDENTITY)
+    return all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
+
+
+def identity_of(ad: Ad) -> Ad:
+    """All that is needed to find the record in a store, and to know it there."""
+    return {name: ad[name] for name in (*_IDENTITY, "EnteredCurrentStatus") if name in ad}
+
+
+def is_data_slot(ad: Ad) -> bool:
+    """Such a record has the `GlobalJobId` of the first job that needed the files, and is no run of it."""
+    return (number(ad, "ProcId") or 0) <= DATA_PROC
+
+
+def _ending(kind: str, key: str, ad: Ad) -> str:
+    # The nodes of a parallel job fetch the same file in the same second. A key with no schedd is anyone's.
+    if kind == "transfer" or key.startswith("#"):
+        facts = _facts(ad, _OF_A_TRANSFER if kind == "transfer" else (*_OF_A_JOB, "Node"))
+        return f"#{digest_of(facts)}" if facts else ""
+    if is_data_slot(ad):
+        return f"#data{DATA_PROC - ad['ProcId']:.0f}"
+    node = number(ad, "Node") if kind == "startd_history" else None
+    return "" if node is None else f"#node{node:.0f}"
+
+
+def _facts(ad: Ad, names: tuple[str, ...]) -> Ad:
+    """Readers differ in the last digits of a number, and in whether it has a point."""
+    found = {name: text(ad, name) or number(ad, name) for name in names}
+    return {
+        name: value if isinstance(value, str) else round(float(value), 3)
+        for name, value in found.items()
+        if value is not None
+    }
+
+
+def run_number(ad: Ad) -> int:
+    """Which run of its job an epoch or transfer record is about, from 0, as in the file's banner."""
+    starts = number(ad, "NumShadowStarts")
+    return int(max(0, starts - 1) if starts is not None else number(ad, "RunInstanceID") or 0)
+
+
+def is_running(ad: Ad) -> bool:
+    """Whether the job holds a slot, so that its clock runs."""
+    return number(ad, "JobStatus") in (RUNNING, TRANSFERRING_OUTPUT, SUSPENDED)
+
+
+def filing_time(ad: Ad) -> float:
+    """The time that a record is filed under. It follows from the record alone, so copies meet."""
+    return record_time(ad) or date(ad, "QDate") or 0

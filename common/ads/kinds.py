@@ -1,0 +1,103 @@
+"""The kinds of ad. A new kind is one row in `KINDS`."""
+
+from typing import Literal
+
+import msgspec
+
+from .values import Ad, text
+
+Family = Literal["slot", "job", "daemon"]
+
+
+class Kind(msgspec.Struct, frozen=True):
+    name: str
+    my_type: str = ""
+    key: tuple[str, ...] = ("Name",)
+    lean: tuple[str, ...] = ()
+    """The projection of its snapshots; empty where they hold whole ads."""
+    family: Family = "daemon"
+    daemon: Literal["collector", "schedd", "startd"] = "collector"
+    record: bool = False
+    """Happens once, as opposed to being alive for a while."""
+    interval: float = 60
+    timeout: float = 30
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """What keys and reports need, which every projection therefore holds."""
+        if self.record:
+            return _JOB + _RECORD
+        return self.lean or (*_DAEMON, *self.key, *_FOR_REPORTS.get(self.name, ()))
+
+
+def _names(names: str) -> tuple[str, ...]:
+    return tuple(names.split())
+
+
+_DAEMON = _names("""
+    Name MyType Machine MyAddress CondorVersion DaemonStartTime LastHeardFrom MyCurrentTime
+    UpdateSequenceNumber GLIDEIN_Site GLIDEIN_ResourceName
+""")
+_HOST = _names("OpSys OpSysAndVer Arch DetectedCpus DetectedMemory TotalCpus TotalMemory TotalDisk TotalGPUs")
+_SLOT = _names("""
+    State Activity EnteredCurrentState EnteredCurrentActivity SlotType PartitionableSlot DynamicSlot
+    BackfillSlot Draining Offline Absent SlotBrokenReason SlotWeight Cpus Memory Disk GPUs
+    TotalSlotCpus TotalSlotMemory TotalSlotDisk TotalSlotGPUs LoadAvg CpusUsage MemoryUsage Mips
+    RemoteOwner RemoteUser RemoteGroup AcctGroup AccountingGroup ProjectName RemoteProject GlobalJobId
+    GPUs_DeviceName CUDADeviceName GPUs_Capability GPUs_GlobalMemoryMb GLIDEIN_ToRetire GLIDEIN_Factory
+    GLIDEIN_Entry_Name GLIDEIN_Gatekeeper GLIDEIN_SiteWMS GLIDEIN_Max_Walltime HasSingularity HAS_SINGULARITY
+    SingularityVersion SINGULARITY_MODE HasFileTransferPluginMethods OSDF_PLUGIN_VERSION
+    HAS_CVMFS_connect_opensciencegrid_org HAS_CVMFS_oasis_opensciencegrid_org HAS_CVMFS_stash_osgstorage_org
+""")
+_JOB = _names("""
+    GlobalJobId MyType ClusterId ProcId Owner User AcctGroup AcctGroupUser AccountingGroup ProjectName Cmd
+    JobBatchName DAGManJobId JobUniverse JobStatus JobPrio QDate ServerTime EnteredCurrentStatus
+    JobStartDate JobCurrentStartDate CompletionDate NumJobStarts NumHolds HoldReason HoldReasonCode
+    HoldReasonSubCode RequestCpus RequestMemory RequestDisk RequestGPUs CpusProvisioned GPUsProvisioned
+    MemoryUsage ResidentSetSize_RAW DiskUsage_RAW CpusUsage RemoteUserCpu RemoteSysCpu RemoteWallClockTime
+    LastRemoteWallClockTime CommittedTime MaxWallTimeMins AllowedExecuteDuration RemoteHost LastRemoteHost
+    RemotePool LastRemotePool MachineAttrGLIDEIN_Site0 MATCH_EXP_JOBGLIDEIN_ResourceName ExitCode
+    ExitBySignal JobSuccessExitCode MaxHosts OrigMaxHosts MachineAttrCpus0 MemoryProvisioned DiskProvisioned
+    RoutedToJobId Managed SuccessCheckpointExitCode
+""")
+_SCHEDD = _names("""
+    CollectorHost TotalJobAds TotalRunningJobs TotalIdleJobs TotalHeldJobs TotalRemovedJobs TotalFlockedJobs
+    ShadowsRunning MaxJobsRunning RecentDaemonCoreDutyCycle CurbMatchmaking
+""")
+_RECORD = _names("""
+    EpochWriteDate EpochAdType NumShadowStarts RemoveReason ExitSignal TransferClass InputPluginResultList
+    OutputPluginResultList CheckpointPluginResultList CommonPluginResultList Node AllRemoteHosts
+    ActivationExecutionDuration
+""")
+_FOR_REPORTS = {"schedd": _SCHEDD, "accounting": ("IsAccountingGroup",)}
+_JOB_KEY = ("GlobalJobId",)
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind("slot", "Machine", lean=_DAEMON + _HOST + _SLOT, family="slot"),
+        Kind("startd", "StartD", lean=(*_DAEMON, *_HOST, "TotalSlots", "Draining"), family="slot"),
+        Kind("schedd", "Scheduler"),
+        Kind("collector", "Collector"),
+        Kind("negotiator", "Negotiator"),
+        Kind("master", "DaemonMaster", lean=(*_DAEMON, "CondorPlatform"), family="slot"),
+        Kind("had", "HAD"),
+        Kind("submitter", "Submitter", key=("Name", "ScheddName")),
+        Kind("accounting", "Accounting", key=("Name", "NegotiatorName")),
+        Kind("generic", key=("MyType", "Name")),
+        Kind("job", "Job", _JOB_KEY, _JOB, "job", "schedd", interval=120, timeout=120),
+        Kind("history", "Job", _JOB_KEY, (), "job", "schedd", record=True, timeout=300),
+        Kind("epoch", "Job", _JOB_KEY, (), "job", "schedd", record=True, timeout=300),
+        Kind("transfer", "", (), (), "job", "schedd", record=True, timeout=300),
+        Kind("startd_history", "Job", _JOB_KEY, (), "job", "startd", record=True, timeout=300),
+    )
+}
+COLLECTOR_KINDS = tuple(kind.name for kind in KINDS.values() if kind.daemon == "collector")
+DEFAULT_KINDS = (*COLLECTOR_KINDS, "job", "history")
+
+
+def daemon_key(kind: Kind, ad: Ad) -> str | None:
+    """The key of a collector's ad, or None when it has no name."""
+    if text(ad, "Name") is None:
+        return None
+    return "#".join(text(ad, name) or "" for name in kind.key)

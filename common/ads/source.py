@@ -1,0 +1,32 @@
+"""Where one-shot commands get their ads: a live pool, saved files or the store, behind one interface."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import msgspec
+
+from .derived import Groups
+from .values import Ad
+
+
+class PoolAds(msgspec.Struct, kw_only=True):
+    """One pool's ads of one kind."""
+
+    pool: str
+    kind: str
+    ads: list[Ad]
+    observed_at: float
+    collector: str = ""
+    """The pool's first collector, which stays the same through a failover."""
+    doubt: str = ""
+    """Why there may be more."""
+    missing: list[str] = []
+    """The schedds whose jobs are lacking."""
+    groups: Groups = msgspec.field(default_factory=Groups)
+
+
+class AdSource(Protocol):
+    pools: list[str]
+
+    def read(self, pool: str, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> PoolAds:
+        """The ads by key, with at least these attributes; none means all. Raises UnavailableError."""

@@ -1,0 +1,1 @@
+"""The ClassAd language: values, matching and limits. Nothing else imports `classad2`."""

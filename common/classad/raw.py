@@ -1,0 +1,87 @@
+"""An ad as it was written, before conversion. Every reader yields this one form.
+
+It is JSON's data model, with None for undefined and with expressions as marked strings. The mark begins
+with NUL, which no ClassAd string can hold.
+"""
+
+import re
+from typing import Any, TypeGuard
+
+import msgspec
+
+from condorbus.common.encoding import LENIENT
+from condorbus.common.errors import RejectedError
+from condorbus.common.jsonsize import MAX_VALUES, count_values
+
+RawAd = dict[str, Any]
+MARK = "\0Expr("
+MAX_DEPTH = 32
+UNREAD = f"{MARK}error /* too large to read */)/"
+"""Stands for a value of a daemon's ad that was past the limits of `from_json`."""
+TOO_MANY_VALUES = f"it has more than {MAX_VALUES:,} values"
+_ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
+
+
+def expression(text: str) -> str:
+    return f"{MARK}{text})/"
+
+
+def is_expression(value: object) -> TypeGuard[str]:
+    return type(value) is str and value.startswith(MARK)
+
+
+def expression_text(value: str) -> str:
+    return value[len(MARK) : -2]
+
+
+def names_in(text: str) -> set[str]:
+    """Every word that could name an attribute."""
+    bare = re.sub(r'"(?:[^"\\]|\\.)*+"', "", text)
+    words = re.findall(r"\b[A-Za-z_]\w*+(?!\s*\()", bare)
+    return {
+        word
+        for word in words
+        if word.lower() not in ("true", "false", "undefined", "is", "isnt", "my", "target")
+    }
+
+
+def from_json(text: str) -> Any:
+    """HTCondor's JSON. It escapes the slash of a real expression, and not that of a look-alike string."""
+    if len(text) > 2 * MAX_VALUES and count_values(text.encode()) > MAX_VALUES:
+        raise RejectedError(TOO_MANY_VALUES)
+    try:
+        return msgspec.json.decode(text.replace('"\\/Expr(', '"\\u0000Expr('))
+    except RecursionError as error:
+        raise RejectedError("it is nested too deeply") from error
+    except msgspec.DecodeError as error:
+        raise RejectedError(f"it is not valid JSON ({error})") from error
+
+
+def unescape(text: str) -> str:
+    """The value of a string in new ClassAd syntax, where other alphabets come as octal bytes."""
+
+    def replace(match: re.Match[str]) -> str:
+        if match[1]:
+            return bytes(int(code, 8) for code in match[1].split("\\")[1:]).decode("utf-8", LENIENT)
+        return _ESCAPES.get(match[2], match[2])
+
+    return re.sub(r"((?:\\[0-3][0-7]{2})+)|\\(.)", replace, text) if "\\" in text else text
+
+
+def unparse(value: Any) -> str:
+    """New ClassAd syntax."""
+    if is_expression(value):
+        return expression_text(value)
+    if isinstance(value, str):
+        return '"' + value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+    if isinstance(value, list):
+        return "{ " + ",".join(map(unparse, value)) + " }"
+    if isinstance(value, dict):
+        return "[ " + "; ".join(f"{_quoted(name)} = {unparse(item)}" for name, item in value.items()) + " ]"
+    return "undefined" if value is None else str(value).lower()
+
+
+def _quoted(name: str) -> str:
+    if name.isascii() and name.isidentifier():
+        return name
+    return "'" + name.replace("\\", "\\\\").replace("'", "\\'") + "'"

@@ -1,0 +1,193 @@
+"""Every setting, with its default. `configfile` reads them; `docs/configuration.md` explains them."""
+
+import socket
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+import platformdirs
+
+from condorbus.common.ads.kinds import DEFAULT_KINDS, Kind
+
+from .shards import Shard
+
+T = TypeVar("T")
+Duration = Annotated[float, msgspec.Meta(ge=0, le=100 * 365 * 86400, title="duration")]
+Period = Annotated[float, msgspec.Meta(ge=0.01, le=30 * 86400, title="duration")]
+Reader = Literal["auto", "files", "condor_history", "bindings"]
+Parameters = dict[str, str | bool | int | float]
+EXPIRE_AFTER = 3600
+TOKEN, TOKEN_FILE = "token", "token_file"
+"""Among a pool's parameters, where HTCondor's own are in capitals. They never enter an environment."""
+
+
+class Access(msgspec.Struct, frozen=True, kw_only=True):
+    """How to log in to a server, and how to know that it is the right one."""
+
+    password: str = ""
+    password_file: str = ""
+    api_key: str = ""
+    api_key_file: str = ""
+    ca_file: str = ""
+    cert_file: str = ""
+    key_file: str = ""
+    verify: bool = True
+
+
+class AdOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """How one kind of ad is read. None leaves the choice to the wider setting."""
+
+    interval: Period | None = None
+    timeout: Period | None = None
+    constraint: str | None = None
+    projection: list[str] | None = None
+    extra: list[str] | None = None
+    reader: Reader | None = None
+    files: dict[str, str] | None = None
+
+
+class Pool(msgspec.Struct, frozen=True, kw_only=True):
+    collectors: list[str] = []
+    kinds: list[str] | None = None
+    interval: Period | None = None
+    timeout: Period | None = None
+    warmup: Duration | None = None
+    htcondor: Parameters = {}
+    ads: dict[str, AdOptions] = {}
+    schedds: list[str] | None = None
+    schedd_constraint: str = ""
+    startds: list[str] | None = None
+    startd_constraint: str = ""
+    local: bool = False
+    token: str = ""
+    token_file: str = ""
+
+
+class Secrets(msgspec.Struct, frozen=True, kw_only=True):
+    drop: tuple[str, ...] = ()
+    keep_environment: bool = False
+
+
+class Index(msgspec.Struct, frozen=True, kw_only=True):
+    field_budget: Annotated[int, msgspec.Meta(ge=0, le=5000)] = 2000
+    promote: list[str] = []
+    sample_interval: Duration = 900
+    keep_samples: Duration = 30 * 86400
+    keep_summaries: Duration = 400 * 86400
+    keep_events: Duration = 90 * 86400
+    keep_records: Duration = 0
+
+
+class HostMap(msgspec.Struct, frozen=True, kw_only=True):
+    pinned: dict[str, list[str]] = {}
+    defaults: dict[str, list[str]] = {}
+    file: str = ""
+
+
+class Slots(msgspec.Struct, frozen=True, kw_only=True):
+    columns: list[str] = []
+
+
+class Metrics(msgspec.Struct, frozen=True, kw_only=True):
+    prefix: str | None = None
+    select: list[str] = []
+    max_retries: Annotated[int, msgspec.Meta(ge=0, le=100)] = 2
+    retry_delay: Duration = 1
+
+
+class Check(msgspec.Struct, frozen=True, kw_only=True):
+    pools: list[str] | None = None
+    interval: Period = 300
+    daemons: list[str] = []
+    expect_machines: list[str] = []
+    state: str = ""
+    activity: str = ""
+    require: str = ""
+    constraint: str = ""
+    not_overloaded: list[str] = []
+
+
+class Reading(msgspec.Struct, frozen=True, kw_only=True):
+    """The settings in force for one kind in one pool."""
+
+    kind: Kind
+    interval: float
+    timeout: float
+    constraint: str
+    projection: tuple[str, ...]
+    """What a snapshot or record holds; empty for the whole ad."""
+    lean: bool
+    """Whether the ads have more to tell than `projection`."""
+    reader: Reader = "auto"
+    files: dict[str, str] = {}
+
+
+class Config(msgspec.Struct, frozen=True, kw_only=True):
+    namespace: str = "condorbus"
+    data_dir: str = msgspec.field(default_factory=lambda: platformdirs.user_data_dir("condorbus"))
+    broker: str = ""
+    search: str = ""
+    broker_access: Access = Access()
+    search_access: Access = Access()
+    kibana: str = ""
+    kibana_access: Access = Access()
+    listen: str = ""
+    page_listen: str = ""
+    log_format: Literal["text", "json"] = "text"
+    origin: str = msgspec.field(default_factory=socket.gethostname)
+    compress: bool = True
+    kinds: list[str] = msgspec.field(default_factory=lambda: list(DEFAULT_KINDS))
+    interval: Period | None = None
+    timeout: Period | None = None
+    warmup: Duration = 900
+    expire_after: Duration = EXPIRE_AFTER
+    workers: Annotated[int, msgspec.Meta(ge=2, le=256)] = 32
+    shard: str = "0/1"
+    htcondor: Parameters = {}
+    ads: dict[str, AdOptions] = {}
+    pools: dict[str, Pool] = {}
+    secrets: Secrets = Secrets()
+    index: Index = Index()
+    hostmap: HostMap = HostMap()
+    slots: Slots = Slots()
+    metrics: Metrics = Metrics()
+    checks: dict[str, Check] = {}
+
+    @property
+    def directory(self) -> Path:
+        """Where this namespace keeps its files."""
+        return Path(self.data_dir).expanduser() / self.namespace
+
+    @property
+    def share(self) -> Shard:
+        return Shard.parse(self.shard)
+
+    def kinds_of(self, pool: Pool) -> list[str]:
+        return list(dict.fromkeys(self.kinds if pool.kinds is None else pool.kinds))
+
+    def reading(self, pool: Pool, kind: Kind) -> Reading:
+        """The narrowest setting wins: the pool's kind, the kind, the pool, then the top level."""
+        near, far = pool.ads.get(kind.name, AdOptions()), self.ads.get(kind.name, AdOptions())
+        chosen = _first(near.projection, far.projection, default=[])
+        extra = _first(near.extra, far.extra, default=[])
+        whole = "*" in chosen or not (chosen or kind.lean)
+        return Reading(
+            kind=kind,
+            interval=_first(near.interval, far.interval, pool.interval, self.interval, default=kind.interval),
+            timeout=_first(near.timeout, far.timeout, pool.timeout, self.timeout, default=kind.timeout),
+            constraint=_first(near.constraint, far.constraint, default=""),
+            projection=() if whole else tuple(dict.fromkeys((*kind.needs, *chosen, *extra))),
+            lean=bool(kind.lean and not chosen),
+            reader=near.reader or far.reader or "auto",
+            files=_first(near.files, far.files, default={}),
+        )
+
+    def parameters(self, pool: Pool) -> dict[str, str]:
+        """The HTCondor parameters for this pool's workers, and its token."""
+        own = {name.upper(): str(value) for name, value in (self.htcondor | pool.htcondor).items()}
+        tokens = {TOKEN: pool.token, TOKEN_FILE: pool.token_file}
+        return own | {name: value for name, value in tokens.items() if value}
+
+
+def _first(*values: T | None, default: T) -> T:
+    return next((value for value in values if value is not None), default)

@@ -1,0 +1,1 @@
+"""What travels on the bus: bodies, topics, rows and their schemas."""

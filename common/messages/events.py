@@ -1,0 +1,73 @@
+"""The rows of the `event` stream: the pipeline's own health."""
+
+import zlib
+from typing import Literal
+
+import msgspec
+
+from condorbus.common.units import iso
+
+
+class Poll(msgspec.Struct, kw_only=True):
+    """How one poll of one source went. Every poll leaves one, failed or not."""
+
+    ad_kind: str
+    scope: str = ""
+    source: str = ""
+    ok: bool = True
+    complete: bool = True
+    ads: int = 0
+    seconds: float = 0
+    interval: float = 0
+    """Seconds until the next poll."""
+    overloaded: bool = False
+    reader: str = ""
+    error: str = ""
+    """Why the poll failed, or why it is not complete."""
+    notes: dict[str, int] = {}
+    """What was cut, skipped or merged, each with its count."""
+
+
+DISCOVERY = "discovery"
+"""The `ad_kind` of the poll that finds a pool's schedds and startds."""
+
+
+class Gap(msgspec.Struct, kw_only=True):
+    """A range of one daemon's records that a read could not get, or could not prove that it had."""
+
+    ad_kind: str = ""
+    scope: str = ""
+    reason: str
+    start: int
+    """Epoch seconds; 0 for the beginning of the history."""
+    end: int
+    after: str = ""
+    """Names the last record that was read before it, if there was one."""
+    detail: str = ""
+    remedy: str = ""
+    closed: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.ad_kind}#{self.scope}#{self.start}#{self.end}#{zlib.crc32(self.detail.encode()):x}"
+
+    def describe(self) -> str:
+        start = iso(self.start) if self.start else "its beginning"
+        return f"gap in the {self.ad_kind} of {self.scope} from {start} to {iso(self.end)}: {self.detail}"
+
+
+class Expiry(msgspec.Struct, kw_only=True):
+    """The live jobs of a schedd that has left were deleted."""
+
+    ad_kind: str = "job"
+    scope: str
+    ads: int
+
+
+class Finding(msgspec.Struct):
+    """The result of one check."""
+
+    check: str
+    status: Literal["OK", "WARNING", "UNKNOWN", "CRITICAL"]
+    detail: str
+    remedy: str = ""

@@ -1,0 +1,232 @@
+"""The one message format, and its encoding on the wire."""
+
+import gc
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, groupby, islice
+from typing import NamedTuple
+
+import msgspec
+
+from condorbus.common.ads.values import LAST_DATE, Ad
+from condorbus.common.errors import RejectedError
+from condorbus.common.jsonsize import MAX_VALUES, count_values, levels
+
+from .topics import MIB, Topic
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+VERSION = 1
+# Each limit lies above all that conversion lets through, so a producer's message is never refused.
+MAX_BODY_BYTES = 16 * MIB
+MAX_ADS = 50_000
+MAX_ATTRIBUTES = 100_000
+MAX_DEPTH = 64
+MAX_STRING = MIB
+_START = b'{"version":'
+
+
+class Message(msgspec.Struct, kw_only=True):
+    """One batch of ads or rows."""
+
+    version: int = VERSION
+    stream: str = ""
+    """With `pool` and `kind`, as in the routing key."""
+    pool: str
+    kind: str
+    origin: str = ""
+    """The label of the producer's site."""
+    producer_id: str = ""
+    """Names one run of a producer."""
+    seq: int = 0
+    """That run's count for this routing key, from 1. A hole shows that messages were shed."""
+    source: str = ""
+    """The daemon that answered."""
+    scope: str = ""
+    """The schedd or startd, for jobs and records."""
+    observed_at: float
+    """When the poll began, in epoch seconds."""
+    snapshot_id: str = ""
+    """The same in all batches that belong together."""
+    batch: int = 0
+    batches: int | None = None
+    """How many there are, on the last one."""
+    complete: bool = True
+    """False when the source may not have told everything. Delete nothing then."""
+    young_since: float | None = None
+    """When the collector started, if that is less than a warm-up ago."""
+    lean: bool = False
+    """The ads are in their lean projection."""
+    imported: bool = False
+    """The ads come from a file."""
+    replace: bool = False
+    """These records replace stored ones with the same keys."""
+    collectors: list[str] = []
+    """The pool's collectors, as configured."""
+    collector_host: str = ""
+    """The `CollectorHost` of the schedd in `scope`."""
+    schedds: list[str] = []
+    """With jobs and their polls, all schedds that are read under this pool."""
+    ads: list[Ad] = []
+    keys: list[str] = []
+    """One for each ad."""
+    digests: list[str] = []
+    """For live ads, a fingerprint of each."""
+    gone: list[str] = []
+    """In `change`, the keys that have left."""
+
+    @property
+    def topic(self) -> Topic:
+        return Topic(self.stream, self.pool, self.kind)
+
+
+class Envelope(NamedTuple):
+    """A message as a bus carries it."""
+
+    routing_key: str
+    body: bytes
+    encoding: str = "utf-8"
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class _Lazy(Message, kw_only=True):
+    ads: list[msgspec.Raw] = msgspec.field(default_factory=list)  # type: ignore[assignment]
+
+
+_MESSAGES = msgspec.json.Decoder(Message)
+_LAZY_MESSAGES = msgspec.json.Decoder(_Lazy)
+_ADS = msgspec.json.Decoder(Ad)
+_VERSIONS = msgspec.json.Decoder(_Versioned)
+
+
+def encode(message: Message, *, compress: bool = True) -> Envelope:
+    body = msgspec.json.encode(message)
+    if compress:
+        return Envelope(str(message.topic), zstd.compress(body, level=1), "zstd")
+    return Envelope(str(message.topic), body)
+
+
+def decode(envelope: Envelope, *, lazily: bool = False) -> Message:
+    """Raises RejectedError for anything but a sound message of this version, within the limits.
+
+    Records that are read `lazily` may stay JSON. Only `part_of` then gives their ads, and checks them.
+    """
+    topic = Topic.parse(envelope.routing_key)
+    if len(envelope.body) > MAX_BODY_BYTES:
+        raise RejectedError(f"the body is larger than {MAX_BODY_BYTES // MIB} MiB")
+    body = _decompress(envelope.body) if envelope.encoding == "zstd" else envelope.body
+    # An ordinary batch is too small to hold too many values or too long a string.
+    is_large = len(body) > min(2 * MAX_VALUES, MAX_STRING)
+    if is_large and count_values(body) > MAX_VALUES:
+        raise RejectedError(f"the body has more than {MAX_VALUES:,} values")
+    lazily = lazily and topic.stream == "record" and not is_large
+    message = _parse(body, _LAZY_MESSAGES if lazily else _MESSAGES)
+    message.stream = message.stream or topic.stream
+    if len(message.ads) > MAX_ADS:
+        raise RejectedError(f"the message has more than {MAX_ADS:,} ads")
+    if not lazily:
+        _check_shape(message.ads)
+    if is_large:
+        _check_strings(message)
+    if message.topic != topic:
+        raise RejectedError(f"the body says {message.topic} but the routing key says {topic}")
+    if len(message.keys) != len(message.ads) or len(message.digests) not in (0, len(message.ads)):
+        raise RejectedError("the message does not have one key for each ad")
+    if not 0 <= message.observed_at <= LAST_DATE:
+        raise RejectedError(f"observed_at is {message.observed_at}, which is not a time in epoch seconds")
+    if message.batch < 0 or (message.batches is not None and message.batch >= message.batches):
+        raise RejectedError(f"batch is {message.batch} and batches is {message.batches}; batch counts from 0")
+    return message
+
+
+def part_of(message: Message, start: int, end: int | None = None) -> Message:
+    """The message with only these of its records, decoded. Raises RejectedError."""
+    ads = message.ads[start:end]
+    if isinstance(message, _Lazy):
+        with _refusing():
+            ads = list(map(_ADS.decode, message.ads[start:end]))
+        _check_shape(ads)
+    fields = msgspec.structs.asdict(message)
+    fields.update(ads=ads, keys=message.keys[start:end], digests=message.digests[start:end])
+    return Message(**fields)
+
+
+def join_records(messages: Iterable[Message]) -> Iterator[Message]:
+    """Neighbouring batches of one read of records become one message. Any other stays as it is."""
+
+    def read_of(message: Message) -> object:
+        if message.stream != "record":
+            return object()
+        return msgspec.structs.replace(
+            message, seq=0, snapshot_id="", batch=0, batches=None, ads=[], keys=[], digests=[]
+        )
+
+    for _, (first, *others) in groupby(messages, read_of):
+        for other in others:
+            first.ads += other.ads
+            first.keys += other.keys
+            first.digests = []
+        yield first
+
+
+def _parse(body: bytes, decoder: msgspec.json.Decoder[Message] | msgspec.json.Decoder[_Lazy]) -> Message:
+    with _refusing():
+        try:
+            message = decoder.decode(body)
+        except msgspec.ValidationError:
+            # Another version may have other fields, and that is then the cause to name.
+            _check_version(_VERSIONS.decode(body).version)
+            raise
+        # The field has a default for those who build a message, which must not stand in for a missing one.
+        _check_version(message.version if body.startswith(_START) else _VERSIONS.decode(body).version)
+    return message
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError as error:
+        raise RejectedError(f"the body is nested more than {MAX_DEPTH} deep") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise RejectedError(f"the body is not a condorbus message: {error}") from error
+
+
+def _check_version(version: int) -> None:
+    if version != VERSION:
+        raise RejectedError(f"the message has version {version}; this release reads version {VERSION}")
+
+
+def _check_shape(ads: list[Ad]) -> None:
+    if max(map(len, ads), default=0) > MAX_ATTRIBUTES:
+        raise RejectedError(f"an ad has more than {MAX_ATTRIBUTES:,} attributes")
+    # The collector need not track a dict that holds no list or dict.
+    if any(islice(levels(list(filter(gc.is_tracked, ads))), MAX_DEPTH, None)):
+        raise RejectedError(f"an ad is nested more than {MAX_DEPTH} deep")
+
+
+def _check_strings(message: Message) -> None:
+    for value in chain.from_iterable(levels([list(msgspec.structs.astuple(message))])):
+        longest = max(value, key=len, default="") if type(value) is dict else value
+        if type(longest) is str and len(longest) > MAX_STRING:
+            raise RejectedError(f"the message has a string of more than {MAX_STRING:,} characters")
+
+
+def _decompress(body: bytes) -> bytes:
+    decompressor = zstd.ZstdDecompressor()
+    try:
+        plain = decompressor.decompress(body, MAX_BODY_BYTES + 1)
+    except zstd.ZstdError as error:
+        raise RejectedError(f"the body is not valid zstd: {error}") from error
+    if len(plain) > MAX_BODY_BYTES:
+        raise RejectedError(f"the body unpacks to more than {MAX_BODY_BYTES // MIB} MiB")
+    if not decompressor.eof or decompressor.unused_data:
+        raise RejectedError("the body is not exactly one zstd frame")
+    return plain

@@ -1,0 +1,1 @@
+"""The `hostmap` role: which collectors each schedd reports to."""

@@ -1,0 +1,1 @@
+"""The `index` role: ads and events become documents."""

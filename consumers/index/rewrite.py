@@ -1,0 +1,93 @@
+"""Applies today's redaction and derived fields to stored documents. Doing it twice changes nothing."""
+
+from collections.abc import Callable, Collection, Iterator
+from datetime import datetime
+from functools import cache, partial
+from itertools import islice
+
+from condorbus.common.ads.derived import DERIVED_FIELDS
+from condorbus.common.ads.jobs import distinct_key
+from condorbus.common.ads.kinds import KINDS, Kind
+from condorbus.common.ads.values import Ad
+from condorbus.common.config.settings import Index
+from condorbus.consumers.state.groups import stored_groups
+from condorbus.consumers.store import Delete, Put, Store, indices
+from condorbus.consumers.store.fields import Fields
+
+from .writer import derived_fields
+
+BATCH = 500
+
+
+class Rewriter:
+    """`redact` gives a document without its secrets."""
+
+    def __init__(
+        self, store: Store, config: Index, redact: Callable[[Ad], Ad], pools: Collection[str]
+    ) -> None:
+        store.refresh()
+        self._store = store
+        self._fields = Fields(store, config)
+        self._redact = redact
+        self._pools = pools
+        self._groups = cache(partial(stored_groups, store))
+
+    def indices(self) -> list[tuple[str, Kind | None]]:
+        """Those of ads, with their kind, and those whose rows can quote an ad."""
+        store = self._store
+        ads = [
+            (name, kind)
+            for kind in KINDS.values()
+            for p in indices.patterns_of(kind)
+            for name in store.indices(p)
+        ]
+        return [
+            *ads,
+            *((name, None) for p in ("summary-*", "events-*", indices.STATE) for name in store.indices(p)),
+        ]
+
+    def rewrite(self, index: str, kind: Kind | None) -> Iterator[tuple[int, int]]:
+        """Yields how many documents each batch had, and how many of them changed."""
+        ids = self._store.ids(index)
+        while batch := list(islice(ids, BATCH)):
+            puts, deletes = [], []
+            # Read again, since a consumer may have changed or deleted some since they were listed.
+            for name, old in self._store.get(index, batch).items():
+                if self._pools and old.get("pool") not in self._pools:
+                    continue
+                if (new := self._ad(kind, old) if kind else _with_texts(old, self._redact)) == old:
+                    continue
+                if new["key"] == old["key"]:
+                    puts.append(Put(index, name, new))
+                else:
+                    puts.append(Put(index, indices.document_id(new["key"]), new, replace=False))
+                    deletes.append(Delete(index, name))
+            self._store.write(puts)
+            self._store.write(deletes)
+            yield len(batch), len(puts)
+
+    def _ad(self, kind: Kind, old: Ad) -> Ad:
+        new = self._redact({name: value for name, value in old.items() if name not in DERIVED_FIELDS})
+        when = datetime.fromisoformat(old["@timestamp"]).timestamp()
+        new |= derived_fields(
+            kind, self._fields.as_ad(new), 0 if kind.record else when, self._groups(old["pool"])
+        )
+        new["key"] = old["key"]
+        for name in ("TransferUrl", "TransferFileName") if kind.name == "transfer" else ():
+            # A transfer's key has its file, and so had the secret too.
+            if isinstance(old.get(name), str) and old[name] != new.get(name):
+                key = new["key"].replace(old[name], new.get(name, ""))
+                new["key"] = distinct_key(kind.name, key, new)
+        return new
+
+
+def _with_texts(value: Ad, redact: Callable[[Ad], Ad]) -> Ad:
+    """The names in a row are ours, so only the texts that can quote an ad are looked at."""
+    texts = {name: value[name] for name in ("example", "detail", "error") if isinstance(value.get(name), str)}
+    inner = {
+        name: _with_texts(value[name], redact)
+        for name in ("value", "poll")
+        if isinstance(value.get(name), dict)
+    }
+    rows = {"rows": [_with_texts(row, redact) for row in value["rows"]]} if "rows" in value else {}
+    return value | redact(texts) | inner | rows

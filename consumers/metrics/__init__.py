@@ -1,0 +1,1 @@
+"""Figures for Prometheus, Graphite and collectd."""

@@ -1,0 +1,171 @@
+"""Feeds an exporter round after round: from pools, files or the store, or from the bus."""
+
+import logging
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
+from contextlib import closing
+
+import msgspec
+
+from condorbus.common.ads.derived import Groups
+from condorbus.common.ads.source import AdSource, PoolAds
+from condorbus.common.ads.values import Ad, project
+from condorbus.common.bus import open_bus
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import StoppedError, UnavailableError
+from condorbus.common.messages.events import Poll
+from condorbus.common.messages.message import Message
+from condorbus.common.messages.topics import DEAD
+from condorbus.common.polllog import Journal
+from condorbus.consumers.query.direct import with_groups
+from condorbus.consumers.state.assembly import Assemblies
+from condorbus.consumers.state.health import gather, queue_health
+from condorbus.consumers.store import Store
+from condorbus.consumers.summary.summariser import latest_rows
+from condorbus.producers.direct import SavedAds
+
+from .exporters import Exporter, Prometheus
+from .gauges import Gauges
+
+log = logging.getLogger(__name__)
+
+
+class Poller:
+    """Each pool keeps its own pace, so a hung one holds up no other."""
+
+    def __init__(self, config: Config, source: AdSource, exporter: Exporter, stop: threading.Event) -> None:
+        self.failed = False
+        self._settings = config.metrics
+        self._source = source
+        self._exporter = exporter
+        self._stop = stop
+        self._journal = Journal()
+        self._writing = threading.Lock()
+
+    def round(self, pool: str) -> None:
+        """A kind that fails leaves the others intact."""
+        for kind, attributes in self._exporter.needs.items():
+            poll, began = Poll(ad_kind=kind), time.time()
+            try:
+                found = self._read(pool, kind, attributes)
+                poll.error = found.doubt
+                if isinstance(self._exporter, Prometheus):
+                    with_groups(self._source, found)
+                # That a file holds no such ads says nothing about the pool.
+                if found.ads or not isinstance(self._source, SavedAds):
+                    with self._writing:
+                        self._exporter.take(found)
+            except UnavailableError as error:
+                poll.ok, poll.error, self.failed = False, str(error), True
+            poll.seconds = time.time() - began
+            self._journal.record(pool, kind, poll)
+            if isinstance(self._exporter, Prometheus):
+                self._exporter.set_poll(pool, began, poll)
+                if not poll.ok:
+                    self._exporter.set_summary(pool, f"{kind}s", [])
+
+    def _read(self, pool: str, kind: str, attributes: tuple[str, ...]) -> PoolAds:
+        for _ in range(self._settings.max_retries):
+            try:
+                return self._source.read(pool, kind, attributes)
+            except UnavailableError as error:
+                if self._stop.wait(self._settings.retry_delay):
+                    raise StoppedError("stopped") from error
+        return self._source.read(pool, kind, attributes)
+
+
+def repeat(action: Callable[[], None], interval: float, stop: threading.Event) -> None:
+    """On a steady beat until `stop`. An outage costs the round, and is logged once."""
+    began, complaint = time.monotonic(), ""
+    while True:
+        try:
+            action()
+            complaint = ""
+        except UnavailableError as error:
+            if str(error) != complaint:
+                log.error("%s", complaint := str(error))
+        if stop.wait(interval - (time.monotonic() - began) % interval):
+            return
+
+
+def read_pipeline(config: Config, store: Store, pools: Collection[str], gauges: Gauges) -> None:
+    """The stored summaries, and all that `status` knows."""
+    rows: dict[tuple[str, str], list[Ad]] = {}
+    for row in latest_rows(store, pools):
+        rows.setdefault((row["pool"], row["kind"]), []).append(row)
+    for (pool, kind), each in rows.items():
+        gauges.set_summary(pool, kind, each)
+    with closing(open_bus(config)) as bus:
+        health = gather(store, bus, config.namespace, pools)
+    for each_pool in health.pools:
+        for source in each_pool.sources:
+            gauges.set_poll(each_pool.pool, source.observed_at, source)
+    depths = {queue.queue: queue.messages for queue in health.queues if queue.messages is not None}
+    gaps = dict.fromkeys((each.pool for each in health.pools), 0) | Counter(gap.pool for gap in health.gaps)
+    depths[f"{config.namespace}.{DEAD.name}"] = health.dead_letters
+    gauges.set_pipeline(depths, gaps, {each.pool: each.stale for each in health.pools})
+
+
+def read_depths(config: Config, gauges: Gauges) -> None:
+    with closing(open_bus(config)) as bus:
+        queues = queue_health(bus, config.namespace).values()
+    gauges.set_pipeline({each.queue: each.messages for each in queues if each.messages is not None})
+
+
+class Follower:
+    """A handler that gives an exporter each whole snapshot. With `once`, it stops after one round."""
+
+    def __init__(self, exporter: Exporter, pools: Collection[str], once: threading.Event | None) -> None:
+        self._exporter = exporter
+        self._pools = pools
+        self._once = once
+        self._groups: defaultdict[str, Groups] = defaultdict(Groups)
+        self._seen: set[tuple[str, str]] = set()
+
+    @property
+    def bindings(self) -> tuple[str, ...]:
+        topics = [f"snapshot.{{}}.{kind}" for kind in self._exporter.needs]
+        topics += ["summary.{}.jobs", "event.{}.poll"] if isinstance(self._exporter, Prometheus) else []
+        return tuple(topic.format(pool) for pool in self._pools or "*" for topic in topics)
+
+    def take_over(self) -> None:
+        self._assemblies = Assemblies[list[Ad]](lambda _: [])
+
+    def handle(self, message: Message) -> None:
+        if message.imported or (assembly := self._assemblies.of(message)) is None:
+            return
+        if assembly.add(message):
+            assembly.value.extend(
+                project(ad, self._exporter.needs.get(message.kind, ())) for ad in message.ads
+            )
+        if not assembly.is_whole:
+            return
+        if message.stream == "snapshot":
+            self._take(message, assembly.value, assembly.complete)
+        elif isinstance(self._exporter, Prometheus) and message.stream == "summary":
+            self._exporter.set_summary(message.pool, message.kind, assembly.value)
+            named = (row["key"] for row in assembly.value if row["by"] == "group")
+            self._groups[message.pool].known.update({name: name for name in named})
+        elif isinstance(self._exporter, Prometheus):
+            for row in assembly.value:
+                self._exporter.set_poll(message.pool, message.observed_at, msgspec.convert(row, Poll))
+        self._assemblies.done(message)
+
+    def finish(self) -> None:
+        pass
+
+    def _take(self, message: Message, ads: list[Ad], complete: bool) -> None:
+        # A kind that comes a second time shows that the round is over, and that the others are not polled.
+        again = (message.pool, message.kind) in self._seen
+        if not (self._once and again):
+            found = PoolAds(pool=message.pool, kind=message.kind, ads=ads, observed_at=message.observed_at)
+            found.collector = next(iter(message.collectors), message.source)
+            found.groups = self._groups[message.pool]
+            found.doubt = "" if complete else "the snapshot is incomplete"
+            self._exporter.take(found)
+        self._seen.add((message.pool, message.kind))
+        wanted = {(pool, kind) for pool in self._pools for kind in self._exporter.needs}
+        if self._once and (again or (wanted and wanted <= self._seen)):
+            self._once.set()

@@ -1,0 +1,1 @@
+"""Questions to the stored documents, or to ads that were just read."""

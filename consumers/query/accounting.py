@@ -1,0 +1,47 @@
+"""Questions to the stored records: totals and gaps."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from condorbus.common.ads.values import LAST_DATE, Ad
+from condorbus.common.messages.events import Gap
+from condorbus.common.units import iso
+from condorbus.consumers.reports.history import FIELDS, summarise_history
+from condorbus.consumers.state.polls import LastPoll
+from condorbus.consumers.store import Condition, Store, latest
+
+
+def open_gaps(store: Store, pools: Collection[str] = ()) -> list[tuple[str, Gap]]:
+    found = latest.every(store, "gap", Gap)
+    return [(pool, gap) for pool, _, gap in found if not gap.closed and (not pools or pool in pools)]
+
+
+def history_rows(
+    store: Store,
+    dimensions: tuple[str, ...],
+    since: float = 0,
+    until: float = LAST_DATE,
+    pools: Collection[str] = (),
+) -> list[Ad]:
+    """A pool's rows are not `complete` while a schedd has an open gap in that time, or cannot be read."""
+    where = [Condition("@timestamp", ">=", iso(since)), Condition("@timestamp", "<", iso(until))]
+    if len(pools) == 1:
+        where += [Condition("pool", "is", pool) for pool in pools]
+    documents = store.search("records-history-*", where, fields=FIELDS)
+    by_pool = summarise_history(
+        (each for each in documents if not pools or each["pool"] in pools), dimensions
+    )
+    lacking: defaultdict[str, set[str]] = defaultdict(set)
+    for pool, gap in open_gaps(store, pools):
+        if gap.ad_kind == "history" and gap.start < until and gap.end >= since:
+            lacking[pool].add(gap.scope)
+    for pool, _, last in latest.every(store, "poll", LastPoll):
+        if last.poll.ad_kind == "history" and not last.poll.ok and (last.ok_at or 0) < until:
+            lacking[pool].add(last.poll.scope)
+    for pool, rows in by_pool.items():
+        rows[0]["missing"] = sorted(lacking[pool])
+    return [
+        {"pool": pool, "kind": "history", "complete": not lacking[pool]} | row
+        for pool, rows in by_pool.items()
+        for row in rows
+    ]

@@ -1,0 +1,1 @@
+"""What all consumers know of the pipeline, and share through the store."""

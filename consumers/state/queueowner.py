@@ -1,0 +1,61 @@
+"""A namespace's queues belong to one store. A message that went into another would be missing from it."""
+
+import socket
+import time
+import uuid
+
+import msgspec
+
+from condorbus.common.bus import Bus
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import UsageError
+from condorbus.common.messages.topics import OWNER, QUEUES
+from condorbus.consumers.store import Condition, Store, latest
+from condorbus.consumers.store.indices import STATE
+
+_ADOPT = "`condorbus init --adopt-queues` with this command's options"
+
+
+class _Owner(msgspec.Struct):
+    description: str
+    names: set[str]
+    """One is enough to know it by, so it may be emptied or get another URL."""
+
+
+class QueueOwner:
+    def __init__(self, config: Config, store: Store) -> None:
+        description = store.check() if config.search else f"{store.check()} on {socket.gethostname()}"
+        self._namespace = config.namespace
+        self._is_new = not store.count(STATE, [Condition("kind", "!=", "store")])
+        if (token := latest.get(store, "store", "", "", str)) is None:
+            store.write([latest.put("store", "", "", time.time(), uuid.uuid4().hex)._replace(replace=False)])
+            token = latest.get(store, "store", "", "", str)
+        self._own = _Owner(description, store.names(token or ""))
+
+    def confirm(self, bus: Bus, *, adopt: bool = False) -> None:
+        """Queues with no store become this one's. Raises UsageError for another's, unless told to `adopt`."""
+        is_read = any((depth := bus.depth(queue)) and depth.consumers for queue in QUEUES)
+
+        def judge(noted: bytes) -> bytes:
+            owner = msgspec.json.decode(noted, type=_Owner) if noted else None
+            if owner and owner.names & self._own.names:
+                urls = {name for name in owner.names if name.startswith("url:")}
+                return msgspec.json.encode(_Owner(self._own.description, self._own.names | urls))
+            if owner and not adopt:
+                raise self._refusal(f"belong to {owner.description}")
+            if owner and is_read:
+                raise UsageError(f"consumers are still storing into {owner.description}; stop them first")
+            # Consumers that leave no note are of 0.1.0, and a store that they write to is not empty.
+            if is_read and self._is_new and not adopt:
+                raise self._refusal("are being read into another store")
+            return msgspec.json.encode(self._own)
+
+        bus.revise(OWNER, judge)
+        self._is_new = False
+
+    def _refusal(self, state: str) -> UsageError:
+        return UsageError(
+            f"the queues of the namespace {self._namespace} {state}, so nothing is taken from them for"
+            f" {self._own.description}. Give the --search or --data-dir of that store, or another --namespace."
+            f" To move on purpose, stop its consumers and run {_ADOPT}"
+        )

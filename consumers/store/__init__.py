@@ -1,0 +1,18 @@
+"""The store: Elasticsearch or OpenSearch with `search` set, else a SQLite file."""
+
+from condorbus.common.config.settings import Config
+
+from .base import Delete, Order, Put, Store
+from .conditions import Condition
+
+__all__ = ["Condition", "Delete", "Order", "Put", "Store", "open_store"]
+
+
+def open_store(config: Config) -> Store:
+    if config.search:
+        from .search import SearchStore
+
+        return SearchStore(config.search, config.namespace, config.search_access)
+    from .sqlite import SqliteStore
+
+    return SqliteStore(config.directory)

@@ -1,0 +1,79 @@
+"""What both stores do. Every method may raise UnavailableError, and is safe to call again after it.
+
+Indices are named without the namespace. A pattern is a name, perhaps with `*`; a missing index is empty.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol
+
+from condorbus.common.ads.catalogue import FieldType
+from condorbus.common.ads.values import Ad
+
+from .conditions import Condition
+
+Order = Literal["any", "key", "newest"]
+"""`key` is by pool, then key. `newest` is by `@timestamp`, then as `key`."""
+
+
+class Put(NamedTuple):
+    into: str
+    id: str
+    document: Ad
+    replace: bool = True
+    """If not, the first writer wins."""
+
+
+class Delete(NamedTuple):
+    into: str
+    id: str
+
+
+class Store(Protocol):
+    def check(self) -> str:
+        """Prove that the store answers and has a format we know. Returns a description of it."""
+
+    def names(self, token: str) -> set[str]:
+        """Two stores that share one of these are the same. `token` is a random text that this one keeps."""
+
+    def prepare(self) -> bool:
+        """Install this release's templates. False if the account may not, which does not stop it writing."""
+
+    def map_fields(self, index: str, fields: Mapping[str, FieldType]) -> None:
+        """Make these fields searchable in the documents written from now on."""
+
+    def write(self, changes: Iterable[Put | Delete]) -> None:
+        """Block until all are durable. If the store refuses some for good, RejectedError follows the rest.
+
+        Whatever makes the changes may use the store meanwhile.
+        """
+
+    def get(self, index: str, ids: Sequence[str]) -> dict[str, Ad]:
+        """The documents that exist, as last written."""
+
+    def search(
+        self,
+        pattern: str,
+        where: Sequence[Condition] = (),
+        *,
+        fields: Sequence[str] | None = None,
+        order: Order = "any",
+    ) -> Iterator[Ad]:
+        """Every match, streamed. Conditions may name searchable fields only. It can lag until `refresh`."""
+
+    def ids(self, index: str) -> Iterator[str]:
+        """Those of all its documents, streamed."""
+
+    def count(self, pattern: str, where: Sequence[Condition] = ()) -> int: ...
+
+    def refresh(self, pattern: str = "*") -> None:
+        """Make all that was written visible to `search` and `count`."""
+
+    def indices(self, pattern: str) -> list[str]:
+        """Only those in our format."""
+
+    def drop(self, index: str) -> None: ...
+
+    def erase_deleted(self) -> None:
+        """Have what was deleted or replaced leave the disk too. A server does so in the background."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,36 @@
+"""Stores rows of summaries and events as flat documents."""
+
+from collections.abc import Mapping
+
+from condorbus.common.ads.catalogue import FieldType
+from condorbus.common.ads.values import Ad
+from condorbus.common.messages.message import Message
+from condorbus.common.units import iso
+
+from . import Put, Store
+from .indices import PIPELINE_FIELDS, document_id
+
+_TYPES: dict[type, FieldType] = {
+    bool: "boolean",
+    int: "double",
+    float: "double",
+    str: "keyword",
+    list: "keyword",
+}
+
+
+def row_puts(store: Store, index: str, header: Message, rows: Mapping[str, Ad]) -> list[Put]:
+    """Maps the rows' fields, and returns the writes. Writing them twice changes nothing."""
+    shared = {"@timestamp": iso(header.observed_at), "pool": header.pool, "origin": header.origin}
+    documents = {key: {"key": key} | row | shared | {"kind": header.kind} for key, row in rows.items()}
+    fields = {
+        name: PIPELINE_FIELDS.get(name) or _TYPES[type(value)]
+        for document in documents.values()
+        for name, value in document.items()
+        if type(value) in _TYPES
+    }
+    store.map_fields(index, fields)
+    return [
+        Put(index, document_id(header.pool, header.kind, header.observed_at, key), document)
+        for key, document in documents.items()
+    ]

@@ -1,0 +1,304 @@
+"""Documents in Elasticsearch or OpenSearch."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from condorbus.common.ads.catalogue import FieldType
+from condorbus.common.ads.values import Ad
+from condorbus.common.config.settings import Access
+from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError
+from condorbus.common.machine import is_loopback, machine_name
+from condorbus.common.messages.topics import MIB
+
+from . import mappings
+from .base import Delete, Order, Put
+from .conditions import Condition
+from .indices import STATE
+from .transport import Transport, reason
+
+BULK_BYTES = 8 * MIB
+ORDINARY_BYTES = MIB // 2
+"""A server that refuses a document below this size is at fault itself."""
+PAGE_SIZE = 1000
+CHECK_SECONDS = 10
+STARTING_SECONDS = 5
+"""How long a read waits for the shard of an index that is being created."""
+MAPPING_SECONDS = 60
+"""How long a mapping is trusted to be there. Someone may delete an index at any time."""
+_RANGES = {"<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
+_BY_KEY: list[object] = [{"pool": "asc"}, {"key": "asc"}]
+_SORTS: dict[Order, list[object]] = {
+    "any": ["_doc"],
+    "key": _BY_KEY,
+    "newest": [{"@timestamp": "desc"}, *_BY_KEY],
+}
+# These come with status 400, but say nothing against the document.
+_OUTAGES = re.compile(r"shards open|cluster_block|index_closed|validation_exception")
+
+
+class SearchStore:
+    def __init__(self, url: str, namespace: str, access: Access | None = None) -> None:
+        self._transport = Transport(url, access)
+        self._url = url
+        self._namespace = namespace
+        self._mapped: dict[str, set[str]] = {}
+        self._mapped_until = 0.0
+        self._is_checked = False
+
+    def check(self) -> str:
+        about = self._about()
+        self._installed_templates()
+        if about is None:
+            # A refusal proves nothing, so ask for what every role may read.
+            self.count(STATE)
+            return self._transport.name
+        version = about["version"]
+        return (
+            f"{self._transport.name} ({version.get('distribution', 'elasticsearch')} {version.get('number')})"
+        )
+
+    def names(self, token: str) -> set[str]:
+        url = urlsplit(self._url.lower())
+        host = machine_name() if is_loopback(url.hostname or "") else url.hostname
+        found = {f"url:{host}:{url.port or (443 if url.scheme == 'https' else 80)}{url.path.rstrip('/')}"}
+        found.add(f"token:{token}")
+        # A node that has not joined its cluster yet says `_na_`.
+        if (cluster := (self._about() or {}).get("cluster_uuid", "_na_")) != "_na_":
+            found.add(f"cluster:{cluster}")
+        return found
+
+    def _about(self) -> dict[str, Any] | None:
+        """None for an account that may not monitor the cluster."""
+        status, about = self._transport.request("GET", "/", expect=[403], timeout=CHECK_SECONDS)
+        if status == 403:
+            return None
+        if not isinstance(about, dict) or not isinstance(about.get("version"), dict):
+            raise UnavailableError(f"{self._transport.name} is not Elasticsearch or OpenSearch")
+        return about
+
+    def prepare(self) -> bool:
+        if (installed := self._installed_templates()) is None:
+            return False
+        for name, template in mappings.templates(self._namespace).items():
+            if installed.get(name, {}).get("_meta") != template["_meta"]:
+                reply = self._transport.request("PUT", f"/_index_template/{name}", template, expect=[403])
+                if reply.status == 403:
+                    return False
+        return True
+
+    def _installed_templates(self) -> dict[str, Any] | None:
+        """None for an account that may not see them."""
+        listed = self._transport.request("GET", f"/_index_template/{self._namespace}-*", expect=[403, 404])
+        found = listed.body.get("index_templates", []) if listed.status == 200 else []
+        templates = {each["name"]: each["index_template"] for each in found}
+        # Templates may have been left behind when the indices were moved.
+        target = f"{self._path('*')}/_mapping?filter_path=*.mappings._meta"
+        reply = self._transport.request("GET", target, expect=[403, 404])
+        held = [_format(each["mappings"]) for each in reply.body.values()] if reply.status == 200 else []
+        if (newest := max((*map(_format, templates.values()), *held), default=0)) > mappings.FORMAT:
+            raise CondorbusError(
+                f"{self._transport.name} holds format {newest}, from a newer condorbus;"
+                f" this release reads format {mappings.FORMAT}"
+            )
+        self._is_checked = True
+        return None if listed.status == 403 else templates
+
+    def _check_format(self) -> None:
+        if not self._is_checked:
+            self._installed_templates()
+
+    def map_fields(self, index: str, fields: Mapping[str, FieldType]) -> None:
+        self._check_format()
+        if time.monotonic() > self._mapped_until:
+            self._mapped.clear()
+            self._mapped_until = time.monotonic() + MAPPING_SECONDS
+        if index not in self._mapped:
+            self._mapped[index] = self._open_index(index)
+            # An index from an earlier release lacks the fields that were added since.
+            fields = {**fields, **mappings.fields_of(index)}
+        missing = {name: kind for name, kind in fields.items() if name not in self._mapped[index]}
+        if missing:
+            body = {"properties": mappings.properties(missing)}
+            # Whatever fails here, the index is looked at afresh the next time.
+            mapped = self._mapped.pop(index)
+            reply = self._transport.request("PUT", f"{self._path(index)}/_mapping", body, expect=[400, 404])
+            if reply.status != 200:
+                failure = UnavailableError if reply.status == 404 else RejectedError
+                raise failure(f"{self._transport.name} refused a mapping: {reason(reply.body)}")
+            self._mapped[index] = mapped | missing.keys()
+
+    def _open_index(self, index: str) -> set[str]:
+        """The fields that the index maps. It is created if need be, never without its mappings."""
+        reply = self._transport.request("GET", f"{self._path(index)}/_mapping", expect=[404])
+        if reply.status == 404:
+            body = None if self.prepare() else mappings.index_body(mappings.fields_of(index))
+            created = self._transport.request("PUT", self._path(index), body, expect=[400])
+            if created.status == 400 and "already_exists" not in reason(created.body):
+                raise UnavailableError(
+                    f"{self._transport.name} cannot create an index: {reason(created.body)}"
+                )
+            reply = self._transport.request("GET", f"{self._path(index)}/_mapping")
+        return {name for each in reply.body.values() for name in each["mappings"].get("properties", {})}
+
+    def write(self, changes: Iterable[Put | Delete]) -> None:
+        opened: set[str] = set()
+        refusals: list[str] = []
+        bulk: list[bytes] = []
+        size = 0
+        for change in changes:
+            if change.into not in opened and isinstance(change, Put):
+                self.map_fields(change.into, {})
+                opened.add(change.into)
+            bulk.append(self._encode(change))
+            size += len(bulk[-1])
+            if size >= BULK_BYTES:
+                refusals += self._send(bulk)
+                bulk, size = [], 0
+        refusals += self._send(bulk) if bulk else []
+        if refusals:
+            raise RejectedError(f"{self._transport.name} refused {len(refusals)} documents: {refusals[0]}")
+
+    def _encode(self, change: Put | Delete) -> bytes:
+        target = {"_index": f"{self._namespace}-{change.into}", "_id": change.id}
+        if isinstance(change, Delete):
+            return msgspec.json.encode({"delete": target}) + b"\n"
+        action = {"index" if change.replace else "create": target}
+        return b"%b\n%b\n" % (msgspec.json.encode(action), msgspec.json.encode(change.document))
+
+    def _send(self, bulk: list[bytes]) -> list[str]:
+        """Returns the reasons for the items that will never be taken."""
+        target = "/_bulk?filter_path=errors,items.*.error,items.*.status"
+        reply = self._transport.request("POST", target, b"".join(bulk), expect=[413])
+        if reply.status == 413:
+            if len(bulk) == 1 and len(bulk[0]) < ORDINARY_BYTES:
+                raise UnavailableError(
+                    f"{self._transport.name} answered 413 to one ordinary document; raise its limit on requests"
+                )
+            if len(bulk) == 1:
+                return ["a document is larger than the server takes"]
+            return self._send(bulk[: len(bulk) // 2]) + self._send(bulk[len(bulk) // 2 :])
+        refusals = []
+        for item in reply.body["items"] if reply.body["errors"] else ():
+            [(action, result)] = item.items()
+            if "error" not in result or (action, result["status"]) in (("create", 409), ("delete", 404)):
+                continue
+            if result["status"] != 400 or _OUTAGES.search(reason(result)):
+                raise UnavailableError(f"{self._transport.name} cannot write now: {reason(result)}")
+            refusals.append(reason(result))
+        return refusals
+
+    def get(self, index: str, ids: Sequence[str]) -> dict[str, Ad]:
+        self._check_format()
+        found = {}
+        for start in range(0, len(ids), PAGE_SIZE):
+            body = {"ids": ids[start : start + PAGE_SIZE]}
+            for each in self._transport.request("POST", f"{self._path(index)}/_mget", body).body["docs"]:
+                if each.get("found"):
+                    found[each["_id"]] = each["_source"]
+                elif "error" in each and "index_not_found" not in reason(each):
+                    raise UnavailableError(f"{self._transport.name} cannot read now: {reason(each)}")
+        return found
+
+    def search(
+        self,
+        pattern: str,
+        where: Sequence[Condition] = (),
+        *,
+        fields: Sequence[str] | None = None,
+        order: Order = "any",
+    ) -> Iterator[Ad]:
+        source = True if fields is None else list(fields) or False
+        body = {"query": _query(where), "size": PAGE_SIZE, "sort": _SORTS[order], "_source": source}
+        return (hit.get("_source", {}) for hit in self._hits(pattern, body))
+
+    def ids(self, index: str) -> Iterator[str]:
+        return (
+            hit["_id"] for hit in self._hits(index, {"size": PAGE_SIZE, "sort": ["_doc"], "_source": False})
+        )
+
+    def _hits(self, pattern: str, body: object) -> Iterator[Any]:
+        page = self._read(f"{self._path(pattern)}/_search?scroll=5m&ignore_unavailable=true", body)
+        try:
+            while hits := page["hits"]["hits"]:
+                yield from hits
+                if len(hits) < PAGE_SIZE:
+                    break
+                # A scroll has moved on even after a partial answer, so it is never asked twice.
+                page = self._read("/_search/scroll", {"scroll": "5m", "scroll_id": page["_scroll_id"]}, 0)
+        finally:
+            if page.get("_scroll_id"):
+                with suppress(UnavailableError):
+                    self._transport.request("DELETE", "/_search/scroll", {"scroll_id": page["_scroll_id"]})
+
+    def count(self, pattern: str, where: Sequence[Condition] = ()) -> int:
+        target = f"{self._path(pattern)}/_count?ignore_unavailable=true"
+        return int(self._read(target, {"query": _query(where)})["count"])
+
+    def _read(self, target: str, body: object, patience: float = STARTING_SECONDS) -> Any:
+        """The server passes off the answer of some shards as a success, and a total must not rest on it."""
+        self._check_format()
+        deadline = time.monotonic() + patience
+        while True:
+            is_last = time.monotonic() >= deadline
+            status, answer = self._transport.request("POST", target, body, expect=() if is_last else [503])
+            if status != 503:
+                shards = answer["_shards"]
+                if shards["successful"] >= shards["total"] and not answer.get("timed_out"):
+                    return answer
+            if is_last:
+                raise UnavailableError(f"{self._transport.name} answered from only some of its shards")
+            time.sleep(0.2)
+
+    def refresh(self, pattern: str = "*") -> None:
+        self._transport.request("POST", f"{self._path(pattern)}/_refresh?ignore_unavailable=true")
+
+    def indices(self, pattern: str) -> list[str]:
+        target = f"{self._path(pattern)}/_mapping?ignore_unavailable=true&filter_path=*.mappings._meta"
+        found = self._transport.request("GET", target).body
+        prefix = f"{self._namespace}-"
+        return sorted(name.removeprefix(prefix) for name, each in found.items() if _format(each["mappings"]))
+
+    def drop(self, index: str) -> None:
+        self._mapped.pop(index, None)
+        self._transport.request("DELETE", self._path(index), expect=[404])
+
+    def erase_deleted(self) -> None:
+        target = f"{self._path('*')}/_forcemerge?only_expunge_deletes=true&wait_for_completion=false"
+        self._transport.request("POST", target, expect=[400, 403])
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def _path(self, pattern: str) -> str:
+        return f"/{self._namespace}-{pattern}"
+
+
+def _format(owner: dict[str, Any]) -> int:
+    """That of a template or of an index's mappings; 0 if it is not ours."""
+    meta = owner.get("_meta", {})
+    return int(meta.get("format", 0)) if meta.get("written_by") == "condorbus" else 0
+
+
+def _query(where: Sequence[Condition]) -> dict[str, Any]:
+    return {"bool": {"filter": [_clause(condition) for condition in where]}}
+
+
+def _clause(condition: Condition) -> dict[str, Any]:
+    field, how, value = condition
+    if how == "!=":
+        equal = _clause(Condition(field, "=", value))
+        return {"bool": {"filter": {"exists": {"field": field}}, "must_not": equal}}
+    if how in _RANGES:
+        return {"range": {field: {_RANGES[how]: value}}}
+    if how == "~":
+        literal = re.sub(r"[\\*?]", r"\\\g<0>", str(value))
+        return {"wildcard": {field: {"value": f"*{literal}*", "case_insensitive": True}}}
+    if how == "=" and isinstance(value, str) and field != "@timestamp":
+        return {"term": {field: {"value": value, "case_insensitive": True}}}
+    return {"term": {field: value}}

@@ -1,0 +1,1 @@
+"""The `summary` role: each whole snapshot becomes rows of figures."""

@@ -1,0 +1,1 @@
+"""The page, `/healthz` and `/metrics`."""

@@ -1,0 +1,207 @@
+"""The one conversion from an ad as written to the plain ad that travels on the bus."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from condorbus.common.ads.catalogue import ATTRIBUTES, spelling
+from condorbus.common.ads.kinds import Family
+from condorbus.common.ads.values import Ad
+from condorbus.common.classad.raw import MARK, MAX_DEPTH, UNREAD, RawAd, is_expression, unparse
+from condorbus.common.config.settings import Secrets
+from condorbus.common.messages.topics import MIB
+
+from .expressions import MATCHING, Evaluator, Scope, TooCostlyError
+from .names import MAX_NAME, Names
+from .secretnames import names_of
+from .secrets import INNOCENT, redacted, scrub, scrub_arguments, scrub_expression, split_cut
+
+MAX_STRING = 65_536
+MAX_ATTRIBUTES = 20_000
+MAX_MEMBERS = 200_000
+"""Of all lists and nested ads in an ad together."""
+MAX_AD_BYTES = 4 * MIB
+CUT = "CutAttributes"
+_NUMBERS = frozenset({int, float, bool})
+_MAX_LISTED = 100
+_CACHED_LENGTH = 8192
+
+
+class Converter:
+    """Converts the ads of one family. `notes` counts whatever had to be cut."""
+
+    def __init__(self, family: Family, secrets: Secrets, notes: Counter[str] | None = None) -> None:
+        self.notes: Counter[str] = Counter() if notes is None else notes
+        self._config = secrets
+        self._secrets = names_of(secrets)
+        self._is_job = family == "job"
+        self._evaluator = Evaluator(family, self._secrets)
+        self._names = Names(self._secrets)
+        self._cut: list[str] = []
+        self._room = MAX_MEMBERS
+
+    def convert(self, raw: RawAd) -> Ad:
+        self._cut, self._room = [], MAX_MEMBERS
+        if len(raw) > MAX_ATTRIBUTES:
+            raw = self._fewer(raw)
+        overlong = self._names.learn(raw)
+        ad = self._names.respelled(raw)
+        for name in overlong:
+            ad.pop(name, None)
+            self._note_cut(name, "attributes with overlong names dropped")
+        # This runs for every attribute of every ad, so the tests stay inline. NUL begins an expression.
+        others, innocent = [], INNOCENT
+        for name, value in ad.items():
+            if type(value) is int:
+                continue
+            if type(value) is str:
+                if value in innocent:
+                    continue
+                if "\0" not in value and len(value) <= MAX_STRING:
+                    ad[name] = scrub(value)
+                    continue
+            elif type(value) is bool or type(value) is float:
+                continue
+            others.append(name)
+        scope = Scope(raw, None, self._names.spellings)
+        for name, value in [(name, ad.pop(name)) for name in others]:
+            self._put(ad, name, value, scope, name, 0)
+        if self._cut:
+            ad[CUT] = self._cut
+        return ad
+
+    def convert_saved(self, raw: RawAd, document: Ad | None) -> Ad:
+        """`document` is our own output that `raw` was restored from, if it was.
+
+        Its expressions keep the values that they have there, since it may lack their inputs.
+        """
+        ad = self.convert(raw)
+        if document:
+            flat = {name: value for name, value in document.items() if _is_flat(value)}
+            kept = redacted(flat, self._config)
+            ad |= {name: kept[name] for name in kept if f"{name}_EXPR" in ad and is_expression(raw.get(name))}
+        return ad
+
+    def encode(self, ad: Ad) -> bytes:
+        """JSON. An ad past the size limit loses its largest attributes, which `CUT` then names."""
+        body = msgspec.json.encode(ad)
+        if len(body) <= MAX_AD_BYTES:
+            return body
+        self._cut = ad.pop(CUT) if isinstance(ad.get(CUT), list) else []
+        sizes = {name: len(name) + len(msgspec.json.encode(value)) for name, value in ad.items()}
+        # A character of a listed name takes up to six bytes.
+        excess = len(body) - MAX_AD_BYTES + _MAX_LISTED * (6 * MAX_NAME + 4)
+        for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
+            if excess <= 0:
+                break
+            excess -= sizes[name]
+            del ad[name]
+            self._note_cut(name, "attributes of oversized ads dropped")
+        ad[CUT] = self._cut
+        return msgspec.json.encode(ad)
+
+    def _fewer(self, raw: RawAd) -> RawAd:
+        """The well-known attributes stay wherever they stand, since the ad's key is among them."""
+        names = sorted(raw, key=lambda name: name.lower() not in ATTRIBUTES)
+        for name in names[MAX_ATTRIBUTES:]:
+            self._note_cut(name, "attributes past the limit dropped")
+        return {name: raw[name] for name in names[:MAX_ATTRIBUTES]}
+
+    def _put(self, ad: Ad, name: str, raw: Any, scope: Scope, top: str, depth: int) -> None:
+        if raw == UNREAD:
+            self._note_cut(top, "values too large to read dropped")
+            return
+        if raw.startswith(MARK) if type(raw) is str else _holds_expression(raw, depth):
+            if (text_name := f"{name}_EXPR") in ad:
+                ad[f"{text_name}_AD"] = ad[text_name]
+            ad[text_name] = self._text(raw, top, depth)
+            lower = name.lower()
+            # What an idle job asks for must be counted, though no slot is at hand.
+            alone = self._is_job and not depth and lower.startswith("request")
+            try:
+                raw = None if lower in MATCHING else self._evaluator.value(raw, scope, alone)
+            except TooCostlyError:
+                self._note_cut(top, "expressions too costly to evaluate left as text")
+                return
+        if type(raw) in _NUMBERS:
+            ad[name] = raw
+        elif raw is not None and (value := self._plain(raw, scope, top, depth)) is not None:
+            ad[name] = value
+
+    def _text(self, raw: Any, top: str, depth: int) -> str:
+        if type(raw) is not str or len(raw) > _CACHED_LENGTH:
+            return self._string(unparse(self._without_secrets(raw, depth)), top, scrub_expression)
+        return _scrubbed_text(raw)
+
+    def _plain(self, raw: Any, scope: Scope, top: str, depth: int) -> Any:
+        if isinstance(raw, str):
+            return None if is_expression(raw) else self._string(raw, top)
+        if not isinstance(raw, list | dict):
+            return raw
+        if depth >= MAX_DEPTH:
+            self._note_cut(top, "values nested too deeply dropped")
+            return None
+        if len(raw) > self._room:
+            self._note_cut(top, "lists and nested ads past the limit dropped")
+            return None
+        self._room -= len(raw)
+        if isinstance(raw, list):
+            if _NUMBERS.issuperset(map(type, raw)):
+                return list(raw)
+            # Undefined stays as null here: lists such as ChildCpus and ChildRemoteUser match by position.
+            return [self._plain(item, scope, top, depth + 1) for item in scrub_arguments(raw)]
+        nested: Ad = {}
+        if len(raw) > MAX_ATTRIBUTES:
+            raw = self._fewer(raw)
+        inner = Scope(raw, scope)
+        for name, value in raw.items():
+            if len(name) > MAX_NAME:
+                self._note_cut(top, "attributes with overlong names dropped")
+            elif not self._secrets.covers(name, value, nested=True):
+                self._put(nested, spelling(name), value, inner, top, depth + 1)
+        return nested
+
+    def _without_secrets(self, raw: Any, depth: int) -> Any:
+        if not isinstance(raw, list | dict):
+            return raw
+        if depth >= MAX_DEPTH:
+            return None
+        if isinstance(raw, list):
+            return [self._without_secrets(item, depth + 1) for item in raw]
+        return {
+            name: self._without_secrets(value, depth + 1)
+            for name, value in raw.items()
+            if not self._secrets.covers(name, value, nested=True)
+        }
+
+    def _string(self, value: str, top: str, clean: Callable[[str], str] = scrub) -> str:
+        if len(value) <= MAX_STRING or len(split_cut(value)[0]) <= MAX_STRING:
+            return clean(value)
+        self._note_cut(top, "long strings cut")
+        return f"{clean(value[:MAX_STRING])}[cut from {len(value)} characters]"
+
+    def _note_cut(self, name: str, reason: str) -> None:
+        self.notes[reason] += 1
+        if len(self._cut) < _MAX_LISTED and name[:MAX_NAME] not in self._cut:
+            self._cut.append(name[:MAX_NAME])
+
+
+@lru_cache(maxsize=2048)
+def _scrubbed_text(expression: str) -> str:
+    return scrub_expression(unparse(expression))
+
+
+def _is_flat(value: Any) -> bool:
+    return isinstance(value, int | float) or (type(value) is str and len(value) <= MAX_STRING)
+
+
+def _holds_expression(raw: Any, depth: int) -> bool:
+    """A nested ad has room for its own `_EXPR` attributes. A list has none, so it counts as one expression."""
+    if type(raw) is list:
+        if depth >= MAX_DEPTH or _NUMBERS.issuperset(map(type, raw)):
+            return False
+        return any(_holds_expression(item, depth + 1) for item in raw)
+    return is_expression(raw)

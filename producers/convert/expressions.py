@@ -1,0 +1,255 @@
+"""Gives an expression its value when the ad alone decides it.
+
+Only the attributes that an expression reaches are handed to the evaluator. Those repeat from ad to ad, so
+most results come from a cache.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+from condorbus.common.ads.catalogue import ATTRIBUTES
+from condorbus.common.ads.kinds import Family
+from condorbus.common.classad import language
+from condorbus.common.classad.raw import MAX_DEPTH, RawAd, expression_text, is_expression, unparse
+
+from .secretnames import SecretNames
+from .secrets import scrub_raw
+
+MATCHING = frozenset({"start", "requirements", "rank"})
+"""These are about the other side of a match even when they do not say TARGET."""
+MAX_EXPANSION = 1_000_000
+"""Characters, with every reference written out. It stops expressions that double at each step."""
+MAX_AD_EXPANSION = 4_000_000
+"""The same, for all expressions of an ad together."""
+MAX_EXPRESSION = 100_000
+
+_STEP = 8
+"""What the visit to a member of a list or nested ad counts as, in characters."""
+_CACHED_SIZE = 8192
+_CACHED_RESULTS = 2048
+_ABSENT = object()
+# These repeat one argument for each part of another.
+_MULTIPLYING = {"join": 1, "regexps": 1, "replace": 1, "replaceall": 2}
+_OTHER_SIDE = {"slot": "job", "job": "slot"}
+_OTHER_AD = {"target", "other"}
+_OUTSIDE_FUNCTIONS = {"time", "random", "eval", "evalineachcontext", "userhome", "usermap", "countmatches"}
+_KEYWORDS = {"true", "false", "undefined", "error", "is", "isnt"}
+_TOKEN = re.compile(
+    r""" "(?:[^"\\]|\\.)*+"? | \d[\w.]*
+    | (?P<prefix>my\s*\.\s*|\.\s*)? (?: (?P<name>[a-z_]\w*) | '(?P<quoted>(?:[^'\\]|\\.)*+)'? )
+      (?P<call>\s*\((?P<empty>\s*\))?)?""",
+    re.VERBOSE,
+)
+
+
+class TooCostlyError(Exception):
+    """The expression, or all those of its ad together, would take too much work."""
+
+
+class _UndecidedError(Exception):
+    pass
+
+
+class _Reference(NamedTuple):
+    name: str
+    prefix: str
+
+
+class _Parts(NamedTuple):
+    references: tuple[tuple[_Reference, int], ...]
+    """Each with the number of times that it occurs."""
+    factors: int
+    """How many lengths may be multiplied in the length of the result."""
+    names_other_ad: bool
+
+
+class Scope:
+    """An ad's attributes by lower-case name, and the ad around it.
+
+    `spellings` spares lowering them all. For each name it has the spelling, or "" if there may be several.
+    """
+
+    def __init__(
+        self, raw: RawAd, parent: "Scope | None" = None, spellings: Mapping[str, str] | None = None
+    ) -> None:
+        self._raw = raw
+        self._spellings = spellings
+        self.parent = parent
+        self.work = 0
+        self.asked: dict[str, Any] = {}
+        """What `get` has given."""
+
+    def get(self, name: str) -> Any:
+        """The attribute's raw value, or `_ABSENT`."""
+        written = "" if self._spellings is None else self._spellings.get(name, name)
+        value = self._raw.get(written, _ABSENT) if written else self._lowered.get(name, _ABSENT)
+        self.asked[name] = value
+        return value
+
+    @cached_property
+    def _lowered(self) -> RawAd:
+        return dict(zip(map(str.lower, self._raw), self._raw.values(), strict=True))
+
+    def charge(self, work: int) -> None:
+        """Counts characters towards the outermost ad's limit."""
+        self.work += work
+        if self.work > MAX_AD_EXPANSION:
+            raise TooCostlyError
+        if self.parent:
+            self.parent.charge(work)
+
+    def owner(self, name: str) -> "Scope | None":
+        """This scope or the nearest around it that has the attribute."""
+        return self if self.get(name) is not _ABSENT else self.parent and self.parent.owner(name)
+
+
+_Reached = dict[str, tuple[Scope | None, int]]
+"""For each name that an expression reaches, where it was found and its size written out."""
+
+
+class Evaluator:
+    def __init__(self, family: Family, secrets: SecretNames) -> None:
+        self._other_side = _OTHER_SIDE.get(family)
+        self._secrets = secrets
+        self._inputs: dict[str, tuple[str, ...]] = {}
+        """The names that each expression last asked for."""
+        self._results: dict[object, tuple[Any, int]] = {}
+        """By the expression and those inputs. Each comes with the work that it counts as."""
+        self._alone = False
+
+    def value(self, raw: Any, scope: Scope, alone: bool = False) -> Any:
+        """The raw value of an expression or of a list that holds some; None where there is none.
+
+        With `alone`, the other side of a match is undefined, as it is to `condor_q`. Raises TooCostlyError.
+        """
+        self._alone = alone
+        if type(raw) is not str or scope.parent:
+            return self._evaluate(raw, scope)
+        names = self._inputs.get(raw, ())
+        try:
+            value, work = self._results[_question(raw, alone, names, list(map(scope.get, names)))]
+        except (KeyError, TypeError):
+            return self._remember(raw, scope)
+        scope.charge(work)
+        return value
+
+    def _remember(self, expression: str, scope: Scope) -> Any:
+        before, scope.asked = scope.work, {}
+        value = self._evaluate(expression, scope)
+        names, inputs = tuple(scope.asked), list(scope.asked.values())
+        size = sum(len(each) for each in (expression, value, *inputs) if type(each) is str)
+        if size <= _CACHED_SIZE and {list, dict}.isdisjoint(map(type, (value, *inputs))):
+            if len(self._results) >= _CACHED_RESULTS:
+                self._inputs, self._results = {}, {}
+            self._inputs[expression] = names
+            self._results[_question(expression, self._alone, names, inputs)] = value, scope.work - before
+        return value
+
+    def _evaluate(self, raw: Any, scope: Scope) -> Any:
+        reached: _Reached = {}
+        try:
+            size = self._expand(raw, scope, reached, 0)
+        except _UndecidedError:
+            return None
+        # `SlotWeight = Cpus` is in every slot, and needs no evaluator.
+        if is_expression(raw) and (name := expression_text(raw).lower()) in reached:
+            named = scope.get(name)
+            if isinstance(named, int | float):
+                return named
+        scope.charge(size)
+        inputs = {name: owner.get(name) for name, (owner, _) in reached.items() if owner}
+        inputs[language.RESULT] = raw
+        value = language.evaluate(unparse(inputs), cache=size <= _CACHED_SIZE)
+        # `split(Args)[1]` would give a password without the flag that marks it.
+        if isinstance(value, str | list | dict) and (scrubbed := scrub_raw(inputs)) != inputs:
+            return language.evaluate(unparse(scrubbed), cache=False)
+        return value
+
+    def _expand(self, raw: Any, scope: Scope, reached: _Reached, depth: int) -> int:
+        """The size of `raw` written out in full. Notes each attribute that it reaches in `reached`."""
+        if depth > MAX_DEPTH:
+            raise _UndecidedError
+        if isinstance(raw, list | dict):
+            scope.charge(_STEP * len(raw) + (sum(map(len, raw)) if isinstance(raw, dict) else 0))
+            items = raw.values() if isinstance(raw, dict) else raw
+            size = 1 + sum(self._expand(item, scope, reached, depth + 1) for item in items)
+            if isinstance(raw, dict):
+                size += sum(map(len, raw))
+                # `string(ad)` would spell out a secret that the expression never names.
+                if any(self._secrets.covers(name, item, nested=True) for name, item in raw.items()):
+                    raise _UndecidedError
+        elif is_expression(raw):
+            if len(raw) > MAX_EXPRESSION:
+                raise TooCostlyError
+            scope.charge(len(raw))
+            parts = _cached_parts(raw) if len(raw) <= _CACHED_SIZE else _parts(raw)
+            if parts is None or (parts.names_other_ad and not self._alone):
+                raise _UndecidedError
+            size = len(raw)
+            for reference, times in parts.references:
+                size += times * self._follow(reference, scope, reached, depth)
+            if parts.factors > 1:
+                # Of lengths with a given sum, equal ones have the largest product.
+                size = max(size, (size // parts.factors + 1) ** min(parts.factors, 64))
+        else:
+            size = len(raw) + 1 if isinstance(raw, str) else 1
+        if size > MAX_EXPANSION:
+            raise TooCostlyError
+        return size
+
+    def _follow(self, reference: _Reference, scope: Scope, reached: _Reached, depth: int) -> int:
+        name, is_member = reference.name, reference.prefix == "."
+        owner = None if is_member else scope.owner(name)
+        if self._secrets.covers(name, owner and owner.get(name), nested=is_member):
+            raise _UndecidedError
+        if is_member:
+            return 0
+        if owner is None:
+            # In a match, a name that the ad lacks is looked up in the other ad.
+            known = ATTRIBUTES.get(name)
+            if known and known.group == self._other_side and not (reference.prefix or self._alone):
+                raise _UndecidedError
+        elif name in MATCHING and is_expression(owner.get(name)):
+            raise _UndecidedError
+        if name not in reached:
+            size = self._expand(owner.get(name), owner, reached, depth + 1) if owner else 0
+            reached.setdefault(name, (owner, size))
+        # The evaluator gets one flat ad, where a name cannot mean both an inner and an outer attribute.
+        if reached[name][0] is not owner:
+            raise _UndecidedError
+        return reached[name][1]
+
+
+def _question(expression: str, alone: bool, names: tuple[str, ...], inputs: list[Any]) -> object:
+    """To Python, 1 equals 1.0 and true, and 0.0 equals -0.0. Here they differ."""
+    types = tuple(map(type, inputs))
+    if float in types:
+        inputs = [each.hex() if type(each) is float else each for each in inputs]
+    return expression, alone, names, types, *inputs
+
+
+def _parts(expression: str) -> _Parts | None:
+    """None if the expression reaches the clock or chance."""
+    found: Counter[_Reference] = Counter()
+    factors, names_other_ad = 1, False
+    for token in _TOKEN.finditer(expression_text(expression).lower()):
+        name, prefix = token["name"] or token["quoted"], (token["prefix"] or "")[:1]
+        if not name or (name in _KEYWORDS and not prefix):
+            continue
+        if token["call"]:
+            if name in _OUTSIDE_FUNCTIONS or (token["empty"] and name in ("formattime", "abstime")):
+                return None
+            factors += _MULTIPLYING.get(name, 0)
+        elif name == "currenttime":
+            return None
+        elif name in _OTHER_AD:
+            names_other_ad = True
+        else:
+            found[_Reference(name, prefix)] += 1
+    return _Parts(tuple(found.items()), factors, names_other_ad)
+
+
+_cached_parts = lru_cache(maxsize=2048)(_parts)

@@ -1,0 +1,153 @@
+"""Which names say that their value is a secret: those of attributes, flags, variables and headers alike."""
+
+import fnmatch
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from condorbus.common.classad.raw import is_expression
+from condorbus.common.config.settings import Secrets
+
+Test = Callable[[Any], bool]
+"""Whether a value under some name is a secret. None stands for a value that is not known."""
+
+WORDS = ("pass", "pw", "secret", "token", "cred", "key", "auth", "cookie", "jwt", "bearer", "claimid")
+"""Each name that `test_for` knows has one of these."""
+
+_HTCONDORS = re.compile(
+    r"claimid(?!le)|admincapability$|accesskey(id)?(file)?$|sessiontoken(file)?$"
+    r"|^(preemptdslotclaims$|transferkey$|_condor_priv|presigned_|(ec2keypair|ec2userdata|gcemetadata)(file)?$"
+    r"|(azureadminkey|azureauthfile|azurecustomdata|gceauthfile)$)"
+)
+_ANY_SIGN = re.compile("|".join((*WORDS, "env|capability|claims|_priv|presigned|data")))
+"""Few names have one, and the others need no closer look."""
+_ENVIRONMENT = re.compile(r"env(ironment|v1)?")
+_OTHER_ENVIRONMENT = re.compile(r"env(iron(ment)?)?_?(v\d|vars?|variables|list|string|s)?\d*$")
+_COPY = re.compile(r"(?:orig(?:inal)?_?|osg_|submit_|match_(?:exp_)?|last)(.+)|machineattr(.+?)\d+")
+_TWO_SPELLINGS = {"args": "arguments", "arguments": "args", "env": "environment", "environment": "env"}
+
+# These see a name in lower case, with `_` between its words if it has anything there.
+_WORD = (
+    r"pass(word(?!less)|wd|_?phrase|code)|secret(?!ar|ion|ome|ory|ed)|token(?!i[sz])|credential|claim_?id(?!le)"
+    r"|(api|priv|private|secret|access|auth|account|encryption|signing|license|master|session|shared|ssh)_?key"
+    r"|authorization|cookie(?!cutter)|bearer|jwt"
+)
+_SURE = re.compile(rf"({_WORD})[_\d]*$")
+_LIKELY = re.compile(rf"{_WORD}|(^|_|db|pg|user|admin|root|key|store|ftp|ssh)(pass|pwd?|creds?)[_\d]*$")
+_POSSIBLE = re.compile(r"(key|auth)[_\d]*$")
+_ABOUT_A_SECRET = re.compile(
+    r"(file|path|dir|directory|url|uri|endpoint|server|host|issuer|subject|audience|scope|group|project|owner"
+    r"|user|name|(?<!claim)(?<!claim_)(?<!secret_)(?<!key_)id|identifier|type|kind|method|mode|format|source"
+    r"|provider|helper|store|policy|status|state|error|reason|version|count|length|size|limit|budget|time"
+    r"|timeout|date|expiration|expiry|needed|required|enabled|stdin|prompt|pattern|level)s?[_\d]*$"
+    r"|(^|_)(has|is|needs?|wants?|requires?|no|ask)_?(password|secret|token|credential)s?$"
+    r"|(^|_)(max|min|num|total|eos|bos|pad|unk|sep|cls|mask|stop|special)_?(new_?)?tokens?$"
+    r"|request_?tokens$|(public|pub|sort|cache|primary)_?key$"
+)
+_SWITCH = re.compile(r"(?i)true|false|yes|no|on|off|none|null|undefined|")
+# A token's file, or the variable that holds it.
+_POINTER = re.compile(r"(/[a-z][a-z\d_.-]{2,}+|~|\.\.?)/[\w./@-]++|\$[A-Z_]++|\$\{\w++\}|\$\$?\(\w++\)")
+_NUMBER = re.compile(r"-?\d++(\.\d++)?[kKmM]?")
+_RANDOM = re.compile(r"(?=\D*+\d)(?=[^a-zA-Z]*+[a-zA-Z])(?=.*[a-zA-Z\d]{12})[\w+/=-]{16,}+")
+
+
+def always(value: Any) -> bool:
+    return True
+
+
+def is_sure(value: Any) -> bool:
+    if isinstance(value, str):
+        return not (_SWITCH.fullmatch(value) or _POINTER.fullmatch(value))
+    return not isinstance(value, bool)
+
+
+def _is_likely(value: Any) -> bool:
+    if isinstance(value, str):
+        return is_sure(value) and not _NUMBER.fullmatch(value)
+    return isinstance(value, dict) or (isinstance(value, list) and not set(map(type, value)) <= {int, float})
+
+
+def _is_random(value: Any) -> bool:
+    return isinstance(value, str) and bool(_RANDOM.fullmatch(value[:256])) and is_sure(value)
+
+
+def _sets_variables(value: Any) -> bool:
+    """`CondaEnv = "py311"` only names an environment."""
+    if isinstance(value, list):
+        return any(isinstance(item, list) or _sets_variables(item) for item in value)
+    return isinstance(value, dict) or is_expression(value) or (isinstance(value, str) and "=" in value)
+
+
+def has_word(lower: str) -> bool:
+    for word in WORDS:  # noqa: SIM110 (a generator takes twice as long, and every new string comes here)
+        if word in lower:
+            return True
+    return False
+
+
+def test_for(name: str) -> Test | None:
+    """By the words in a name: `Password` is sure, `TokensUsed` may be a count, and `RowKey` may be anything."""
+    if not has_word(name := name.lower()):
+        return None
+    return _test_for(name[-200:].replace("-", "_").replace(".", "_"))
+
+
+@lru_cache(maxsize=4096)
+def _test_for(name: str) -> Test | None:
+    if _ABOUT_A_SECRET.search(name):
+        return None
+    if _SURE.search(name):
+        return is_sure
+    return _is_likely if _LIKELY.search(name) else _is_random if _POSSIBLE.search(name) else None
+
+
+class SecretNames:
+    """Which attributes are dropped."""
+
+    def __init__(self, config: Secrets) -> None:
+        self._dropped = re.compile(
+            "|".join(fnmatch.translate(each.lower()) for each in config.drop) or "(?!)"
+        )
+        self._has_more = bool(config.drop)
+        self._keep_environment = config.keep_environment
+        self._tests = lru_cache(maxsize=8192)(self._test)
+
+    def covers(self, name: str, value: Any = None, *, nested: bool = False) -> bool:
+        test = self.test(name, nested)
+        return test is not None and test(value)
+
+    def test(self, name: str, nested: bool = False) -> Test | None:
+        return (self._tests if len(name) <= 200 else self._test)(name, nested)
+
+    def _test(self, name: str, nested: bool) -> Test | None:
+        lower = name.lower()
+        if not (self._has_more or _ANY_SIGN.search(lower)):
+            return None
+        # At the top, Capability is the old name of a claim id. In a GPU's ad it is a version number.
+        if lower == "capability" and not nested:
+            return always
+        is_environment = "env" in lower and not self._keep_environment
+        for each in _same_values(lower):
+            if _HTCONDORS.search(each) or self._dropped.match(each):
+                return always
+            if is_environment and _ENVIRONMENT.fullmatch(each):
+                return always
+        return _sets_variables if is_environment and _OTHER_ENVIRONMENT.search(lower) else test_for(lower)
+
+
+@lru_cache(maxsize=8)
+def names_of(config: Secrets) -> SecretNames:
+    """Shared, so that what is known of names outlasts a page of ads."""
+    return SecretNames(config)
+
+
+def _same_values(lower: str) -> list[str]:
+    """The name, the attribute that it is a copy of, and that one in HTCondor's other syntax."""
+    names = [lower]
+    while len(names) < 4 and (copy := _COPY.fullmatch(names[-1])):
+        names.append(copy[1] or copy[2])
+    for one, other in _TWO_SPELLINGS.items():
+        if names[-1].endswith(one):
+            return names + [each.removesuffix(one) + other for each in names]
+    return names

@@ -1,0 +1,219 @@
+"""Takes what must never reach the bus out of texts, expressions and documents."""
+
+import re
+from bisect import bisect_right
+from collections import ChainMap, defaultdict
+from itertools import accumulate, pairwise
+from typing import Any
+
+from condorbus.common.ads.derived import OWN_FIELDS
+from condorbus.common.ads.values import Ad
+from condorbus.common.classad.raw import (
+    expression,
+    expression_text,
+    is_expression,
+    names_in,
+    unescape,
+    unparse,
+)
+from condorbus.common.config.settings import Secrets
+
+from .secretnames import SecretNames, names_of
+from .secrettext import REMOVED, Span, spans
+
+INNOCENT: set[str] = set()
+"""Short strings in which `scrub` found no secret. Most strings repeat from ad to ad."""
+_SPANS: dict[bytes, list[Span]] = {}
+"""By the text with its digits as zeros. Most of the other strings differ only in their numbers."""
+_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
+_CACHED_LENGTH = 8192
+_CACHED_CHARACTERS = 4_000_000
+_cached = 0
+_ROUNDS = 4
+_CUT = re.compile(r"\[cut from \d{1,20} characters\]\Z")
+_LITERAL = re.compile(r"""(?s)'(?:[^'\\]++|\\.)*+'?|"((?:[^"\\]++|\\.)*+)"?""")
+_EQUALS = r"\s*+(?:=[?!]?=|!?=|\bis(?:nt)?\b)\s*+"
+_NAME_BEFORE = re.compile(rf"\b(\w++)'?{_EQUALS}(?:\w*+\(|[{{\s])*+\Z")
+_NAME_AFTER = re.compile(rf"{_EQUALS}(?:\w++\.)?(\w++)")
+_ARGUMENTS_BETWEEN = re.compile(r"\s*+,(?:(?:[\w.\s]|\([\w.\s]*+\))++,)*+\s*+")
+_COMPANION = re.compile(r"(?:_EXPR|_STRING|_NUMBER|_AD\d{0,6}){1,4}\Z")
+_DEFAULT_NAMES = names_of(Secrets())
+
+
+def scrub(text: str, rounds: int = _ROUNDS) -> str:
+    """The text with `[removed]` for each secret in it. Scrubbing that again changes nothing."""
+    global _cached
+    if text in INNOCENT:
+        return text
+    found: list[Span] | None
+    if len(text) > _CACHED_LENGTH or "\0" in text:
+        found = _spans(text)
+    else:
+        _cached += len(text) + 100
+        if _cached > _CACHED_CHARACTERS:
+            _cached = 0
+            INNOCENT.clear()
+            _SPANS.clear()
+        form = (text.encode() if text.isascii() else text.encode(errors="surrogatepass")).translate(_AS_ZEROS)
+        if (found := _SPANS.get(form)) is None:
+            found = _SPANS[form] = _spans(text)
+        if not found:
+            INNOCENT.add(text)
+            return text
+    if (scrubbed := _without(text, found)) == text:
+        return text
+    # A removal can change how the text around it reads.
+    return scrub(scrubbed, rounds - 1) if rounds else REMOVED
+
+
+def _spans(text: str) -> list[Span]:
+    found = spans(split_cut(text)[0] if text.endswith("]") else text)
+    return found and _merged(found)
+
+
+def split_cut(text: str) -> tuple[str, str]:
+    """The text, and the mark that ends it if it was cut."""
+    found = _CUT.search(text, max(0, len(text) - 50))
+    return (text[: found.start()], found[0]) if found else (text, "")
+
+
+def scrub_expression(text: str) -> str:
+    """Changes only what is inside string literals, so that the expression stays valid."""
+    if '"' not in text:
+        return text
+    text, mark = split_cut(text)
+    literals = [each for each in _LITERAL.finditer(text) if each[1] is not None]
+    edges = [0, *(edge for each in literals for edge in each.span()), len(text)]
+    gaps = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    values = [unescape(each[1]) for each in literals]
+    # The arguments of a call, or the members of a list, may hold a secret between them.
+    runs: list[list[str]] = []
+    for value, (before, after) in zip(values, pairwise(gaps), strict=True):
+        if runs and _ARGUMENTS_BETWEEN.fullmatch(before):
+            runs[-1].append("x" if before.count(",") > 1 else "")
+        else:
+            runs.append([])
+        names = (_NAME_BEFORE.search(before[-200:]), _NAME_AFTER.match(after))
+        is_named = any(name and _DEFAULT_NAMES.covers(name[1], value, nested=True) for name in names)
+        runs[-1].append(REMOVED if is_named and value else value)
+    if "strcat" in text.lower():
+        runs = [_scrub_together(run, "") for run in runs]
+    scrubbed = (value for run in runs for value in _scrub_together(run, " ")[::2])
+    written = (
+        literal[0] if new == old else unparse(new)
+        for literal, old, new in zip(literals, values, scrubbed, strict=True)
+    )
+    return "".join(gap + literal for gap, literal in zip(gaps, [*written, mark], strict=True))
+
+
+def scrub_arguments(items: list[Any]) -> list[Any]:
+    """A list such as `{ "--password", "x" }`, where one member marks the next."""
+    scrubbed = list(items)
+    for at, (flag, value) in enumerate(pairwise(items), 1):
+        if type(flag) is str and flag.startswith("-") and type(value) is str and not is_expression(value):
+            words = _scrub_together([flag, value], " ")
+            is_value = words[1] != scrub(value) and ":" not in value
+            scrubbed[at] = REMOVED if is_value else words[1]
+    return scrubbed
+
+
+def scrub_raw(raw: Any) -> Any:
+    """All text in a value as it was written."""
+    if isinstance(raw, list):
+        return list(map(scrub_raw, scrub_arguments(raw)))
+    if isinstance(raw, dict):
+        return {name: scrub_raw(value) for name, value in raw.items()}
+    if is_expression(raw):
+        return expression(scrub_expression(expression_text(raw)))
+    return scrub(raw) if isinstance(raw, str) else raw
+
+
+def redacted(document: Ad, secrets: Secrets) -> Ad:
+    """A converted ad or a stored document, without what conversion would remove now. Our own fields stay."""
+    ad = {name: value for name, value in document.items() if name not in OWN_FIELDS}
+    kept = _redacted(ad, names_of(secrets), ChainMap(), nested=False)
+    return {name: kept.get(name, value) for name, value in document.items() if name in kept or name not in ad}
+
+
+def _redacted(value: Any, names: SecretNames, outer: ChainMap[str, str], *, nested: bool = True) -> Any:
+    """`outer` says of each attribute in the ads around this value whether it was kept, changed or dropped."""
+    if isinstance(value, list):
+        return [_redacted(item, names, outer) for item in scrub_arguments(value)]
+    if not isinstance(value, dict):
+        return scrub(value) if isinstance(value, str) else value
+    stems = {name: _COMPANION.sub("", name) for name in value}
+    texts = {name: text for name, text in value.items() if name.endswith("_EXPR") and isinstance(text, str)}
+    fates = dict.fromkeys(map(str.lower, stems.values()), "kept")
+    for name, item in value.items():
+        written = expression(item) if name in texts else item
+        if names.covers(stems[name], written, nested=nested):
+            fates[stems[name].lower()] = "dropped"
+    kept, known = {}, outer.new_child(fates)
+    for name, item in value.items():
+        stem = stems[name].lower()
+        # A real attribute can end as a companion does, so the whole name counts too.
+        if fates[stem] != "dropped" and (name == stems[name] or not names.covers(name, item, nested=nested)):
+            kept[name] = scrub_expression(item) if name in texts else _redacted(item, names, known)
+            if kept[name] != item:
+                fates[stem] = "changed"
+    mentions = {stems[name].lower(): set(map(str.lower, names_in(text))) for name, text in texts.items()}
+    inputs = defaultdict(set)
+    for name in set[str]().union(*mentions.values()):
+        inputs[known.get(name) or ("dropped" if names.covers(name, nested=True) else "kept")].add(name)
+    from_dropped = _reaching(mentions, inputs["dropped"])
+    from_changed = _reaching(mentions, inputs["changed"])
+    from_changed |= {stems[name].lower() for name in texts if kept.get(name) != texts[name]}
+
+    def may_leak(name: str) -> bool:
+        """An expression's value, worked out from a secret, can hold it with nothing to mark it."""
+        stem, item = stems[name].lower(), value[name]
+        is_unmarked = isinstance(item, str | list | dict) and kept[name] == item
+        return name not in texts and (stem in from_dropped or (stem in from_changed and is_unmarked))
+
+    return {name: item for name, item in kept.items() if not may_leak(name)}
+
+
+def _reaching(mentions: dict[str, set[str]], targets: set[str]) -> set[str]:
+    """The expressions that refer to one of `targets`, directly or through others."""
+    users = defaultdict(list)
+    for name, mentioned in mentions.items():
+        for each in mentioned:
+            users[each].append(name)
+    found: set[str] = set()
+    waiting = list(targets)
+    while waiting:
+        news = users.pop(waiting.pop(), [])
+        found.update(news)
+        waiting += news
+    return found
+
+
+def _scrub_together(pieces: list[str], glue: str) -> list[str]:
+    """Each piece without its share of the secrets that they hold when joined."""
+    if len(pieces) == 1:
+        return [scrub(pieces[0])]
+    starts = [0, *accumulate(len(piece) + len(glue) for piece in pieces)]
+    shares: list[list[Span]] = [[] for _ in pieces]
+    for start, end in _merged(spans(glue.join(pieces))):
+        for at in range(bisect_right(starts, start) - 1, bisect_right(starts, end - 1)):
+            shares[at].append((max(0, start - starts[at]), min(len(pieces[at]), end - starts[at])))
+    return [scrub(_without(piece, _merged(share))) for piece, share in zip(pieces, shares, strict=True)]
+
+
+def _without(text: str, found: list[Span]) -> str:
+    kept, at = [], 0
+    for start, end in found:
+        kept.append(text[at:start])
+        at = end
+    kept.append(text[at:])
+    return REMOVED.join(kept)
+
+
+def _merged(found: list[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(found):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        elif start < end:
+            merged.append((start, end))
+    return merged

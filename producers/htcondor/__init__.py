@@ -1,0 +1,1 @@
+"""The HTCondor bindings, and the worker processes that call them."""

@@ -1,0 +1,275 @@
+"""A bounded set of worker processes, each with one pool's HTCondor settings, killed at a deadline."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any, TypeVar
+
+from condorbus.common.config.precedence import may_hold_secret
+from condorbus.common.errors import CondorbusError, DeadlineError, StoppedError, UnavailableError
+from condorbus.common.interpreter import WORKER_ENVIRONMENT
+
+from .tokens import handed_over, with_current_token
+
+T = TypeVar("T")
+IDLE_SECONDS = 300
+LIFE_SECONDS = 3600
+"""A worker grows a little with each call, so even one that is never idle is replaced."""
+SILENT_SECONDS = 5
+"""A daemon that has not begun to answer by then may be hung."""
+
+
+class _GaveWayError(Exception):
+    """A silent call was ended to free its worker."""
+
+
+class Workers:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._changed = threading.Condition()
+        self._idle: list[_Worker] = []
+        self._busy: set[_Worker] = set()
+        self._closed = False
+        self._waiting = 0
+
+    def stream(
+        self,
+        parameters: Mapping[str, str],
+        timeout: float,
+        function: Callable[..., Iterator[T]],
+        *arguments: object,
+        suspect: bool = False,
+    ) -> Generator[T, None, None]:
+        """Run a generator in a worker. DeadlineError is raised if it yields nothing for `timeout` seconds.
+
+        Calls to `suspect` daemons, which failed last time, share half of the workers at most. A call
+        that stays silent while others wait for a worker joins them, and begins again if it has to.
+        """
+        while True:
+            worker = self._acquire(with_current_token(parameters), suspect)
+            try:
+                with self._minding_close():
+                    worker.begin(function, arguments, timeout)
+                    yield from worker.answers(timeout, self._note_silence)
+                return
+            except _GaveWayError:
+                suspect = True
+            finally:
+                self._release(worker)
+
+    def stream_each(
+        self,
+        parameters: Mapping[str, str],
+        timeout: float,
+        function: Callable[..., Iterator[T]],
+        calls: Iterable[tuple[object, ...]],
+    ) -> Generator[T, None, None]:
+        """As `stream` for each set of arguments. While a worker is spare two run at once, and answers mix."""
+        waiting = deque(calls)
+        begun: list[_Worker] = []
+        try:
+            while waiting or begun:
+                with self._minding_close():
+                    while waiting and len(begun) < 2:
+                        current = with_current_token(parameters)
+                        with self._changed:
+                            # Waiting for a second worker while holding one could leave all callers stuck.
+                            if begun and (self._waiting or len(self._busy) >= self._limit):
+                                break
+                            begun.append(self._acquire(current, suspect=False))
+                        begun[-1].begin(function, waiting.popleft(), timeout)
+                    worker = _next_to_answer(begun, timeout)
+                    what, value = worker.receive()
+                if what == "value":
+                    yield value
+                elif what == "end":
+                    begun.remove(worker)
+                    self._release(worker)
+        finally:
+            for worker in begun:
+                self._release(worker)
+
+    def start_ahead(self, parameters: Mapping[str, str]) -> None:
+        """Has a worker load while the caller still does. Any fault shows in the first call."""
+        with suppress(CondorbusError):
+            worker = self._acquire(with_current_token(parameters), suspect=False)
+            worker.idle_since = time.monotonic()
+            self._release(worker)
+
+    def close(self) -> None:
+        """Kill all workers. Calls in progress raise StoppedError."""
+        with self._changed:
+            self._closed = True
+            for worker in self._busy:
+                worker.kill()
+            while self._idle:
+                self._idle.pop().close()
+            self._changed.notify_all()
+
+    @contextmanager
+    def _minding_close(self) -> Iterator[None]:
+        try:
+            yield
+        except UnavailableError as error:
+            if self._closed:
+                raise StoppedError("stopped during a poll") from error
+            raise
+
+    def _note_silence(self, worker: "_Worker") -> None:
+        with self._changed:
+            if self._waiting and not worker.suspect:
+                if not self._has_room_for_suspect():
+                    raise _GaveWayError
+                worker.suspect = True
+
+    def _has_room_for_suspect(self) -> bool:
+        return sum(worker.suspect for worker in self._busy) < self._limit // 2
+
+    def _acquire(self, parameters: dict[str, str], suspect: bool) -> "_Worker":
+        def has_room() -> bool:
+            return len(self._busy) < self._limit and (not suspect or self._has_room_for_suspect())
+
+        with self._changed:
+            self._waiting += not suspect
+            self._changed.wait_for(lambda: self._closed or has_room())
+            self._waiting -= not suspect
+            if self._closed:
+                raise StoppedError("stopped before a poll")
+            for spent in [worker for worker in self._idle if worker.is_spent()]:
+                self._idle.remove(spent)
+                spent.close()
+            worker = next((w for w in reversed(self._idle) if w.parameters == parameters), None)
+            if worker is not None:
+                self._idle.remove(worker)
+            else:
+                if len(self._idle) + len(self._busy) >= self._limit:
+                    self._idle.pop(0).close()
+                worker = _Worker(parameters)
+            worker.suspect = suspect
+            self._busy.add(worker)
+            return worker
+
+    def _release(self, worker: "_Worker") -> None:
+        with self._changed:
+            self._busy.remove(worker)
+            if worker.idle_since is None or self._closed:
+                worker.close()
+            else:
+                self._idle.append(worker)
+            self._changed.notify_all()
+
+
+def _next_to_answer(workers: list["_Worker"], timeout: float) -> "_Worker":
+    """The first that has an answer, so that the earlier call ends first."""
+    while True:
+        quietest = min(workers, key=lambda worker: worker.heard_at)
+        left = quietest.heard_at + timeout - time.monotonic()
+        ready = wait([worker.connection for worker in workers], max(0, left))
+        if left <= 0 and quietest.connection not in ready:
+            raise _deadline(timeout)
+        if ready:
+            return next(worker for worker in workers if worker.connection in ready)
+
+
+def _deadline(timeout: float) -> DeadlineError:
+    return DeadlineError(f"no answer within {timeout:g} s")
+
+
+class _Worker:
+    def __init__(self, parameters: dict[str, str]) -> None:
+        self.parameters = parameters
+        self.suspect = False
+        self.idle_since: float | None = None
+        self._born_at = self.heard_at = time.monotonic()
+        self._token = ExitStack()
+        settings = self._token.enter_context(handed_over(parameters))
+        inherited = WORKER_ENVIRONMENT | {
+            name: value for name, value in os.environ.items() if not may_hold_secret(name)
+        }
+        ours, theirs = socket.socketpair()
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "condorbus.producers.worker_process", str(theirs.fileno())],
+                env=inherited | {f"_CONDOR_{name}": value for name, value in settings.items()},
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                pass_fds=[theirs.fileno()],
+                # Ctrl-C then reaches the parent alone, and a kill takes the worker's children too.
+                start_new_session=True,
+            )
+        self.connection = Connection(ours.detach())
+
+    def begin(
+        self, function: Callable[..., Iterator[Any]], arguments: tuple[object, ...], timeout: float
+    ) -> None:
+        self.idle_since, self.heard_at = None, time.monotonic()
+        # That it has died shows when its answers are read.
+        with suppress(OSError):
+            self.connection.send((function, arguments, timeout))
+
+    def answers(self, timeout: float, on_silence: Callable[["_Worker"], None] | None = None) -> Iterator[Any]:
+        """`on_silence` is called again and again while the first answer is overdue."""
+        # Only once the worker has started does silence tell of the daemon.
+        self._wait(timeout)
+        self.receive()
+        self._wait(timeout, on_silence)
+        while (answer := self.receive())[0] == "value":
+            yield answer[1]
+            self._wait(timeout)
+
+    def receive(self) -> tuple[str, Any]:
+        """`begun`, a `value`, or the `end`. Raises what the call raised."""
+        try:
+            what, value = self.connection.recv()
+        except (EOFError, OSError) as error:
+            raise UnavailableError(f"the worker died: {self._last_words()}") from error
+        self.heard_at = time.monotonic()
+        if what in ("end", "error"):
+            self.idle_since = self.heard_at
+        if what == "error":
+            raise value
+        return what, value
+
+    def _wait(self, timeout: float, on_silence: Callable[["_Worker"], None] | None = None) -> None:
+        deadline = time.monotonic() + timeout
+        pause = min(timeout, SILENT_SECONDS)
+        while not self.connection.poll(pause):
+            if (pause := min(1, deadline - time.monotonic())) <= 0:
+                raise _deadline(timeout)
+            if on_silence:
+                on_silence(self)
+
+    def is_spent(self) -> bool:
+        ends_at = min((self.idle_since or 0) + IDLE_SECONDS, self._born_at + LIFE_SECONDS)
+        return self._process.poll() is not None or time.monotonic() > ends_at
+
+    def kill(self) -> None:
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        self._process.wait()
+        self.connection.close()
+        self._output.close()
+        self._token.close()
+
+    def _last_words(self) -> str:
+        """HTCondor ends the process on a broken config, and says why on standard error."""
+        self.kill()
+        code = self._process.wait()
+        self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - 300))
+        words = " ".join(self._output.read().decode(errors="replace").split())
+        return (f"signal {-code}" if code < 0 else f"exit status {code}") + (f" ({words})" if words else "")

@@ -1,0 +1,1 @@
+"""What a producer remembers between runs."""

@@ -1,0 +1,105 @@
+"""What a producer remembers between runs: checkpoints, and what it knows of each pool."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import msgspec
+
+from condorbus.common.database import DamagedError, Database
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+FORMAT = 1
+_AGAIN = "reading all that the daemons still hold again"
+_SCHEMA = ("CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL)",)
+
+
+class Memory(Protocol):
+    def get(self, key: str, struct: type[T]) -> T | None: ...
+
+    def put(self, key: str, value: object) -> None: ...
+
+
+class NoMemory:
+    """For commands that must leave nothing on disk."""
+
+    def get(self, key: str, struct: type[T]) -> T | None:
+        return None
+
+    def put(self, key: str, value: object) -> None:
+        pass
+
+
+class State:
+    """Losing it is safe, at any time, since records are then read again and their ids deduplicate."""
+
+    def __init__(self, directory: Path) -> None:
+        self._path = directory / "producer.sqlite"
+        self._lock = threading.Lock()
+        self._open()
+
+    def get(self, key: str, struct: type[T]) -> T | None:
+        statement = "SELECT CAST(value AS BLOB) FROM state WHERE key = ?"
+        for (value,) in self._use(lambda database: database.read(statement, [key])):
+            try:
+                return msgspec.json.decode(value, type=struct)
+            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                log.warning("the saved state %r is damaged (%s); starting it afresh", key, error)
+        return None
+
+    def put(self, key: str, value: object) -> None:
+        def write(database: Database) -> None:
+            with database.transaction() as connection:
+                connection.execute("REPLACE INTO state VALUES (?, ?)", [key, text])
+
+        text = msgspec.json.encode(value).decode()
+        self._use(write)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _use(self, action: Callable[[Database], T]) -> T:
+        with self._lock:
+            if self._inode == _inode(self._path):
+                try:
+                    return action(self._database)
+                except DamagedError:
+                    pass
+            elif not self._path.exists():
+                log.warning("%s is gone; %s", self._path, _AGAIN)
+            spent = self._database
+            self._open()
+            spent.close()
+            return action(self._database)
+
+    def _open(self) -> None:
+        path = self._path
+        if path.is_file() and path.stat().st_size == 0:
+            log.warning("%s is empty; %s", path, _AGAIN)
+        try:
+            database = self._connect()
+        except DamagedError as error:
+            aside = path.with_name(f"{path.name}.damaged-{int(time.time())}")
+            with suppress(FileNotFoundError):
+                path.rename(aside)
+            log.warning("%s; kept as %s; %s", error, aside.name, _AGAIN)
+            database = self._connect()
+        self._database, self._inode = database, _inode(path)
+
+    def _connect(self) -> Database:
+        database = Database(self._path, FORMAT, _SCHEMA)
+        if database.read("PRAGMA quick_check") != [("ok",)]:
+            raise DamagedError(f"{self._path} is damaged")
+        return database
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None

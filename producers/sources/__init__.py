@@ -1,0 +1,1 @@
+"""What a producer polls: one module or folder for each source of ads."""

@@ -1,0 +1,1 @@
+"""A pool's collectors as a source of slots and other daemons' ads."""

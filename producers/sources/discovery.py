@@ -1,0 +1,92 @@
+"""The source that finds a pool's schedds and startds for the roster. It publishes no ads."""
+
+import msgspec
+
+from condorbus.common.ads.derived import is_overloaded
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.values import Ad, text
+from condorbus.common.config.settings import Reading
+from condorbus.common.messages.events import DISCOVERY, Poll
+from condorbus.producers.htcondor.interface import Place
+
+from .base import Context, Source
+from .collector.failover import Collectors
+from .collector.pages import read_local
+from .roster import Listing, Roster
+
+
+class Discovery(Source):
+    def __init__(self, context: Context, pool: str, collectors: Collectors, roster: Roster) -> None:
+        config, self._settings = context.config, context.config.pools[pool]
+        readings = [config.reading(self._settings, KINDS[name]) for name in config.kinds_of(self._settings)]
+        wanted = [reading for reading in readings if reading.kind.daemon != "collector"]
+        schedds = config.reading(self._settings, KINDS["schedd"])
+        super().__init__(context, pool, DISCOVERY, schedds.interval)
+        self.daemons = sorted({reading.kind.daemon for reading in wanted})
+        self._timeout = schedds.timeout
+        self._collectors = collectors
+        self._roster = roster
+
+    def poll(self, observed_at: float, report: Poll) -> None:
+        try:
+            for daemon in self.daemons if self._settings.local else ():
+                self._find_local(daemon, observed_at, report)
+            for daemon in self.daemons if self._collectors.hosts else ():
+                self._find_listed(daemon, observed_at, report)
+        finally:
+            self._roster.settle(self.pool)
+
+    def schedds(self) -> list[str]:
+        return self._roster.schedds(self.pool)
+
+    def _find_local(self, daemon: str, observed_at: float, report: Poll) -> None:
+        parameters = self.context.config.parameters(self._settings)
+        for place in list(self.context.workers.stream(parameters, self._timeout, read_local, daemon)):
+            self._roster.update(self.pool, daemon, {place.name: Listing(place, observed_at)}, None)
+            report.ads += not self._collectors.hosts
+
+    def _find_listed(self, daemon: str, observed_at: float, report: Poll) -> None:
+        constraint = (
+            self._settings.schedd_constraint if daemon == "schedd" else self._settings.startd_constraint
+        )
+        ads = self._ask(daemon, "", report)
+        chosen = self._ask(daemon, constraint, report) if constraint else ads
+        found = {
+            name: Listing(
+                Place(name, address, text(ad, "CondorVersion") or ""),
+                observed_at,
+                text(ad, "CollectorHost") or "",
+                chosen=name in chosen,
+                overloaded=daemon == "schedd" and is_overloaded(ad),
+            )
+            for name, ad in ads.items()
+            if (address := text(ad, "MyAddress"))
+        }
+        report.ads += len(chosen)
+        self._roster.update(self.pool, daemon, found, observed_at if report.complete else None)
+
+    def _ask(self, daemon: str, constraint: str, report: Poll) -> dict[str, Ad]:
+        # Slots lead to their startd even in pools too old to have ads for startds.
+        kind = KINDS["schedd" if daemon == "schedd" else "slot"]
+        reading = Reading(
+            kind=kind,
+            interval=self.interval,
+            timeout=self._timeout,
+            constraint=constraint
+            if daemon == "schedd"
+            else f"DynamicSlot =!= true && ({constraint or 'true'})",
+            projection=kind.needs if daemon == "schedd" else ("Name", "MyAddress", "CondorVersion"),
+            lean=False,
+        )
+        answer = self._collectors.snapshot(reading)
+        report.source = answer.host
+        if answer.doubt:
+            report.complete, report.error = False, answer.doubt
+        return {
+            _daemon_name(daemon, key): msgspec.json.decode(item.body) for key, item in answer.items.items()
+        }
+
+
+def _daemon_name(daemon: str, name: str) -> str:
+    """A slot is named after its startd: `slot1@name@host` belongs to `name@host`."""
+    return name.partition("@")[2] if daemon == "startd" and "@" in name else name
