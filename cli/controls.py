@@ -7,7 +7,7 @@ _ALL = re.compile(f"[\x00-\x1f{_BEYOND_JSON}]")
 _WITHIN_LINES = re.compile(f"[\x00-\x09\x0b-\x1f{_BEYOND_JSON}]")
 
 
-def escape(text: str) -> str:
+def printable(text: str) -> str:
     return _ALL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 

@@ -45,6 +45,6 @@ def write(text: str, level: str = "info", **more: str) -> None:
         }
         text = msgspec.json.encode(plain).decode()
     else:
-        text = "\n".join(filter(None, (controls.escape(text), more.get("traceback"))))
+        text = "\n".join(filter(None, (controls.printable(text), more.get("traceback"))))
     # One write keeps the lines of threads apart. A progress bar puts its own standard error in place.
     print(controls.escape_lines(text) + "\n", end="", file=sys.stderr, flush=True)

@@ -1,7 +1,8 @@
-"""The entry point. Commands import the heavy libraries only when they run, so that `--help` is quick."""
+"""The entry point. A command's module is imported when it is called, so each loads only what it needs."""
 
 import io
 import sys
+from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -12,33 +13,33 @@ from condorbus.common.config.addresses import hide_passwords
 from condorbus.common.errors import CondorbusError, StoppedError, UsageError
 
 from . import logs
-from .commands import (
-    canary,
-    check,
-    deadletters,
-    demo,
-    fit,
-    hostmap,
-    importing,
-    kibana,
-    metrics,
-    query,
-    rewrite,
-    running,
-    schema,
-    serve,
-    slots,
-    status,
-    summary,
-    tail,
-    verify,
-)
-from .options import Options, command, group
+from .options import COMMANDS, Options, group
 from .output import discard_output
 from .title import hide_passwords_from_ps
 
+_MODULES = {
+    "demo": "demo",
+    **dict.fromkeys(("run", "produce", "consume", "init"), "running"),
+    "import": "importing",
+    **{name: name for name in ("query", "tail", "status", "serve", "verify", "rewrite", "summary", "slots")},
+    **{name: name for name in ("metrics", "check", "fit", "canary", "schema", "kibana", "hostmap")},
+    "dead-letters": "deadletters",
+}
+"""Each command, and the module in `commands/` that adds it to `COMMANDS`."""
+
 
 class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        # For a name that is none of them, the parser suggests the nearest of those that are loaded.
+        for module in [_MODULES[cmd_name]] if cmd_name in _MODULES else _MODULES.values():
+            import_module(f"condorbus.cli.commands.{module}")
+        if cmd_name not in self.commands:
+            self.commands = typer.main.get_group(COMMANDS).commands
+        return self.commands.get(cmd_name)
+
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
@@ -72,30 +73,6 @@ def _condorbus(
     ] = False,
 ) -> None:
     """HTCondor pools as event streams. Start with `condorbus demo`."""
-
-
-command(app, "demo")(demo.demo)
-command(app, "run")(running.run)
-command(app, "produce")(running.produce)
-command(app, "consume")(running.consume)
-command(app, "init")(running.init)
-command(app, "import")(importing.import_files)
-command(app, "query")(query.query)
-command(app, "tail")(tail.tail)
-command(app, "status")(status.status)
-command(app, "serve")(serve.serve)
-command(app, "verify")(verify.verify)
-command(app, "rewrite")(rewrite.rewrite)
-command(app, "summary")(summary.summary)
-command(app, "slots")(slots.slots)
-command(app, "metrics")(metrics.metrics)
-command(app, "check", cls=check.CheckCommand)(check.check)
-command(app, "fit")(fit.fit)
-command(app, "canary")(canary.canary)
-command(app, "schema")(schema.schema)
-app.add_typer(kibana.app, name="kibana")
-app.add_typer(hostmap.app, name="hostmap")
-app.add_typer(deadletters.app, name="dead-letters")
 
 
 def main() -> None:

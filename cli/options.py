@@ -13,7 +13,21 @@ from condorbus.common.config.settings import Config
 
 from . import logs
 
+COMMANDS = typer.Typer(rich_markup_mode=None)
 Function = Callable[..., None]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Kinds = Annotated[str | None, typer.Option(metavar="KIND,...", help="The kinds of ad to read.")]
+Timeout = Annotated[str | None, typer.Option(metavar="S", help="How long a daemon may stay silent.")]
+_TIME = "a date, epoch seconds, or an age such as 24h"
+Since = Annotated[str | None, typer.Option(metavar="TIME", help=f"Records from this time on: {_TIME}.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Records before this time.")]
+AdFiles = Annotated[
+    list[str] | None,
+    typer.Option("--ads", metavar="FILE", help="Read saved ads; - is standard input. Repeats."),
+]
+Stored = Annotated[
+    bool, typer.Option("--stored", help="Read the store, even though --pool names collectors.")
+]
 
 
 def _option(name: str, metavar: str, text: str, value_type: object = str | None) -> inspect.Parameter:
@@ -72,7 +86,7 @@ class Options:
         )
 
 
-def command(app: typer.Typer, name: str, **settings: Any) -> Callable[[Function], Function]:
+def command(name: str, app: typer.Typer = COMMANDS, **settings: Any) -> Callable[[Function], Function]:
     """Registers a function whose first parameter takes the `Options`."""
     return lambda function: app.command(name, **settings)(_with_common_options(function))
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from . import controls, logs
+from .controls import printable
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
 BAR_WIDTH = 10
@@ -43,11 +44,6 @@ def say(text: str) -> None:
     logs.write(text)
 
 
-def printable(text: str) -> str:
-    """With control characters written out, so that none can move the cursor or forge a line."""
-    return controls.escape(text)
-
-
 def print_json(value: object, *, indent: int = 0) -> None:
     """One line, unless indented. JSON is UTF-8 whatever the locale."""
     encoded = msgspec.json.encode(value)
@@ -58,6 +54,12 @@ def print_bytes(lines: bytes) -> None:
     """UTF-8 that a pipe gets exactly, and a terminal with its control characters written out."""
     sys.stdout.flush()
     sys.stdout.buffer.write(controls.escape_lines(lines.decode()).encode() if is_terminal() else lines)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """At once, for a reader that is waiting."""
+    print_bytes("".join(f"{line}\n" for line in lines).encode())
+    sys.stdout.buffer.flush()
 
 
 def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

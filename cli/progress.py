@@ -4,7 +4,8 @@ import sys
 import time
 from typing import Self
 
-from .output import printable, say
+from .controls import printable
+from .output import say
 
 LINE_SECONDS = 5
 

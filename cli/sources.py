@@ -1,40 +1,31 @@
 """Chooses where a one-shot command reads: `--ads` files, a live `--pool`, or else the store."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TypeVar
 
 import typer
 
-from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.config.settings import Config
-from condorbus.common.errors import CondorbusError, UnavailableError, UsageError
+from condorbus.common.errors import CondorbusError, UnavailableError
+from condorbus.consumers.query.stored import StoredAds
+from condorbus.consumers.store import open_store
+from condorbus.producers.direct import LivePools, SavedAds
+from condorbus.producers.htcondor.workers import Workers
+from condorbus.producers.setup import settle
 
 from .options import Options
 from .output import say
 
-if TYPE_CHECKING:
-    from condorbus.consumers.store import Store
-
 T = TypeVar("T")
-AdFiles = Annotated[
-    list[str] | None,
-    typer.Option("--ads", metavar="FILE", help="Read saved ads; - is standard input. Repeats."),
-]
-Stored = Annotated[
-    bool, typer.Option("--stored", help="Read the store, even though --pool names collectors.")
-]
 
 
 @contextmanager
 def open_source(options: Options, config: Config, files: list[str] | None, live: bool) -> Iterator[AdSource]:
     """With files, the command exits 1 after its work if some of their ads could not be read."""
     if files:
-        from condorbus.producers.direct import SavedAds
-
         saved = SavedAds(config, files, next(iter(options.chosen_pools(config)), "file"))
         for problem in saved.problems:
             say(problem)
@@ -42,18 +33,15 @@ def open_source(options: Options, config: Config, files: list[str] | None, live:
         if saved.problems:
             raise CondorbusError(f"{len(saved.problems)} ads could not be read, and are left out")
     elif live:
-        from condorbus.producers.direct import LivePools
-        from condorbus.producers.htcondor.workers import Workers
-        from condorbus.producers.setup import settle
-
         with closing(Workers(config.workers)) as workers:
             yield LivePools(settle(config), workers)
     else:
-        from condorbus.consumers.store import open_store
-
         with closing(open_store(config)) as store:
             store.check()
-            yield StoredAds(store, config, options.chosen_pools(config))
+            source = StoredAds(store, config, options.chosen_pools(config))
+            if not source.pools:
+                say("Nothing is stored. Name a collector with --pool NAME=HOST, or a file with --ads.")
+            yield source
 
 
 class Failures:
@@ -97,38 +85,3 @@ class Failures:
     def finish(self) -> None:
         if self._count:
             raise typer.Exit(1)
-
-
-class StoredAds:
-    """What the indexer keeps in `current`."""
-
-    def __init__(self, store: "Store", config: Config, chosen: list[str]) -> None:
-        from condorbus.consumers.store.fields import Fields
-        from condorbus.consumers.store.indices import STATE
-
-        self.store = store
-        self._fields = Fields(store, config.index)
-        known = sorted({each["pool"] for each in store.search(STATE, fields=["pool"])} - {""})
-        if strangers := [pool for pool in chosen if pool not in known]:
-            raise UsageError(
-                f"nothing is stored of a pool {strangers[0]!r}; to read a collector, write --pool NAME=HOST"
-            )
-        self.pools = chosen or known
-        if not self.pools:
-            say("Nothing is stored. Name a collector with --pool NAME=HOST, or a file with --ads.")
-
-    def read(self, pool: str, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> PoolAds:
-        from condorbus.common.classad.matching import holds, narrowed
-        from condorbus.consumers.state.polls import LastPoll
-        from condorbus.consumers.store import Condition, latest
-        from condorbus.consumers.store.indices import current
-
-        documents = self.store.search(current(kind), [Condition("pool", "is", pool)], order="key")
-        ads = map(self._fields.as_ad, documents)
-        names = (*KINDS[kind].key, *attributes) if attributes else ()
-        found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=time.time())
-        found.ads = [narrowed(ad, names) for ad in ads if not constraint or holds(constraint, ad)]
-        if last := latest.get(self.store, "poll", pool, f"{kind}#", LastPoll):
-            found.collector, found.observed_at = last.poll.source, last.ok_at or last.observed_at
-            found.doubt = last.poll.error or ("it is no longer being polled" if last.is_stale else "")
-        return found

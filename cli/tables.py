@@ -1,14 +1,17 @@
 """Summary rows as tables with bars."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from condorbus.common.ads.derived import NONE
 from condorbus.common.ads.values import Ad
+from condorbus.common.units import ago
+from condorbus.consumers.reports.hostmap import Entry
+from condorbus.consumers.state.health import pool_health
+from condorbus.consumers.store import Store
 
-from .commands.status import ago
-from .output import Share, is_terminal, print_table
+from .output import Share, is_terminal, print_table, say
 
 TOP_ROWS = 10
 
@@ -139,3 +142,16 @@ def _in_sections(table: list[list[object]]) -> Iterator[list[object]]:
 def _label(row: Ad) -> str:
     """A hold reason goes by its code, so a person gets one job's words for it too."""
     return f"{row['key']} {row['example'][:40]}" if is_terminal() and "example" in row else str(row["key"])
+
+
+def warn_of_stale(store: "Store", pools: list[str]) -> None:
+    """For a command that shows what is alive now."""
+
+    for pool in pool_health(store, pools):
+        if pool.stale:
+            say(f"The pool {pool.pool} is stale. Its last good poll: {ago(pool.ok_at)}.")
+
+
+def print_entries(entries: Iterable["Entry"], title: str = "") -> None:
+    rows = [(entry.machine, " ".join(entry.hosts), entry.source, entry.home_pool) for entry in entries]
+    print_table(title, ("machine", "collectors", "source", "home pool"), rows)

@@ -5,9 +5,10 @@ import re
 import time
 from datetime import UTC, datetime
 
-from .ads.values import LAST_DATE
 from .errors import UsageError
 
+MIB = 1 << 20
+LAST_DATE = 253_402_300_799  # the end of the year 9999
 _SECONDS = {
     name: seconds
     for seconds, names in (
@@ -85,3 +86,7 @@ def brief(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
     return f"{seconds:.0f} s"
+
+
+def ago(when: float | None) -> str:
+    return "never" if when is None else f"{brief(max(0, time.time() - when))} ago"

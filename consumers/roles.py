@@ -20,3 +20,4 @@ ROLES: dict[str, tuple[tuple[Queue, ...], Callable[[Config, Store, Publisher], H
         lambda config, store, publisher: Summariser(store, publisher, config.expire_after),
     ),
 }
+ALL_ROLES = tuple(ROLES)

@@ -1,22 +1,22 @@
 """One process's share of the pipeline: its connections, its consumers' threads, and how it stops."""
 
-import os
-import signal
+import logging
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from condorbus.cli.output import say
 from condorbus.common import interpreter
 from condorbus.common.bus import open_bus
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import AccessDeniedError, CondorbusError, StoppedError, UnavailableError
+from condorbus.common.messages.events import Poll
 from condorbus.common.messages.topics import Queue, Topic, subscriber_queue
 from condorbus.common.retry import outages, persist
+from condorbus.common.stopping import STOP_SECONDS, stopping_on_signals
 
 from .roles import ROLES
 from .runner import Handler, Runner
@@ -24,18 +24,20 @@ from .state.queueowner import QueueOwner
 from .store import Store, open_store
 
 if TYPE_CHECKING:
-    from condorbus.producers.producer import Producer
-
     from .metrics.gauges import Gauges
 
 T = TypeVar("T")
-C = TypeVar("C", Publisher, Store, "Producer")
+C = TypeVar("C", bound="_Closing")
+log = logging.getLogger(__name__)
 PATIENCE = 60
 """How long a command that ends by itself sits out an outage."""
-STOP_SECONDS = 8
 REFRESH_SECONDS = 1
 LANES = 2
 """Readers of the records in one indexer, so that one builds documents while the other waits for the server."""
+
+
+class _Closing(Protocol):
+    def close(self) -> None: ...
 
 
 class Pipeline:
@@ -47,14 +49,15 @@ class Pipeline:
         self._runners: dict[Runner, threading.Thread] = {}
         self._failures: list[BaseException] = []
         self._store: Store | None = None
-        self._producer: Producer | None = None
+        self.last_polls: Callable[[], list[tuple[str, float, Poll]]] = list
+        """Those of this process's producer, if it has one."""
         self._owner: QueueOwner | None = None
         self._is_started = False
 
     def start(self, roles: Sequence[str]) -> None:
         with closing(self._reach(lambda: open_bus(self.config))) as bus:
             self._reach(bus.declare)
-        self.publisher = self._open(lambda: Publisher(self.config, self.stop, self._patience))
+        self.publisher = self.open(lambda: Publisher(self.config, self.stop, self._patience))
         self.start_consumers(roles)
         self._is_started = True
 
@@ -74,7 +77,7 @@ class Pipeline:
         if self._store is not None and not troubles:
             with suppress(UnavailableError), closing(open_store(self.config)) as store:
                 read_pipeline(self.config, store, (), gauges)
-        for pool, observed_at, poll in self._producer.last_polls() if self._producer else ():
+        for pool, observed_at, poll in self.last_polls():
             gauges.set_poll(pool, observed_at, poll)
         published, handled = Counter[str](), Counter[str]()
         for key, count in self.publisher.counts().items() if self._is_started else ():
@@ -117,17 +120,7 @@ class Pipeline:
         while not self.stop.is_set() and not runner.listening.wait(0.1):
             pass
         if runner.listening.is_set():
-            say(f"Listening to {' '.join(patterns)}")
-
-    def producer(self, since: float | None = None) -> "Producer":
-        """For the config's pools. Its polls end when the pipeline stops."""
-        from condorbus.producers.producer import Producer
-
-        producer = self._producer = self._open(
-            lambda: Producer(self.config, self.publisher, self.stop, since)
-        )
-        on_stop(self.stop, producer.interrupt)
-        return producer
+            log.info("Listening to %s", " ".join(patterns))
 
     def wait(self) -> None:
         """Until asked to stop."""
@@ -148,7 +141,9 @@ class Pipeline:
         if self._store is not None:
             persist(self._store.refresh, self.stop, self._patience)
         if any(runner.shared for runner in self._runners):
-            say("Other consumers share the queues: the data is queued, and they may still be storing it.")
+            log.info(
+                "Other consumers share the queues: the data is queued, and they may still be storing it."
+            )
         if buried := sum(runner.buried for runner in self._runners):
             raise CondorbusError(f"{buried} messages could not be stored and went to the dead letters")
 
@@ -208,13 +203,14 @@ class Pipeline:
             self._owner = self._reach(confirm)
 
     def _open_store(self) -> Store:
-        store = self._open(lambda: open_store(self.config))
+        store = self.open(lambda: open_store(self.config))
         if self._store is None:
             self._reach(store.prepare)
             self._store = store
         return store
 
-    def _open(self, make: Callable[[], C]) -> C:
+    def open(self, make: Callable[[], C]) -> C:
+        """Makes something that needs a server, and closes it with the pipeline."""
         return self.resources.enter_context(closing(self._reach(make)))
 
     def _reach(self, action: Callable[[], T]) -> T:
@@ -240,34 +236,3 @@ def running(
             yield pipeline
         finally:
             pipeline.finish()
-
-
-@contextmanager
-def stopping_on_signals(stop: threading.Event, status: int) -> Iterator[None]:
-    def end() -> None:
-        stop.set()
-        # A hung server can hold a thread for longer. Leaving it is safe, as a crash would be.
-        time.sleep(STOP_SECONDS)
-        say("Stopping without waiting any longer for a server or for input.")
-        os._exit(status)
-
-    def handle(number: int, _frame: object) -> None:
-        # A second signal ends the process at once.
-        signal.signal(number, signal.SIG_DFL)
-        # The interrupted code may hold the event's lock.
-        threading.Thread(target=end, daemon=True).start()
-
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def on_stop(stop: threading.Event, action: Callable[[], None]) -> None:
-    def watch() -> None:
-        stop.wait()
-        action()
-
-    threading.Thread(target=watch, daemon=True).start()

@@ -37,6 +37,8 @@ def place_of(ad: Ad) -> Place:
 class LivePools:
     """Asks only for the attributes that are wanted, and writes nothing to disk."""
 
+    origin = "pool"
+
     def __init__(self, config: Config, workers: Workers) -> None:
         self.pools = list(config.pools)
         self.config = config
@@ -114,6 +116,8 @@ class LivePools:
 
 class SavedAds:
     """Files, read as `import` reads them. `problems` says which ads could not be."""
+
+    origin = "file"
 
     def __init__(self, config: Config, files: Sequence[str], pool: str) -> None:
         self.pools = [pool]

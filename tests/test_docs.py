@@ -10,7 +10,8 @@ from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config import loading, settings
 from condorbus.common.messages import events
 from condorbus.common.messages.message import Message
-from condorbus.common.messages.topics import MIB, QUEUES
+from condorbus.common.messages.topics import QUEUES
+from condorbus.common.units import MIB
 from condorbus.consumers.reports import history, jobs, schedds, slots
 from condorbus.consumers.reports.jobfields import compatible_fields
 from condorbus.consumers.reports.slotcsv import GPU_COLUMNS

@@ -4,29 +4,33 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated, TypeVar
 
 import typer
 
-from condorbus.cli.options import Options
+from condorbus.cli.options import AsJson, Options, command
 from condorbus.cli.output import print_json, print_table, say
 from condorbus.common.ads.jobs import COMPLETED, HELD, is_running, job_id, record_key
 from condorbus.common.ads.values import Ad, date, number, text
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, StoppedError, UnavailableError, UsageError
+from condorbus.common.stopping import stopping_on_signals
 from condorbus.common.units import parse_duration
+from condorbus.consumers.index.records import find_records
+from condorbus.consumers.store import open_store
+from condorbus.producers.canary import Canary
+from condorbus.producers.direct import LOCATION, LivePools, place_of
+from condorbus.producers.htcondor.interface import Place
+from condorbus.producers.htcondor.workers import Workers
+from condorbus.producers.setup import settle
+from condorbus.producers.sources.collector.pages import read_local
 from condorbus.producers.sources.findings import is_called
-
-from .status import AsJson
-
-if TYPE_CHECKING:
-    from condorbus.producers.canary import Canary
-    from condorbus.producers.htcondor.interface import Place
 
 T = TypeVar("T")
 POLL_SECONDS = 0.5
 
 
+@command("canary")
 def canary(
     options: Options,
     schedd: Annotated[
@@ -39,9 +43,6 @@ def canary(
     as_json: AsJson = False,
 ) -> None:
     """Submit one short job, and report the time to start, to finish and to be stored."""
-    from condorbus.consumers.supervisor import stopping_on_signals
-    from condorbus.producers.canary import Canary
-    from condorbus.producers.setup import settle
 
     seconds, config = parse_duration(timeout), settle(options.load())
     pool, place = _find_schedd(config, schedd)
@@ -92,7 +93,7 @@ class _Watch:
         return result
 
 
-def _follow(job: "Canary", watch: _Watch, times: dict[str, float]) -> Ad:
+def _follow(job: Canary, watch: _Watch, times: dict[str, float]) -> Ad:
     def has(started_only: bool) -> bool:
         ad = job.in_queue()
         if ad and number(ad, "JobStatus") == HELD:
@@ -110,8 +111,6 @@ def _follow(job: "Canary", watch: _Watch, times: dict[str, float]) -> Ad:
 
 
 def _is_stored(config: Config, record: Ad) -> Callable[[], bool]:
-    from condorbus.consumers.index.records import find_records
-    from condorbus.consumers.store import open_store
 
     key = record_key(job_id(record) or "", record)
 
@@ -123,10 +122,7 @@ def _is_stored(config: Config, record: Ad) -> Callable[[], bool]:
     return look
 
 
-def _find_schedd(config: Config, name: str) -> tuple[str, "Place"]:
-    from condorbus.producers.direct import LOCATION, LivePools, place_of
-    from condorbus.producers.htcondor.workers import Workers
-    from condorbus.producers.sources.collector.pages import read_local
+def _find_schedd(config: Config, name: str) -> tuple[str, Place]:
 
     found: dict[Place, str] = {}
     with closing(Workers(config.workers)) as workers:

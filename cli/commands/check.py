@@ -10,19 +10,23 @@ import msgspec
 import typer
 from typer.core import TyperCommand
 
-from condorbus.cli.options import Options
-from condorbus.cli.output import discard_output, print_json, printable
-from condorbus.cli.sources import AdFiles, Failures, Stored, open_source
+from condorbus.cli.controls import printable
+from condorbus.cli.options import AdFiles, AsJson, Options, Stored, Timeout, command
+from condorbus.cli.output import discard_output, print_json
+from condorbus.cli.sources import Failures, open_source
 from condorbus.common.ads.source import AdSource
+from condorbus.common.bus import open_bus
+from condorbus.common.classad.matching import check_expression
 from condorbus.common.config.addresses import split_list
 from condorbus.common.config.settings import Check, Config
 from condorbus.common.errors import AccessDeniedError, CondorbusError, UsageError
 from condorbus.common.messages.events import Finding
+from condorbus.common.messages.topics import RECORDS
 from condorbus.common.units import parse_duration
+from condorbus.consumers.store import open_store
+from condorbus.producers.direct import LivePools
+from condorbus.producers.sources.checks import check_collectors, check_pool
 from condorbus.producers.sources.findings import SEVERITY, worst
-
-from .running import Timeout
-from .status import AsJson
 
 EXIT_STATUS = {"OK": 0, "WARNING": 1, "CRITICAL": 2, "UNKNOWN": 3}
 RETRY_SECONDS = 1
@@ -46,6 +50,7 @@ class CheckCommand(TyperCommand):
             sys.exit(EXIT_STATUS["UNKNOWN"])
 
 
+@command("check", cls=CheckCommand)
 def check(
     options: Options,
     daemon: Annotated[
@@ -66,7 +71,6 @@ def check(
     timeout: Timeout = None,
 ) -> None:
     """Say what is wrong and how to mend it. Exits 0 for OK, 1 WARNING, 2 CRITICAL and 3 UNKNOWN."""
-    from condorbus.common.classad.matching import check_expression
 
     asked = Check(
         daemons=daemon or [],
@@ -109,9 +113,6 @@ def check(
 
 
 def _check_servers(config: Config) -> Results:
-    from condorbus.common.bus import open_bus
-    from condorbus.common.messages.topics import RECORDS
-    from condorbus.consumers.store import open_store
 
     def ask_broker() -> None:
         with closing(open_bus(config)) as bus:
@@ -143,8 +144,6 @@ def _check_pools(
     options: Options, config: Config, checks: list[Check], files: list[str] | None, stored: bool
 ) -> Iterator[tuple[str, Finding]]:
     """Findings come one by one, so that they outlive an error at the end, such as unreadable ads."""
-    from condorbus.producers.direct import LivePools
-    from condorbus.producers.sources.checks import check_collectors, check_pool
 
     def check_one(source: AdSource, pool: str) -> Results:
         findings = check_collectors(source, pool) if isinstance(source, LivePools) else []

@@ -6,18 +6,17 @@ from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import Options, command
+from condorbus.cli.options import COMMANDS, AsJson, Options, command
 from condorbus.cli.output import print_json, print_table, say
 from condorbus.common.bus import Bus, DeadLetter, open_bus
 from condorbus.common.errors import CondorbusError, UsageError
 
-from .status import AsJson
-
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Messages that a consumer could not use.")
+COMMANDS.add_typer(app, name="dead-letters")
 Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="As `list` shows them.")]
 
 
-@command(app, "list")
+@command("list", app)
 def list_letters(options: Options, as_json: AsJson = False) -> None:
     """Show the dead letters, oldest first, each with its reason."""
     with closing(open_bus(options.load())) as bus:
@@ -34,13 +33,13 @@ def list_letters(options: Options, as_json: AsJson = False) -> None:
         say("There are no dead letters.")
 
 
-@command(app, "replay")
+@command("replay", app)
 def replay(options: Options, ids: Ids = None) -> None:
     """Send all dead letters, or these, back to the queues that they came from."""
     _take_out(options, ids, "sent back", lambda bus, letter: bus.send_back(letter))
 
 
-@command(app, "drop")
+@command("drop", app)
 def drop(
     options: Options,
     ids: Ids = None,

@@ -10,16 +10,23 @@ from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import Options
+from condorbus.cli.options import Options, command
 from condorbus.cli.output import say
-from condorbus.cli.tables import print_summaries
+from condorbus.cli.producing import open_producer
+from condorbus.cli.tables import print_entries, print_summaries
 from condorbus.common.bus import open_bus
 from condorbus.common.config.addresses import without_password
 from condorbus.common.config.settings import Config, HostMap, Pool
 from condorbus.common.errors import StoppedError, UsageError
+from condorbus.consumers.hostmap.mapper import stored_entries
+from condorbus.consumers.roles import ALL_ROLES
+from condorbus.consumers.state.queueowner import QueueOwner
+from condorbus.consumers.store import open_store
+from condorbus.consumers.summary.summariser import latest_rows
+from condorbus.consumers.supervisor import running
+from condorbus.producers.demo.daemons import SIMULATION
+from condorbus.producers.demo.simulation import COLLECTOR, STEP_SECONDS, Simulation
 
-from .hostmap import print_entries
-from .running import ALL_ROLES
 from .serve import PageAddress, open_page, page_address
 
 POOL = "simulated"
@@ -35,19 +42,13 @@ _SUGGESTIONS = (
 )
 
 
+@command("demo")
 def demo(
     options: Options,
     serve: Annotated[bool, typer.Option("--serve", help="Go on, and show the page of `serve`.")] = False,
     listen: PageAddress = None,
 ) -> None:
     """Run the whole pipeline on a simulated pool. Needs no server."""
-    from condorbus.consumers.hostmap.mapper import stored_entries
-    from condorbus.consumers.state.queueowner import QueueOwner
-    from condorbus.consumers.store import open_store
-    from condorbus.consumers.summary.summariser import latest_rows
-    from condorbus.consumers.supervisor import running
-    from condorbus.producers.demo.simulation import COLLECTOR, STEP_SECONDS, Simulation
-    from condorbus.producers.htcondor.interface import SIMULATION
 
     if listen and not serve:
         raise UsageError("--listen goes with --serve")
@@ -76,7 +77,7 @@ def demo(
             QueueOwner(config, store).confirm(bus, adopt=True)
     say("This pool is SIMULATED. The producers, the bus and the consumers are the real ones.")
     with running(config, ALL_ROLES) as pipeline:
-        producer = pipeline.producer()
+        producer = open_producer(pipeline)
         for number in range(1, POLLS + 1):
             simulation.step()
             simulation.save(directory)
@@ -99,7 +100,7 @@ def demo(
             running(config, ALL_ROLES, forever=True) as pipeline,
             open_page(config, address),
         ):
-            producer = pipeline.producer()
+            producer = open_producer(pipeline)
             while not pipeline.stop.wait(LIVE_SECONDS):
                 simulation.step(LIVE_SECONDS)
                 simulation.save(directory)

@@ -1,27 +1,25 @@
 """`fit`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import msgspec
 import typer
 
-from condorbus.cli.options import Options
+from condorbus.cli.options import AdFiles, AsJson, Options, Stored, Timeout, command
 from condorbus.cli.output import is_terminal, print_json, print_table, say
-from condorbus.cli.sources import AdFiles, Failures, Stored, open_source
+from condorbus.cli.sources import Failures, open_source
 from condorbus.common.ads.values import Ad
+from condorbus.common.classad.matching import JobMatch
 from condorbus.common.errors import UsageError
 from condorbus.common.units import brief, parse_duration, parse_size
-
-from .running import Timeout
-from .status import AsJson
-
-if TYPE_CHECKING:
-    from condorbus.common.classad.matching import JobMatch
+from condorbus.consumers.reports import fit as report
+from condorbus.producers.adfiles import Problem, read_ads
 
 TOP_MACHINES = 15
 
 
+@command("fit")
 def fit(
     options: Options,
     cpus: Annotated[
@@ -40,7 +38,6 @@ def fit(
     timeout: Timeout = None,
 ) -> None:
     """Say how many such jobs fit now and in the empty pool, where, and what limits them."""
-    from condorbus.consumers.reports import fit as report
 
     if job_ad and (cpus or memory or gpus or disk):
         raise UsageError("give --job-ad or the job's resources, not both")
@@ -77,9 +74,7 @@ def fit(
     failures.finish()
 
 
-def _read_job(name: str) -> "JobMatch":
-    from condorbus.common.classad.matching import JobMatch
-    from condorbus.producers.adfiles import Problem, read_ads
+def _read_job(name: str) -> JobMatch:
 
     try:
         with Path(name).open("rb") as file:

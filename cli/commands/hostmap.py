@@ -1,26 +1,26 @@
 """`hostmap`."""
 
 import sys
-from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import Options, command, group
-from condorbus.cli.output import print_json, print_table, say
-from condorbus.cli.sources import AdFiles, Failures, open_source
+from condorbus.cli.options import COMMANDS, AdFiles, AsJson, Options, Timeout, command, group
+from condorbus.cli.output import print_json, say
+from condorbus.cli.sources import Failures, open_source
+from condorbus.cli.tables import print_entries
 from condorbus.common.errors import CondorbusError
-
-from .running import Timeout
-from .status import AsJson
-
-if TYPE_CHECKING:
-    from condorbus.consumers.reports.hostmap import Entry
+from condorbus.consumers.hostmap import mapfile
+from condorbus.consumers.hostmap.mapper import import_entries, stored_entries
+from condorbus.consumers.reports import hostmap as rules
+from condorbus.consumers.reports.hostmap import Entry, find
+from condorbus.consumers.store import open_store
 
 MapFile = Annotated[Path, typer.Argument(metavar="FILE", help="A .json or .pkl file.")]
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+COMMANDS.add_typer(app, name="hostmap")
 
 
 @group(app)
@@ -28,16 +28,13 @@ def _hostmap(options: Options) -> None:
     """The map from each schedd's machine to its collectors."""
 
 
-@command(app, "show")
+@command("show", app)
 def show(
     options: Options,
     schedd: Annotated[str | None, typer.Argument(help="A schedd's machine or name. Default: all.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the host map, or one schedd's entry."""
-    from condorbus.consumers.hostmap.mapper import stored_entries
-    from condorbus.consumers.reports.hostmap import find
-    from condorbus.consumers.store import open_store
 
     config = options.load()
     with closing(open_store(config)) as store:
@@ -57,12 +54,9 @@ def show(
         print_entries(chosen)
 
 
-@command(app, "export")
+@command("export", app)
 def export(options: Options, file: MapFile) -> None:
     """Write the stored map to a file. Entries that only the file has are kept."""
-    from condorbus.consumers.hostmap import mapfile
-    from condorbus.consumers.hostmap.mapper import stored_entries
-    from condorbus.consumers.store import open_store
 
     mapfile.check_name(file)
     config = options.load()
@@ -73,12 +67,9 @@ def export(options: Options, file: MapFile) -> None:
     say(f"{file} has {len(written)} entries.")
 
 
-@command(app, "import")
+@command("import", app)
 def import_file(options: Options, file: MapFile) -> None:
     """Add a file's entries to the stored map."""
-    from condorbus.consumers.hostmap import mapfile
-    from condorbus.consumers.hostmap.mapper import import_entries
-    from condorbus.consumers.store import open_store
 
     config, hosts = options.load(), mapfile.read(file)
     with closing(open_store(config)) as store:
@@ -87,11 +78,9 @@ def import_file(options: Options, file: MapFile) -> None:
     say(f"The map has all {len(hosts)} entries of {file}.")
 
 
-@command(app, "update")
+@command("update", app)
 def update(options: Options, file: MapFile, ads: AdFiles = None, timeout: Timeout = None) -> None:
     """Poll once and merge into a file, as a cron job would. Needs no store."""
-    from condorbus.consumers.hostmap import mapfile
-    from condorbus.consumers.reports import hostmap as rules
 
     mapfile.check_name(file)
     config, failures = options.load(timeout=timeout), Failures()
@@ -110,8 +99,3 @@ def update(options: Options, file: MapFile, ads: AdFiles = None, timeout: Timeou
                 f"{file} has {len(after)} entries, {sum(before.get(k) != v for k, v in after.items())} new or changed."
             )
     failures.finish()
-
-
-def print_entries(entries: Iterable["Entry"], title: str = "") -> None:
-    rows = [(entry.machine, " ".join(entry.hosts), entry.source, entry.home_pool) for entry in entries]
-    print_table(title, ("machine", "collectors", "source", "home pool"), rows)

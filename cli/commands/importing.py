@@ -7,24 +7,22 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import Annotated, cast
 
 import typer
 
-from condorbus.cli.options import Options
+from condorbus.cli.options import Options, command
 from condorbus.cli.output import print_table, say
 from condorbus.cli.progress import Progress
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import CondorbusError, StoppedError, UsageError
-
-from .running import ALL_ROLES
-
-if TYPE_CHECKING:
-    from condorbus.consumers.supervisor import Pipeline
-    from condorbus.producers.importer import Importer
+from condorbus.consumers.roles import ALL_ROLES
+from condorbus.consumers.supervisor import Pipeline, running
+from condorbus.producers.importer import Importer
 
 
+@command("import")
 def import_files(
     options: Options,
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Saved ads; - is standard input.")],
@@ -34,8 +32,6 @@ def import_files(
     schedd: Annotated[str, typer.Option(metavar="NAME", help="The schedd of records that name none.")] = "",
 ) -> None:
     """Load ads from files, through the same pipeline. Exits 1 if any could not be read."""
-    from condorbus.consumers.supervisor import running
-    from condorbus.producers.importer import Importer
 
     config = options.load()
     pools = options.chosen_pools(config)
@@ -61,7 +57,7 @@ def import_files(
         raise CondorbusError(f"unreadable: {problems}; ads kept: {importer.counts.total()}")
 
 
-def _import_file(pipeline: "Pipeline", importer: "Importer", name: str) -> int:
+def _import_file(pipeline: Pipeline, importer: Importer, name: str) -> int:
     problems = 0
     with _open(name) as file:
         about = os.fstat(file.fileno())

@@ -5,12 +5,14 @@ from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import Options, command, group
+from condorbus.cli.options import COMMANDS, Options, command, group
 from condorbus.cli.output import print_table, say
 from condorbus.common.errors import UsageError
+from condorbus.consumers.kibana.client import Client
 from condorbus.consumers.kibana.objects import Flavour, as_ndjson, saved_objects
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+COMMANDS.add_typer(app, name="kibana")
 
 
 @group(app)
@@ -18,7 +20,7 @@ def _kibana(options: Options) -> None:
     """Data views, searches and dashboards for Kibana and OpenSearch Dashboards."""
 
 
-@command(app, "export")
+@command("export", app)
 def export(
     options: Options,
     flavour: Annotated[Flavour, typer.Option("--for", help="Whose format to write.")] = Flavour.kibana,
@@ -27,7 +29,7 @@ def export(
     sys.stdout.buffer.write(as_ndjson(saved_objects(options.load().namespace, flavour)))
 
 
-@command(app, "install")
+@command("install", app)
 def install(
     options: Options,
     url: Annotated[
@@ -42,7 +44,6 @@ def install(
     ] = None,
 ) -> None:
     """Create the saved objects that the server does not have yet."""
-    from condorbus.consumers.kibana.client import Client
 
     config = options.load(kibana=url)
     if not config.kibana:

@@ -6,23 +6,26 @@ import threading
 from contextlib import suppress
 from enum import StrEnum
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import msgspec
 import typer
 
-from condorbus.cli.options import Options
-from condorbus.cli.output import say
-from condorbus.cli.sources import AdFiles, Failures, Stored, StoredAds, open_source
+from condorbus.cli.options import AdFiles, Options, Stored, Timeout, command
+from condorbus.cli.output import print_lines, say
+from condorbus.cli.sources import Failures, open_source
 from condorbus.common.config.addresses import parse_endpoint
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import StoppedError, UsageError
+from condorbus.common.stopping import on_stop, stopping_on_signals
 from condorbus.common.units import parse_duration
-
-from .running import Timeout
-
-if TYPE_CHECKING:
-    from condorbus.consumers.metrics.exporters import Exporter
+from condorbus.consumers.metrics.exporters import Collectd, Exporter, Prometheus, Statistics
+from condorbus.consumers.metrics.feeds import Follower, Poller, read_depths, read_pipeline, repeat
+from condorbus.consumers.metrics.statistics import Selector
+from condorbus.consumers.query.stored import StoredAds
+from condorbus.consumers.supervisor import running
+from condorbus.consumers.web.vitals import serve_gauges
+from condorbus.producers.direct import LivePools
 
 CARBON_PORT = 2003
 
@@ -34,6 +37,7 @@ class Style(StrEnum):
     jsonl = "jsonl"
 
 
+@command("metrics")
 def metrics(
     options: Options,
     style: Annotated[Style, typer.Option("--format")] = Style.prometheus,
@@ -62,8 +66,6 @@ def metrics(
     timeout: Timeout = None,
 ) -> None:
     """Feed collectd, Graphite, Prometheus or a reader of JSON lines."""
-    from condorbus.consumers.metrics.exporters import Collectd, Prometheus, Statistics
-    from condorbus.consumers.metrics.statistics import Selector
 
     for flag, given, styles in (
         ("--to", to, ["graphite"]),
@@ -90,18 +92,16 @@ def metrics(
 
     exporter: Exporter
     if style is Style.collectd:
-        exporter = Collectd(seconds, bare_types)
+        exporter = Collectd(print_lines, seconds, bare_types)
     elif style is Style.prometheus:
-        exporter = Prometheus()
+        exporter = Prometheus(print_lines)
         if listen:
-            from condorbus.consumers.web.vitals import serve_gauges
-
             serve_gauges(address := parse_endpoint("--listen", listen), exporter)
             say(f"Serving /metrics on {address.host}:{address.port}")
     else:
         selectors = [Selector.parse(each) for each in settings.select or ["*/*/*"]]
         carbon = parse_endpoint("--to", to, CARBON_PORT) if to else None
-        exporter = Statistics(selectors, settings.prefix, style is Style.graphite, carbon)
+        exporter = Statistics(print_lines, selectors, settings.prefix, style is Style.graphite, carbon)
 
     # A broker in the config is the pipeline's, and gives way to collectors named on the command line.
     on_bus = follow or "broker" in options.flags or (config.broker and not options.is_live(config))
@@ -114,8 +114,7 @@ def metrics(
 
 
 class _Plan:
-    def __init__(self, exporter: "Exporter", interval: float, once: bool, *, printing: bool) -> None:
-        from condorbus.consumers.metrics.exporters import Prometheus
+    def __init__(self, exporter: Exporter, interval: float, once: bool, *, printing: bool) -> None:
 
         self._exporter = exporter
         self._gauges = exporter if isinstance(exporter, Prometheus) else None
@@ -124,10 +123,6 @@ class _Plan:
         self._printing = printing
 
     def poll(self, options: Options, config: Config, files: list[str] | None, live: bool) -> None:
-        from condorbus.consumers.metrics.exporters import Collectd
-        from condorbus.consumers.metrics.feeds import Poller, read_pipeline, repeat
-        from condorbus.consumers.supervisor import on_stop, stopping_on_signals
-        from condorbus.producers.direct import LivePools
 
         stop = threading.Event()
         with open_source(options, config, files, live) as source, stopping_on_signals(stop, 0):
@@ -163,8 +158,6 @@ class _Plan:
             raise typer.Exit(1)
 
     def follow(self, config: Config, pools: list[str]) -> None:
-        from condorbus.consumers.metrics.feeds import Follower, read_depths, repeat
-        from condorbus.consumers.supervisor import running
 
         def tend() -> None:
             if self._gauges:

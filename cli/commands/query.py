@@ -5,14 +5,15 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import msgspec
 import typer
 
-from condorbus.cli.options import Options
+from condorbus.cli.options import AdFiles, Options, Stored, Timeout, command
 from condorbus.cli.output import Format, is_terminal, print_csv, print_json, print_table, say
-from condorbus.cli.sources import AdFiles, Failures, Stored, open_source
+from condorbus.cli.sources import Failures, open_source
+from condorbus.cli.tables import warn_of_stale
 from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import AdSource
@@ -20,35 +21,16 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.config.addresses import split_list
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
-
-from .running import Timeout
-from .status import warn_of_stale
-
-if TYPE_CHECKING:
-    from condorbus.consumers.query.lookup import Filter
+from condorbus.consumers.query.direct import SUMMARY_NEEDS, documents, with_groups
+from condorbus.consumers.query.lookup import Filter, Lookup, columns_of
+from condorbus.consumers.store import open_store
+from condorbus.consumers.store.fields import Fields
+from condorbus.consumers.store.indices import PIPELINE_FIELDS, patterns_of
 
 TABLE_ROWS = 50
-_JOB = "ScheddName ClusterId ProcId Owner"
-_COLUMNS = {
-    "slot": "Name State Cpus Memory GPUs RemoteOwner",
-    "startd": "Name TotalCpus TotalMemory TotalGPUs OpSysAndVer",
-    "schedd": "Name TotalRunningJobs TotalIdleJobs TotalHeldJobs",
-    "submitter": "Name ScheddName RunningJobs IdleJobs HeldJobs",
-    "accounting": "Name Priority ResourcesUsed WeightedAccumulatedUsage",
-    "generic": "MyType Name Machine",
-    "job": f"{_JOB} Status WallClockHr",
-    "history": f"@timestamp {_JOB} Outcome CoreHr",
-    "epoch": f"@timestamp {_JOB} StartdName WallClockHr",
-    "startd_history": f"@timestamp {_JOB} StartdName WallClockHr",
-    "transfer": "@timestamp ClusterId ProcId TransferClass TransferUrl TransferSuccess",
-    "events": "@timestamp kind ad_kind scope ok ads error",
-}
 
 
-def columns_of(kind: str) -> list[str]:
-    return ["pool", *_COLUMNS.get(kind, "Name Machine MyAddress").split()]
-
-
+@command("query")
 def query(
     options: Options,
     kind: Annotated[str, typer.Argument(metavar="KIND", help=f"{', '.join(KINDS)} or events.")],
@@ -67,10 +49,6 @@ def query(
     timeout: Timeout = None,
 ) -> None:
     """Show ads: what is alive now, or records, newest first."""
-    from condorbus.consumers.query.lookup import Filter, Lookup
-    from condorbus.consumers.store import open_store
-    from condorbus.consumers.store.fields import Fields
-    from condorbus.consumers.store.indices import PIPELINE_FIELDS, patterns_of
 
     config, kind = options.load(timeout=timeout), kind.lower()
     if kind not in (*KINDS, "events"):
@@ -110,9 +88,8 @@ def query(
 
 
 def _read_directly(
-    source: AdSource, failures: Failures, kind: str, chosen: "Filter", names: list[str]
+    source: AdSource, failures: Failures, kind: str, chosen: Filter, names: list[str]
 ) -> list[Ad]:
-    from condorbus.consumers.query.direct import SUMMARY_NEEDS, documents, with_groups
 
     wanted = [*names, *chosen.names] if names else []
     attributes = [name for name in wanted if name not in OWN_FIELDS]

@@ -3,16 +3,17 @@
 from contextlib import closing
 from functools import partial
 
-from condorbus.cli.options import Options
+from condorbus.cli.options import Options, command
 from condorbus.cli.output import print_table, say
 from condorbus.cli.progress import Progress
+from condorbus.consumers.index.rewrite import Rewriter
+from condorbus.consumers.store import open_store
+from condorbus.producers.convert.secrets import redacted
 
 
+@command("rewrite")
 def rewrite(options: Options) -> None:
     """Apply today's redaction and derived fields to what is stored. It can be stopped and run again."""
-    from condorbus.consumers.index.rewrite import Rewriter
-    from condorbus.consumers.store import open_store
-    from condorbus.producers.convert.secrets import redacted
 
     config, rows = options.load(), []
     with closing(open_store(config)) as store:

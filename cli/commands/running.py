@@ -8,20 +8,25 @@ from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import Options
+from condorbus.cli.options import Kinds, Options, Timeout, command
 from condorbus.cli.output import print_table, say
+from condorbus.cli.producing import open_producer
+from condorbus.common.bus import open_bus
+from condorbus.common.config.addresses import without_password
 from condorbus.common.config.loading import unknown
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, StoppedError, UsageError
 from condorbus.common.messages.events import Poll
 from condorbus.common.units import parse_time
+from condorbus.consumers.roles import ALL_ROLES
+from condorbus.consumers.state.queueowner import QueueOwner
+from condorbus.consumers.store import open_store
+from condorbus.consumers.supervisor import running
+from condorbus.producers.setup import settle
 
 log = logging.getLogger(__name__)
-ALL_ROLES = ("index", "hostmap", "summary")
 Once = Annotated[bool, typer.Option("--once", help="Poll once, and exit 1 if any source failed.")]
-Kinds = Annotated[str | None, typer.Option(metavar="KIND,...", help="The kinds of ad to read.")]
 Interval = Annotated[str | None, typer.Option(metavar="S", help="Time between polls, for every kind.")]
-Timeout = Annotated[str | None, typer.Option(metavar="S", help="How long a daemon may stay silent.")]
 Origin = Annotated[
     str | None, typer.Option(metavar="LABEL", help="This site's label. Default: the host name.")
 ]
@@ -39,7 +44,7 @@ Again = Annotated[
 
 
 def _polling(roles: Sequence[str], description: str) -> Callable[..., None]:
-    def command(
+    def poll(
         options: Options,
         once: Once = False,
         kinds: Kinds = None,
@@ -57,14 +62,15 @@ def _polling(roles: Sequence[str], description: str) -> Callable[..., None]:
         )
         _poll(config, roles, once, since)
 
-    command.__doc__ = description
-    return command
+    poll.__doc__ = description
+    return poll
 
 
-run = _polling(ALL_ROLES, "Poll the pools and run all consumers.")
-produce = _polling((), "Poll the pools and publish, with no consumer.")
+command("run")(_polling(ALL_ROLES, "Poll the pools and run all consumers."))
+command("produce")(_polling((), "Poll the pools and publish, with no consumer."))
 
 
+@command("consume")
 def consume(
     options: Options,
     role: Annotated[str, typer.Argument(metavar="index|hostmap|summary")],
@@ -72,7 +78,6 @@ def consume(
     listen: Listen = None,
 ) -> None:
     """Run one consumer."""
-    from condorbus.consumers.supervisor import running
 
     if role not in ALL_ROLES:
         raise unknown("role", role, ALL_ROLES)
@@ -88,6 +93,7 @@ def consume(
             pipeline.wait()
 
 
+@command("init")
 def init(
     options: Options,
     adopt: Annotated[
@@ -95,10 +101,6 @@ def init(
     ] = False,
 ) -> None:
     """Declare the exchange, the queues and the index templates."""
-    from condorbus.common.bus import open_bus
-    from condorbus.common.config.addresses import without_password
-    from condorbus.consumers.state.queueowner import QueueOwner
-    from condorbus.consumers.store import open_store
 
     config = options.load()
     with closing(open_bus(config)) as bus, closing(open_store(config)) as store:
@@ -122,8 +124,6 @@ def init(
 
 
 def _poll(config: Config, roles: Sequence[str], once: bool, since: str | None) -> None:
-    from condorbus.consumers.supervisor import running
-    from condorbus.producers.setup import settle
 
     if since is not None and not once:
         raise UsageError("--since goes with --once")
@@ -131,12 +131,12 @@ def _poll(config: Config, roles: Sequence[str], once: bool, since: str | None) -
     config = settle(config)
     if not once:
         with suppress(StoppedError), running(config, roles, forever=True, listen=config.listen) as pipeline:
-            producer = pipeline.producer()
+            producer = open_producer(pipeline)
             log.info("polling %s", ", ".join(config.pools))
             producer.run()
         return
     with running(config) as pipeline:
-        producer = pipeline.producer(start)
+        producer = open_producer(pipeline, start)
         producer.start_worker()
         with pipeline.starting_consumers(roles):
             reports = producer.poll_once()

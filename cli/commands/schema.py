@@ -4,11 +4,13 @@ from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import Options
+from condorbus.cli.options import Options, command
 from condorbus.cli.output import print_json
 from condorbus.common.config.loading import unknown
+from condorbus.common.messages.schemas import CHANNELS, asyncapi, json_schema
 
 
+@command("schema")
 def schema(
     options: Options,
     channel: Annotated[
@@ -16,7 +18,6 @@ def schema(
     ] = None,
 ) -> None:
     """Print the AsyncAPI document of all topics, or the JSON Schema of one."""
-    from condorbus.common.messages.schemas import CHANNELS, asyncapi, json_schema
 
     if channel is not None and channel not in CHANNELS:
         raise unknown("channel", channel, CHANNELS)

@@ -2,17 +2,18 @@
 
 import threading
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import Options
+from condorbus.cli.options import Options, command
 from condorbus.cli.output import say
 from condorbus.common.config.addresses import Address, parse_endpoint
 from condorbus.common.config.settings import Config
-
-if TYPE_CHECKING:
-    from condorbus.consumers.web.server import WebServer
+from condorbus.common.stopping import stopping_on_signals
+from condorbus.consumers.store import open_store
+from condorbus.consumers.web.page import Page
+from condorbus.consumers.web.server import WebServer
 
 PORT = 8618
 PageAddress = Annotated[
@@ -20,10 +21,9 @@ PageAddress = Annotated[
 ]
 
 
+@command("serve")
 def serve(options: Options, listen: PageAddress = None) -> None:
     """Show a read-only page of the pools, with a search for ads."""
-    from condorbus.consumers.store import open_store
-    from condorbus.consumers.supervisor import stopping_on_signals
 
     config, stop = options.load(page_listen=listen), threading.Event()
     with closing(open_store(config)) as store:
@@ -40,9 +40,7 @@ def page_address(listen: str | None) -> Address:
     return parse_endpoint("--listen", listen or str(PORT), PORT)
 
 
-def open_page(config: Config, address: Address, pools: list[str] | None = None) -> "WebServer":
-    from condorbus.consumers.web.page import Page
-    from condorbus.consumers.web.server import WebServer
+def open_page(config: Config, address: Address, pools: list[str] | None = None) -> WebServer:
 
     server = WebServer(address, Page(config, pools or []).routes)
     remark = "" if server.private else ", with no login: whoever can reach it reads every ad"

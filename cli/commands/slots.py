@@ -4,17 +4,18 @@ from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import Options
+from condorbus.cli.options import AdFiles, Options, Stored, Timeout, command
 from condorbus.cli.output import Format, is_terminal, print_csv, print_json, print_table
-from condorbus.cli.sources import AdFiles, Failures, Stored, open_source
+from condorbus.cli.sources import Failures, open_source
 from condorbus.common.ads.values import number
+from condorbus.common.classad.matching import check_expression
 from condorbus.common.errors import UsageError
-
-from .running import Timeout
+from condorbus.consumers.reports.slotcsv import GPU_COLUMNS, columns_of, slot_rows
 
 _TABLE_COLUMNS = ("Name", "State", "Cpus", "Memory", "GPUs", "GPUs_DeviceName")
 
 
+@command("slots")
 def slots(
     options: Options,
     constraint: Annotated[str, typer.Option(metavar="EXPR", help="Which slots. Default: GPUs > 0.")] = "",
@@ -26,8 +27,6 @@ def slots(
     timeout: Timeout = None,
 ) -> None:
     """List slots: by default, those with GPUs as a 37-column spreadsheet."""
-    from condorbus.common.classad.matching import check_expression
-    from condorbus.consumers.reports.slotcsv import GPU_COLUMNS, columns_of, slot_rows
 
     if every and constraint:
         raise UsageError("give --all or --constraint, not both")

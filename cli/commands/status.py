@@ -1,27 +1,18 @@
 """`status`."""
 
-import time
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from condorbus.cli.options import Options
+from condorbus.cli.options import AsJson, Options, command
 from condorbus.cli.output import print_json, print_table, say
-from condorbus.common.units import brief
-
-if TYPE_CHECKING:
-    from condorbus.consumers.state.health import Health
-    from condorbus.consumers.store import Store
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+from condorbus.common.bus import open_bus
+from condorbus.common.units import ago
+from condorbus.consumers.state.health import Health, gather
+from condorbus.consumers.store import open_store
 
 
+@command("status")
 def status(options: Options, as_json: AsJson = False) -> None:
     """Show each pool's last polls, the queues, gaps and dead letters."""
-    from condorbus.common.bus import open_bus
-    from condorbus.consumers.state.health import gather
-    from condorbus.consumers.store import open_store
 
     config = options.load()
     with closing(open_store(config)) as store, closing(open_bus(config)) as bus:
@@ -34,20 +25,7 @@ def status(options: Options, as_json: AsJson = False) -> None:
         _print_pipeline(health)
 
 
-def warn_of_stale(store: "Store", pools: list[str]) -> None:
-    """For a command that shows what is alive now."""
-    from condorbus.consumers.state.health import pool_health
-
-    for pool in pool_health(store, pools):
-        if pool.stale:
-            say(f"The pool {pool.pool} is stale. Its last good poll: {ago(pool.ok_at)}.")
-
-
-def ago(when: float | None) -> str:
-    return "never" if when is None else f"{brief(max(0, time.time() - when))} ago"
-
-
-def _print_pools(health: "Health") -> None:
+def _print_pools(health: Health) -> None:
     if not health.pools:
         say("No poll is stored yet. Start with `condorbus run --pool NAME=HOST`, or `condorbus demo`.")
     for pool in health.pools:
@@ -76,13 +54,13 @@ def _print_pools(health: "Health") -> None:
             print_table(f"pool {pool.pool}: why", ("kinds", "reason"), reasons)
 
 
-def _print_gaps(health: "Health") -> None:
+def _print_gaps(health: Health) -> None:
     if health.gaps:
         rows = [(gap.pool, gap.describe(), gap.remedy) for gap in health.gaps]
         print_table("gaps", ("pool", "what", "remedy"), rows)
 
 
-def _print_pipeline(health: "Health") -> None:
+def _print_pipeline(health: Health) -> None:
     rows = [
         (queue.queue, "not declared" if queue.messages is None else queue.messages, queue.consumers)
         for queue in health.queues

@@ -5,21 +5,23 @@ from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import Options
+from condorbus.cli.options import AdFiles, AsJson, Options, Since, Stored, Timeout, Until, command
 from condorbus.cli.output import print_json, say
-from condorbus.cli.sources import AdFiles, Failures, Stored, open_source
-from condorbus.cli.tables import VIEWS, print_summaries
+from condorbus.cli.sources import Failures, open_source
+from condorbus.cli.tables import VIEWS, print_summaries, warn_of_stale
 from condorbus.common.ads.source import AdSource
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.addresses import split_list
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
 from condorbus.common.units import parse_range
+from condorbus.consumers.query import accounting
+from condorbus.consumers.query.direct import SUMMARY_NEEDS, history_rows, summary_rows, with_groups
+from condorbus.consumers.reports import history as finished
+from condorbus.consumers.reports import jobs, schedds, slots
+from condorbus.consumers.store import open_store
+from condorbus.consumers.summary.summariser import latest_rows
 
-from .running import Timeout
-from .status import AsJson, warn_of_stale
-
-_TIME = "a date, epoch seconds, or an age such as 24h"
 _NO_NUMBER = "have a size or count that is no number, and that is left out."
 _WHY = (
     "are not counted in full; see `condorbus query {} --where 'Uncounted!=undefined' --columns key,Uncounted`"
@@ -30,10 +32,9 @@ _UNCOUNTED = {
     "jobs": _WHY.format("job"),
     "history": _WHY.format("history") + ", and for what 0.1.0 stored run `condorbus rewrite`",
 }
-Since = Annotated[str | None, typer.Option(metavar="TIME", help=f"Records from this time on: {_TIME}.")]
-Until = Annotated[str | None, typer.Option(metavar="TIME", help="Records before this time.")]
 
 
+@command("summary")
 def summary(
     options: Options,
     by: Annotated[
@@ -51,11 +52,6 @@ def summary(
     timeout: Timeout = None,
 ) -> None:
     """Summarise each pool, or what its finished jobs came to."""
-    from condorbus.consumers.query import accounting
-    from condorbus.consumers.reports import history as finished
-    from condorbus.consumers.reports import jobs, schedds, slots
-    from condorbus.consumers.store import open_store
-    from condorbus.consumers.summary.summariser import latest_rows
 
     config, dimensions = options.load(timeout=timeout), split_list(by or "")
     if (since or until) and not history:
@@ -70,8 +66,6 @@ def summary(
         each for each in finished.DIMENSIONS if each in (dimensions or VIEWS["history"].dimensions)
     )
     if ads or (options.is_live(config) and not (stored or history)):
-        from condorbus.consumers.query.direct import history_rows, with_groups
-
         failures = Failures()
         with open_source(options, config, ads, live=True) as source:
             if history:
@@ -104,8 +98,6 @@ def summary(
 def _summarise(
     source: AdSource, failures: Failures, dimensions: list[str], jobs: bool, *, from_files: bool
 ) -> list[Ad]:
-    from condorbus.consumers.query.direct import SUMMARY_NEEDS, summary_rows, with_groups
-    from condorbus.consumers.reports import slots
 
     kinds = {
         "slot": not dimensions or not set(dimensions).isdisjoint(("total", *slots.DIMENSIONS)),

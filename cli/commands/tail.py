@@ -7,14 +7,17 @@ from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import Options
-from condorbus.cli.output import is_terminal, print_json, printable
+from condorbus.cli.controls import printable
+from condorbus.cli.options import Options, command
+from condorbus.cli.output import is_terminal, print_json
 from condorbus.common.errors import StoppedError
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import check_pattern
 from condorbus.common.units import iso
+from condorbus.consumers.supervisor import running
 
 
+@command("tail")
 def tail(
     options: Options,
     pattern: Annotated[str, typer.Argument(help="STREAM.POOL.KIND; * is any word and # any words.")] = "#",
@@ -22,7 +25,6 @@ def tail(
     as_json: Annotated[bool, typer.Option("--json", help="JSON lines in a terminal too.")] = False,
 ) -> None:
     """Follow a topic: JSON lines in a pipe, a line for each message in a terminal."""
-    from condorbus.consumers.supervisor import running
 
     check_pattern(pattern)
     with suppress(StoppedError), running(options.load()) as pipeline:

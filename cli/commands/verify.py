@@ -3,30 +3,32 @@
 import time
 from collections import Counter
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import msgspec
 import typer
 
-from condorbus.cli.options import Options
+from condorbus.cli.options import Kinds, Options, Since, Timeout, Until, command
 from condorbus.cli.output import print_table, say
+from condorbus.cli.producing import open_producer
 from condorbus.common.ads.jobs import filing_time, identity_of
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import CondorbusError, UnavailableError, UsageError
 from condorbus.common.messages.events import Gap, Poll
 from condorbus.common.units import iso, parse_range
-
-from .running import Kinds, Timeout
-from .summary import Since, Until
-
-if TYPE_CHECKING:
-    from condorbus.consumers.store import Store
-    from condorbus.producers.sources.history.source import RecordSource
+from condorbus.consumers.index.records import compare_records
+from condorbus.consumers.query.accounting import open_gaps
+from condorbus.consumers.store import Store, open_store
+from condorbus.consumers.supervisor import running
+from condorbus.producers.setup import settle
+from condorbus.producers.sources.history.marks import Checkpoint
+from condorbus.producers.sources.history.source import RecordSource
 
 STORING_SECONDS = 10
 
 
+@command("verify")
 def verify(
     options: Options,
     since: Since = None,
@@ -39,10 +41,6 @@ def verify(
     timeout: Timeout = None,
 ) -> None:
     """Compare each daemon's history with the store. Exits 1 if anything is missing."""
-    from condorbus.consumers.query.accounting import open_gaps
-    from condorbus.consumers.store import open_store
-    from condorbus.consumers.supervisor import running
-    from condorbus.producers.setup import settle
 
     start, end = parse_range(since, until)
     config = settle(options.load(kinds=kinds, timeout=timeout))
@@ -51,7 +49,7 @@ def verify(
     if not any(KINDS[kind].record for pool in config.pools.values() for kind in config.kinds_of(pool)):
         raise UsageError("no kind of record is read; name one, as in --kinds history")
     with running(config, ["index"]) as pipeline, closing(open_store(config)) as store:
-        producer = pipeline.producer()
+        producer = open_producer(pipeline)
         sources, all_answered = producer.record_sources()
         checks = [_Check(source, store, start, end) for source in sorted(sources, key=lambda each: each.name)]
         watch = frozenset(gap.after for _, gap in open_gaps(store, config.pools))
@@ -99,7 +97,7 @@ def verify(
 class _Check:
     """One source against the store. Memory follows what is missing, not the history."""
 
-    def __init__(self, source: "RecordSource", store: "Store", start: float, end: float) -> None:
+    def __init__(self, source: RecordSource, store: Store, start: float, end: float) -> None:
         self.source = source
         self.found: dict[str, Ad] = {}
         self.clashes: list[str] = []
@@ -113,8 +111,6 @@ class _Check:
         self._seen: set[str] = set()
 
     def compare(self, repair: bool, watch: frozenset[str]) -> None:
-        from condorbus.consumers.index.records import compare_records
-        from condorbus.producers.sources.history.marks import Checkpoint
 
         source = self.source
         try:
@@ -141,7 +137,6 @@ class _Check:
 
     def conclude(self, repair: bool) -> None:
         """Look again for what was missing, now that the queue is drained."""
-        from condorbus.consumers.index.records import compare_records
 
         source = self.source
         deadline = time.monotonic() + (STORING_SECONDS if repair else 0)

@@ -27,6 +27,8 @@ class PoolAds(msgspec.Struct, kw_only=True):
 
 class AdSource(Protocol):
     pools: list[str]
+    origin: str
+    """`pool`, `file` or `store`."""
 
     def read(self, pool: str, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> PoolAds:
         """The ads by key, with at least these attributes; none means all. Raises UnavailableError."""

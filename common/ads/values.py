@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from condorbus.common.units import LAST_DATE
+
 Ad = dict[str, Any]
-LAST_DATE = 253_402_300_799  # the end of the year 9999
 LARGEST = 1e30
 
 

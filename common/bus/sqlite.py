@@ -16,7 +16,8 @@ from condorbus.common import datadir
 from condorbus.common.database import Database
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.message import Envelope
-from condorbus.common.messages.topics import DEAD, MIB, QUEUES, RECORDS, Queue, matches
+from condorbus.common.messages.topics import DEAD, QUEUES, RECORDS, Queue, matches
+from condorbus.common.units import MIB
 
 from .base import HOLD, DeadLetter, Delivery, Depth
 

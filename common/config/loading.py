@@ -15,8 +15,7 @@ import msgspec
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.encoding import decode_text
 from condorbus.common.errors import UsageError
-from condorbus.common.messages.topics import MIB
-from condorbus.common.units import parse_duration
+from condorbus.common.units import MIB, parse_duration
 
 from .addresses import COLLECTOR_PORT, check_url, parse_address, parse_endpoint, split_list, without_password
 from .precedence import with_credentials, with_files_beside

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from condorbus.common.ads.values import LAST_DATE, Ad
+from condorbus.common.ads.values import Ad
 from condorbus.common.errors import RejectedError
 from condorbus.common.jsonsize import MAX_VALUES, count_values, levels
+from condorbus.common.units import LAST_DATE, MIB
 
-from .topics import MIB, Topic
+from .topics import Topic
 
 if sys.version_info >= (3, 14):
     from compression import zstd

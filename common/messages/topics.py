@@ -8,9 +8,9 @@ from typing import NamedTuple
 import msgspec
 
 from condorbus.common.errors import RejectedError, UsageError
+from condorbus.common.units import MIB
 
 STREAMS = ("snapshot", "change", "record", "summary", "hostmap", "event")
-MIB = 1 << 20
 SUBSCRIBER = "sub."
 ABANDONED_SECONDS = 7 * 86400
 

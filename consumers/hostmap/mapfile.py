@@ -16,7 +16,7 @@ from condorbus.common.config.addresses import split_list
 from condorbus.common.config.loading import MAP_SUFFIXES
 from condorbus.common.encoding import decode_text
 from condorbus.common.errors import CondorbusError, UsageError
-from condorbus.common.messages.topics import MIB
+from condorbus.common.units import MIB
 from condorbus.consumers.reports.hostmap import Entry
 
 MAX_BYTES = 16 * MIB

@@ -1,13 +1,11 @@
 """The formats of `metrics`: what each needs to read, and where its lines go."""
 
 import socket
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 import msgspec
 
-from condorbus.cli.output import print_bytes
 from condorbus.common.ads.source import PoolAds
 from condorbus.common.config.addresses import Address, parse_address
 from condorbus.common.errors import UnavailableError
@@ -18,6 +16,8 @@ from . import collectd, statistics
 from .gauges import Gauges
 
 CARBON_SECONDS = 10
+Write = Callable[[Iterable[str]], None]
+"""Puts out lines at once."""
 
 
 class Exporter(Protocol):
@@ -30,13 +30,9 @@ class Exporter(Protocol):
         """Write and flush. Raises UnavailableError."""
 
 
-def _write(lines: Iterable[str]) -> None:
-    print_bytes("".join(f"{line}\n" for line in lines).encode())
-    sys.stdout.buffer.flush()
-
-
 class Collectd:
-    def __init__(self, interval: float, bare_types: bool) -> None:
+    def __init__(self, write: Write, interval: float, bare_types: bool) -> None:
+        self._write = write
         self.needs: dict[str, tuple[str, ...]] = {"slot": collectd.NEEDS}
         self._interval = interval
         self._bare_types = bare_types
@@ -56,7 +52,7 @@ class Collectd:
             return
         self.name_pools({found.pool: found.collector or found.pool})
         counts, before = collectd.slot_counts(found.ads), self._before.get(found.pool, {})
-        _write(
+        self._write(
             collectd.putval_lines(
                 self._hosts[found.pool], counts, self._interval, before, bare_types=self._bare_types
             )
@@ -69,12 +65,14 @@ class Statistics:
 
     def __init__(
         self,
+        write: Write,
         selectors: Sequence[statistics.Selector],
         prefix: str | None,
         graphite: bool,
         carbon: Address | None,
     ) -> None:
         self.needs = statistics.needs(selectors)
+        self._write = write
         self._selectors = selectors
         default = statistics.GRAPHITE_PREFIX if graphite else statistics.JSON_PREFIX
         self._prefix = default if prefix is None else prefix
@@ -85,14 +83,14 @@ class Statistics:
         prefix, when = self._prefix.replace("{pool}", found.pool), found.observed_at
         values = statistics.statistics(found.kind, found.ads, self._selectors)
         if not self._graphite:
-            _write(
+            self._write(
                 msgspec.json.encode(statistics.as_json(each, found.pool, when, prefix)).decode()
                 for each in values
             )
             return
         lines = [line for each in values if (line := statistics.as_graphite(each, when, prefix))]
         if self._carbon is None:
-            _write(lines)
+            self._write(lines)
         elif lines:
             try:
                 with socket.create_connection(self._carbon, CARBON_SECONDS) as connection:
@@ -105,12 +103,13 @@ class Statistics:
 
 
 class Prometheus(Gauges):
-    def __init__(self) -> None:
+    def __init__(self, write: Write) -> None:
         super().__init__()
+        self._write = write
         self.needs: dict[str, tuple[str, ...]] = {"slot": slots.NEEDS, "schedd": schedds.NEEDS}
 
     def take(self, found: PoolAds) -> None:
         self.set_summary(found.pool, f"{found.kind}s", summary_rows(found))
 
     def print(self) -> None:
-        _write([self.text().rstrip("\n")])
+        self._write([self.text().rstrip("\n")])

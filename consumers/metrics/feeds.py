@@ -24,7 +24,6 @@ from condorbus.consumers.state.assembly import Assemblies
 from condorbus.consumers.state.health import gather, queue_health
 from condorbus.consumers.store import Store
 from condorbus.consumers.summary.summariser import latest_rows
-from condorbus.producers.direct import SavedAds
 
 from .exporters import Exporter, Prometheus
 from .gauges import Gauges
@@ -54,7 +53,7 @@ class Poller:
                 if isinstance(self._exporter, Prometheus):
                     with_groups(self._source, found)
                 # That a file holds no such ads says nothing about the pool.
-                if found.ads or not isinstance(self._source, SavedAds):
+                if found.ads or self._source.origin != "file":
                     with self._writing:
                         self._exporter.take(found)
             except UnavailableError as error:

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from condorbus.common.ads.values import LAST_DATE, Ad
+from condorbus.common.ads.values import Ad
 from condorbus.common.messages.events import Gap
-from condorbus.common.units import iso
+from condorbus.common.units import LAST_DATE, iso
 from condorbus.consumers.reports.history import FIELDS, summarise_history
 from condorbus.consumers.state.polls import LastPoll
 from condorbus.consumers.store import Condition, Store, latest

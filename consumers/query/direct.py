@@ -11,7 +11,6 @@ from condorbus.common.units import iso
 from condorbus.consumers.index.writer import derived_fields
 from condorbus.consumers.reports import history, jobs, schedds, slots
 from condorbus.consumers.reports.jobfields import compatible_fields
-from condorbus.producers.direct import LivePools
 
 SUMMARY_NEEDS = {"slot": slots.NEEDS, "schedd": schedds.NEEDS, "job": KINDS["job"].lean}
 _NAMING_GROUPS = {
@@ -23,7 +22,7 @@ _NAMING_GROUPS = {
 def with_groups(source: AdSource, found: PoolAds, *, jobs: bool = False) -> PoolAds:
     """Where an ad's group is in doubt, it asks the accounting ads. Queues are asked only for `jobs`."""
     if not all(map(found.groups.is_sure, found.ads)):
-        for kind in ("accounting", "job") if jobs or not isinstance(source, LivePools) else ("accounting",):
+        for kind in ("accounting", "job") if jobs or source.origin != "pool" else ("accounting",):
             with suppress(UnavailableError):
                 found.groups.learn(kind, source.read(found.pool, kind, _NAMING_GROUPS[kind]).ads)
     return found

@@ -17,6 +17,25 @@ from condorbus.consumers.store.fields import Field, Fields, safe_name
 _CONDITION = re.compile(r"\s*(@?[\w.]+)\s*(=\?=|=!=|==|!=|<=|>=|=|<|>|~)\s*(.*?)\s*", re.DOTALL)
 _ALIASES = {"==": "=", "=?=": "=", "=!=": "!="}
 _BOOLEANS = {"true": True, "false": False}
+_JOB = "ScheddName ClusterId ProcId Owner"
+_COLUMNS = {
+    "slot": "Name State Cpus Memory GPUs RemoteOwner",
+    "startd": "Name TotalCpus TotalMemory TotalGPUs OpSysAndVer",
+    "schedd": "Name TotalRunningJobs TotalIdleJobs TotalHeldJobs",
+    "submitter": "Name ScheddName RunningJobs IdleJobs HeldJobs",
+    "accounting": "Name Priority ResourcesUsed WeightedAccumulatedUsage",
+    "generic": "MyType Name Machine",
+    "job": f"{_JOB} Status WallClockHr",
+    "history": f"@timestamp {_JOB} Outcome CoreHr",
+    "epoch": f"@timestamp {_JOB} StartdName WallClockHr",
+    "startd_history": f"@timestamp {_JOB} StartdName WallClockHr",
+    "transfer": "@timestamp ClusterId ProcId TransferClass TransferUrl TransferSuccess",
+    "events": "@timestamp kind ad_kind scope ok ads error",
+}
+
+
+def columns_of(kind: str) -> list[str]:
+    return ["pool", *_COLUMNS.get(kind, "Name Machine MyAddress").split()]
 
 
 class Filter:

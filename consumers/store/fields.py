@@ -9,8 +9,9 @@ import msgspec
 
 from condorbus.common.ads.catalogue import ATTRIBUTES, FieldType
 from condorbus.common.ads.derived import OWN_FIELDS
-from condorbus.common.ads.values import LAST_DATE, Ad
+from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Index
+from condorbus.common.units import LAST_DATE
 
 from . import Put, Store
 from .indices import FIELDS

@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 
 from condorbus.common.ads.catalogue import FieldType
-from condorbus.common.ads.values import LAST_DATE, Ad
+from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Index
+from condorbus.common.units import LAST_DATE
 
 from . import Store
 from .fields import Field, Fields, fits, safe_name

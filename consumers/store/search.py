@@ -14,7 +14,7 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Access
 from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError
 from condorbus.common.machine import is_loopback, machine_name
-from condorbus.common.messages.topics import MIB
+from condorbus.common.units import MIB
 
 from . import mappings
 from .base import Delete, Order, Put

@@ -10,14 +10,13 @@ from urllib.parse import urlencode
 import jinja2
 import msgspec
 
-from condorbus.cli.commands.query import columns_of
-from condorbus.cli.commands.status import ago
 from condorbus.common.ads.catalogue import ATTRIBUTES
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad, date
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UsageError
-from condorbus.common.units import iso
+from condorbus.common.units import ago, iso
+from condorbus.consumers.query.lookup import columns_of
 from condorbus.consumers.store import Store, open_store
 
 from .finding import MAX_FOUND, find, open_ad

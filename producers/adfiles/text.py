@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from condorbus.common.encoding import LENIENT, encoding_of
-from condorbus.common.messages.topics import MIB
+from condorbus.common.units import MIB
 
 CHUNK_BYTES = 256 * 1024
 HEAD_CHARACTERS = CHUNK_BYTES

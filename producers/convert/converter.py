@@ -12,7 +12,7 @@ from condorbus.common.ads.kinds import Family
 from condorbus.common.ads.values import Ad
 from condorbus.common.classad.raw import MARK, MAX_DEPTH, UNREAD, RawAd, is_expression, unparse
 from condorbus.common.config.settings import Secrets
-from condorbus.common.messages.topics import MIB
+from condorbus.common.units import MIB
 
 from .expressions import MATCHING, Evaluator, Scope, TooCostlyError
 from .names import MAX_NAME, Names

@@ -11,6 +11,9 @@ from condorbus.common.ads.kinds import Kind
 from condorbus.common.classad.raw import RawAd
 from condorbus.producers.htcondor.interface import ALL_JOBS, Half, Jobs, Place, Selection, job_number
 
+SIMULATION = "CONDORBUS_SIMULATION"
+"""A pool with this HTCondor parameter is simulated, from the files in the directory that it names."""
+
 
 class SimulatedDaemons:
     is_real = False

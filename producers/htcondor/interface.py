@@ -1,18 +1,13 @@
 """What a worker can ask of a pool's daemons, real or simulated."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import msgspec
 
 from condorbus.common.ads.kinds import Kind
 from condorbus.common.classad.raw import RawAd
-
-SIMULATION = "CONDORBUS_SIMULATION"
-"""A pool with this HTCondor parameter is simulated, from the files in the directory that it names."""
 
 
 class Selection(msgspec.Struct, frozen=True):
@@ -105,13 +100,3 @@ class Daemons(Protocol):
 
     def scan_limit(self, place: Place) -> int | None:
         """How many records the daemon looks at for one question, if it will say."""
-
-
-def connect() -> Daemons:
-    if directory := os.environ.get(f"_CONDOR_{SIMULATION}"):
-        from condorbus.producers.demo.daemons import SimulatedDaemons
-
-        return SimulatedDaemons(Path(directory))
-    from .bindings import CondorDaemons
-
-    return CondorDaemons()

@@ -9,9 +9,10 @@ from condorbus.common.errors import RejectedError
 from condorbus.common.messages.events import Poll
 from condorbus.producers.convert.converter import Converter
 from condorbus.producers.convert.keys import NO_ID, job_items
-from condorbus.producers.htcondor.interface import ALL_JOBS, Place, connect, job_number, job_ranges
+from condorbus.producers.htcondor.interface import ALL_JOBS, Place, job_number, job_ranges
 
 from .collector.pages import Page
+from .connect import connect
 from .member import MemberSource
 
 LEAN_PAGE = 10_000

@@ -1,8 +1,8 @@
 """The set-up in which a fixture is made and opened: a simulated pool, and a schedd's history file."""
 
 from condorbus.common.config.settings import Config
+from condorbus.producers.demo.daemons import SIMULATION
 from condorbus.producers.demo.simulation import COLLECTOR
-from condorbus.producers.htcondor.interface import SIMULATION
 from tests.support import Cli
 
 KINDS = ("slot", "schedd", "job", "history")

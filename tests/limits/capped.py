@@ -11,7 +11,7 @@ from condorbus.common.classad import language
 from condorbus.common.config.settings import Config, Secrets
 from condorbus.common.errors import RejectedError
 from condorbus.common.messages.message import Envelope, decode, encode
-from condorbus.common.messages.topics import MIB
+from condorbus.common.units import MIB
 from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.store import open_store
 from condorbus.producers.adfiles import Problem, read_ads

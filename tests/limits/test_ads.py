@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from condorbus.common.messages.topics import MIB
+from condorbus.common.units import MIB
 
 from . import capped
 

@@ -18,7 +18,7 @@ from condorbus.common.messages.message import (
     encode,
     zstd,
 )
-from condorbus.common.messages.topics import MIB
+from condorbus.common.units import MIB
 from tests.support import message, slot
 
 from . import capped

@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from condorbus.common.ads.values import LAST_DATE, Item
+from condorbus.common.ads.values import Item
 from condorbus.common.bus import open_bus, publisher
 from condorbus.common.errors import RejectedError
 from condorbus.common.jsonsize import count_values, levels
 from condorbus.common.messages.message import Envelope, Message, decode, encode, part_of
 from condorbus.common.messages.topics import LIVE, STREAMS
+from condorbus.common.units import LAST_DATE
 from tests.support import message
 
 from .strategies import ads, any_json, nested, strings, typed

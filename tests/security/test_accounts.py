@@ -11,7 +11,8 @@ from condorbus.common.bus import open_bus
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import AccessDeniedError, UnavailableError
 from condorbus.common.messages.message import Envelope, encode
-from condorbus.common.messages.topics import DEAD, LIVE, MIB, QUEUES, RECORDS, Queue
+from condorbus.common.messages.topics import DEAD, LIVE, QUEUES, RECORDS, Queue
+from condorbus.common.units import MIB
 from condorbus.consumers import subscribe
 from tests.servers.server import wait_for
 from tests.support import ROOT, Cli, append_history, delete_queue, job, message

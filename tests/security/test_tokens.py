@@ -12,8 +12,9 @@ import pytest
 
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.errors import AccessDeniedError, UnavailableError
-from condorbus.producers.htcondor.interface import Selection, connect
+from condorbus.producers.htcondor.interface import Selection
 from condorbus.producers.htcondor.workers import Workers
+from condorbus.producers.sources.connect import connect
 from tests.servers.condor import TOOLS, TokenCondor
 from tests.servers.server import wait_for
 from tests.support import ROOT, append_history, job

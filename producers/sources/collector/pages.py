@@ -13,7 +13,8 @@ from condorbus.common.ads.values import Ad, Item, date, digest_of, number, text
 from condorbus.common.config.addresses import parse_address, socket_name
 from condorbus.common.config.settings import Reading, Secrets
 from condorbus.producers.convert.converter import Converter
-from condorbus.producers.htcondor.interface import Daemons, Place, Selection, connect
+from condorbus.producers.htcondor.interface import Daemons, Place, Selection
+from condorbus.producers.sources.connect import connect
 
 # A collector scans all its ads for each page, so pages are as large as a worker's memory should get.
 LEAN_PAGE = 12_500

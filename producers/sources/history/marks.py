@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from condorbus.common.ads.values import LAST_DATE
 from condorbus.common.classad.raw import RawAd
+from condorbus.common.units import LAST_DATE
 from condorbus.producers.htcondor.interface import job_number
 
 PROOF = 4

@@ -15,7 +15,8 @@ from condorbus.common.errors import RejectedError, UnavailableError
 from condorbus.producers.convert.converter import CUT, Converter
 from condorbus.producers.convert.identify import kind_of
 from condorbus.producers.convert.keys import NO_ID, job_items
-from condorbus.producers.htcondor.interface import Daemons, connect
+from condorbus.producers.htcondor.interface import Daemons
+from condorbus.producers.sources.connect import connect
 
 from . import bindings, files, tool
 from .marks import label_of, mark_of

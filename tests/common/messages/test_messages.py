@@ -10,7 +10,8 @@ from condorbus.common.bus.publisher import Publisher
 from condorbus.common.errors import RejectedError, UsageError
 from condorbus.common.messages import message as wire
 from condorbus.common.messages.message import Envelope, decode, encode, zstd
-from condorbus.common.messages.topics import LIVE, MIB, check_pattern
+from condorbus.common.messages.topics import LIVE, check_pattern
+from condorbus.common.units import MIB
 from tests.support import message, slot
 
 

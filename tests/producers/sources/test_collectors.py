@@ -8,7 +8,8 @@ from condorbus.common.bus import open_bus
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.config.settings import Pool
 from condorbus.common.messages.message import decode
-from condorbus.common.messages.topics import MIB, Queue
+from condorbus.common.messages.topics import Queue
+from condorbus.common.units import MIB
 from condorbus.producers.producer import Producer
 from condorbus.producers.sources.collector import source
 from tests.servers.server import wait_for

@@ -7,7 +7,8 @@ import pytest
 
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.settings import Config, Pool
-from condorbus.producers.htcondor.interface import SIMULATION, Place
+from condorbus.producers.demo.daemons import SIMULATION
+from condorbus.producers.htcondor.interface import Place
 from condorbus.producers.sources.history import bindings
 from condorbus.producers.sources.history.backlog import read_backlog
 from condorbus.producers.sources.history.marks import Checkpoint, label_of, mark_of, shortest_proof

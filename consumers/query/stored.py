@@ -1,0 +1,43 @@
+"""The store as a source of ads, for the commands that can also read a pool or a file."""
+
+import time
+from collections.abc import Sequence
+
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.source import PoolAds
+from condorbus.common.classad.matching import holds, narrowed
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import UsageError
+from condorbus.consumers.state.polls import LastPoll
+from condorbus.consumers.store import Condition, Store, latest
+from condorbus.consumers.store.fields import Fields
+from condorbus.consumers.store.indices import STATE, current
+
+
+class StoredAds:
+    """What the indexer keeps in `current`."""
+
+    origin = "store"
+
+    def __init__(self, store: "Store", config: Config, chosen: list[str]) -> None:
+
+        self.store = store
+        self._fields = Fields(store, config.index)
+        known = sorted({each["pool"] for each in store.search(STATE, fields=["pool"])} - {""})
+        if strangers := [pool for pool in chosen if pool not in known]:
+            raise UsageError(
+                f"nothing is stored of a pool {strangers[0]!r}; to read a collector, write --pool NAME=HOST"
+            )
+        self.pools = chosen or known
+
+    def read(self, pool: str, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> PoolAds:
+
+        documents = self.store.search(current(kind), [Condition("pool", "is", pool)], order="key")
+        ads = map(self._fields.as_ad, documents)
+        names = (*KINDS[kind].key, *attributes) if attributes else ()
+        found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=time.time())
+        found.ads = [narrowed(ad, names) for ad in ads if not constraint or holds(constraint, ad)]
+        if last := latest.get(self.store, "poll", pool, f"{kind}#", LastPoll):
+            found.collector, found.observed_at = last.poll.source, last.ok_at or last.observed_at
+            found.doubt = last.poll.error or ("it is no longer being polled" if last.is_stale else "")
+        return found
