@@ -19,8 +19,8 @@ import msgspec
 from condorbus.common.classad.raw import RawAd, expression, unparse
 from condorbus.common.config.settings import Config, Index, Secrets
 from condorbus.common.messages.message import Message, decode, encode
+from condorbus.consumers.documents.builder import Writer
 from condorbus.consumers.index.current import Current
-from condorbus.consumers.index.writer import Writer
 from condorbus.consumers.store import open_store
 from condorbus.producers.adfiles import Entry, read_ads
 from condorbus.producers.convert.converter import Converter

@@ -10,7 +10,7 @@ from condorbus.common.errors import UsageError
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import check_pattern, subscriber_queue
 
-from .reading import Reader
+from .receiver import Reader
 
 Path = str | os.PathLike[str]
 

@@ -21,10 +21,10 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.config.addresses import split_list
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
+from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.query.direct import SUMMARY_NEEDS, documents, with_groups
 from condorbus.consumers.query.lookup import Filter, Lookup, columns_of
 from condorbus.consumers.store import open_store
-from condorbus.consumers.store.fields import Fields
 from condorbus.consumers.store.indices import PIPELINE_FIELDS, patterns_of
 
 TABLE_ROWS = 50

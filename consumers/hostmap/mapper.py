@@ -16,8 +16,8 @@ from condorbus.common.errors import CondorbusError
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.rows import HostRow
 from condorbus.common.units import iso
+from condorbus.consumers.batches import Assemblies, is_older
 from condorbus.consumers.reports.hostmap import NEEDS, Entry, configure, observe, remember, resolve, unlist
-from condorbus.consumers.state.assembly import Assemblies, is_older
 from condorbus.consumers.store import Delete, Put, Store, latest
 from condorbus.consumers.store.indices import HOSTMAP, STATE, document_id
 

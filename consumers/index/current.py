@@ -11,10 +11,9 @@ from condorbus.common.ads.jobs import is_running
 from condorbus.common.ads.values import digest_of
 from condorbus.common.config.settings import Index
 from condorbus.common.messages.message import Message
-from condorbus.consumers.state.assembly import Assemblies, is_older, is_refilling
+from condorbus.consumers.batches import Assemblies, is_older, is_refilling
+from condorbus.consumers.documents.builder import Writer, kind_of
 from condorbus.consumers.store import Condition, Delete, Put, Store, indices, latest
-
-from .writer import Writer, kind_of
 
 RELOAD_SECONDS = 3600
 """What is remembered of the store is read again this often, in case someone has changed it."""

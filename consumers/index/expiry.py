@@ -6,7 +6,7 @@ from condorbus.common.ads.kinds import KINDS
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.messages.events import Expiry, Gap
 from condorbus.common.messages.message import Message
-from condorbus.consumers.state.polls import LastPoll
+from condorbus.consumers.state.freshness import LastPoll
 from condorbus.consumers.store import Store, latest
 
 from .current import Current, Mark

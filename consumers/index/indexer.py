@@ -14,9 +14,10 @@ from condorbus.common.errors import RejectedError, UnavailableError
 from condorbus.common.messages.events import DISCOVERY, Gap, Poll
 from condorbus.common.messages.message import Message, part_of
 from condorbus.common.units import iso
+from condorbus.consumers.documents.builder import Writer, kind_of
+from condorbus.consumers.state.freshness import note_poll
 from condorbus.consumers.state.groups import groups_after
 from condorbus.consumers.state.ownership import UNNAMED, Claim, Claims
-from condorbus.consumers.state.polls import note_poll
 from condorbus.consumers.store import Put, Store, indices, latest
 from condorbus.consumers.store.rows import row_puts
 
@@ -24,7 +25,6 @@ from .current import Current
 from .expiry import expire
 from .records import find_records, make_room, replacement
 from .retention import Retention
-from .writer import Writer, kind_of
 
 PART_RECORDS = 40
 """Few enough to stay in the processor's cache from decoding to encoding."""

@@ -10,11 +10,10 @@ from condorbus.common.ads.jobs import distinct_key
 from condorbus.common.ads.kinds import KINDS, Kind
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Index
+from condorbus.consumers.documents.builder import derived_fields
+from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.state.groups import stored_groups
 from condorbus.consumers.store import Delete, Put, Store, indices
-from condorbus.consumers.store.fields import Fields
-
-from .writer import derived_fields
 
 BATCH = 500
 

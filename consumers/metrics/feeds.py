@@ -19,8 +19,8 @@ from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import DEAD
 from condorbus.common.polllog import Journal
+from condorbus.consumers.batches import Assemblies
 from condorbus.consumers.query.direct import with_groups
-from condorbus.consumers.state.assembly import Assemblies
 from condorbus.consumers.state.health import gather, queue_health
 from condorbus.consumers.store import Store
 from condorbus.consumers.summary.summariser import latest_rows

@@ -7,7 +7,7 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.messages.events import Gap
 from condorbus.common.units import LAST_DATE, iso
 from condorbus.consumers.reports.history import FIELDS, summarise_history
-from condorbus.consumers.state.polls import LastPoll
+from condorbus.consumers.state.freshness import LastPoll
 from condorbus.consumers.store import Condition, Store, latest
 
 

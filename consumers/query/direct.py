@@ -8,7 +8,7 @@ from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UnavailableError
 from condorbus.common.units import iso
-from condorbus.consumers.index.writer import derived_fields
+from condorbus.consumers.documents.builder import derived_fields
 from condorbus.consumers.reports import history, jobs, schedds, slots
 from condorbus.consumers.reports.jobfields import compatible_fields
 

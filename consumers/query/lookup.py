@@ -10,9 +10,9 @@ from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UsageError
 from condorbus.common.units import iso, parse_time
+from condorbus.consumers.documents.fields import Field, Fields, safe_name
 from condorbus.consumers.store import Condition, Order, Store
 from condorbus.consumers.store.conditions import Operator
-from condorbus.consumers.store.fields import Field, Fields, safe_name
 
 _CONDITION = re.compile(r"\s*(@?[\w.]+)\s*(=\?=|=!=|==|!=|<=|>=|=|<|>|~)\s*(.*?)\s*", re.DOTALL)
 _ALIASES = {"==": "=", "=?=": "=", "=!=": "!="}

@@ -8,9 +8,9 @@ from condorbus.common.ads.source import PoolAds
 from condorbus.common.classad.matching import holds, narrowed
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
-from condorbus.consumers.state.polls import LastPoll
+from condorbus.consumers.documents.fields import Fields
+from condorbus.consumers.state.freshness import LastPoll
 from condorbus.consumers.store import Condition, Store, latest
-from condorbus.consumers.store.fields import Fields
 from condorbus.consumers.store.indices import STATE, current
 
 

@@ -11,7 +11,7 @@ from condorbus.consumers.query.accounting import open_gaps
 from condorbus.consumers.store import Condition, Store, latest
 from condorbus.consumers.store.indices import FIELDS
 
-from .polls import LastPoll
+from .freshness import LastPoll
 
 _WORST_FIRST = ("failing", "stale", "incomplete", "ok")
 

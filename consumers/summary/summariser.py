@@ -11,10 +11,10 @@ from condorbus.common.bus.publisher import Publisher
 from condorbus.common.config.settings import EXPIRE_AFTER
 from condorbus.common.messages.events import DISCOVERY
 from condorbus.common.messages.message import Message
+from condorbus.consumers.batches import Assemblies, is_older, is_refilling
 from condorbus.consumers.reports.jobs import JobTally
 from condorbus.consumers.reports.schedds import ScheddTally
 from condorbus.consumers.reports.slots import SlotTally
-from condorbus.consumers.state.assembly import Assemblies, is_older, is_refilling
 from condorbus.consumers.state.groups import groups_after, stored_groups
 from condorbus.consumers.state.ownership import Claims
 from condorbus.consumers.store import Store, indices, latest

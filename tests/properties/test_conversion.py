@@ -9,7 +9,7 @@ from condorbus.common.ads.values import digest_of
 from condorbus.common.classad import language
 from condorbus.common.classad.raw import expression, unparse
 from condorbus.common.config.settings import Index, Secrets
-from condorbus.consumers.store.fitting import Documents
+from condorbus.consumers.documents.fitting import Documents
 from condorbus.producers.convert.converter import Converter
 
 from .strategies import ads, any_json, typed

@@ -12,9 +12,8 @@ from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Index
 from condorbus.common.units import LAST_DATE
-
-from . import Put, Store
-from .indices import FIELDS
+from condorbus.consumers.store import Put, Store
+from condorbus.consumers.store.indices import FIELDS
 
 MAX_UNINDEXED = 10_000
 """Unindexed names are registered only to be counted, and only this many."""

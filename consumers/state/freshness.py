@@ -7,9 +7,8 @@ import msgspec
 from condorbus.common.ads.values import Ad
 from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
+from condorbus.consumers.batches import is_older
 from condorbus.consumers.store import Put, Store, latest
-
-from .assembly import is_older
 
 LATE_POLLS = 3
 GRACE_SECONDS = 60

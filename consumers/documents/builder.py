@@ -12,7 +12,8 @@ from condorbus.common.messages.message import Message
 from condorbus.common.units import iso
 from condorbus.consumers.reports.jobfields import compatible_fields, job_fields
 from condorbus.consumers.store import Store
-from condorbus.consumers.store.fitting import Documents
+
+from .fitting import Documents
 
 
 def kind_of(message: Message) -> Kind:

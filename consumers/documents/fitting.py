@@ -10,10 +10,10 @@ from condorbus.common.ads.catalogue import FieldType
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Index
 from condorbus.common.units import LAST_DATE
+from condorbus.consumers.store import Store
+from condorbus.consumers.store.indices import FIELDS
 
-from . import Store
 from .fields import Field, Fields, fits, safe_name
-from .indices import FIELDS
 
 _MAX_CACHED_NAMES = 50_000
 _MAX_CACHED_CHARACTERS = 5_000_000
