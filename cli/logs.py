@@ -6,6 +6,7 @@ import time
 
 import msgspec
 
+from condorbus.common import clock
 from condorbus.common.config.addresses import hide_passwords
 from condorbus.common.units import iso
 
@@ -38,7 +39,7 @@ def set_up(verbose: bool, log_format: str | None) -> None:
 
 def write(text: str, level: str = "info", **more: str) -> None:
     if _HANDLER.as_json:
-        fields = {"time": iso(time.time()), "level": level, "message": text} | more
+        fields = {"time": iso(clock.now()), "level": level, "message": text} | more
         # A file's name may hold bytes that are no text.
         plain = {
             k: hide_passwords(v).encode(errors="backslashreplace").decode() for k, v in fields.items() if v

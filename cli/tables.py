@@ -8,6 +8,7 @@ from condorbus.common.ads.derived import NONE
 from condorbus.common.ads.values import Ad
 from condorbus.common.units import ago
 from condorbus.consumers.reports.hostmap import Entry
+from condorbus.consumers.state.freshness import old_ads
 from condorbus.consumers.state.health import pool_health
 from condorbus.consumers.store import Store
 
@@ -106,6 +107,8 @@ def _print_summary(rows: list[Ad], dimensions: Sequence[str]) -> None:
     title = f"{total['pool']}: {total['kind']}"
     if "observed_at" in total:
         title += f", {ago(total['observed_at'])}"
+    if "old" in total:
+        title += f" (old: {total['old']})"
     if not total["complete"]:
         title += (
             f" (incomplete: lacks {', '.join(total['missing'])})" if total.get("missing") else " (incomplete)"
@@ -144,14 +147,15 @@ def _label(row: Ad) -> str:
     return f"{row['key']} {row['example'][:40]}" if is_terminal() and "example" in row else str(row["key"])
 
 
-def warn_of_stale(store: "Store", pools: list[str]) -> None:
+def warn_of_old(store: Store, pools: list[str], kind: str = "") -> None:
     """For a command that shows what is alive now."""
-
     for pool in pool_health(store, pools):
         if pool.stale:
             say(f"The pool {pool.pool} is stale. Its last good poll: {ago(pool.ok_at)}.")
+    for sentence in old_ads(store, kind, pools):
+        say(sentence)
 
 
-def print_entries(entries: Iterable["Entry"], title: str = "") -> None:
+def print_entries(entries: Iterable[Entry], title: str = "") -> None:
     rows = [(entry.machine, " ".join(entry.hosts), entry.source, entry.home_pool) for entry in entries]
     print_table(title, ("machine", "collectors", "source", "home pool"), rows)

@@ -2,8 +2,9 @@
 
 import math
 import re
-import time
 from datetime import UTC, datetime
+
+from condorbus.common import clock
 
 from .errors import UsageError
 
@@ -55,7 +56,7 @@ def parse_time(value: str, now: float | None = None) -> float:
     if re.search("[a-zA-Z]", words):
         try:
             age = parse_duration(words.lower().removeprefix("-").removesuffix("ago"))
-            return max(0.0, (time.time() if now is None else now) - age)
+            return max(0.0, (clock.now() if now is None else now) - age)
         except UsageError:
             pass
     raise UsageError(f"{value!r} is not a time; write 2026-01-31, 2026-01-31T08:00Z, epoch seconds or 24h")
@@ -89,4 +90,4 @@ def brief(seconds: float) -> str:
 
 
 def ago(when: float | None) -> str:
-    return "never" if when is None else f"{brief(max(0, time.time() - when))} ago"
+    return "never" if when is None else f"{brief(max(0, clock.now() - when))} ago"

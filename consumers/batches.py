@@ -1,73 +1,70 @@
-"""Follows the batches of snapshots, to tell when one is whole and which are out of date."""
+"""Joins the batches that belong together, which may repeat, come out of order or never come."""
 
 import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from condorbus.common.clock import is_older
 from condorbus.common.messages.message import Message
 
 T = TypeVar("T")
-CLOCK_SKEW = 300
-MAX_IMPORTS = 100
+MAX_SIDE_BY_SIDE = 100
 
 
-def is_older(observed_at: float, applied_at: float) -> bool:
-    """A mark from the future, left by a wrong clock, must not shut out all that follows."""
-    return observed_at < applied_at <= time.time() + CLOCK_SKEW
-
-
-def is_refilling(message: Message, complete_at: float) -> bool:
-    """Whether a young collector started after the last complete snapshot, which only a consumer may know."""
-    return message.young_since is not None and 0 < complete_at < message.young_since
-
-
-class Assembly(Generic[T]):
-    """One snapshot in the making. `value` is whatever the consumer gathers from it."""
+class Snapshot(Generic[T]):
+    """The batches with one `snapshot_id`. `value` is whatever the reader gathers from them."""
 
     def __init__(self, first: Message, value: T) -> None:
         self.value = value
         self.snapshot_id = first.snapshot_id
         self.observed_at = first.observed_at
+        self.began = time.monotonic()
         self.complete = True
-        self._batches: set[int] = set()
+        self.batches: set[int] = set()
         self._expected: int | None = None
 
-    def add(self, message: Message) -> bool:
-        """False for a batch that was here already."""
-        if message.batch in self._batches:
-            return False
-        self._batches.add(message.batch)
+    def add(self, message: Message) -> None:
+        self.batches.add(message.batch)
         self._expected = message.batches or self._expected
         self.complete = self.complete and message.complete
-        return True
 
     @property
     def is_whole(self) -> bool:
-        return len(self._batches) == self._expected
+        return len(self.batches) == self._expected
 
 
-class Assemblies(Generic[T]):
-    """One polled snapshot for each pool, kind and scope, which a newer one displaces, and any imports."""
+class OpenSnapshots(dict[tuple[str, str, str], Snapshot[T]]):
+    """A poll's snapshot displaces an unfinished one of the same scope. All else can arrive side by side."""
 
-    def __init__(self, start: Callable[[Message], T]) -> None:
+    def __init__(
+        self, start: Callable[[Message], T], on_drop: Callable[[str, Snapshot[T]], None] | None = None
+    ):
         self._start = start
-        self._open: dict[tuple[str, str, str, str], Assembly[T]] = {}
+        self._on_drop = on_drop
 
-    def of(self, message: Message) -> Assembly[T] | None:
+    def of(self, message: Message) -> Snapshot[T] | None:
         """None if a newer snapshot has begun."""
-        assembly = self._open.get(_place(message))
-        if assembly is None or assembly.snapshot_id != message.snapshot_id:
-            if assembly is not None and is_older(message.observed_at, assembly.observed_at):
+        place = _place(message)
+        if (snapshot := self.get(place)) and snapshot.snapshot_id != message.snapshot_id:
+            if is_older(message.observed_at, snapshot.observed_at):
                 return None
-            assembly = self._open[_place(message)] = Assembly(message, self._start(message))
+            self.drop(place)
+        if place not in self:
+            self[place] = Snapshot(message, self._start(message))
             # An import that was stopped never ends.
-            for place in [place for place in self._open if place[-1]][:-MAX_IMPORTS]:
-                del self._open[place]
-        return assembly
+            for oldest in [place for place in self if place[-1]][:-MAX_SIDE_BY_SIDE]:
+                self.drop(oldest)
+        return self[place]
 
     def done(self, message: Message) -> None:
-        del self._open[_place(message)]
+        del self[_place(message)]
+
+    def drop(self, place: tuple[str, str, str]) -> None:
+        snapshot = self.pop(place)
+        if self._on_drop:
+            self._on_drop(place[0], snapshot)
 
 
-def _place(message: Message) -> tuple[str, str, str, str]:
-    return message.pool, message.kind, message.scope, message.snapshot_id if message.imported else ""
+def _place(message: Message) -> tuple[str, str, str]:
+    is_polled = message.stream == "snapshot" and not message.imported
+    return str(message.topic), message.scope, "" if is_polled else f"#{message.snapshot_id}"

@@ -15,9 +15,6 @@ from .summary.summariser import Summariser
 ROLES: dict[str, tuple[tuple[Queue, ...], Callable[[Config, Store, Publisher], Handler]]] = {
     "index": ((LIVE, RECORDS), Indexer),
     "hostmap": ((HOSTMAP,), HostMapper),
-    "summary": (
-        (SUMMARY,),
-        lambda config, store, publisher: Summariser(store, publisher, config.expire_after),
-    ),
+    "summary": ((SUMMARY,), Summariser),
 }
 ALL_ROLES = tuple(ROLES)

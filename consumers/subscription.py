@@ -1,16 +1,23 @@
 """The API for subscribers: a loop over messages, which are acknowledged as the loop goes on."""
 
+import math
 import os
+import threading
+import time
 import weakref
+from contextlib import AbstractContextManager, suppress
 from typing import Self
 
+from condorbus.common.bus import Bus, open_bus
 from condorbus.common.config import loading
 from condorbus.common.config.settings import Config
-from condorbus.common.errors import UsageError
+from condorbus.common.errors import AccessDeniedError, StoppedError, UsageError
 from condorbus.common.messages.message import Message
-from condorbus.common.messages.topics import check_pattern, subscriber_queue
+from condorbus.common.messages.topics import Queue, check_pattern, subscriber_queue
+from condorbus.common.retry import persist
 
-from .receiver import Reader
+from .joiner import Joiner
+from .receiver import Receiver
 
 Path = str | os.PathLike[str]
 
@@ -46,7 +53,7 @@ def subscribe(
         config = loading.load({key: os.fspath(value) for key, value in given.items() if value is not None})
     elif broker or namespace or data_dir:
         raise UsageError("a Config already has its broker, namespace and data_dir")
-    return Subscription(Reader(config, queue, whole, timeout))
+    return Subscription(config, queue, whole, timeout)
 
 
 class Subscription:
@@ -56,18 +63,30 @@ class Subscription:
     Until then a named subscriber gets it again after a crash or an outage.
     """
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
-        self._close = weakref.finalize(self, reader.close)
+    def __init__(self, config: Config, queue: Queue, whole: bool, timeout: float | None) -> None:
+        self._timeout = timeout
+        self._closed = threading.Event()
+        self._lock = threading.RLock()
+        bus = open_bus(config)
+        self._joiner = Joiner(bus, queue, whole)
+        self._close = weakref.finalize(self, _close, self._closed, self._lock, self._joiner.receiver, bus)
+        try:
+            persist(self._joiner.connect, self._closed, timeout, unless=(AccessDeniedError,))
+        except BaseException:
+            self.close()
+            raise
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Message:
         self.ack()
-        if (message := self._reader.get()) is None:
-            raise StopIteration
-        return message
+        self._joiner.heard_at = time.monotonic()
+        with suppress(StoppedError):
+            while time.monotonic() - self._joiner.heard_at <= (self._timeout or math.inf):
+                if message := persist(self._receive, self._closed, self._timeout):
+                    return message
+        raise StopIteration
 
     def __enter__(self) -> Self:
         return self
@@ -79,12 +98,27 @@ class Subscription:
 
     def ack(self) -> None:
         """The work on the last message is done."""
-        self._reader.settle()
+        with self._lock:
+            self._joiner.release()
 
     def reject(self, reason: str) -> None:
         """The last message can never be used. That of a named subscriber goes to the dead letters."""
-        self._reader.settle(reason or "its subscriber rejected it")
+        with self._lock:
+            self._joiner.release(reason or "its subscriber rejected it")
 
     def close(self) -> None:
         """Ends the loop, and acknowledges nothing."""
         self._close()
+
+    def _receive(self) -> Message | None:
+        with self._lock:
+            if self._closed.is_set():
+                raise StoppedError("the subscription is closed")
+            return self._joiner.get()
+
+
+def _close(closed: threading.Event, lock: AbstractContextManager[bool], receiver: Receiver, bus: Bus) -> None:
+    closed.set()
+    with lock:
+        receiver.close()
+        bus.close()

@@ -32,8 +32,6 @@ log = logging.getLogger(__name__)
 PATIENCE = 60
 """How long a command that ends by itself sits out an outage."""
 REFRESH_SECONDS = 1
-LANES = 2
-"""Readers of the records in one indexer, so that one builds documents while the other waits for the server."""
 
 
 class _Closing(Protocol):
@@ -92,9 +90,7 @@ class Pipeline:
         for role in roles:
             queues, make_handler = ROLES[role]
             for queue in queues:
-                lanes = LANES if queue.shared and self.config.broker and self.config.search else 1
-                for _ in range(lanes):
-                    self.consume(queue, make_handler(self.config, self._open_store(), self.publisher), lanes)
+                self.consume(queue, make_handler(self.config, self._open_store(), self.publisher))
 
     @contextmanager
     def starting_consumers(self, roles: Sequence[str]) -> Iterator[None]:
@@ -107,8 +103,8 @@ class Pipeline:
             while thread.is_alive():
                 thread.join(0.1)
 
-    def consume(self, queue: Queue, handler: Handler, lanes: int = 1) -> Runner:
-        runner = Runner(self.config, queue, handler, self.stop, self._patience, lanes)
+    def consume(self, queue: Queue, handler: Handler) -> Runner:
+        runner = Runner(self.config, queue, handler, self.stop, self._patience)
         if self._owner and not queue.temporary:
             runner.on_reconnect = self._owner.confirm
         self._runners[runner] = self._aside(queue.name, runner.run)
@@ -144,8 +140,8 @@ class Pipeline:
             log.info(
                 "Other consumers share the queues: the data is queued, and they may still be storing it."
             )
-        if buried := sum(runner.buried for runner in self._runners):
-            raise CondorbusError(f"{buried} messages could not be stored and went to the dead letters")
+        if count := sum(runner.dead_letters for runner in self._runners):
+            raise CondorbusError(f"{count} messages could not be stored and went to the dead letters")
 
     def finish(self) -> None:
         """Stop the consumers, and raise what ended any of them."""

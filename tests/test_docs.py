@@ -12,9 +12,10 @@ from condorbus.common.messages import events
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import QUEUES
 from condorbus.common.units import MIB
-from condorbus.consumers.reports import history, jobs, schedds, slots
+from condorbus.consumers.reports import history, jobs, slots
 from condorbus.consumers.reports.jobfields import compatible_fields
 from condorbus.consumers.reports.slotcsv import GPU_COLUMNS
+from condorbus.consumers.reports.tallies import summarise
 
 from .support import ROOT, job, schedd, slot
 
@@ -77,7 +78,7 @@ def test_the_lean_projections_are_documented():
 
 
 def test_every_summary_figure_is_documented():
-    figures = [*slots.summarise_slots([slot("a", GPUs=1)])[0], *schedds.summarise_schedds([schedd("a")])[0]]
+    figures = [*summarise("slot", [slot("a", GPUs=1)])[0], *summarise("schedd", [schedd("a")])[0]]
     plain = [re.sub(r"^(claimed|idle)_(?!.*share)", "", name) for name in figures]
     assert unmentioned([*plain, *slots.DIMENSIONS], page("summaries")) == []
 
@@ -86,7 +87,7 @@ def test_every_figure_and_field_of_jobs_is_documented():
     ad = job(0, LastRemoteHost="slot1@a")
     [row] = history.summarise_history([ad | {"pool": "p", "@timestamp": "2026"}], ())["p"]
     bins = "|".join((*jobs.BINS, "older"))
-    figures = [re.sub(rf".*_({bins})$", r"\1", name) for name in (*jobs.summarise_jobs([ad], 0)[0], *row)]
+    figures = [re.sub(rf".*_({bins})$", r"\1", name) for name in (*summarise("job", [ad], 0)[0], *row)]
     assert unmentioned([*figures, *jobs.DIMENSIONS, *history.DIMENSIONS], page("summaries")) == []
     assert unmentioned([*compatible_fields(ad), *field_names(events.Gap)], page("jobs")) == []
     assert unmentioned(OWN_FIELDS, page("jobs") + page("fields")) == []

@@ -43,7 +43,6 @@ def canary(
     as_json: AsJson = False,
 ) -> None:
     """Submit one short job, and report the time to start, to finish and to be stored."""
-
     seconds, config = parse_duration(timeout), settle(options.load())
     pool, place = _find_schedd(config, schedd)
     stop, times = threading.Event(), dict[str, float]()
@@ -111,7 +110,6 @@ def _follow(job: Canary, watch: _Watch, times: dict[str, float]) -> Ad:
 
 
 def _is_stored(config: Config, record: Ad) -> Callable[[], bool]:
-
     key = record_key(job_id(record) or "", record)
 
     def look() -> bool:
@@ -123,7 +121,6 @@ def _is_stored(config: Config, record: Ad) -> Callable[[], bool]:
 
 
 def _find_schedd(config: Config, name: str) -> tuple[str, Place]:
-
     found: dict[Place, str] = {}
     with closing(Workers(config.workers)) as workers:
         pools = LivePools(config, workers)

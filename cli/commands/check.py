@@ -71,7 +71,6 @@ def check(
     timeout: Timeout = None,
 ) -> None:
     """Say what is wrong and how to mend it. Exits 0 for OK, 1 WARNING, 2 CRITICAL and 3 UNKNOWN."""
-
     asked = Check(
         daemons=daemon or [],
         expect_machines=split_list(expect_machines),

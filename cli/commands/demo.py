@@ -3,7 +3,6 @@
 import shlex
 import shutil
 import sys
-import time
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +13,7 @@ from condorbus.cli.options import Options, command
 from condorbus.cli.output import say
 from condorbus.cli.producing import open_producer
 from condorbus.cli.tables import print_entries, print_summaries
+from condorbus.common import clock
 from condorbus.common.bus import open_bus
 from condorbus.common.config.addresses import without_password
 from condorbus.common.config.settings import Config, HostMap, Pool
@@ -21,8 +21,8 @@ from condorbus.common.errors import StoppedError, UsageError
 from condorbus.consumers.hostmap.mapper import stored_entries
 from condorbus.consumers.roles import ALL_ROLES
 from condorbus.consumers.state.queueowner import QueueOwner
+from condorbus.consumers.state.summaries import latest_rows
 from condorbus.consumers.store import open_store
-from condorbus.consumers.summary.summariser import latest_rows
 from condorbus.consumers.supervisor import running
 from condorbus.producers.demo.daemons import SIMULATION
 from condorbus.producers.demo.simulation import COLLECTOR, STEP_SECONDS, Simulation
@@ -49,7 +49,6 @@ def demo(
     listen: PageAddress = None,
 ) -> None:
     """Run the whole pipeline on a simulated pool. Needs no server."""
-
     if listen and not serve:
         raise UsageError("--listen goes with --serve")
     address = page_address(listen)
@@ -68,7 +67,7 @@ def demo(
         workers=2,
         interval=LIVE_SECONDS if serve else None,
     )
-    simulation = Simulation(time.time() - (PAST_STEPS + POLLS) * STEP_SECONDS)
+    simulation = Simulation(clock.now() - (PAST_STEPS + POLLS) * STEP_SECONDS)
     for _ in range(PAST_STEPS):
         simulation.step()
     if not options.flags.get("namespace"):

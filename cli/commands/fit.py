@@ -38,7 +38,6 @@ def fit(
     timeout: Timeout = None,
 ) -> None:
     """Say how many such jobs fit now and in the empty pool, where, and what limits them."""
-
     if job_ad and (cpus or memory or gpus or disk):
         raise UsageError("give --job-ad or the job's resources, not both")
     if (jobs is None) != (not duration):
@@ -75,7 +74,6 @@ def fit(
 
 
 def _read_job(name: str) -> JobMatch:
-
     try:
         with Path(name).open("rb") as file:
             first = next(read_ads(file), Problem(1, "the file holds no ad"))

@@ -35,7 +35,6 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show the host map, or one schedd's entry."""
-
     config = options.load()
     with closing(open_store(config)) as store:
         store.check()
@@ -57,7 +56,6 @@ def show(
 @command("export", app)
 def export(options: Options, file: MapFile) -> None:
     """Write the stored map to a file. Entries that only the file has are kept."""
-
     mapfile.check_name(file)
     config = options.load()
     with closing(open_store(config)) as store:
@@ -70,7 +68,6 @@ def export(options: Options, file: MapFile) -> None:
 @command("import", app)
 def import_file(options: Options, file: MapFile) -> None:
     """Add a file's entries to the stored map."""
-
     config, hosts = options.load(), mapfile.read(file)
     with closing(open_store(config)) as store:
         store.check()
@@ -81,7 +78,6 @@ def import_file(options: Options, file: MapFile) -> None:
 @command("update", app)
 def update(options: Options, file: MapFile, ads: AdFiles = None, timeout: Timeout = None) -> None:
     """Poll once and merge into a file, as a cron job would. Needs no store."""
-
     mapfile.check_name(file)
     config, failures = options.load(timeout=timeout), Failures()
     before = mapfile.read(file, missing_ok=True)

@@ -32,7 +32,6 @@ def import_files(
     schedd: Annotated[str, typer.Option(metavar="NAME", help="The schedd of records that name none.")] = "",
 ) -> None:
     """Load ads from files, through the same pipeline. Exits 1 if any could not be read."""
-
     config = options.load()
     pools = options.chosen_pools(config)
     if len(pools) != 1:

@@ -44,7 +44,6 @@ def install(
     ] = None,
 ) -> None:
     """Create the saved objects that the server does not have yet."""
-
     config = options.load(kibana=url)
     if not config.kibana:
         raise UsageError("say where Kibana is: --url http://localhost:5601")

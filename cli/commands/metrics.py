@@ -23,6 +23,7 @@ from condorbus.consumers.metrics.exporters import Collectd, Exporter, Prometheus
 from condorbus.consumers.metrics.feeds import Follower, Poller, read_depths, read_pipeline, repeat
 from condorbus.consumers.metrics.statistics import Selector
 from condorbus.consumers.query.stored import StoredAds
+from condorbus.consumers.store import existing_store
 from condorbus.consumers.supervisor import running
 from condorbus.consumers.web.vitals import serve_gauges
 from condorbus.producers.direct import LivePools
@@ -66,7 +67,6 @@ def metrics(
     timeout: Timeout = None,
 ) -> None:
     """Feed collectd, Graphite, Prometheus or a reader of JSON lines."""
-
     for flag, given, styles in (
         ("--to", to, ["graphite"]),
         ("--listen", listen, ["prometheus"]),
@@ -115,7 +115,6 @@ def metrics(
 
 class _Plan:
     def __init__(self, exporter: Exporter, interval: float, once: bool, *, printing: bool) -> None:
-
         self._exporter = exporter
         self._gauges = exporter if isinstance(exporter, Prometheus) else None
         self._interval = interval
@@ -123,10 +122,9 @@ class _Plan:
         self._printing = printing
 
     def poll(self, options: Options, config: Config, files: list[str] | None, live: bool) -> None:
-
         stop = threading.Event()
         with open_source(options, config, files, live) as source, stopping_on_signals(stop, 0):
-            poller = Poller(config, source, self._exporter, stop)
+            poller = Poller(config, source, self._exporter, self._interval, stop)
             if isinstance(source, LivePools):
                 on_stop(stop, source.workers.close)
                 if isinstance(self._exporter, Collectd):
@@ -164,8 +162,8 @@ class _Plan:
                 read_depths(config, self._gauges)
                 self._print()
 
-        with running(config, forever=not self._once) as pipeline:
-            follower = Follower(self._exporter, pools, pipeline.stop if self._once else None)
+        with running(config, forever=not self._once) as pipeline, existing_store(config) as store:
+            follower = Follower(self._exporter, pools, pipeline.stop if self._once else None, store)
             pipeline.listen(follower.bindings, follower)
             if self._once:
                 pipeline.wait()

@@ -13,17 +13,19 @@ import typer
 from condorbus.cli.options import AdFiles, Options, Stored, Timeout, command
 from condorbus.cli.output import Format, is_terminal, print_csv, print_json, print_table, say
 from condorbus.cli.sources import Failures, open_source
-from condorbus.cli.tables import warn_of_stale
+from condorbus.cli.tables import warn_of_old
 from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.ads.kinds import KINDS
-from condorbus.common.ads.source import AdSource
+from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.addresses import split_list
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
 from condorbus.consumers.documents.fields import Fields
-from condorbus.consumers.query.direct import SUMMARY_NEEDS, documents, with_groups
+from condorbus.consumers.documents.fitting import Fitter
+from condorbus.consumers.query.direct import documents_of, with_groups
 from condorbus.consumers.query.lookup import Filter, Lookup, columns_of
+from condorbus.consumers.reports.tallies import SUMMARISED
 from condorbus.consumers.store import open_store
 from condorbus.consumers.store.indices import PIPELINE_FIELDS, patterns_of
 
@@ -49,7 +51,6 @@ def query(
     timeout: Timeout = None,
 ) -> None:
     """Show ads: what is alive now, or records, newest first."""
-
     config, kind = options.load(timeout=timeout), kind.lower()
     if kind not in (*KINDS, "events"):
         raise unknown("kind", kind, (*KINDS, "events"))
@@ -69,9 +70,12 @@ def query(
 
     is_past = kind == "events" or KINDS[kind].record
     if kind in KINDS and (ads or (options.is_live(config) and not stored and not is_past)):
-        chosen, failures = narrowed(Filter()), Failures()
+        failures, fitter = Failures(), Fitter(None, config.index)
         with open_source(options, config, ads, live=True) as source:
-            found = _read_directly(source, failures, kind, chosen, names)
+            read = _read_directly(source, failures, kind, narrowed(Filter()), names)
+            made = [made for each in read for made in documents_of(with_groups(source, each), config, fitter)]
+            # Only now is it known how each attribute is spelt and typed.
+            found = list(filter(narrowed(Filter(fitter.fields)).passes, made))
             _show(found, lambda: len(found), names, output, limit)
         failures.finish()
         return
@@ -83,18 +87,17 @@ def query(
         pattern = patterns_of(KINDS[kind])[0] if kind in KINDS else "events-*"
         lookup = Lookup(store, pattern, chosen, options.chosen_pools(config))
         if not is_past:
-            warn_of_stale(store, options.chosen_pools(config))
+            warn_of_old(store, options.chosen_pools(config), kind)
         _show(lookup.documents("newest" if is_past else "key"), lookup.count, names, output, limit)
 
 
 def _read_directly(
     source: AdSource, failures: Failures, kind: str, chosen: Filter, names: list[str]
-) -> list[Ad]:
-
+) -> list[PoolAds]:
     wanted = [*names, *chosen.names] if names else []
     attributes = [name for name in wanted if name not in OWN_FIELDS]
     if wanted and (KINDS[kind].family == "job" or {"group", "site", "gpu_model"} & set(wanted)):
-        attributes += KINDS[kind].needs if KINDS[kind].family == "job" else SUMMARY_NEEDS["slot"]
+        attributes += KINDS[kind].needs if KINDS[kind].family == "job" else SUMMARISED["slot"]
     # Generic ads come from a search of the whole collector, so it is told which type is wanted.
     types = [
         each.value
@@ -102,9 +105,7 @@ def _read_directly(
         if each[:2] == ("MyType", "=") and re.fullmatch(r"\w+", str(each.value), re.ASCII)
     ]
     constraint = " && ".join(f'MyType == "{each}"' for each in types if kind == "generic")
-    found = failures.read(source, kind, attributes or (KINDS[kind].key if wanted else ()), constraint)
-    made = (document for each in found for document in documents(with_groups(source, each)))
-    return list(filter(chosen.passes, made))
+    return failures.read(source, kind, attributes or (KINDS[kind].key if wanted else ()), constraint)
 
 
 def _show(

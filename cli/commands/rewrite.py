@@ -14,7 +14,6 @@ from condorbus.producers.convert.secrets import redacted
 @command("rewrite")
 def rewrite(options: Options) -> None:
     """Apply today's redaction and derived fields to what is stored. It can be stopped and run again."""
-
     config, rows = options.load(), []
     with closing(open_store(config)) as store:
         store.check()

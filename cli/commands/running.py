@@ -78,7 +78,6 @@ def consume(
     listen: Listen = None,
 ) -> None:
     """Run one consumer."""
-
     if role not in ALL_ROLES:
         raise unknown("role", role, ALL_ROLES)
     if listen and drain:
@@ -101,7 +100,6 @@ def init(
     ] = False,
 ) -> None:
     """Declare the exchange, the queues and the index templates."""
-
     config = options.load()
     with closing(open_bus(config)) as bus, closing(open_store(config)) as store:
         description = store.check()
@@ -124,7 +122,6 @@ def init(
 
 
 def _poll(config: Config, roles: Sequence[str], once: bool, since: str | None) -> None:
-
     if since is not None and not once:
         raise UsageError("--since goes with --once")
     start = None if since is None else parse_time(since)

@@ -18,7 +18,6 @@ def schema(
     ] = None,
 ) -> None:
     """Print the AsyncAPI document of all topics, or the JSON Schema of one."""
-
     if channel is not None and channel not in CHANNELS:
         raise unknown("channel", channel, CHANNELS)
     print_json(json_schema(channel) if channel else asyncapi(options.load().namespace), indent=2)

@@ -24,7 +24,6 @@ PageAddress = Annotated[
 @command("serve")
 def serve(options: Options, listen: PageAddress = None) -> None:
     """Show a read-only page of the pools, with a search for ads."""
-
     config, stop = options.load(page_listen=listen), threading.Event()
     with closing(open_store(config)) as store:
         store.check()
@@ -41,7 +40,6 @@ def page_address(listen: str | None) -> Address:
 
 
 def open_page(config: Config, address: Address, pools: list[str] | None = None) -> WebServer:
-
     server = WebServer(address, Page(config, pools or []).routes)
     remark = "" if server.private else ", with no login: whoever can reach it reads every ad"
     say(f"Serving {server.url}{remark}")

@@ -27,7 +27,6 @@ def slots(
     timeout: Timeout = None,
 ) -> None:
     """List slots: by default, those with GPUs as a 37-column spreadsheet."""
-
     if every and constraint:
         raise UsageError("give --all or --constraint, not both")
     check_expression("--constraint", constraint)

@@ -13,7 +13,6 @@ from condorbus.consumers.store import open_store
 @command("status")
 def status(options: Options, as_json: AsJson = False) -> None:
     """Show each pool's last polls, the queues, gaps and dead letters."""
-
     config = options.load()
     with closing(open_store(config)) as store, closing(open_bus(config)) as bus:
         health = gather(store, bus, config.namespace, options.chosen_pools(config))

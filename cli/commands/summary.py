@@ -8,7 +8,7 @@ import typer
 from condorbus.cli.options import AdFiles, AsJson, Options, Since, Stored, Timeout, Until, command
 from condorbus.cli.output import print_json, say
 from condorbus.cli.sources import Failures, open_source
-from condorbus.cli.tables import VIEWS, print_summaries, warn_of_stale
+from condorbus.cli.tables import VIEWS, print_summaries, warn_of_old
 from condorbus.common.ads.source import AdSource
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.addresses import split_list
@@ -16,11 +16,12 @@ from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
 from condorbus.common.units import parse_range
 from condorbus.consumers.query import accounting
-from condorbus.consumers.query.direct import SUMMARY_NEEDS, history_rows, summary_rows, with_groups
+from condorbus.consumers.query.direct import history_rows, summary_rows, with_groups
 from condorbus.consumers.reports import history as finished
 from condorbus.consumers.reports import jobs, schedds, slots
+from condorbus.consumers.reports.tallies import SUMMARISED
+from condorbus.consumers.state.summaries import latest_rows
 from condorbus.consumers.store import open_store
-from condorbus.consumers.summary.summariser import latest_rows
 
 _NO_NUMBER = "have a size or count that is no number, and that is left out."
 _WHY = (
@@ -52,7 +53,6 @@ def summary(
     timeout: Timeout = None,
 ) -> None:
     """Summarise each pool, or what its finished jobs came to."""
-
     config, dimensions = options.load(timeout=timeout), split_list(by or "")
     if (since or until) and not history:
         raise UsageError("--since and --until go with --history")
@@ -70,7 +70,7 @@ def summary(
         with open_source(options, config, ads, live=True) as source:
             if history:
                 records = with_groups(source, source.read(source.pools[0], "history"))
-                rows = history_rows(records, wanted, start, end)
+                rows = history_rows(records, config, wanted, start, end)
             else:
                 rows = _summarise(
                     source,
@@ -85,7 +85,7 @@ def summary(
     with closing(open_store(config)) as store:
         store.check()
         pools = options.chosen_pools(config)
-        warn_of_stale(store, pools)
+        warn_of_old(store, pools)
         rows = (
             accounting.history_rows(store, wanted, start, end, pools)
             if history
@@ -98,7 +98,6 @@ def summary(
 def _summarise(
     source: AdSource, failures: Failures, dimensions: list[str], jobs: bool, *, from_files: bool
 ) -> list[Ad]:
-
     kinds = {
         "slot": not dimensions or not set(dimensions).isdisjoint(("total", *slots.DIMENSIONS)),
         "job": jobs or from_files,
@@ -106,7 +105,7 @@ def _summarise(
     }
 
     def summarise(pool: str) -> list[Ad]:
-        found = [source.read(pool, kind, SUMMARY_NEEDS[kind]) for kind, wanted in kinds.items() if wanted]
+        found = [source.read(pool, kind, SUMMARISED[kind]) for kind, wanted in kinds.items() if wanted]
         for each in found:
             with_groups(source, each, jobs=jobs)
             if each.missing:

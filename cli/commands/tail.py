@@ -14,6 +14,7 @@ from condorbus.common.errors import StoppedError
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import check_pattern
 from condorbus.common.units import iso
+from condorbus.consumers.runner import Handler
 from condorbus.consumers.supervisor import running
 
 
@@ -25,21 +26,17 @@ def tail(
     as_json: Annotated[bool, typer.Option("--json", help="JSON lines in a terminal too.")] = False,
 ) -> None:
     """Follow a topic: JSON lines in a pipe, a line for each message in a terminal."""
-
     check_pattern(pattern)
     with suppress(StoppedError), running(options.load()) as pipeline:
         pipeline.listen((pattern,), _Printer(pipeline.stop, count, as_json or not is_terminal()))
         pipeline.wait()
 
 
-class _Printer:
+class _Printer(Handler):
     def __init__(self, stop: threading.Event, count: int | None, as_json: bool) -> None:
         self._stop = stop
         self._left = count
         self._as_json = as_json
-
-    def take_over(self) -> None:
-        pass
 
     def handle(self, message: Message) -> None:
         if self._as_json:
@@ -54,6 +51,3 @@ class _Printer:
             self._left -= 1
             if self._left == 0:
                 self._stop.set()
-
-    def finish(self) -> None:
-        pass

@@ -11,6 +11,7 @@ import typer
 from condorbus.cli.options import Kinds, Options, Since, Timeout, Until, command
 from condorbus.cli.output import print_table, say
 from condorbus.cli.producing import open_producer
+from condorbus.common import clock
 from condorbus.common.ads.jobs import filing_time, identity_of
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
@@ -18,7 +19,7 @@ from condorbus.common.errors import CondorbusError, UnavailableError, UsageError
 from condorbus.common.messages.events import Gap, Poll
 from condorbus.common.units import iso, parse_range
 from condorbus.consumers.index.records import compare_records
-from condorbus.consumers.query.accounting import open_gaps
+from condorbus.consumers.state.health import open_gaps
 from condorbus.consumers.store import Store, open_store
 from condorbus.consumers.supervisor import running
 from condorbus.producers.setup import settle
@@ -41,11 +42,10 @@ def verify(
     timeout: Timeout = None,
 ) -> None:
     """Compare each daemon's history with the store. Exits 1 if anything is missing."""
-
     start, end = parse_range(since, until)
     config = settle(options.load(kinds=kinds, timeout=timeout))
     if config.index.keep_records:
-        start = max(start, time.time() - config.index.keep_records)
+        start = max(start, clock.now() - config.index.keep_records)
     if not any(KINDS[kind].record for pool in config.pools.values() for kind in config.kinds_of(pool)):
         raise UsageError("no kind of record is read; name one, as in --kinds history")
     with running(config, ["index"]) as pipeline, closing(open_store(config)) as store:
@@ -66,7 +66,7 @@ def verify(
         ]:
             pipeline.start_consumers(["index"])
             for pool, gap in closed:
-                pipeline.publisher.publish_gap(pool, msgspec.structs.replace(gap, closed=True), time.time())
+                pipeline.publisher.publish_gap(pool, msgspec.structs.replace(gap, closed=True), clock.now())
                 say(f"Closed the {gap.describe()}")
             pipeline.drain()
     print_table(
@@ -111,7 +111,6 @@ class _Check:
         self._seen: set[str] = set()
 
     def compare(self, repair: bool, watch: frozenset[str]) -> None:
-
         source = self.source
         try:
             for page in source.read(Poll(ad_kind=source.kind), Checkpoint(), self._start, watch):
@@ -127,7 +126,7 @@ class _Check:
                 if repair and absent:
                     items = [item for item in page.items if item.key in absent]
                     source.context.publisher.publish(
-                        source.header("record", time.time()), items, patiently=True
+                        source.header("record", clock.now()), items, patiently=True
                     )
                 if page.gap:
                     self._doubt(f"{page.gap.describe()}; {page.gap.remedy}")
@@ -137,7 +136,6 @@ class _Check:
 
     def conclude(self, repair: bool) -> None:
         """Look again for what was missing, now that the queue is drained."""
-
         source = self.source
         deadline = time.monotonic() + (STORING_SECONDS if repair else 0)
         # Another indexer may still hold what was sent.

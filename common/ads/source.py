@@ -16,6 +16,8 @@ class PoolAds(msgspec.Struct, kw_only=True):
     kind: str
     ads: list[Ad]
     observed_at: float
+    keys: list[str] = []
+    scopes: list[str] = []
     collector: str = ""
     """The pool's first collector, which stays the same through a failover."""
     doubt: str = ""

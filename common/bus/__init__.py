@@ -2,9 +2,9 @@
 
 from condorbus.common.config.settings import Config
 
-from .base import Bus, DeadLetter, Delivery, Depth, Inbox
+from .base import HOLD, Bus, DeadLetter, Delivery, Depth, Inbox
 
-__all__ = ["Bus", "DeadLetter", "Delivery", "Depth", "Inbox", "open_bus"]
+__all__ = ["HOLD", "Bus", "DeadLetter", "Delivery", "Depth", "Inbox", "open_bus"]
 
 
 def open_bus(config: Config) -> Bus:

@@ -45,14 +45,14 @@ class Inbox(Protocol):
     def ack(self, delivery: Delivery) -> None:
         """Remove the message for good."""
 
-    def bury(self, delivery: Delivery, reason: str) -> None:
+    def dead_letter(self, delivery: Delivery, reason: str) -> None:
         """Move the message to the dead letters."""
 
     def check(self) -> None:
         """Raises UnavailableError if what this reader holds may have gone to another."""
 
-    def has_company(self, own: int = 1) -> bool:
-        """Whether a consumer other than the caller's `own` may hold messages of this queue."""
+    def has_company(self) -> bool:
+        """Whether another consumer may hold messages of this queue."""
 
     def close(self) -> None:
         """Never raises."""

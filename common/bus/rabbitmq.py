@@ -392,7 +392,7 @@ class AmqpInbox:
             self._channel.basic_ack(delivery.tag)
             self._held.pop(delivery.tag, None)
 
-    def bury(self, delivery: Delivery, reason: str) -> None:
+    def dead_letter(self, delivery: Delivery, reason: str) -> None:
         self.check()
         headers = {"from_queue": self._queue.name, "reason": reason}
         try:
@@ -410,11 +410,11 @@ class AmqpInbox:
             )
         self.ack(delivery)
 
-    def has_company(self, own: int = 1) -> bool:
+    def has_company(self) -> bool:
         if not self._queue.shared:
             return self._behind_another
         depth = self._bus.depth(self._queue)
-        return depth is not None and depth.consumers > own
+        return depth is not None and depth.consumers > 1
 
     def close(self) -> None:
         with suppress(CondorbusError), self._bus.connected(self._connection):

@@ -178,7 +178,7 @@ class SqliteInbox:
         with self._database.transaction() as connection:
             connection.execute("DELETE FROM messages WHERE id = ?", [delivery.tag])
 
-    def bury(self, delivery: Delivery, reason: str) -> None:
+    def dead_letter(self, delivery: Delivery, reason: str) -> None:
         with self._database.transaction() as connection:
             _append(connection, DEAD.name, delivery.envelope, self._queue.name, reason)
             connection.execute("DELETE FROM messages WHERE id = ?", [delivery.tag])
@@ -186,7 +186,7 @@ class SqliteInbox:
     def check(self) -> None:
         pass
 
-    def has_company(self, own: int = 1) -> bool:
+    def has_company(self) -> bool:
         return not _take(self._lock)
 
     def close(self) -> None:

@@ -16,7 +16,6 @@ Duration = Annotated[float, msgspec.Meta(ge=0, le=100 * 365 * 86400, title="dura
 Period = Annotated[float, msgspec.Meta(ge=0.01, le=30 * 86400, title="duration")]
 Reader = Literal["auto", "files", "condor_history", "bindings"]
 Parameters = dict[str, str | bool | int | float]
-EXPIRE_AFTER = 3600
 TOKEN, TOKEN_FILE = "token", "token_file"
 """Among a pool's parameters, where HTCondor's own are in capitals. They never enter an environment."""
 
@@ -140,7 +139,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     interval: Period | None = None
     timeout: Period | None = None
     warmup: Duration = 900
-    expire_after: Duration = EXPIRE_AFTER
+    expire_after: Duration = 3600
     workers: Annotated[int, msgspec.Meta(ge=2, le=256)] = 32
     shard: str = "0/1"
     htcondor: Parameters = {}

@@ -97,13 +97,7 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-class _Lazy(Message, kw_only=True):
-    ads: list[msgspec.Raw] = msgspec.field(default_factory=list)  # type: ignore[assignment]
-
-
 _MESSAGES = msgspec.json.Decoder(Message)
-_LAZY_MESSAGES = msgspec.json.Decoder(_Lazy)
-_ADS = msgspec.json.Decoder(Ad)
 _VERSIONS = msgspec.json.Decoder(_Versioned)
 
 
@@ -114,11 +108,8 @@ def encode(message: Message, *, compress: bool = True) -> Envelope:
     return Envelope(str(message.topic), body)
 
 
-def decode(envelope: Envelope, *, lazily: bool = False) -> Message:
-    """Raises RejectedError for anything but a sound message of this version, within the limits.
-
-    Records that are read `lazily` may stay JSON. Only `part_of` then gives their ads, and checks them.
-    """
+def decode(envelope: Envelope) -> Message:
+    """Raises RejectedError for anything but a sound message of this version, within the limits."""
     topic = Topic.parse(envelope.routing_key)
     if len(envelope.body) > MAX_BODY_BYTES:
         raise RejectedError(f"the body is larger than {MAX_BODY_BYTES // MIB} MiB")
@@ -127,13 +118,11 @@ def decode(envelope: Envelope, *, lazily: bool = False) -> Message:
     is_large = len(body) > min(2 * MAX_VALUES, MAX_STRING)
     if is_large and count_values(body) > MAX_VALUES:
         raise RejectedError(f"the body has more than {MAX_VALUES:,} values")
-    lazily = lazily and topic.stream == "record" and not is_large
-    message = _parse(body, _LAZY_MESSAGES if lazily else _MESSAGES)
+    message = _parse(body)
     message.stream = message.stream or topic.stream
     if len(message.ads) > MAX_ADS:
         raise RejectedError(f"the message has more than {MAX_ADS:,} ads")
-    if not lazily:
-        _check_shape(message.ads)
+    _check_shape(message.ads)
     if is_large:
         _check_strings(message)
     if message.topic != topic:
@@ -147,18 +136,6 @@ def decode(envelope: Envelope, *, lazily: bool = False) -> Message:
     return message
 
 
-def part_of(message: Message, start: int, end: int | None = None) -> Message:
-    """The message with only these of its records, decoded. Raises RejectedError."""
-    ads = message.ads[start:end]
-    if isinstance(message, _Lazy):
-        with _refusing():
-            ads = list(map(_ADS.decode, message.ads[start:end]))
-        _check_shape(ads)
-    fields = msgspec.structs.asdict(message)
-    fields.update(ads=ads, keys=message.keys[start:end], digests=message.digests[start:end])
-    return Message(**fields)
-
-
 def join_records(messages: Iterable[Message]) -> Iterator[Message]:
     """Neighbouring batches of one read of records become one message. Any other stays as it is."""
 
@@ -170,17 +147,16 @@ def join_records(messages: Iterable[Message]) -> Iterator[Message]:
         )
 
     for _, (first, *others) in groupby(messages, read_of):
-        for other in others:
-            first.ads += other.ads
-            first.keys += other.keys
-            first.digests = []
-        yield first
+        ads, keys = (
+            [item for each in (first, *others) for item in getattr(each, name)] for name in ("ads", "keys")
+        )
+        yield msgspec.structs.replace(first, ads=ads, keys=keys, digests=[]) if others else first
 
 
-def _parse(body: bytes, decoder: msgspec.json.Decoder[Message] | msgspec.json.Decoder[_Lazy]) -> Message:
+def _parse(body: bytes) -> Message:
     with _refusing():
         try:
-            message = decoder.decode(body)
+            message = _MESSAGES.decode(body)
         except msgspec.ValidationError:
             # Another version may have other fields, and that is then the cause to name.
             _check_version(_VERSIONS.decode(body).version)

@@ -1,19 +1,21 @@
-"""Builds the documents for a message's ads: the ad, the fields derived from it, and ours."""
+"""The one way from an ad to its document: the ad, the fields derived from it, and ours."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+from condorbus.common import clock
 from condorbus.common.ads.derived import Groups, slot_fields
+from condorbus.common.ads.jobs import filing_time
 from condorbus.common.ads.kinds import KINDS, Kind
 from condorbus.common.ads.values import Ad
-from condorbus.common.config.settings import Index
 from condorbus.common.errors import RejectedError
 from condorbus.common.messages.message import Message
 from condorbus.common.units import iso
 from condorbus.consumers.reports.jobfields import compatible_fields, job_fields
-from condorbus.consumers.store import Store
 
-from .fitting import Documents
+from .fitting import Fitter
+
+PART = 40
+"""So many documents are built at a time: few enough to stay in the processor's cache until they are encoded."""
 
 
 def kind_of(message: Message) -> Kind:
@@ -26,37 +28,33 @@ def kind_of(message: Message) -> Kind:
 def derived_fields(kind: Kind, ad: Ad, observed_at: float, groups: Groups) -> Ad:
     if kind.family == "job":
         # A long read comes to records that were written after it began.
-        return job_fields(ad, kind.name, max(observed_at, time.time() * kind.record), groups)
+        return job_fields(
+            ad, kind.name, max(observed_at, clock.now()) if kind.record else observed_at, groups
+        )
     return slot_fields(ad, groups) if kind.family == "slot" else {}
 
 
-class Writer:
-    def __init__(self, store: Store, config: Index) -> None:
-        self._documents = Documents(store, config)
-
-    def documents(
-        self,
-        message: Message,
-        positions: Sequence[int],
-        indices: Sequence[str],
-        groups: Groups,
-        to_come: Callable[[], Sequence[Ad]] = tuple,
-    ) -> list[Ad]:
-        """For the ads at these positions in the message. The rest is as in `Documents.build`."""
-        if not positions:
-            return []
-        kind = kind_of(message)
-        ads = [message.ads[at] for at in positions]
+def documents(
+    message: Message,
+    fitter: Fitter,
+    groups: Groups,
+    index_of: Callable[[Ad], str] = lambda _: "",
+    positions: Sequence[int] | None = None,
+) -> Iterator[Ad]:
+    """For the message's ads, or those at `positions`. Their fields get mapped in the index that each is for."""
+    kind = kind_of(message)
+    positions = range(len(message.ads)) if positions is None else positions
+    shared = {"pool": message.pool, "origin": message.origin, "kind": kind.name}
+    shared |= {} if kind.record else {"@timestamp": iso(message.observed_at), "scope": message.scope}
+    for start in range(0, len(positions), PART):
+        part = positions[start : start + PART]
+        ads = [message.ads[at] for at in part]
         if kind.family == "job":
             ads = [ad | compatible_fields(ad, message.scope if kind.daemon == "schedd" else "") for ad in ads]
-        shared = {
-            "@timestamp": iso(message.observed_at),
-            "pool": message.pool,
-            "origin": message.origin,
-            "kind": kind.name,
-        }
-        documents = self._documents.build(ads, indices, to_come)
-        for at, ad, document in zip(positions, ads, documents, strict=True):
+        fitted = fitter.fit(ads, set(map(index_of, ads)), message.ads)
+        for at, ad, document in zip(part, ads, fitted, strict=True):
             document.update(shared, key=message.keys[at])
+            if kind.record:
+                document["@timestamp"] = iso(filing_time(ad))
             document.update(derived_fields(kind, ad, message.observed_at, groups))
-        return documents
+            yield document

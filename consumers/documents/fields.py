@@ -62,14 +62,15 @@ def fits(kind: FieldType, value: Any) -> bool:
 
 
 class Fields:
-    def __init__(self, store: Store, config: Index) -> None:
+    def __init__(self, store: Store | None, config: Index) -> None:
         self._store = store
         self._budget = config.field_budget
         self._promoted = {name.lower() for name in config.promote}
         self._known = {lower: Field(known.name, known.type) for lower, known in ATTRIBUTES.items()}
         self._counts: Counter[str] = Counter()
-        for document in store.search(FIELDS):
-            self._learn(msgspec.convert(document, Field))
+        if store:
+            for document in store.search(FIELDS):
+                self._learn(msgspec.convert(document, Field))
 
     def find(self, name: str) -> Field | None:
         """The field for a name in any letter case."""
@@ -94,7 +95,8 @@ class Fields:
             for name in self._promoted
             if (field := self._known.get(name)) and not field.indexed
         ]
-        self._store.write([Put(FIELDS, f.name.lower(), msgspec.to_builtins(f)) for f in fields])
+        if self._store:
+            self._store.write([Put(FIELDS, f.name.lower(), msgspec.to_builtins(f)) for f in fields])
         self._known.update({field.name.lower(): field for field in fields})
 
     def admit(self, ads: Sequence[Ad], names: Iterable[str]) -> None:
@@ -116,12 +118,13 @@ class Fields:
                 if field.indexed or counts["generated"] + counts["budget"] < MAX_UNINDEXED:
                     counts[field.reason] += 1
                     proposed[lower] = field
-        if proposed:
+        if proposed and self._store:
             self._store.write(
                 [Put(FIELDS, lower, msgspec.to_builtins(f), replace=False) for lower, f in proposed.items()]
             )
-            for document in self._store.get(FIELDS, list(proposed)).values():
-                self._learn(msgspec.convert(document, Field))
+            proposed = msgspec.convert(self._store.get(FIELDS, list(proposed)), dict[str, Field])
+        for field in proposed.values():
+            self._learn(field)
 
     def _propose(self, name: str, kind: FieldType, counts: Counter[str], proposed: dict[str, Field]) -> Field:
         if name.lower() in self._promoted:

@@ -1,6 +1,6 @@
-"""Turns ads into documents that no server will reject."""
+"""Fits an ad's attributes to their fields, so that no server will reject the document."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import compress
 from typing import Any
 
@@ -11,7 +11,6 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Index
 from condorbus.common.units import LAST_DATE
 from condorbus.consumers.store import Store
-from condorbus.consumers.store.indices import FIELDS
 
 from .fields import Field, Fields, fits, safe_name
 
@@ -21,12 +20,17 @@ _ALWAYS_FITS: dict[FieldType, type] = {"keyword": str, "text": str, "boolean": b
 _LARGEST_INTEGER: dict[FieldType, int] = {"long": 2**63 - 1, "double": 2**63 - 1, "date": LAST_DATE}
 
 
-class Documents:
-    def __init__(self, store: Store, config: Index) -> None:
-        store.refresh(FIELDS)
+class Fitter:
+    """Without a store, the types of custom attributes are settled by the ads at hand alone."""
+
+    def __init__(self, store: Store | None, config: Index) -> None:
         self._store = store
-        self._fields = Fields(store, config)
-        self._fields.promote()
+        self._config = config
+        self.reload()
+
+    def reload(self) -> None:
+        self.fields = Fields(self._store, self._config)
+        self.fields.promote()
         self._forget()
 
     def _forget(self) -> None:
@@ -39,12 +43,10 @@ class Documents:
         """The type, and the integers from 0, that go under each name as they are."""
         self._characters = 0
 
-    def build(
-        self, ads: Sequence[Ad], indices: Sequence[str], to_come: Callable[[], Sequence[Ad]] = tuple
-    ) -> list[Ad]:
+    def fit(self, ads: Sequence[Ad], indices: Collection[str], batch: Sequence[Ad]) -> list[Ad]:
         """A document for each ad. Their fields are registered, and mapped in the indices they are meant for.
 
-        A new name takes its type, and its place in the budget, from the ads `to_come` as well.
+        A new name takes its type, and its place in the budget, from the whole `batch` that they are part of.
         """
         if len(self._plans) > _MAX_CACHED_NAMES or self._characters > _MAX_CACHED_CHARACTERS:
             self._forget()
@@ -57,23 +59,24 @@ class Documents:
             if unsettled := names - self._settled:
                 has_news = unfinished is documents and not self._plans.keys() >= unsettled
                 # Mapping their names now, too, spares the server a change of mapping for each few ads.
-                names |= self._plan([*ads, *to_come()] if has_news else ads)
+                names |= self._plan([*ads, *batch] if has_news else ads)
             rests = [self._fill(document, ad) for document, ad in zip(unfinished, ads, strict=True)]
             unfinished, ads = list(compress(unfinished, rests)), list(filter(None, rests))
             for name in names:
                 if (field := self._plans[name][1]) and field.indexed:
                     used[field.name] = field.type
-        for index in set(indices):
-            self._store.map_fields(index, used)
+        if self._store:
+            for index in indices:
+                self._store.map_fields(index, used)
         return documents
 
     def _plan(self, ads: Sequence[Ad]) -> set[str]:
         """Returns the names that had no field."""
         names = set[str]().union(*ads) - self._settled
-        self._fields.admit(ads, names)
+        self.fields.admit(ads, names)
         self._characters += sum(map(len, names.difference(self._plans)))
         for name in names:
-            field = self._fields.find(safe_name(name))
+            field = self.fields.find(safe_name(name))
             self._plans[name] = (field.name if field else safe_name(name), field)
             self._easy[name], self._largest[name] = None, -1
             if field:
@@ -100,7 +103,7 @@ class Documents:
                     rest[f"{name}_STRING"] = _as_text(value)
                 # A custom name that began as something else has a second field, where its numbers aggregate.
                 is_stray = field.type != "double" and type(value) in (int, float)
-                if is_stray and self._fields.is_custom(name) and not name.endswith("_NUMBER"):
+                if is_stray and self.fields.is_custom(name) and not name.endswith("_NUMBER"):
                     rest[f"{name}_NUMBER"] = value
         return rest
 

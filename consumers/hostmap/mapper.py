@@ -2,13 +2,13 @@
 
 import copy
 import logging
-import time
 from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 
 import msgspec
 
+from condorbus.common import clock
 from condorbus.common.ads.values import Ad
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.config.settings import Config, HostMap
@@ -16,8 +16,9 @@ from condorbus.common.errors import CondorbusError
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.rows import HostRow
 from condorbus.common.units import iso
-from condorbus.consumers.batches import Assemblies, is_older
 from condorbus.consumers.reports.hostmap import NEEDS, Entry, configure, observe, remember, resolve, unlist
+from condorbus.consumers.runner import Handler
+from condorbus.consumers.state.scopes import Scopes
 from condorbus.consumers.store import Delete, Put, Store, latest
 from condorbus.consumers.store.indices import HOSTMAP, STATE, document_id
 
@@ -27,15 +28,18 @@ log = logging.getLogger(__name__)
 
 
 class _Pool(msgspec.Struct):
-    applied_at: float = 0
     collectors: list[str] = []
+
+
+def _collectors(store: Store) -> dict[str, list[str]]:
+    return {name: pool.collectors for name, _, pool in latest.every(store, "hostmap", _Pool)}
 
 
 def stored_entries(store: Store, config: HostMap) -> dict[str, Entry]:
     """The map by lower-case machine name, with this config's entries on top."""
     entries = {each["key"]: msgspec.convert(each, Entry) for each in store.search(HOSTMAP)}
     configure(entries, config)
-    pools = {name: pool.collectors for name, _, pool in latest.every(store, "hostmap", _Pool)}
+    pools = _collectors(store)
     for entry in entries.values():
         resolve(entry, pools)
     return entries
@@ -50,11 +54,11 @@ def import_entries(store: Store, hosts: Mapping[str, Collection[str]], origin: s
     news = {machine.lower() for machine in hosts} - advertised
     for key in news:
         resolve(entries[key], {})
-    store.write([_put(time.time(), origin, key, entries[key], published=False) for key in news])
+    store.write([_put(clock.now(), origin, key, entries[key], published=False) for key in news])
     store.refresh(HOSTMAP)
 
 
-class HostMapper:
+class HostMapper(Handler):
     def __init__(self, config: Config, store: Store, publisher: Publisher) -> None:
         self._config = config.hostmap
         self._store = store
@@ -63,33 +67,24 @@ class HostMapper:
 
     def take_over(self) -> None:
         self._store.refresh(STATE)
-        self._pools = {name: pool for name, _, pool in latest.every(self._store, "hostmap", _Pool)}
-        self._assemblies = Assemblies[list[Ad]](lambda _: [])
+        self._collectors = _collectors(self._store)
+        self._scopes = Scopes[list[Ad]](self._store, "mapped", lambda _: [])
 
     def handle(self, message: Message) -> None:
-        if (assembly := self._assemblies.of(message)) is None:
-            return
-        if assembly.add(message):
-            assembly.value.extend({name: ad.get(name) for name in NEEDS} for ad in message.ads)
-        if assembly.is_whole:
-            applied_at = self._pools.get(message.pool, _Pool()).applied_at
-            if message.imported or not is_older(message.observed_at, applied_at):
-                self._apply(message, assembly.value, assembly.complete)
-            self._assemblies.done(message)
+        def gather(ads: list[Ad], batch: Message) -> None:
+            ads.extend({name: ad.get(name) for name in NEEDS} for ad in batch.ads)
 
-    def finish(self) -> None:
-        pass
+        if snapshot := self._scopes.receive(message, gather):
+            self._apply(message, snapshot.value, snapshot.complete)
+            self._scopes.commit(message, snapshot)
 
     def _apply(self, message: Message, ads: list[Ad], complete: bool) -> None:
         # The map is small and `hostmap import` writes it too, so it is read afresh each time.
         self._store.refresh(HOSTMAP)
         stored = {each["key"]: each for each in self._store.search(HOSTMAP)}
         before = {key: msgspec.convert(each, Entry) for key, each in stored.items()}
-        known = self._pools.get(message.pool, _Pool())
-        pool = (
-            known if message.imported else _Pool(message.observed_at, message.collectors or known.collectors)
-        )
-        pools = self._pools | {message.pool: pool}
+        pool = _Pool(message.collectors or self._collectors.get(message.pool, []))
+        pools = self._collectors | {message.pool: pool.collectors}
         entries = copy.deepcopy(before)
         observe(entries, message.pool, ads, message.observed_at)
         if complete:
@@ -103,7 +98,7 @@ class HostMapper:
             if e.schedds or e.pinned or e.default or e.imported is not None
         }
         for entry in entries.values():
-            resolve(entry, {name: each.collectors for name, each in pools.items()})
+            resolve(entry, pools)
         news = {
             key: entry
             for key, entry in entries.items()
@@ -121,7 +116,7 @@ class HostMapper:
                 latest.put("hostmap", message.pool, "", message.observed_at, pool),
             ]
         )
-        self._pools = pools
+        self._collectors = pools
         self._keep_file(entries)
         if news:
             header = Message(

@@ -1,10 +1,18 @@
 """Finds and files records in the store: each once, and none changed by another pool's producer."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
+import msgspec
+
+from condorbus.common.ads.derived import Groups
 from condorbus.common.ads.jobs import distinct_key, filing_time, is_same_record, plain_key
 from condorbus.common.ads.values import Ad
+from condorbus.common.messages.message import Message
+from condorbus.consumers.documents.builder import documents
+from condorbus.consumers.documents.fitting import Fitter
+from condorbus.consumers.state.ownership import UNNAMED, Owner
 from condorbus.consumers.store import Delete, Put, Store, indices
 
 
@@ -13,9 +21,9 @@ def find_records(store: Store, kind: str, ads: Mapping[str, Ad]) -> dict[str, Ad
     ids: defaultdict[str, set[str]] = defaultdict(set)
     for key, ad in ads.items():
         keys = (key, plain_key(kind, key, ad))
-        ids[indices.records(kind, filing_time(ad))].update(map(indices.document_id, keys))
-    documents = (each for index in ids for each in store.get(index, sorted(ids[index])).values())
-    return {distinct_key(kind, each["key"], each): each for each in documents}
+        ids[_index_of(kind, ad)].update(map(indices.document_id, keys))
+    found = (each for index in ids for each in store.get(index, sorted(ids[index])).values())
+    return {distinct_key(kind, each["key"], each): each for each in found}
 
 
 def compare_records(store: Store, kind: str, ads: Iterable[tuple[str, Ad]]) -> tuple[list[str], list[str]]:
@@ -26,19 +34,46 @@ def compare_records(store: Store, kind: str, ads: Iterable[tuple[str, Ad]]) -> t
     return missing, [key for key, ad in ads if key in stored and not is_same_record(ad, stored[key])]
 
 
-def make_room(store: Store, kind: str, stored: Mapping[str, Ad]) -> None:
-    """Moves what `find_records` found under an earlier key, which may be another record's."""
+def file_records(store: Store, message: Message, fitter: Fitter, groups: Groups, owner: Owner) -> None:
+    """Another site's copy is filed too, since the schedd's own site may be cut off. That one's then wins."""
+    kind = message.kind
+    keys = [distinct_key(kind, key, ad) for key, ad in zip(message.keys, message.ads, strict=True)]
+    rivals = owner.rivals if owner.pool == message.pool and owner.rank != UNNAMED else []
+    # A job's record in the history is the bulk of all, and needs no look at the store.
+    looks = message.replace or rivals or kind != "history"
+    ads = {
+        key: ad for key, ad in zip(keys, message.ads, strict=True) if looks or key != plain_key(kind, key, ad)
+    }
+    stored = find_records(store, kind, ads)
+    _move_to_their_keys(store, stored)
+
+    def puts() -> Iterator[Put]:
+        keyed = msgspec.structs.replace(message, keys=keys, pool=owner.pool)
+        for document in documents(keyed, fitter, groups, partial(_index_of, kind)):
+            if (old := stored.get(document["key"])) is None:
+                yield _put(document, replace=False)
+            elif (message.replace or rivals) and (new := _replacement(document, old, message.pool, rivals)):
+                yield _put(new, replace=True)
+
+    store.write(puts())
+
+
+def _move_to_their_keys(store: Store, stored: Mapping[str, Ad]) -> None:
+    """What `find_records` found under an earlier key may be in another record's way."""
     if moving := {key: each for key, each in stored.items() if each["key"] != key}:
-        store.write([put_record(kind, each | {"key": key}) for key, each in moving.items()])
-        store.write([Delete(*put_record(kind, each)[:2]) for each in moving.values()])
+        store.write([_put(each | {"key": key}, replace=False) for key, each in moving.items()])
+        store.write([Delete(*_put(each, replace=False)[:2]) for each in moving.values()])
 
 
-def put_record(kind: str, document: Ad, *, replace: bool = False) -> Put:
-    index = indices.records(kind, filing_time(document))
-    return Put(index, indices.document_id(document["key"]), document, replace)
+def _index_of(kind: str, ad: Ad) -> str:
+    return indices.records(kind, filing_time(ad))
 
 
-def replacement(document: Ad, stored: Ad, sender: str, rivals: Iterable[str]) -> Ad | None:
+def _put(document: Ad, *, replace: bool) -> Put:
+    return Put(_index_of(document["kind"], document), indices.document_id(document["key"]), document, replace)
+
+
+def _replacement(document: Ad, stored: Ad, sender: str, rivals: Iterable[str]) -> Ad | None:
     """What a producer of the pool `sender` may put in place of a stored record.
 
     A schedd's home pool can take a record over from its `rivals`, but only as it is. Anyone can say that

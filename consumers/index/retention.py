@@ -8,6 +8,7 @@ from functools import partial
 
 import msgspec
 
+from condorbus.common import clock
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.settings import Index
 from condorbus.common.errors import UnavailableError
@@ -59,7 +60,7 @@ class Retention:
         if time.monotonic() < self._due_at:
             return
         self._due_at = time.monotonic() + TIDY_SECONDS
-        now, longest_step = min(observed_at, time.time()), LONGEST_STEP + interval
+        now, longest_step = min(observed_at, clock.now()), LONGEST_STEP + interval
         try:
             calendar = latest.get(self._store, "calendar", "", "", Calendar) or Calendar(self._last_use(now))
             calendar.look(now, longest_step)

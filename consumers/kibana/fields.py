@@ -6,8 +6,7 @@ import msgspec
 
 from condorbus.common.ads.catalogue import FieldType
 from condorbus.common.messages import events
-from condorbus.consumers.reports.jobs import summarise_jobs
-from condorbus.consumers.reports.slots import summarise_slots
+from condorbus.consumers.reports.tallies import summarise
 from condorbus.consumers.store import mappings
 
 from .dashboards import DASHBOARDS, Panel
@@ -37,7 +36,7 @@ def _row_fields(view: View) -> dict[str, FieldType]:
         structs = (events.Poll, events.Gap, events.Expiry, events.Finding)
         types = {field.name: field.type for struct in structs for field in msgspec.structs.fields(struct)}
     elif view in (SLOT_SUMMARIES, JOB_SUMMARIES):
-        rows = summarise_slots([{"Cpus": 1, "GPUs": 1}]) if view == SLOT_SUMMARIES else summarise_jobs([], 0)
+        rows = summarise("slot", [{"Cpus": 1, "GPUs": 1}]) if view == SLOT_SUMMARIES else summarise("job", [])
         parts = (part for dashboard in DASHBOARDS for row in dashboard.rows for part in row)
         panels = (part for part in parts if isinstance(part, Panel) and part.view == view)
         types = {metric.field: float for panel in panels for metric in panel.metrics if metric.field}

@@ -9,6 +9,7 @@ from contextlib import closing
 
 import msgspec
 
+from condorbus.common import clock
 from condorbus.common.ads.derived import Groups
 from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.ads.values import Ad, project
@@ -19,11 +20,13 @@ from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import DEAD
 from condorbus.common.polllog import Journal
-from condorbus.consumers.batches import Assemblies
+from condorbus.consumers.batches import OpenSnapshots
 from condorbus.consumers.query.direct import with_groups
+from condorbus.consumers.runner import Handler
 from condorbus.consumers.state.health import gather, queue_health
+from condorbus.consumers.state.scopes import Scopes
+from condorbus.consumers.state.summaries import latest_rows
 from condorbus.consumers.store import Store
-from condorbus.consumers.summary.summariser import latest_rows
 
 from .exporters import Exporter, Prometheus
 from .gauges import Gauges
@@ -34,8 +37,11 @@ log = logging.getLogger(__name__)
 class Poller:
     """Each pool keeps its own pace, so a hung one holds up no other."""
 
-    def __init__(self, config: Config, source: AdSource, exporter: Exporter, stop: threading.Event) -> None:
+    def __init__(
+        self, config: Config, source: AdSource, exporter: Exporter, interval: float, stop: threading.Event
+    ) -> None:
         self.failed = False
+        self._interval = interval
         self._settings = config.metrics
         self._source = source
         self._exporter = exporter
@@ -46,7 +52,7 @@ class Poller:
     def round(self, pool: str) -> None:
         """A kind that fails leaves the others intact."""
         for kind, attributes in self._exporter.needs.items():
-            poll, began = Poll(ad_kind=kind), time.time()
+            poll, began = Poll(ad_kind=kind, interval=self._interval), clock.now()
             try:
                 found = self._read(pool, kind, attributes)
                 poll.error = found.doubt
@@ -58,7 +64,7 @@ class Poller:
                         self._exporter.take(found)
             except UnavailableError as error:
                 poll.ok, poll.error, self.failed = False, str(error), True
-            poll.seconds = time.time() - began
+            poll.seconds = clock.now() - began
             self._journal.record(pool, kind, poll)
             if isinstance(self._exporter, Prometheus):
                 self._exporter.set_poll(pool, began, poll)
@@ -113,13 +119,17 @@ def read_depths(config: Config, gauges: Gauges) -> None:
     gauges.set_pipeline({each.queue: each.messages for each in queues if each.messages is not None})
 
 
-class Follower:
-    """A handler that gives an exporter each whole snapshot. With `once`, it stops after one round."""
+class Follower(Handler):
+    """Gives an exporter each whole snapshot. With `once`, it stops after one round."""
 
-    def __init__(self, exporter: Exporter, pools: Collection[str], once: threading.Event | None) -> None:
+    def __init__(
+        self, exporter: Exporter, pools: Collection[str], once: threading.Event | None, store: Store | None
+    ) -> None:
         self._exporter = exporter
         self._pools = pools
         self._once = once
+        self._scopes = Scopes[list[Ad]](store, "", lambda _: [])
+        self._summaries = OpenSnapshots[list[Ad]](lambda _: [])
         self._groups: defaultdict[str, Groups] = defaultdict(Groups)
         self._seen: set[tuple[str, str]] = set()
 
@@ -129,31 +139,28 @@ class Follower:
         topics += ["summary.{}.jobs", "event.{}.poll"] if isinstance(self._exporter, Prometheus) else []
         return tuple(topic.format(pool) for pool in self._pools or "*" for topic in topics)
 
-    def take_over(self) -> None:
-        self._assemblies = Assemblies[list[Ad]](lambda _: [])
-
     def handle(self, message: Message) -> None:
-        if message.imported or (assembly := self._assemblies.of(message)) is None:
-            return
-        if assembly.add(message):
-            assembly.value.extend(
-                project(ad, self._exporter.needs.get(message.kind, ())) for ad in message.ads
-            )
-        if not assembly.is_whole:
+        if message.imported:
             return
         if message.stream == "snapshot":
-            self._take(message, assembly.value, assembly.complete)
-        elif isinstance(self._exporter, Prometheus) and message.stream == "summary":
-            self._exporter.set_summary(message.pool, message.kind, assembly.value)
-            named = (row["key"] for row in assembly.value if row["by"] == "group")
-            self._groups[message.pool].known.update({name: name for name in named})
-        elif isinstance(self._exporter, Prometheus):
-            for row in assembly.value:
-                self._exporter.set_poll(message.pool, message.observed_at, msgspec.convert(row, Poll))
-        self._assemblies.done(message)
+            if snapshot := self._scopes.receive(message, self._gather):
+                self._take(message, snapshot.value, snapshot.complete)
+                self._scopes.commit(message, snapshot)
+        elif isinstance(self._exporter, Prometheus) and message.stream == "event":
+            for poll in msgspec.convert(message.ads, list[Poll]):
+                self._exporter.set_poll(message.pool, message.observed_at, poll)
+        elif isinstance(self._exporter, Prometheus) and (summary := self._summaries.of(message)):
+            if message.batch not in summary.batches:
+                summary.value += message.ads
+                summary.add(message)
+            if summary.is_whole:
+                self._exporter.set_summary(message.pool, message.kind, summary.value)
+                named = (row["key"] for row in summary.value if row["by"] == "group")
+                self._groups[message.pool].known.update({name: name for name in named})
+                self._summaries.done(message)
 
-    def finish(self) -> None:
-        pass
+    def _gather(self, ads: list[Ad], batch: Message) -> None:
+        ads.extend(project(ad, self._exporter.needs.get(batch.kind, ())) for ad in batch.ads)
 
     def _take(self, message: Message, ads: list[Ad], complete: bool) -> None:
         # A kind that comes a second time shows that the round is over, and that the others are not polled.

@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from condorbus.common.ads.values import Ad
 from condorbus.common.messages.events import Poll
+from condorbus.consumers.state.freshness import LastPoll, lifetime, why_old
 
 from .labels import distinct
 
@@ -65,7 +66,7 @@ class Gauges(Collector):
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._summaries: dict[tuple[str, str], Sequence[Ad]] = {}
-        self._polls: dict[tuple[str, str], dict[str, tuple[float, Poll]]] = defaultdict(dict)
+        self._polls: dict[tuple[str, str], dict[str, LastPoll]] = defaultdict(dict)
         self._pipeline: list[GaugeMetricFamily] = []
         self._process: list[Metric] = []
         self._registry = prometheus_client.CollectorRegistry()
@@ -79,8 +80,8 @@ class Gauges(Collector):
     def set_poll(self, pool: str, observed_at: float, poll: Poll) -> None:
         with self._lock:
             polls = self._polls[pool, poll.ad_kind]
-            polls[poll.scope] = (observed_at, poll)
-            for scope in [scope for scope, (when, _) in polls.items() if when < observed_at - 3600]:
+            polls[poll.scope] = LastPoll(poll, observed_at, fresh_until=observed_at + lifetime(poll))
+            for scope in [scope for scope, last in polls.items() if last.observed_at < observed_at - 3600]:
                 del polls[scope]
 
     def set_pipeline(
@@ -116,7 +117,8 @@ class Gauges(Collector):
         with self._lock:
             for (pool, kind), rows in sorted(self._summaries.items()):
                 if rows and kind in FIGURES:
-                    _add_summary(families, pool, kind, rows)
+                    sources = self._polls.get((pool, kind.removesuffix("s")), {}).values()
+                    _add_summary(families, pool, kind, rows, bool(why_old(sources, rows[0]["observed_at"])))
             for (pool, kind), polls in sorted(self._polls.items()):
                 _add_polls(families, {"pool": pool, "kind": kind}, list(polls.values()))
         yield from (*families.values(), *self._pipeline, *self._process)
@@ -136,22 +138,28 @@ def _counter(name: str, meaning: str, label: str, counts: Mapping[str, int]) -> 
     return family
 
 
-def _add_polls(families: _Families, labels: dict[str, str], polls: list[tuple[float, Poll]]) -> None:
+def _add_polls(families: _Families, labels: dict[str, str], polls: list[LastPoll]) -> None:
     """A pool's schedds count together, which keeps the labels bounded."""
-    failing = sum(not poll.ok for _, poll in polls)
+    failing = sum(not last.poll.ok for last in polls)
     families.add("poll_success", "Whether the last poll of every source succeeded", labels, not failing)
     families.add("poll_failing_sources", "Sources whose last poll failed", labels, failing)
     families.add(
-        "poll_duration_seconds", "The longest of the last polls", labels, max(p.seconds for _, p in polls)
+        "poll_duration_seconds",
+        "The longest of the last polls",
+        labels,
+        max(last.poll.seconds for last in polls),
     )
-    families.add("poll_timestamp_seconds", "When the last poll began", labels, max(when for when, _ in polls))
+    families.add(
+        "poll_timestamp_seconds", "When the last poll began", labels, max(last.observed_at for last in polls)
+    )
 
 
-def _add_summary(families: _Families, pool: str, kind: str, rows: Sequence[Ad]) -> None:
+def _add_summary(families: _Families, pool: str, kind: str, rows: Sequence[Ad], is_old: bool) -> None:
     labels = {"pool": pool, "kind": kind}
     families.add(
         "snapshot_complete", "Whether the summary covers the whole pool", labels, rows[0]["complete"]
     )
+    families.add("snapshot_old", "Whether the summary is out of date", labels, is_old)
     families.add("snapshot_timestamp_seconds", "When its poll began", labels, rows[0]["observed_at"])
     by_dimension: defaultdict[str, list[Ad]] = defaultdict(list)
     for row in rows:

@@ -1,19 +1,14 @@
-"""Questions to the stored records: totals and gaps."""
+"""What the stored records of finished jobs come to."""
 
 from collections import defaultdict
 from collections.abc import Collection
 
 from condorbus.common.ads.values import Ad
-from condorbus.common.messages.events import Gap
 from condorbus.common.units import LAST_DATE, iso
 from condorbus.consumers.reports.history import FIELDS, summarise_history
-from condorbus.consumers.state.freshness import LastPoll
-from condorbus.consumers.store import Condition, Store, latest
-
-
-def open_gaps(store: Store, pools: Collection[str] = ()) -> list[tuple[str, Gap]]:
-    found = latest.every(store, "gap", Gap)
-    return [(pool, gap) for pool, _, gap in found if not gap.closed and (not pools or pool in pools)]
+from condorbus.consumers.state.freshness import last_polls
+from condorbus.consumers.state.health import open_gaps
+from condorbus.consumers.store import Condition, Store
 
 
 def history_rows(
@@ -35,7 +30,7 @@ def history_rows(
     for pool, gap in open_gaps(store, pools):
         if gap.ad_kind == "history" and gap.start < until and gap.end >= since:
             lacking[pool].add(gap.scope)
-    for pool, _, last in latest.every(store, "poll", LastPoll):
+    for pool, last in last_polls(store, pools):
         if last.poll.ad_kind == "history" and not last.poll.ok and (last.ok_at or 0) < until:
             lacking[pool].add(last.poll.scope)
     for pool, rows in by_pool.items():

@@ -1,18 +1,23 @@
 """Summaries and documents from ads that were just read, by the same functions as the consumers use."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import groupby
+
+import msgspec
 
 from condorbus.common.ads.jobs import filing_time
-from condorbus.common.ads.kinds import KINDS, daemon_key
+from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.ads.values import Ad
+from condorbus.common.config.settings import Config
 from condorbus.common.errors import UnavailableError
-from condorbus.common.units import iso
-from condorbus.consumers.documents.builder import derived_fields
-from condorbus.consumers.reports import history, jobs, schedds, slots
-from condorbus.consumers.reports.jobfields import compatible_fields
+from condorbus.common.messages.message import Message
+from condorbus.consumers.documents.builder import documents
+from condorbus.consumers.documents.fitting import Fitter
+from condorbus.consumers.reports import history
+from condorbus.consumers.reports.tallies import summarise
 
-SUMMARY_NEEDS = {"slot": slots.NEEDS, "schedd": schedds.NEEDS, "job": KINDS["job"].lean}
 _NAMING_GROUPS = {
     "accounting": ("Name", "IsAccountingGroup"),
     "job": ("AccountingGroup", "AcctGroup", "AcctGroupUser", "Owner"),
@@ -29,31 +34,30 @@ def with_groups(source: AdSource, found: PoolAds, *, jobs: bool = False) -> Pool
 
 
 def summary_rows(found: PoolAds) -> list[Ad]:
+    rows = summarise(found.kind, found.ads, found.observed_at, found.groups)
     if found.kind == "job":
-        rows = jobs.summarise_jobs(found.ads, found.observed_at, found.groups)
         rows[0]["missing"] = found.missing
-    elif found.kind == "slot":
-        rows = slots.summarise_slots(found.ads, found.groups)
-    else:
-        rows = schedds.summarise_schedds(found.ads)
     shared = {"pool": found.pool, "kind": f"{found.kind}s", "complete": not found.doubt}
     return [shared | {"observed_at": found.observed_at} | row for row in rows]
 
 
-def history_rows(found: PoolAds, dimensions: tuple[str, ...], since: float, until: float) -> list[Ad]:
-    chosen = (each for each in documents(found) if since <= filing_time(each) < until)
-    rows = history.summarise_history(chosen, dimensions).get(found.pool, [])
-    return [{"pool": found.pool, "kind": "history", "complete": not found.doubt} | row for row in rows]
+def history_rows(
+    found: PoolAds, config: Config, dimensions: tuple[str, ...], since: float, until: float
+) -> list[Ad]:
+    made = documents_of(found, config, Fitter(None, config.index))
+    rows = history.summarise_history(
+        (each for each in made if since <= filing_time(each) < until), dimensions
+    )
+    shared = {"pool": found.pool, "kind": "history", "complete": not found.doubt}
+    return [shared | row for row in rows.get(found.pool, [])]
 
 
-def documents(found: PoolAds) -> list[Ad]:
-    """The ads with our fields, much as the store would hold them."""
-    kind = KINDS[found.kind]
-
-    def ours(ad: Ad) -> Ad:
-        when = filing_time(ad) if kind.record else found.observed_at
-        shared: Ad = {"@timestamp": iso(when), "pool": found.pool, "kind": kind.name}
-        shared |= compatible_fields(ad) if kind.family == "job" else {"key": daemon_key(kind, ad)}
-        return shared | derived_fields(kind, ad, found.observed_at, found.groups)
-
-    return [ad | ours(ad) for ad in found.ads]
+def documents_of(found: PoolAds, config: Config, fitter: Fitter) -> Iterator[Ad]:
+    """Those that the indexer would make, had these ads been published."""
+    stream = "record" if KINDS[found.kind].record else "snapshot"
+    header = Message(
+        stream=stream, pool=found.pool, kind=found.kind, origin=config.origin, observed_at=found.observed_at
+    )
+    for scope, positions in groupby(range(len(found.ads)), found.scopes.__getitem__):
+        message = msgspec.structs.replace(header, scope=scope, ads=found.ads, keys=found.keys)
+        yield from documents(message, fitter, found.groups, positions=list(positions))

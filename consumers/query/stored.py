@@ -1,13 +1,14 @@
 """The store as a source of ads, for the commands that can also read a pool or a file."""
 
-import time
 from collections.abc import Sequence
 
+from condorbus.common import clock
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import PoolAds
 from condorbus.common.classad.matching import holds, narrowed
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
+from condorbus.common.units import ago
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.state.freshness import LastPoll
 from condorbus.consumers.store import Condition, Store, latest
@@ -19,8 +20,7 @@ class StoredAds:
 
     origin = "store"
 
-    def __init__(self, store: "Store", config: Config, chosen: list[str]) -> None:
-
+    def __init__(self, store: Store, config: Config, chosen: list[str]) -> None:
         self.store = store
         self._fields = Fields(store, config.index)
         known = sorted({each["pool"] for each in store.search(STATE, fields=["pool"])} - {""})
@@ -31,13 +31,14 @@ class StoredAds:
         self.pools = chosen or known
 
     def read(self, pool: str, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> PoolAds:
-
         documents = self.store.search(current(kind), [Condition("pool", "is", pool)], order="key")
         ads = map(self._fields.as_ad, documents)
         names = (*KINDS[kind].key, *attributes) if attributes else ()
-        found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=time.time())
+        found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=clock.now())
         found.ads = [narrowed(ad, names) for ad in ads if not constraint or holds(constraint, ad)]
         if last := latest.get(self.store, "poll", pool, f"{kind}#", LastPoll):
             found.collector, found.observed_at = last.poll.source, last.ok_at or last.observed_at
-            found.doubt = last.poll.error or ("it is no longer being polled" if last.is_stale else "")
+            found.doubt = last.poll.error
+            if why := last.why_old():
+                found.doubt = f"its {kind} ads are old, last read {ago(last.ok_at)}: {last.poll.error or why}"
         return found

@@ -1,24 +1,40 @@
 """What all summary rows share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from condorbus.common.ads.derived import NONE
 from condorbus.common.ads.values import Ad
 
-TOTAL = ("total", "total")
+TOTAL = "total#total"
+Sums = dict[str, dict[str, float]]
+"""Each row's figures. A row goes by `BY#KEY`."""
+
+
+def rows_for(keys: Mapping[str, str | None]) -> list[str]:
+    """The rows that an ad counts in, given its key in each dimension."""
+    return [TOTAL, *(f"{by}#{key or NONE}" for by, key in keys.items())]
+
+
+def add_up(sums: Sums, rows: Iterable[str], figures: Mapping[str, float]) -> None:
+    for row in rows:
+        own = sums.setdefault(row, {})
+        for name, value in figures.items():
+            own[name] = own.get(name, 0) + value
 
 
 def share(part: float, whole: float) -> float | None:
     return part / whole if whole > 1e-9 else None
 
 
-def rows_of(figures: Mapping[tuple[str, str], Ad], dimensions: tuple[str, ...]) -> list[Ad]:
+def rows_of(figures: Mapping[str, Ad], dimensions: tuple[str, ...]) -> list[Ad]:
     """Flat rows: the total first, then by dimension and key. A figure of None is left out."""
     order = ("total", *dimensions)
-    return [
-        {"by": by, "key": key}
-        | {name: _tidy(value) for name, value in figures[by, key].items() if value is not None}
-        for by, key in sorted(figures, key=lambda place: (order.index(place[0]), place[1]))
+    rows: list[Ad] = [
+        dict(zip(("by", "key"), row.split("#", 1), strict=True))
+        | {name: _tidy(value) for name, value in own.items() if value is not None}
+        for row, own in figures.items()
     ]
+    return sorted(rows, key=lambda row: (order.index(row["by"]), row["key"]))
 
 
 def _tidy(value: object) -> object:

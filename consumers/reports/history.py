@@ -1,12 +1,11 @@
 """Accounting: what finished jobs came to, from their stored documents."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 
-from condorbus.common.ads.derived import NONE
 from condorbus.common.ads.values import Ad, number, text
 
-from .figures import TOTAL, rows_of
+from .figures import Sums, add_up, rows_for, rows_of
 from .jobfields import counts_as
 
 _KEYS = {"user": "Owner", "project": "ProjectName", "group": "group", "site": "site", "schedd": "ScheddName"}
@@ -43,14 +42,12 @@ def summarise_history(
     documents: Iterable[Ad], dimensions: tuple[str, ...] = DIMENSIONS
 ) -> dict[str, list[Ad]]:
     """Rows for each pool."""
-    sums: defaultdict[str, defaultdict[tuple[str, str], Counter[str]]] = defaultdict(
-        lambda: defaultdict(Counter)
-    )
+    sums: defaultdict[str, Sums] = defaultdict(dict)
     for document in documents:
-        figures = _figures(document)
-        keys = {by: text(document, name) for by, name in _KEYS.items()} | {"day": document["@timestamp"][:10]}
-        for place in (TOTAL, *((by, keys[by] or NONE) for by in dimensions)):
-            sums[document["pool"]][place].update(figures)
+        keys = {
+            by: document["@timestamp"][:10] if by == "day" else text(document, _KEYS[by]) for by in dimensions
+        }
+        add_up(sums[document["pool"]], rows_for(keys), _figures(document))
     return {
         pool: rows_of({place: _in_hours(each) for place, each in sums[pool].items()}, DIMENSIONS)
         for pool in sorted(sums)
@@ -77,6 +74,6 @@ def _figures(document: Ad) -> dict[str, int]:
     return figures
 
 
-def _in_hours(sums: Counter[str]) -> Ad:
-    hours = {name: sums[name] / _PARTS_OF_AN_HOUR for name in (*_HOURS, "routed_core_hours")}
-    return {name: int(sums[name]) for name in _COUNTS} | hours
+def _in_hours(sums: dict[str, float]) -> Ad:
+    hours = {name: sums.get(name, 0) / _PARTS_OF_AN_HOUR for name in (*_HOURS, "routed_core_hours")}
+    return {name: sums.get(name, 0) for name in _COUNTS} | hours

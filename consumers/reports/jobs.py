@@ -2,14 +2,15 @@
 
 import heapq
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable
+from itertools import product
 
-from condorbus.common.ads.derived import NONE, Groups
+import msgspec
+
+from condorbus.common.ads.derived import Groups
 from condorbus.common.ads.jobs import HELD, IDLE, RUNNING, TRANSFERRING_OUTPUT, job_id, schedd_name
 from condorbus.common.ads.values import Ad, amount, date, number, text
 
-from .figures import TOTAL, rows_of
+from .figures import TOTAL, Sums, add_up, rows_for, rows_of
 from .jobfields import HOUR, current_run, job_fields, nodes_of, request
 
 DIMENSIONS = ("schedd", "user", "group", "project", "site", "hold_reason")
@@ -53,71 +54,67 @@ _FIGURES = (
     *("used_cpus", "used_memory_mb", "used_disk_kb", "core_hours"),
     *_TROUBLES,
 )
-Place = tuple[str, str]
 
 
-def summarise_jobs(ads: Iterable[Ad], observed_at: float, groups: Groups | None = None) -> list[Ad]:
-    tally = JobTally(observed_at, groups=groups)
-    for ad in ads:
-        tally.add(ad)
-    return tally.rows()
+class JobSums(msgspec.Struct):
+    """What some jobs came to. Those of several schedds merge, and each can be stored."""
+
+    sums: Sums = {}
+    worst: dict[str, list[tuple[float, str]]] = {}
+    """By `TROUBLE#BY#KEY`, the jobs that have most of it."""
+    examples: dict[str, str] = {}
+
+    def merge(self, other: "JobSums") -> None:
+        for row, figures in other.sums.items():
+            add_up(self.sums, [row], figures)
+        for name, worst in other.worst.items():
+            self.rank(name, worst)
+        self.examples = other.examples | self.examples
+
+    def rank(self, name: str, jobs: list[tuple[float, str]]) -> None:
+        self.worst[name] = heapq.nlargest(WORST, self.worst.get(name, []) + jobs)
+
+    def rows(self) -> list[Ad]:
+        every: dict[str, dict[str, float]] = {TOTAL: {}} | self.sums
+        figures = {
+            row: {name: sums.get(name, 0) for name in _FIGURES}
+            | {f"{name}_ids": [job for _, job in self.worst.get(f"{name}#{row}", [])] for name in _TROUBLES}
+            | {"example": self.examples.get(row)}
+            for row, sums in every.items()
+        }
+        return rows_of(figures, DIMENSIONS)
 
 
 class JobTally:
-    """`observed_at` is the clock for ads that have none. The tallies of several schedds merge."""
+    """`observed_at` is the clock for ads that have none."""
 
-    def __init__(self, observed_at: float, schedd: str = "", groups: Groups | None = None) -> None:
-        self._groups = groups
+    def __init__(self, observed_at: float, schedd: str, groups: Groups) -> None:
         self._observed_at = observed_at
         self._schedd = schedd
-        self._sums: defaultdict[Place, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
-        self._worst: defaultdict[tuple[Place, str], list[tuple[float, str]]] = defaultdict(list)
-        self._examples: dict[Place, str] = {}
-        # An empty queue still has its rows.
-        for place in (TOTAL, *([("schedd", schedd)] if schedd else [])):
-            self._sums[place] = defaultdict(float)
+        self._groups = groups
+        # An empty queue still has its row.
+        self.sums = JobSums({f"schedd#{schedd}": {}} if schedd else {})
 
     def add(self, ad: Ad) -> None:
         now = date(ad, "ServerTime") or self._observed_at
         state = _STATES.get(number(ad, "JobStatus"), "other")
         fields = job_fields(ad, "job", now, self._groups)
-        places = [TOTAL, *self._places(ad, fields, state)]
+        rows = rows_for(self._keys(ad, fields, state))
         if (role := fields["CountsAs"]) == "job":
             troubles = _troubles(ad, state, now) if "WallClockHr" in fields or state != "running" else {}
             figures = _figures(ad, fields, state, now) | dict.fromkeys(troubles, 1)
         else:
             figures, troubles = {f"{role}_jobs": 1, f"{role}_{state}": 1}, {}
-        for place in places:
-            sums = self._sums[place]
-            for name, value in figures.items():
-                sums[name] += value
-            for name, badness in troubles.items():
-                self._rank(place, name, [(badness, job_id(ad, self._schedd) or "")])
+        add_up(self.sums.sums, rows, figures)
+        for (name, badness), row in product(troubles.items(), rows):
+            self.sums.rank(f"{name}#{row}", [(badness, job_id(ad, self._schedd) or "")])
         if state == "held" and (reason := text(ad, "HoldReason")):
-            self._examples.setdefault(places[-1], reason[:300])
-
-    def merge(self, other: "JobTally") -> None:
-        for place, sums in other._sums.items():
-            own = self._sums[place]
-            for name, value in sums.items():
-                own[name] += value
-        for (place, name), worst in other._worst.items():
-            self._rank(place, name, worst)
-        self._examples = other._examples | self._examples
+            self.sums.examples.setdefault(rows[-1], reason[:300])
 
     def rows(self) -> list[Ad]:
-        figures = {
-            place: {name: sums.get(name, 0) for name in _FIGURES}
-            | {f"{name}_ids": [job for _, job in self._worst.get((place, name), [])] for name in _TROUBLES}
-            | {"example": self._examples.get(place)}
-            for place, sums in self._sums.items()
-        }
-        return rows_of(figures, DIMENSIONS)
+        return self.sums.rows()
 
-    def _rank(self, place: Place, name: str, jobs: list[tuple[float, str]]) -> None:
-        self._worst[place, name] = heapq.nlargest(WORST, self._worst[place, name] + jobs)
-
-    def _places(self, ad: Ad, fields: Ad, state: str) -> list[Place]:
+    def _keys(self, ad: Ad, fields: Ad, state: str) -> dict[str, str | None]:
         keys = {
             "schedd": self._schedd or schedd_name(ad),
             "user": text(ad, "Owner", "User"),
@@ -128,7 +125,7 @@ class JobTally:
         if state == "held":
             code = number(ad, "HoldReasonCode")
             keys["hold_reason"] = None if code is None else f"{code:.0f}"
-        return [(by, key or NONE) for by, key in keys.items()]
+        return keys
 
 
 def _figures(ad: Ad, fields: Ad, state: str, now: float) -> dict[str, float]:

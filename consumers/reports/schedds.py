@@ -1,7 +1,5 @@
 """The `schedds` summary: each schedd's load, by its own ad."""
 
-from collections.abc import Iterable
-
 from condorbus.common.ads.derived import NONE, is_overloaded, shadow_share
 from condorbus.common.ads.values import Ad, amount, number, text, unusable
 
@@ -19,20 +17,13 @@ _COUNTS = {
 NEEDS = ("Name", "Machine", "RecentDaemonCoreDutyCycle", "CurbMatchmaking", *_COUNTS.values())
 
 
-def summarise_schedds(ads: Iterable[Ad]) -> list[Ad]:
-    tally = ScheddTally()
-    for ad in ads:
-        tally.add(ad)
-    return tally.rows()
-
-
 class ScheddTally:
     def __init__(self) -> None:
-        self._each: dict[tuple[str, str], Ad] = {}
+        self._each: dict[str, Ad] = {}
 
     def add(self, ad: Ad) -> None:
         overloaded = is_overloaded(ad)
-        self._each["schedd", text(ad, "Name", "Machine") or NONE] = {
+        self._each["schedd#" + (text(ad, "Name", "Machine") or NONE)] = {
             "schedds": 1,
             **{name: amount(ad, attribute) for name, attribute in _COUNTS.items()},
             "shadow_share": shadow_share(ad),

@@ -1,14 +1,12 @@
 """The `slots` summary: what a pool has, what is claimed, and what is idle but of no use."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from operator import add
 from typing import NamedTuple
 
 from condorbus.common.ads.derived import NONE, Groups, gpu_model
 from condorbus.common.ads.values import Ad, amount, date, flag, number, text, unusable
 
-from .figures import TOTAL, rows_of, share
+from .figures import TOTAL, Sums, add_up, rows_for, rows_of, share
 
 DIMENSIONS = ("state", "slot_type", "site", "resource", "user", "group", "project", "gpu_model", "os")
 _PLACING = (
@@ -52,26 +50,13 @@ class _Sort(NamedTuple):
     is_uncounted: bool
 
 
-def summarise_slots(ads: Iterable[Ad], groups: Groups | None = None) -> list[Ad]:
-    tally = SlotTally(groups or Groups())
-    for ad in ads:
-        tally.add(ad)
-    return tally.rows()
-
-
 class SlotTally:
-    """Takes ads one at a time, so that no pool has to fit in memory.
-
-    A slot counts in a hundred figures, so slots of one sort are added up before they are spread over the rows.
-    """
+    """A slot counts in a hundred figures, so slots of one sort are added up before they are spread over the rows."""
 
     def __init__(self, groups: Groups) -> None:
         self._groups = groups
         self._sorts: dict[_Sort, tuple[float, ...]] = {}
-        self._sums: defaultdict[tuple[str, str], defaultdict[str, float]] = defaultdict(
-            lambda: defaultdict(float)
-        )
-        self._sums[TOTAL] = defaultdict(float)
+        self._sums: Sums = {TOTAL: {}}
 
     def add(self, ad: Ad) -> None:
         sort, resources = _sort(ad), _resources(ad)
@@ -89,11 +74,8 @@ class SlotTally:
             labels: Ad = dict(zip(_LABELS, sort.labels, strict=True))
             if (text(labels, "MyType") or "").lower() == "startd":
                 continue
-            figures = _figures(labels, dict(zip(_RESOURCES, resources, strict=True)), sort).items()
-            for place in (TOTAL, *_places(labels, sort.gpu_model, self._groups)):
-                sums = self._sums[place]
-                for name, value in figures:
-                    sums[name] += value
+            figures = _figures(labels, dict(zip(_RESOURCES, resources, strict=True)), sort)
+            add_up(self._sums, rows_for(_keys(labels, sort.gpu_model, self._groups)), figures)
         self._sorts.clear()
 
 
@@ -157,14 +139,8 @@ def _figures(labels: Ad, own: dict[str, float], sort: _Sort) -> dict[str, float]
     return figures
 
 
-def _places(labels: Ad, model: str | None, groups: Groups) -> list[tuple[str, str]]:
-    implied = (
-        "Partitionable"
-        if flag(labels, "PartitionableSlot")
-        else "Dynamic"
-        if flag(labels, "DynamicSlot")
-        else None
-    )
+def _keys(labels: Ad, model: str | None, groups: Groups) -> dict[str, str | None]:
+    implied = next((each for each in ("Partitionable", "Dynamic") if flag(labels, f"{each}Slot")), None)
     keys = {
         "state": _state(labels),
         "slot_type": text(labels, "SlotType") or implied,
@@ -175,9 +151,7 @@ def _places(labels: Ad, model: str | None, groups: Groups) -> list[tuple[str, st
         "project": text(labels, "ProjectName", "RemoteProject"),
         "os": text(labels, "OpSysAndVer", "OpSys"),
     }
-    if model:
-        keys["gpu_model"] = model
-    return [(by, key or NONE) for by, key in keys.items()]
+    return keys | {"gpu_model": model} if model else keys
 
 
 def _with_shares(sums: dict[str, float]) -> Ad:

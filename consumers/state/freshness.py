@@ -1,17 +1,28 @@
-"""Each source's latest poll, kept for `status`."""
+"""Each source's latest poll, and the one rule for when what was read from it is old."""
 
-import time
+from collections.abc import Collection, Iterable
 
 import msgspec
 
+from condorbus.common import clock
+from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
 from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
-from condorbus.consumers.batches import is_older
+from condorbus.common.units import ago
 from condorbus.consumers.store import Put, Store, latest
 
 LATE_POLLS = 3
 GRACE_SECONDS = 60
+
+
+def lifetime(poll: Poll) -> float:
+    """For how long after a poll began its ads count as current."""
+    return poll.seconds + LATE_POLLS * poll.interval + GRACE_SECONDS
+
+
+def usual_lifetime(kind: str) -> float:
+    return lifetime(Poll(ad_kind=kind, interval=KINDS[kind].interval))
 
 
 class LastPoll(msgspec.Struct):
@@ -20,31 +31,53 @@ class LastPoll(msgspec.Struct):
     ok_at: float | None = None
     origin: str = ""
     fresh_until: float = 0
-    """When the last good poll goes stale."""
+    """When the last good poll goes stale. The interval of one that fails grows, and buys it no time."""
 
     @property
-    def due_at(self) -> float:
-        """When the next poll is overdue."""
-        return self.observed_at + self.poll.seconds + LATE_POLLS * self.poll.interval
-
-    @property
-    def is_stale(self) -> bool:
-        return time.time() > self.due_at + GRACE_SECONDS
+    def is_overdue(self) -> bool:
+        return clock.now() > self.observed_at + lifetime(self.poll)
 
     @property
     def is_fresh(self) -> bool:
-        """Whether the last good poll is recent. The interval of one that fails grows, and buys it no time."""
-        if self.poll.ok:
-            return not self.is_stale
-        return time.time() <= self.fresh_until
+        return clock.now() <= self.fresh_until
+
+    def why_old(self, read_at: float | None = None) -> str:
+        """Of what the last good poll read, or of figures made from an earlier one. Empty while it is current."""
+        if not self.poll.ok:
+            return "the last poll failed"
+        if not self.is_fresh:
+            return "polls have stopped"
+        is_behind = read_at is not None and self.observed_at - read_at > lifetime(self.poll) - GRACE_SECONDS
+        return "the summary consumer has stopped or is behind" if is_behind else ""
+
+
+def why_old(polls: Iterable[LastPoll], read_at: float) -> str:
+    """Of a summary, given its sources. One schedd that fails makes the jobs incomplete, not old."""
+    reasons = [last.why_old(read_at) for last in polls]
+    return reasons[0] if reasons and all(reasons) else ""
+
+
+def last_polls(store: Store, pools: Collection[str] = ()) -> list[tuple[str, LastPoll]]:
+    found = latest.every(store, "poll", LastPoll)
+    return [(pool, last) for pool, _, last in found if not pools or pool in pools]
+
+
+def old_ads(store: Store, kind: str, pools: Collection[str] = ()) -> list[str]:
+    """A sentence for each scope of this kind whose stored ads are old."""
+    return [
+        f"The {kind} ads of {' in '.join(filter(None, (last.poll.scope, pool)))} are old: {why}."
+        f" Last read: {ago(last.ok_at)}."
+        for pool, last in last_polls(store, pools)
+        if last.poll.ad_kind == kind and (why := last.why_old())
+    ]
 
 
 def note_poll(store: Store, message: Message, key: str, row: Ad) -> list[Put]:
-    poll = msgspec.convert(row, Poll)
-    last = latest.get(store, "poll", message.pool, key, LastPoll)
-    if last is not None and is_older(message.observed_at, last.observed_at):
+    poll, when = msgspec.convert(row, Poll), message.observed_at
+    last = latest.get(store, "poll", message.pool, key, LastPoll) or LastPoll(poll, 0)
+    if clock.is_older(when, last.observed_at):
         return []
-    ok_at = message.observed_at if poll.ok else last.ok_at if last else None
-    now = LastPoll(poll, message.observed_at, ok_at, message.origin)
-    now.fresh_until = now.due_at + GRACE_SECONDS if poll.ok else last.fresh_until if last else 0
-    return [latest.put("poll", message.pool, key, message.observed_at, now)]
+    ok_at, fresh_until = (when, when + lifetime(poll)) if poll.ok else (last.ok_at, last.fresh_until)
+    return [
+        latest.put("poll", message.pool, key, when, LastPoll(poll, when, ok_at, message.origin, fresh_until))
+    ]

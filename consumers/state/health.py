@@ -7,11 +7,10 @@ import msgspec
 from condorbus.common.bus import Bus
 from condorbus.common.messages.events import Gap, Poll
 from condorbus.common.messages.topics import DEAD, QUEUES, Queue
-from condorbus.consumers.query.accounting import open_gaps
 from condorbus.consumers.store import Condition, Store, latest
 from condorbus.consumers.store.indices import FIELDS
 
-from .freshness import LastPoll
+from .freshness import LastPoll, last_polls
 
 _WORST_FIRST = ("failing", "stale", "incomplete", "ok")
 
@@ -55,6 +54,11 @@ class Health(msgspec.Struct, kw_only=True):
     fields: dict[str, int]
 
 
+def open_gaps(store: Store, pools: Collection[str] = ()) -> list[tuple[str, Gap]]:
+    found = latest.every(store, "gap", Gap)
+    return [(pool, gap) for pool, _, gap in found if not gap.closed and (not pools or pool in pools)]
+
+
 def gather(store: Store, bus: Bus, namespace: str, pools: Collection[str] = ()) -> Health:
     description = store.check()
     queues = queue_health(bus, namespace)
@@ -82,15 +86,12 @@ def queue_health(bus: Bus, namespace: str) -> dict[Queue, QueueHealth]:
 def pool_health(store: Store, wanted: Collection[str] = ()) -> list[PoolHealth]:
     fresh: set[str] = set()
     sources: dict[str, list[SourceHealth]] = {}
-    for pool, _, last in latest.every(store, "poll", LastPoll):
-        if not wanted or pool in wanted:
-            fields = msgspec.structs.asdict(last.poll)
-            health = SourceHealth(
-                **fields, state=_state(last), observed_at=last.observed_at, ok_at=last.ok_at
-            )
-            sources.setdefault(pool, []).append(health)
-            if last.is_fresh:
-                fresh.add(pool)
+    for pool, last in last_polls(store, wanted):
+        fields = msgspec.structs.asdict(last.poll)
+        health = SourceHealth(**fields, state=_state(last), observed_at=last.observed_at, ok_at=last.ok_at)
+        sources.setdefault(pool, []).append(health)
+        if last.is_fresh:
+            fresh.add(pool)
     found = []
     for pool, each in sources.items():
         worst = min(each, key=lambda source: _WORST_FIRST.index(source.state))
@@ -101,4 +102,4 @@ def pool_health(store: Store, wanted: Collection[str] = ()) -> list[PoolHealth]:
 def _state(last: LastPoll) -> str:
     if not last.poll.ok:
         return "failing"
-    return "stale" if last.is_stale else "ok" if last.poll.complete else "incomplete"
+    return "stale" if last.is_overdue else "ok" if last.poll.complete else "incomplete"

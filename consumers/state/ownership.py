@@ -2,16 +2,17 @@
 
 import msgspec
 
+from condorbus.common.clock import newer
 from condorbus.common.config.addresses import parse_address, split_list
 from condorbus.common.messages.message import Message
 from condorbus.consumers.store import Store, latest
 
 RENEW_SHARE = 0.1
-"""A claim is written again once it is this far on its way to lapsing."""
+"""An owner is stored again once this share of the time until it would lapse has passed."""
 UNNAMED = 1_000_000
 
 
-class Claim(msgspec.Struct):
+class Owner(msgspec.Struct):
     pool: str
     origin: str
     collectors: list[str]
@@ -22,34 +23,34 @@ class Claim(msgspec.Struct):
     """The other pools that have reported the schedd."""
 
 
-class Claims:
-    """All consumers share them through the store. One that two write at once is mended by the next message."""
+class Ownership:
+    """All consumers share the owners through the store. If two write one at once, the next message mends it."""
 
     def __init__(self, store: Store, lapse_after: float) -> None:
         self._store = store
         self._lapse_after = lapse_after
 
-    def settle(self, message: Message, kind: str, *, read: bool = True) -> Claim:
-        """The claim on one kind of ad from the message's schedd. Unless that was `read`, nothing changes."""
-        own = _claim_of(message)
+    def resolve(self, message: Message, *, read: bool = True) -> Owner:
+        """The pool for this kind of ad from the message's schedd. A poll that could not `read` it changes nothing."""
+        own = _owner_by(message)
         if not message.collector_host:
             return own
         # The name alone would not do: the schedds of two personal pools can share one.
-        key = f"{kind}#{message.scope}#{message.collector_host}"
-        held = latest.get(self._store, "claim", "", key, Claim)
+        key = f"{message.kind}#{message.scope}#{message.collector_host}"
+        held = latest.get(self._store, "claim", "", key, Owner)
         if held is None and read:
             self._write(key, own, replace=False)
-            held = latest.get(self._store, "claim", "", key, Claim)
+            held = latest.get(self._store, "claim", "", key, Owner)
         if held is None:
             return own
         if _is_renamed(own, held) and own.heard_at - held.heard_at <= self._lapse_after:
             return own
-        settled = self._contest(own, held) if read else held
-        if settled != held:
-            self._write(key, settled, replace=True)
-        return settled
+        resolved = self._contest(own, held) if read else held
+        if resolved != held:
+            self._write(key, resolved, replace=True)
+        return resolved
 
-    def _contest(self, own: Claim, held: Claim) -> Claim:
+    def _contest(self, own: Owner, held: Owner) -> Owner:
         age = own.heard_at - held.heard_at
         if own.pool == held.pool:
             wins = own.rank != held.rank or age > RENEW_SHARE * self._lapse_after
@@ -57,21 +58,21 @@ class Claims:
             wins = own.rank < held.rank or age > self._lapse_after
         winner = own if wins else held
         rivals = sorted({*held.rivals, held.pool, own.pool} - {winner.pool})
-        # A backlog of old messages must not leave the claim lapsed, or it would go back and forth.
-        heard_at = max(winner.heard_at, held.heard_at)
+        # A backlog of old messages must not leave the owner lapsed, or the schedd would go back and forth.
+        heard_at = newer(winner.heard_at, held.heard_at)
         return msgspec.structs.replace(winner, heard_at=heard_at, rivals=rivals)
 
-    def _write(self, key: str, claim: Claim, *, replace: bool) -> None:
-        self._store.write([latest.put("claim", "", key, claim.heard_at, claim)._replace(replace=replace)])
+    def _write(self, key: str, owner: Owner, *, replace: bool) -> None:
+        self._store.write([latest.put("claim", "", key, owner.heard_at, owner)._replace(replace=replace)])
 
 
-def _claim_of(message: Message) -> Claim:
+def _owner_by(message: Message) -> Owner:
     ours = set(map(parse_address, message.collectors))
     ranks = (at for at, word in enumerate(split_list(message.collector_host)) if parse_address(word) in ours)
-    return Claim(message.pool, message.origin, message.collectors, next(ranks, UNNAMED), message.observed_at)
+    return Owner(message.pool, message.origin, message.collectors, next(ranks, UNNAMED), message.observed_at)
 
 
-def _is_renamed(one: Claim, other: Claim) -> bool:
+def _is_renamed(one: Owner, other: Owner) -> bool:
     """One pool under two names is someone's choice. At two sites, `localhost` is two collectors."""
     if one.pool == other.pool:
         return False

@@ -1,11 +1,11 @@
 """A namespace's queues belong to one store. A message that went into another would be missing from it."""
 
 import socket
-import time
 import uuid
 
 import msgspec
 
+from condorbus.common import clock
 from condorbus.common.bus import Bus
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
@@ -28,7 +28,7 @@ class QueueOwner:
         self._namespace = config.namespace
         self._is_new = not store.count(STATE, [Condition("kind", "!=", "store")])
         if (token := latest.get(store, "store", "", "", str)) is None:
-            store.write([latest.put("store", "", "", time.time(), uuid.uuid4().hex)._replace(replace=False)])
+            store.write([latest.put("store", "", "", clock.now(), uuid.uuid4().hex)._replace(replace=False)])
             token = latest.get(store, "store", "", "", str)
         self._own = _Owner(description, store.names(token or ""))
 

@@ -1,11 +1,13 @@
 """The store: Elasticsearch or OpenSearch with `search` set, else a SQLite file."""
 
+from contextlib import AbstractContextManager, closing, nullcontext
+
 from condorbus.common.config.settings import Config
 
 from .base import Delete, Order, Put, Store
 from .conditions import Condition
 
-__all__ = ["Condition", "Delete", "Order", "Put", "Store", "open_store"]
+__all__ = ["Condition", "Delete", "Order", "Put", "Store", "existing_store", "open_store"]
 
 
 def open_store(config: Config) -> Store:
@@ -16,3 +18,9 @@ def open_store(config: Config) -> Store:
     from .sqlite import SqliteStore
 
     return SqliteStore(config.directory)
+
+
+def existing_store(config: Config) -> AbstractContextManager[Store | None]:
+    """For a reader that can do without one."""
+    exists = config.search or (config.directory / "store.sqlite").exists()
+    return closing(open_store(config)) if exists else nullcontext()

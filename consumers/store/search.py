@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -22,7 +23,7 @@ from .conditions import Condition
 from .indices import STATE
 from .transport import Transport, reason
 
-BULK_BYTES = 8 * MIB
+BULK_BYTES = 2 * MIB
 ORDINARY_BYTES = MIB // 2
 """A server that refuses a document below this size is at fault itself."""
 PAGE_SIZE = 1000
@@ -147,8 +148,19 @@ class SearchStore:
         return {name for each in reply.body.values() for name in each["mappings"].get("properties", {})}
 
     def write(self, changes: Iterable[Put | Delete]) -> None:
-        opened: set[str] = set()
+        """One bulk request is in flight while the next is built."""
         refusals: list[str] = []
+        sending: Future[list[str]] | None = None
+        with ThreadPoolExecutor(1, "bulk") as sender:
+            for bulk in self._bulks(changes):
+                refusals += sending.result() if sending else []
+                sending = sender.submit(self._send, bulk)
+            refusals += sending.result() if sending else []
+        if refusals:
+            raise RejectedError(f"{self._transport.name} refused {len(refusals)} documents: {refusals[0]}")
+
+    def _bulks(self, changes: Iterable[Put | Delete]) -> Iterator[list[bytes]]:
+        opened: set[str] = set()
         bulk: list[bytes] = []
         size = 0
         for change in changes:
@@ -158,11 +170,10 @@ class SearchStore:
             bulk.append(self._encode(change))
             size += len(bulk[-1])
             if size >= BULK_BYTES:
-                refusals += self._send(bulk)
+                yield bulk
                 bulk, size = [], 0
-        refusals += self._send(bulk) if bulk else []
-        if refusals:
-            raise RejectedError(f"{self._transport.name} refused {len(refusals)} documents: {refusals[0]}")
+        if bulk:
+            yield bulk
 
     def _encode(self, change: Put | Delete) -> bytes:
         target = {"_index": f"{self._namespace}-{change.into}", "_id": change.id}

@@ -2,58 +2,77 @@
 
 from collections.abc import Sequence
 
+import msgspec
+
+from condorbus.common import clock
 from condorbus.common.ads.values import Ad
-from condorbus.consumers.reports.jobs import JobTally
+from condorbus.consumers.reports.jobs import JobSums
+from condorbus.consumers.state.freshness import usual_lifetime
+
+
+class Report(msgspec.Struct):
+    """One schedd's jobs at its last poll. There is no tally if that failed."""
+
+    observed_at: float
+    tally: JobSums | None
+    schedds: list[str]
+    """All that were read under its pool then."""
+    lifetime: float = usual_lifetime("job")
 
 
 class Round:
-    def __init__(self) -> None:
-        self.observed_at = 0.0
+    def __init__(self, reports: dict[str, Report]) -> None:
+        """`reports` are the last ones that were stored."""
+        self.reports = reports
         self.has_news = False
-        self._expected: set[str] = set()
-        self._tallies: dict[str, tuple[float, JobTally]] = {}
-        self._failed: set[str] = set()
+        last = max(reports.values(), key=lambda each: each.observed_at, default=Report(0, None, []))
+        self.observed_at = self._now = last.observed_at
+        self._expected = set(last.schedds)
         self._reported: set[str] = set()
-        self._was_complete = False
+        self._was_complete = bool(reports) and not self.missing
 
-    def expect(self, schedds: Sequence[str]) -> None:
+    def expect(self, schedds: Sequence[str], now: float) -> None:
+        """Any word from the pool tells the time, by which a silent schedd's figures go stale."""
+        missing = self.missing
+        self._now = min(clock.newer(now, self._now), clock.now())
         self.has_news |= bool(self._expected - set(schedds))
         self._expected = set(schedds)
-        self._tallies = {name: each for name, each in self._tallies.items() if name in self._expected}
+        self.has_news |= not set(self.missing) <= set(missing) and bool(self.reports)
 
     def has_reported(self, schedd: str) -> bool:
         """If so, its next report shows that the round has taken too long, and should be closed as it is."""
         return schedd in self._reported
 
-    def report(self, schedd: str, observed_at: float, tally: JobTally | None) -> None:
-        """No tally means that the schedd could not be read."""
-        if observed_at < self._tallies.get(schedd, (0, None))[0]:
-            return
+    def report(self, schedd: str, report: Report) -> None:
+        if last := self.reports.get(schedd):
+            report.lifetime = last.lifetime
+        self.reports[schedd] = report
         self._expected.add(schedd)
-        self.observed_at = max(self.observed_at, observed_at)
+        self.observed_at = clock.newer(report.observed_at, self.observed_at)
         self.has_news = True
-        if tally is None:
-            self._failed.add(schedd)
-            self._tallies.pop(schedd, None)
-        else:
-            self._failed.discard(schedd)
+        if report.tally is not None:
             self._reported.add(schedd)
-            self._tallies[schedd] = (observed_at, tally)
 
     @property
     def missing(self) -> list[str]:
-        return sorted(self._expected - self._tallies.keys())
+        """The schedds that have not reported, or failed, or whose figures are stale."""
+        return sorted(self._expected - self._tallies().keys())
 
     @property
     def is_due(self) -> bool:
-        """All have had their say, or the total has just become complete, or just ceased to be."""
-        turned = self._was_complete == bool(self.missing)
-        return self.has_news and (turned or self._expected <= self._reported | self._failed)
+        """True when every schedd has reported or failed, or when the total's completeness has changed."""
+        failed = {name for name, each in self.reports.items() if each.tally is None}
+        has_changed = self._was_complete == bool(self.missing)
+        return self.has_news and (has_changed or self._expected <= self._reported | failed)
+
+    def schedds(self) -> list[str]:
+        """Those whose jobs are in the rows."""
+        return sorted(self._tallies())
 
     def rows(self) -> list[Ad]:
-        total = JobTally(self.observed_at)
-        for name in sorted(self._tallies):
-            total.merge(self._tallies[name][1])
+        total = JobSums()
+        for _, tally in sorted(self._tallies().items()):
+            total.merge(tally)
         rows = total.rows()
         rows[0]["missing"] = self.missing
         return rows
@@ -61,3 +80,10 @@ class Round:
     def close(self) -> None:
         self.has_news, self._was_complete = False, not self.missing
         self._reported.clear()
+
+    def _tallies(self) -> dict[str, JobSums]:
+        return {
+            name: each.tally
+            for name, each in self.reports.items()
+            if name in self._expected and each.tally and self._now <= each.observed_at + each.lifetime
+        }

@@ -1,136 +1,142 @@
 """The summary consumer: tallies each whole snapshot, stores the rows, then publishes them."""
 
-from collections.abc import Callable, Collection
-from typing import Protocol
+from collections.abc import Sequence
 
 import msgspec
 
-from condorbus.common.ads.derived import Groups
 from condorbus.common.ads.values import Ad
 from condorbus.common.bus.publisher import Publisher
-from condorbus.common.config.settings import EXPIRE_AFTER
-from condorbus.common.messages.events import DISCOVERY
+from condorbus.common.clock import is_older, newer
+from condorbus.common.config.settings import Config
+from condorbus.common.messages.events import DISCOVERY, Poll
 from condorbus.common.messages.message import Message
-from condorbus.consumers.batches import Assemblies, is_older, is_refilling
-from condorbus.consumers.reports.jobs import JobTally
-from condorbus.consumers.reports.schedds import ScheddTally
-from condorbus.consumers.reports.slots import SlotTally
+from condorbus.consumers.reports.jobs import JobSums, JobTally
+from condorbus.consumers.reports.tallies import SUMMARISED, Tally, add_all, new_tally
+from condorbus.consumers.runner import Handler
+from condorbus.consumers.state.freshness import lifetime
 from condorbus.consumers.state.groups import groups_after, stored_groups
-from condorbus.consumers.state.ownership import Claims
+from condorbus.consumers.state.ownership import Ownership
+from condorbus.consumers.state.scopes import Scopes
+from condorbus.consumers.state.summaries import Summary
 from condorbus.consumers.store import Store, indices, latest
 from condorbus.consumers.store.rows import row_puts
 
-from .rounds import Round
+from .rounds import Report, Round
 
 
-class Tally(Protocol):
-    def add(self, ad: Ad) -> None: ...
-
-    def rows(self) -> list[Ad]: ...
-
-
-class Summary(msgspec.Struct):
-    """The latest rows of one pool and kind, kept in one document so that they change together."""
-
-    observed_at: float
-    rows: list[Ad]
-    complete_at: float = 0
-
-
-_TALLIES: dict[str, Callable[[Message, Groups], Tally]] = {
-    "slot": lambda _, groups: SlotTally(groups),
-    "schedd": lambda *_: ScheddTally(),
-    "job": lambda message, groups: JobTally(message.observed_at, message.scope, groups),
-}
-
-
-def latest_rows(store: Store, pools: Collection[str] = ()) -> list[Ad]:
-    """The latest summary of each pool and kind."""
-    return [
-        row
-        for pool, _, summary in latest.every(store, "summary", Summary)
-        if not pools or pool in pools
-        for row in summary.rows
-    ]
-
-
-class Summariser:
-    def __init__(self, store: Store, publisher: Publisher, expire_after: float = EXPIRE_AFTER) -> None:
+class Summariser(Handler):
+    def __init__(self, config: Config, store: Store, publisher: Publisher) -> None:
         self._store = store
-        self._claims = Claims(store, expire_after)
+        self._ownership = Ownership(store, config.expire_after)
         self._publisher = publisher
-        self._rounds: dict[tuple[str, bool], tuple[Message, Round]] = {}
+        self._rounds: dict[tuple[str, bool], Round] = {}
+        self._causes: dict[Round, Message] = {}
 
     def take_over(self) -> None:
-        self._assemblies = Assemblies[Tally](
-            lambda message: _TALLIES[message.kind](message, stored_groups(self._store, message.pool))
-        )
-        self._last: dict[tuple[str, str], Summary] = {}
-        self._rounds = {}
+        self._scopes = Scopes[Tally](self._store, "summarised", self._new_tally)
+        self._rounds, self._causes = {}, {}
 
     def handle(self, message: Message) -> None:
         if message.stream == "event":
-            self._note_polls(message)
-        elif message.kind in ("job", "accounting"):
+            for poll in msgspec.convert(message.ads, list[Poll]):
+                self._note_poll(message, poll)
+            return
+        if message.kind in ("job", "accounting"):
             groups_after(self._store, message)
-        if message.stream != "snapshot" or message.kind not in _TALLIES:
+        if message.kind not in SUMMARISED:
             return
-        if (assembly := self._assemblies.of(message)) is None:
-            return
-        if assembly.add(message):
-            for ad in message.ads:
-                assembly.value.add(ad)
-        if assembly.is_whole:
-            if isinstance(assembly.value, JobTally):
-                self._add_to_round(message, assembly.value)
+        if snapshot := self._scopes.receive(message, lambda tally, batch: add_all(tally, batch.ads)):
+            report = None
+            if isinstance(snapshot.value, JobTally):
+                report = self._report(message, snapshot.value.sums)
             else:
-                self._emit(message, f"{message.kind}s", assembly.value.rows(), assembly.complete)
-            self._assemblies.done(message)
+                self._emit(message, f"{message.kind}s", snapshot.value.rows(), snapshot.complete)
+            self._scopes.commit(message, snapshot, kept=report)
 
     def finish(self) -> None:
-        for cause, each in self._rounds.values():
+        for each in self._causes:
             if each.has_news:
-                self._close(cause, each)
+                self._close(each)
 
-    def _note_polls(self, message: Message) -> None:
-        for row in message.ads:
-            if row.get("ad_kind") == "job" and not row.get("ok"):
-                self._add_to_round(message, None)
-            elif row.get("ad_kind") == DISCOVERY and (known := self._rounds.get((message.pool, False))):
-                known[1].expect(message.schedds)
-                if known[1].is_due:
-                    known[1].observed_at = max(known[1].observed_at, message.observed_at)
-                    self._close(*known)
+    def _new_tally(self, first: Message) -> Tally:
+        return new_tally(first.kind, first.observed_at, stored_groups(self._store, first.pool), first.scope)
 
-    def _add_to_round(self, message: Message, tally: JobTally | None) -> None:
-        if self._claims.settle(message, "job", read=tally is not None).pool != message.pool:
-            tally = JobTally(message.observed_at)
-        cause = msgspec.structs.replace(message, ads=[], keys=[], digests=[], source="")
-        place = (message.pool, message.imported)
-        each = self._rounds[place][1] if place in self._rounds else Round()
-        self._rounds[place] = (cause, each)
+    def _note_poll(self, event: Message, poll: Poll) -> None:
+        if poll.ad_kind not in ("job", DISCOVERY):
+            return
+        message, each = msgspec.structs.replace(event, kind="job"), self._round(event)
+        if poll.ad_kind == DISCOVERY and each.reports:
+            each.expect(event.schedds, event.observed_at)
+            if each.is_due:
+                each.observed_at = newer(event.observed_at, each.observed_at)
+                self._close(each)
+        elif poll.ad_kind == "job" and not self._scopes.is_late(message):
+            if not poll.ok:
+                self._scopes.update(message, kept=self._report(message, None))
+            elif (report := each.reports.get(event.scope)) and abs(
+                report.lifetime - lifetime(poll)
+            ) > poll.interval:
+                report.lifetime = lifetime(poll)
+                self._scopes.update(message, kept=report)
+
+    def _report(self, message: Message, tally: JobSums | None) -> Report:
+        owner = self._ownership.resolve(message, read=tally is not None)
+        if owner.pool != message.pool:
+            tally = JobSums()
+        elif tally is not None:
+            for rival in owner.rivals:
+                self._take_from(msgspec.structs.replace(message, pool=rival, origin=""))
+        report, each = (
+            Report(message.observed_at, tally, message.schedds or [message.scope]),
+            self._round(message),
+        )
         if each.has_reported(message.scope):
-            self._close(cause, each)
-        each.expect(message.schedds or [message.scope])
-        each.report(message.scope, message.observed_at, tally)
+            self._close(each)
+        each.expect(report.schedds, message.observed_at)
+        each.report(message.scope, report)
         if each.is_due:
-            self._close(cause, each)
+            self._close(each)
+        return report
 
-    def _close(self, cause: Message, each: Round) -> None:
-        cause = msgspec.structs.replace(cause, observed_at=each.observed_at)
-        self._emit(cause, "jobs", each.rows(), complete=not each.missing and not cause.imported)
+    def _take_from(self, rival: Message) -> None:
+        """A schedd leaves its last pool's summary before it enters the next, since that pool may stay silent."""
+        each = self._round(rival)
+        if (report := each.reports.get(rival.scope)) and report.tally and report.tally.sums:
+            tally, report.tally = report.tally, JobSums()
+            try:
+                self._close(each)
+                self._scopes.update(rival, kept=report)
+            except BaseException:
+                report.tally = tally
+                raise
+
+    def _round(self, message: Message) -> Round:
+        place = message.pool, message.imported
+        if place not in self._rounds:
+            self._store.refresh(indices.STATE)
+            rows = () if message.imported else self._scopes.rows(message.pool)
+            self._rounds[place] = Round(
+                {row.scope: msgspec.convert(row.kept, Report) for row in rows if row.kept}
+            )
+        self._causes[self._rounds[place]] = msgspec.structs.replace(
+            message, ads=[], keys=[], digests=[], source=""
+        )
+        return self._rounds[place]
+
+    def _close(self, each: Round) -> None:
+        cause = msgspec.structs.replace(self._causes[each], observed_at=each.observed_at)
+        if not cause.imported and (last := latest.get(self._store, "summary", cause.pool, "jobs", Summary)):
+            cause.observed_at = newer(each.observed_at, last.observed_at)
+        self._emit(cause, "jobs", each.rows(), not each.missing and not cause.imported, each.schedds())
         each.close()
 
-    def _emit(self, cause: Message, kind: str, rows: list[Ad], complete: bool) -> None:
+    def _emit(
+        self, cause: Message, kind: str, rows: list[Ad], complete: bool, schedds: Sequence[str] = ()
+    ) -> None:
         pool, when = cause.pool, cause.observed_at
-        last = (
-            self._last.get((pool, kind))
-            or latest.get(self._store, "summary", pool, kind, Summary)
-            or Summary(0, [])
-        )
-        if is_older(when, last.observed_at):
+        last = latest.get(self._store, "summary", pool, kind, Summary)
+        if last and is_older(when, last.observed_at):
             return
-        complete = complete and not is_refilling(cause, last.complete_at)
         header = Message(
             stream="summary",
             pool=pool,
@@ -144,7 +150,6 @@ class Summariser:
         shared = {"pool": pool, "kind": kind, "complete": complete, "observed_at": when}
         keyed = {f"{row['by']}#{row['key']}": shared | row for row in rows}
         puts = row_puts(self._store, indices.summaries(kind, when), header, keyed)
-        summary = Summary(when, list(keyed.values()), when if complete else last.complete_at)
+        summary = Summary(when, list(keyed.values()), list(schedds))
         self._store.write([*puts, latest.put("summary", pool, kind, when, summary)])
         self._publisher.publish_rows(header, keyed)
-        self._last[pool, kind] = msgspec.structs.replace(summary, rows=[])

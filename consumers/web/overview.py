@@ -1,6 +1,5 @@
 """Gathers what the first page shows."""
 
-import time
 from collections import defaultdict
 from contextlib import closing
 from itertools import pairwise
@@ -8,6 +7,7 @@ from statistics import median
 
 import msgspec
 
+from condorbus.common import clock
 from condorbus.common.ads.values import Ad
 from condorbus.common.bus import open_bus
 from condorbus.common.config.settings import Config
@@ -15,11 +15,10 @@ from condorbus.common.errors import CondorbusError
 from condorbus.common.messages.events import Gap
 from condorbus.common.units import iso
 from condorbus.consumers.hostmap.mapper import stored_entries
-from condorbus.consumers.query.accounting import open_gaps
 from condorbus.consumers.reports.hostmap import Entry
-from condorbus.consumers.state.health import PoolHealth, QueueHealth, pool_health, queue_health
+from condorbus.consumers.state.health import PoolHealth, QueueHealth, open_gaps, pool_health, queue_health
+from condorbus.consumers.state.summaries import latest_rows
 from condorbus.consumers.store import Condition, Store
-from condorbus.consumers.summary.summariser import latest_rows
 
 TREND_SECONDS = 86400
 WIDTH, HEIGHT = 1000, 100
@@ -53,7 +52,7 @@ class Overview(msgspec.Struct):
 
 
 def overview(config: Config, store: Store, wanted: list[str]) -> Overview:
-    now = time.time()
+    now = clock.now()
     pools = {each.pool: PoolView(each.pool, each) for each in pool_health(store, wanted)}
     for row in latest_rows(store, wanted):
         pool = pools.setdefault(row["pool"], PoolView(row["pool"]))

@@ -17,6 +17,7 @@ from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.units import ago, iso
 from condorbus.consumers.query.lookup import columns_of
+from condorbus.consumers.state.freshness import old_ads
 from condorbus.consumers.store import Store, open_store
 
 from .finding import MAX_FOUND, find, open_ad
@@ -64,9 +65,8 @@ class Page:
         found = find(self._config, store, self._pools, kind, query.get("q", ""))
         if len(found) == 1:
             return Response("", status=HTTPStatus.SEE_OTHER, location=_link(found[0]))
-        return self._render(
-            "found", query, found=found[:MAX_FOUND], more=len(found) > MAX_FOUND, columns=columns_of(kind)
-        )
+        shown = {"found": found[:MAX_FOUND], "more": len(found) > MAX_FOUND, "columns": columns_of(kind)}
+        return self._render("found", query, **shown, notices=old_ads(store, kind, self._pools))
 
     def _ad(self, store: Store, query: Query) -> Response:
         ad = open_ad(store, self._pools, *(query.get(name, "") for name in ("kind", "pool", "key")))
@@ -74,7 +74,9 @@ class Page:
             error = "There is no such ad. It may have left the pool."
             return self._render("base", query, error=error)._replace(status=HTTPStatus.NOT_FOUND)
         dates = {name: when for name in _DATES if (when := date(ad, name))}
-        return self._render("ad", query, ad=ad, dates=dates)
+        return self._render(
+            "ad", query, ad=ad, dates=dates, notices=old_ads(store, query["kind"], [query["pool"]])
+        )
 
     def _health(self, _: Query) -> Response:
         try:

@@ -3,7 +3,7 @@ from contextlib import closing
 
 from condorbus.common.bus import open_bus
 from condorbus.common.errors import UnavailableError
-from condorbus.common.messages.message import Envelope, encode, part_of
+from condorbus.common.messages.message import Envelope, encode
 from condorbus.common.messages.topics import DEAD, LIVE, RECORDS
 from condorbus.consumers.runner import Runner
 from tests.support import job, message, slot
@@ -29,7 +29,7 @@ class Moody:
         self.handled.append("finished")
 
 
-def test_bad_messages_are_buried_an_outage_is_sat_out_and_the_rest_flows(each_bus):
+def test_bad_messages_become_dead_letters_an_outage_is_sat_out_and_the_rest_flows(each_bus):
     handler = Moody()
     with closing(open_bus(each_bus)) as bus:
         bus.declare()
@@ -40,18 +40,17 @@ def test_bad_messages_are_buried_an_outage_is_sat_out_and_the_rest_flows(each_bu
         runner.drain(lambda: handler.handled.append("empty"))
         runner.run()
         assert handler.handled == ["a", "outage", "b", "empty", "finished"]
-        assert (bus.depth(DEAD).messages, bus.depth(LIVE).messages, runner.buried) == (2, 0, 2)
+        assert (bus.depth(DEAD).messages, bus.depth(LIVE).messages, runner.dead_letters) == (2, 0, 2)
 
 
 class Picky(Moody):
     def handle(self, message):
-        message = part_of(message, 0)
         if any(ad["Owner"] == "crash" for ad in message.ads):
             raise KeyError("boom")
         self.handled.append([(message.pool, ad["ProcId"]) for ad in message.ads])
 
 
-def test_a_backlog_of_records_is_joined_by_read_and_a_bad_one_is_buried_alone(configure):
+def test_a_backlog_of_records_is_joined_by_read_and_a_bad_one_is_set_aside_alone(configure):
     config, handler = configure("rabbitmq"), Picky()
     with closing(open_bus(config)) as bus:
         bus.declare()
@@ -59,7 +58,7 @@ def test_a_backlog_of_records_is_joined_by_read_and_a_bad_one_is_buried_alone(co
             ad = job(number, ProcId=number, Owner="crash" if number == 31 else "ada")
             pool = "q" if number in (2, 3) else "p"
             bus.publish(encode(message([ad], "history", at=1, stream="record", pool=pool)))
-        runner = Runner(config, RECORDS, handler, threading.Event(), lanes=2)
+        runner = Runner(config, RECORDS, handler, threading.Event())
         runner.drain()
         runner.run()
         assert (bus.depth(DEAD).messages, bus.depth(RECORDS).messages) == (1, 0)

@@ -12,7 +12,7 @@ from condorbus.common.errors import AccessDeniedError, UnavailableError, UsageEr
 from condorbus.common.messages import topics
 from condorbus.common.messages.message import Envelope, encode
 from condorbus.common.messages.topics import Queue, subscriber_queue
-from condorbus.consumers import receiver, subscribe
+from condorbus.consumers import joiner, subscribe
 from tests.servers.relay import Relay
 from tests.servers.server import free_port, wait_for
 from tests.support import ROOT, Cli, job, message, slot
@@ -97,7 +97,7 @@ def test_a_whole_snapshot_comes_again_after_a_crash(bus, follow):
 
 
 def test_a_snapshot_of_more_batches_than_may_be_held_still_arrives(bus, follow, monkeypatch):
-    monkeypatch.setattr(receiver, "HOLD_BATCHES", 2)
+    monkeypatch.setattr(joiner, "HOLD_BATCHES", 2)
     with follow(name="mine", whole=True) as snapshots:
         for number, name in enumerate("abcde"):
             send(bus, name, at=1, batch=number, batches=5 if name == "e" else None)

@@ -9,7 +9,7 @@ from condorbus.common.ads.values import digest_of
 from condorbus.common.classad import language
 from condorbus.common.classad.raw import expression, unparse
 from condorbus.common.config.settings import Index, Secrets
-from condorbus.consumers.documents.fitting import Documents
+from condorbus.consumers.documents.fitting import Fitter
 from condorbus.producers.convert.converter import Converter
 
 from .strategies import ads, any_json, typed
@@ -140,6 +140,6 @@ def test_a_secret_is_removed_however_it_is_wrapped(name, wrappers, copied):
 def test_no_attribute_is_lost_to_another_of_a_like_name(fresh_store, names, other):
     with fresh_store() as store:
         ad = {name: f"value of {name}" for name in names}
-        documents = Documents(store, Index()).build([{"Other": other}, ad, {}], ["current-slot"])
+        documents = Fitter(store, Index()).fit([{"Other": other}, ad, {}], ["current-slot"], [])
     assert sorted(documents[1].values()) == sorted(ad.values())
     assert documents[2] == {}

@@ -11,7 +11,7 @@ from condorbus.common.ads.values import Item
 from condorbus.common.bus import open_bus, publisher
 from condorbus.common.errors import RejectedError
 from condorbus.common.jsonsize import count_values, levels
-from condorbus.common.messages.message import Envelope, Message, decode, encode, part_of
+from condorbus.common.messages.message import Envelope, Message, decode, encode
 from condorbus.common.messages.topics import LIVE, STREAMS
 from condorbus.common.units import LAST_DATE
 from tests.support import message
@@ -56,34 +56,16 @@ def test_a_damaged_message_is_refused_or_is_sound(ad, compress, at, lost, put):
         assert decode(encode(received)) == received
 
 
-@given(st.lists(ads, max_size=3), st.integers(0, 3), st.integers(0, 10_000), st.binary(max_size=2))
-def test_records_read_lazily_and_in_parts_are_the_same_or_are_refused_alike(sent, cut, at, put):
-    keys = list(map(str, range(len(sent))))
-    envelope = encode(message(sent, "history", at=1, stream="record", keys=keys), compress=False)
-    at %= len(envelope.body)
-    envelope = envelope._replace(body=envelope.body[:at] + put + envelope.body[at + len(put) :])
-
-    def read(lazily):
-        try:
-            received = decode(envelope, lazily=lazily)
-            return part_of(received, 0, cut), part_of(received, cut)
-        except RejectedError:
-            return None
-
-    assert read(lazily=True) == read(lazily=False)
-
-
 @pytest.mark.parametrize(
     ("ad", "cause"),
     [(b"7", "Expected `object`"), (b'{"a":' * 70 + b"1" + b"}" * 70, "nested more than")],
     ids=["number", "deep"],
 )
-def test_a_record_read_lazily_meets_the_same_limits(ad, cause):
+def test_a_record_meets_the_same_limits(ad, cause):
     sent = message([], "history", stream="record", keys=["k"])
     sent.ads = [msgspec.Raw(ad)]
-    received = decode(encode(sent), lazily=True)
     with pytest.raises(RejectedError, match=cause):
-        part_of(received, 0)
+        decode(encode(sent))
 
 
 def test_a_message_without_its_version_or_with_more_after_it_is_refused():

@@ -212,7 +212,7 @@ def test_a_subscriber_reads_from_a_durable_queue_and_gets_past_a_bad_message(pip
     for body in (b"bad", b"good"):
         north.bus.publish(RECORD._replace(body=body))
     inbox = alice.bus.listen(queue)
-    inbox.bury(inbox.get(60), "it is no JSON")
+    inbox.dead_letter(inbox.get(60), "it is no JSON")
     assert inbox.get(60).envelope.body == b"good"
     assert "dropped instead: it is no JSON" in caplog.text
     assert pipeline.bus.depth(DEAD).messages == 0
@@ -233,7 +233,7 @@ def test_a_subscriber_can_only_read(pipeline, alice):
 def test_the_pipeline_buries_and_replays(pipeline, north):
     north.bus.publish(RECORD)
     inbox = pipeline.bus.listen(RECORDS)
-    inbox.bury(inbox.get(60), "for the test")
+    inbox.dead_letter(inbox.get(60), "for the test")
     inbox.close()
     wait_for(lambda: pipeline.bus.depth(DEAD).messages, "the dead letter")
     assert [pipeline.bus.send_back(letter) for letter in pipeline.bus.dead_letters()] == [True]

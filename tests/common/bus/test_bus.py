@@ -64,8 +64,10 @@ def test_a_message_that_a_killed_consumer_held_comes_again(bus, each_bus):
     bus.publish(Envelope("record.p.history", b"precious"))
     script = (
         "import msgspec, os, sys\n"
-        "from condorbus.common import bus, config, topics\n"
-        "inbox = bus.open_bus(msgspec.json.decode(sys.argv[1], type=config.Config)).listen(topics.RECORDS)\n"
+        "from condorbus.common import bus\n"
+        "from condorbus.common.config import settings\n"
+        "from condorbus.common.messages import topics\n"
+        "inbox = bus.open_bus(msgspec.json.decode(sys.argv[1], type=settings.Config)).listen(topics.RECORDS)\n"
         "assert inbox.get(30)\n"
         "os.kill(os.getpid(), 9)\n"
     )
@@ -122,7 +124,7 @@ def test_a_record_is_never_sent_to_no_queue(connect):
 def test_a_buried_message_moves_to_the_dead_letters(bus, connect):
     bus.publish(Envelope("change.p.slot", b"junk"))
     inbox = bus.listen(LIVE)
-    inbox.bury(inbox.get(30), "it is junk")
+    inbox.dead_letter(inbox.get(30), "it is junk")
     inbox.close()
     assert take(connect().listen(DEAD), 1) == [Envelope("change.p.slot", b"junk")]
     assert take(connect().listen(LIVE), 0) == []
@@ -156,7 +158,7 @@ def bury(bus, *envelopes):
         bus.publish(envelope)
     with closing(bus.listen(LIVE)) as inbox:
         for envelope in envelopes:
-            inbox.bury(inbox.get(30), f"{envelope.body[0]} is junk")
+            inbox.dead_letter(inbox.get(30), f"{envelope.body[0]} is junk")
     wait_for(lambda: bus.depth(DEAD).messages == len(envelopes), "the dead letters")
 
 

@@ -4,8 +4,7 @@ import msgspec
 import pytest
 
 from condorbus.common.config.settings import Index
-from condorbus.common.messages.message import decode, encode
-from condorbus.consumers.index.indexer import PART_RECORDS, Indexer
+from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.store import Condition
 from tests.support import Outbox, job, message, slot
 
@@ -94,10 +93,10 @@ def test_an_attribute_of_two_types_loses_nothing_and_numbers_still_aggregate(ind
 
 
 def test_a_new_name_in_records_takes_its_type_from_the_whole_batch(index, stored):
-    jobs = [job(number, Speed="Unknown" if number < 2 * PART_RECORDS else 2.5) for number in range(100)]
-    index(decode(encode(message(jobs, "history", stream="record")), lazily=True))
+    jobs = [job(number, Speed="Unknown" if number < 40 else 2.5) for number in range(100)]
+    index(message(jobs, "history", stream="record"))
     assert len(stored("records-history-*")) == 100
-    assert len(stored("records-history-*", Condition("Speed", ">", 2))) == 100 - 2 * PART_RECORDS
+    assert len(stored("records-history-*", Condition("Speed", ">", 2))) == 100 - 40
 
 
 def test_numbers_aggregate_even_if_a_placeholder_came_first(index, stored):

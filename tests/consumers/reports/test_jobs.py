@@ -3,12 +3,12 @@
 import msgspec
 import pytest
 
-from condorbus.common.config.settings import Index
+from condorbus.common.config.settings import Config, Index
 from condorbus.common.units import iso
 from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.reports.history import summarise_history
 from condorbus.consumers.reports.jobfields import compatible_fields, job_fields
-from condorbus.consumers.reports.jobs import summarise_jobs
+from condorbus.consumers.reports.tallies import summarise
 from condorbus.consumers.summary.summariser import Summariser
 from tests.support import EPOCH, Outbox, job, message
 
@@ -175,7 +175,7 @@ def test_no_attribute_can_break_a_document_or_a_summary(value):
         job(0, JobStatus=5, HoldReasonCode=1),
     ):
         ads = [whole | {name: value} for name in whole]
-        rows = summarise_jobs(ads, NOW)
+        rows = summarise("job", ads, NOW)
         documents = [ad | fields(ad) | {"pool": "p", "@timestamp": iso(NOW)} for ad in ads]
         assert rows[0]["jobs"] == summarise_history(documents)["p"][0]["jobs"] == len(ads)
         assert b"null" not in msgspec.json.encode([rows, [fields(ad) for ad in ads]])
@@ -183,7 +183,7 @@ def test_no_attribute_can_break_a_document_or_a_summary(value):
 
 def test_a_dagman_job_is_counted_apart():
     ads = [running(0, hours=72, JobUniverse=7), running(1)]
-    total = summarise_jobs(ads, NOW)[0]
+    total = summarise("job", ads, NOW)[0]
     assert [total[name] for name in ("running", "core_hours", "long_running", "local_running")] == [
         1,
         1,
@@ -202,7 +202,7 @@ def test_the_jobs_summary_has_ages_usage_and_the_worst():
         running(4, hours=0, JobStatus=5, NumJobStarts=3, HoldReasonCode=34, HoldReason="Too big"),
         running(5, JobStatus=3),
     ]
-    rows = {(row["by"], row["key"]): row for row in summarise_jobs(ads, NOW)}
+    rows = {(row["by"], row["key"]): row for row in summarise("job", ads, NOW)}
     ids = [ad["GlobalJobId"] for ad in ads]
     expected = {
         "running": 3,
@@ -227,7 +227,7 @@ def test_the_jobs_summary_has_ages_usage_and_the_worst():
 
 def test_a_pool_total_comes_once_a_round_and_names_the_schedds_that_it_lacks(store):
     outbox = Outbox()
-    summariser = Summariser(store, outbox)
+    summariser = Summariser(Config(), store, outbox)
     summariser.take_over()
     for at, name in enumerate("abc" + "cab" + "a!ca" + "cab"):
         if name == "!":
@@ -248,7 +248,7 @@ def test_a_parallel_job_has_the_gpus_memory_and_cpu_time_of_all_its_nodes():
     nodes = {"JobUniverse": 11, "MaxHosts": 3, "CurrentHosts": 7, "RequestGPUs": 1, "RequestMemory": 100}
     assert fields(job(0, **nodes, RemoteUserCpu=3 * HOUR)).items() >= {"GpuHr": 3, "CpuEff": 0.5}.items()
     later_proc = running(1, **nodes, JobCurrentStartDate=None)
-    [total, *_] = summarise_jobs([running(0, **nodes), later_proc, running(2, **nodes, JobStatus=1)], NOW)
+    [total, *_] = summarise("job", [running(0, **nodes), later_proc, running(2, **nodes, JobStatus=1)], NOW)
     expected = {
         "requested_gpus": 6,
         "requested_memory_mb": 600,
@@ -279,7 +279,7 @@ def test_a_source_counts_apart_only_while_the_job_router_has_it(attributes, role
 def test_a_request_that_depends_on_the_slot_is_what_the_slot_gave(given, without_slot):
     ad = running(RequestCpus=without_slot, RequestCpus_EXPR="TARGET.Cpus ?: x", **given)
     assert (
-        summarise_jobs([ad], NOW)[0].items()
+        summarise("job", [ad], NOW)[0].items()
         >= {"requested_cpus": 16, "core_hours": 16, "uncounted": 0}.items()
     )
     assert fields(job(0, MachineAttrCpus0=16))["CoreHr"] == 2
@@ -295,7 +295,7 @@ def test_a_job_whose_hours_cannot_be_known_says_so_and_one_that_never_ran_does_n
         {"RequestMemory": "2G"},
         {"JobCurrentStartDate": 5},
     ):
-        assert summarise_jobs([running(**odd), running(1)], NOW)[0]["uncounted"] == 1
+        assert summarise("job", [running(**odd), running(1)], NOW)[0]["uncounted"] == 1
 
 
 def test_the_run_that_completed_a_grid_job_is_no_badput():

@@ -1,10 +1,11 @@
 import pytest
 
 from condorbus.common.ads.derived import Groups
+from condorbus.common.config.settings import Config
 from condorbus.consumers.reports import slots
-from condorbus.consumers.reports.schedds import summarise_schedds
-from condorbus.consumers.reports.slots import summarise_slots
-from condorbus.consumers.summary.summariser import Summariser, latest_rows
+from condorbus.consumers.reports.tallies import summarise
+from condorbus.consumers.state.summaries import latest_rows
+from condorbus.consumers.summary.summariser import Summariser
 from tests.support import Outbox, message, schedd, slot
 
 
@@ -15,13 +16,14 @@ def by_place(rows):
 def test_each_core_and_gpu_counts_once():
     shared = {"TotalCpus": 8, "TotalGPUs": 2, "GPUs_DeviceName": "G"}
     rows = by_place(
-        summarise_slots(
+        summarise(
+            "slot",
             [
                 slot("p", Cpus=5, GPUs=0, PartitionableSlot=True, **shared),
                 slot("d", Cpus=3, GPUs=2, State="Claimed", RemoteOwner="ada@x", SlotWeight=6, **shared),
                 slot("b", Cpus=8, BackfillSlot=True, **shared),
                 slot("daemon", Cpus=8, MyType="StartD"),
-            ]
+            ],
         )
     )
     expected = {"slots": 2, "cpus": 8, "gpus": 2, "weight": 11, "claimed_share": 0.375, "idle_share": 0.625}
@@ -43,7 +45,7 @@ def test_slots_that_are_nearly_alike_count_each_in_its_own_rows(monkeypatch, roo
         {"AccountingGroup": "g.ada.l", "AcctGroupUser": "ada.l"},
         {"GLIDEIN_Site": ["a list"]},
     ]
-    rows = by_place(summarise_slots(slot("a", Cpus=2) | each for each in differences * 5))
+    rows = by_place(summarise("slot", [slot("a", Cpus=2) | each for each in differences * 5]))
     assert rows["total", "total"].items() >= {"slots": 40, "cpus": 80, "unusable_memory_cpus": 10}.items()
     assert {key: row["gpus"] for (by, key), row in rows.items() if by == "gpu_model"} == {
         "(none)": 5,
@@ -68,7 +70,7 @@ def test_slots_that_are_nearly_alike_count_each_in_its_own_rows(monkeypatch, roo
     ],
 )
 def test_idle_cores_are_unusable_for_a_reason(attributes, reason):
-    total = summarise_slots([slot("a", Cpus=4) | attributes])[0]
+    total = summarise("slot", [slot("a", Cpus=4) | attributes])[0]
     counted = {name for name, value in total.items() if name.startswith("unusable") and value == 4}
     assert counted == ({"unusable_cpus", f"unusable_{reason}_cpus"} if reason else set())
 
@@ -93,9 +95,9 @@ def test_no_attribute_can_break_a_summary(value):
     whole = slot(
         "a", GPUs=1, Disk=1, SlotWeight=1, GLIDEIN_ToRetire=1, MyCurrentTime=2, AccountingGroup="g.u"
     )
-    assert summarise_slots([whole | {name: value} for name in whole])[0]["slots"] == len(whole)
+    assert summarise("slot", [whole | {name: value} for name in whole])[0]["slots"] == len(whole)
     whole = schedd("a", ShadowsRunning=1, MaxJobsRunning=1, RecentDaemonCoreDutyCycle=1, TotalIdleJobs=1)
-    assert all(summarise_schedds([whole | {name: value}])[0]["schedds"] == 1 for name in whole)
+    assert all(summarise("schedd", [whole | {name: value}])[0]["schedds"] == 1 for name in whole)
 
 
 @pytest.mark.parametrize(
@@ -109,12 +111,12 @@ def test_no_attribute_can_break_a_summary(value):
     ],
 )
 def test_a_schedd_is_overloaded_by_its_rule(attributes, overloaded):
-    assert [row["overloaded"] for row in summarise_schedds([schedd("a", **attributes)])] == [overloaded] * 2
+    assert [row["overloaded"] for row in summarise("schedd", [schedd("a", **attributes)])] == [overloaded] * 2
 
 
 def test_only_a_whole_and_current_snapshot_is_summarised_stored_and_published(store, stored):
     outbox = Outbox()
-    summariser = Summariser(store, outbox)
+    summariser = Summariser(Config(), store, outbox)
     summariser.take_over()
     first, last = message([slot("a")], at=20, batches=None), message([slot("b")], at=20, batch=1, batches=2)
     for each in (message([slot("x")], at=10, batch=1, batches=2), first, first, last):

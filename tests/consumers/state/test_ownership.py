@@ -7,7 +7,8 @@ import pytest
 
 from condorbus.common.config.settings import Config
 from condorbus.consumers.index.indexer import Indexer
-from condorbus.consumers.summary.summariser import Summariser, latest_rows
+from condorbus.consumers.state.summaries import latest_rows
+from condorbus.consumers.summary.summariser import Summariser
 from tests.support import Outbox, job, message
 
 START = time.time() - 10_000
@@ -15,7 +16,7 @@ START = time.time() - 10_000
 
 @pytest.fixture
 def hear(store):
-    indexer, summariser = Indexer(Config(), store, Outbox()), Summariser(store, Outbox())
+    indexer, summariser = Indexer(Config(), store, Outbox()), Summariser(Config(), store, Outbox())
     indexer.take_over()
     summariser.take_over()
     clock = itertools.count()
