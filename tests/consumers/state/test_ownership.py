@@ -21,7 +21,10 @@ def hear(store):
     summariser.take_over()
     clock = itertools.count()
 
-    def hear(pool, after=0, collector_host="cm.north", kinds=("job", "history"), **fields):
+    def hear(pool, after=0, collector_host="cm.north", kinds=("job", "history"), restart=False, **fields):
+        if restart:
+            indexer.take_over()
+            summariser.take_over()
         fields = {"pool": pool, "origin": pool, "scope": "ap", "collectors": [f"cm.{pool}"]} | fields
         fields |= {"collector_host": collector_host, "at": START + after + next(clock)}
         live = message([job(1, JobStatus=1)], "job", schedds=["ap"], **fields)
@@ -59,8 +62,14 @@ def test_the_home_pool_takes_it_from_one_that_came_first(hear, places):
     hear("south")
     assert places() == [["south"]] * 3
     hear("north")
-    assert places()[:2] == [["north"]] * 2
+    assert places() == [["north"]] * 3
     hear("south")
+    assert places() == [["north"]] * 3
+
+
+def test_it_is_counted_once_when_it_changes_hands_after_a_restart(hear, places):
+    hear("south")
+    hear("north", restart=True)
     assert places() == [["north"]] * 3
 
 
@@ -76,7 +85,7 @@ def test_another_site_stands_in_after_an_hour_of_silence_until_the_home_is_back(
     hear("south", after=3000)
     assert places()[0] == ["north"]
     hear("south", after=4000)
-    assert places()[0] == ["south"]
+    assert places()[::2] == [["south"]] * 2
     hear("north", after=4000)
     hear("south", after=4000)
     assert places() == [["north"]] * 3

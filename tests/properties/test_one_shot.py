@@ -1,0 +1,42 @@
+"""A one-shot command shows the documents that the pipeline stores."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+
+from tests.support import Cli, job, slot
+
+from .strategies import ads, literals, typed
+
+few = settings(
+    max_examples=6, phases=[Phase.generate], suppress_health_check=[HealthCheck.function_scoped_fixture]
+)
+well_known = st.dictionaries(
+    st.sampled_from(["Cpus", "Memory", "RequestCpus", "AccountingGroup", "Key", "Pool"]), literals, max_size=3
+)
+extras = st.lists(st.builds(dict.__or__, ads, well_known), min_size=1, max_size=6)
+OF_THE_READING = ("digest", "partial", "@timestamp")
+"""What the store notes of how and when a live ad came to it."""
+
+
+def documents(cli, kind, *arguments, without=()):
+    found = cli.ads(kind, *arguments)
+    return {each["key"]: typed({k: v for k, v in each.items() if k not in without}) for each in found}
+
+
+@few
+@given(extras)
+def test_ads_in_a_file_are_shown_as_import_stores_them(configure, extras):
+    with tempfile.TemporaryDirectory() as name, Cli(configure(), Path(name)) as cli:
+        cli.environment["CONDORBUS_DATA_DIR"] = name
+        slots = [slot(f"s{number}") | extra for number, extra in enumerate(extras)]
+        jobs = [job(number) | extra for number, extra in enumerate(extras)]
+        Path(name, "ads.json").write_text(json.dumps(slots + jobs))
+        cli("import", "ads.json", "--pool", "p")
+        for kind, without in (("slot", OF_THE_READING), ("history", ())):
+            shown = documents(cli, kind, "--ads", "ads.json", "--pool", "p", without=without)
+            assert len(shown) == len(extras)
+            assert shown == documents(cli, kind, without=without)
