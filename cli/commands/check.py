@@ -3,7 +3,6 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Annotated, Any
 
 import msgspec
@@ -15,15 +14,13 @@ from condorbus.cli.options import AdFiles, AsJson, Options, Stored, Timeout, com
 from condorbus.cli.output import discard_output, print_json
 from condorbus.cli.sources import Failures, open_source
 from condorbus.common.ads.source import AdSource
-from condorbus.common.bus import open_bus
 from condorbus.common.classad.matching import check_expression
 from condorbus.common.config.addresses import split_list
 from condorbus.common.config.settings import Check, Config
-from condorbus.common.errors import AccessDeniedError, CondorbusError, UsageError
+from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.messages.events import Finding
-from condorbus.common.messages.topics import RECORDS
 from condorbus.common.units import parse_duration
-from condorbus.consumers.store import open_store
+from condorbus.consumers.state.servers import check_servers
 from condorbus.producers.direct import LivePools
 from condorbus.producers.sources.checks import check_collectors, check_pool
 from condorbus.producers.sources.findings import SEVERITY, worst
@@ -91,7 +88,7 @@ def check(
         config, deadline = options.load(timeout=timeout), time.monotonic() + parse_duration(wait)
         checks = list(config.checks.values()) if asked == Check() else [asked]
         while True:
-            results = [] if ads else _check_servers(config)
+            results = [] if ads else [("", each) for each in check_servers(config)]
             for result in _check_pools(options, config, checks, ads, stored):
                 results.append(result)
             if worst(each for _, each in results) == "OK" or time.monotonic() + RETRY_SECONDS > deadline:
@@ -109,34 +106,6 @@ def check(
         # The status is all that Nagios needs, and it must be the checks' own.
         discard_output()
     raise typer.Exit(EXIT_STATUS[worst(each for _, each in results)])
-
-
-def _check_servers(config: Config) -> Results:
-
-    def ask_broker() -> None:
-        with closing(open_bus(config)) as bus:
-            bus.depth(RECORDS)
-
-    def ask_search() -> None:
-        with closing(open_store(config)) as store:
-            store.check()
-
-    results: Results = []
-    for name, url, ask in (
-        ("broker", config.broker, ask_broker),
-        ("search server", config.search, ask_search),
-    ):
-        try:
-            if url:
-                ask()
-                results.append(("", Finding(name, "OK", "it answers and accepts our credentials")))
-        except CondorbusError as error:
-            denied = isinstance(error, AccessDeniedError)
-            remedy = (
-                "correct the account in its URL" if denied else "see that it runs, and that its URL is right"
-            )
-            results.append(("", Finding(name, "CRITICAL", str(error), remedy)))
-    return results
 
 
 def _check_pools(

@@ -1,6 +1,5 @@
 """`query`."""
 
-import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -14,18 +13,15 @@ from condorbus.cli.options import AdFiles, Options, Stored, Timeout, command
 from condorbus.cli.output import Format, is_terminal, print_csv, print_json, print_table, say
 from condorbus.cli.sources import Failures, open_source
 from condorbus.cli.tables import warn_of_old
-from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.ads.kinds import KINDS
-from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.addresses import split_list
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.documents.fitting import Fitter
-from condorbus.consumers.query.direct import documents_of, with_groups
+from condorbus.consumers.query.direct import documents_of, what_to_read, with_groups
 from condorbus.consumers.query.lookup import Filter, Lookup, columns_of
-from condorbus.consumers.reports.tallies import SUMMARISED
 from condorbus.consumers.store import open_store
 from condorbus.consumers.store.indices import PIPELINE_FIELDS, patterns_of
 
@@ -72,7 +68,7 @@ def query(
     if kind in KINDS and (ads or (options.is_live(config) and not stored and not is_past)):
         failures, fitter = Failures(), Fitter(None, config.index)
         with open_source(options, config, ads, live=True) as source:
-            read = _read_directly(source, failures, kind, narrowed(Filter()), names)
+            read = failures.read(source, kind, *what_to_read(kind, narrowed(Filter()), names))
             made = [made for each in read for made in documents_of(with_groups(source, each), config, fitter)]
             # Only now is it known how each attribute is spelt and typed.
             found = list(filter(narrowed(Filter(fitter.fields)).passes, made))
@@ -89,23 +85,6 @@ def query(
         if not is_past:
             warn_of_old(store, options.chosen_pools(config), kind)
         _show(lookup.documents("newest" if is_past else "key"), lookup.count, names, output, limit)
-
-
-def _read_directly(
-    source: AdSource, failures: Failures, kind: str, chosen: Filter, names: list[str]
-) -> list[PoolAds]:
-    wanted = [*names, *chosen.names] if names else []
-    attributes = [name for name in wanted if name not in OWN_FIELDS]
-    if wanted and (KINDS[kind].family == "job" or {"group", "site", "gpu_model"} & set(wanted)):
-        attributes += KINDS[kind].needs if KINDS[kind].family == "job" else SUMMARISED["slot"]
-    # Generic ads come from a search of the whole collector, so it is told which type is wanted.
-    types = [
-        each.value
-        for each in chosen.indexed
-        if each[:2] == ("MyType", "=") and re.fullmatch(r"\w+", str(each.value), re.ASCII)
-    ]
-    constraint = " && ".join(f'MyType == "{each}"' for each in types if kind == "generic")
-    return failures.read(source, kind, attributes or (KINDS[kind].key if wanted else ()), constraint)
 
 
 def _show(

@@ -1,11 +1,13 @@
 """Summaries and documents from ads that were just read, by the same functions as the consumers use."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 
 import msgspec
 
+from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.ads.jobs import filing_time
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import AdSource, PoolAds
@@ -16,7 +18,9 @@ from condorbus.common.messages.message import Message
 from condorbus.consumers.documents.builder import documents
 from condorbus.consumers.documents.fitting import Fitter
 from condorbus.consumers.reports import history
-from condorbus.consumers.reports.tallies import summarise
+from condorbus.consumers.reports.tallies import SUMMARISED, summarise
+
+from .lookup import Filter
 
 _NAMING_GROUPS = {
     "accounting": ("Name", "IsAccountingGroup"),
@@ -31,6 +35,22 @@ def with_groups(source: AdSource, found: PoolAds, *, jobs: bool = False) -> Pool
             with suppress(UnavailableError):
                 found.groups.learn(kind, source.read(found.pool, kind, _NAMING_GROUPS[kind]).ads)
     return found
+
+
+def what_to_read(kind: str, chosen: Filter, names: list[str]) -> tuple[Sequence[str], str]:
+    """The attributes and the constraint that a query for these columns needs. No names mean whole ads."""
+    wanted = [*names, *chosen.names] if names else []
+    attributes = [name for name in wanted if name not in OWN_FIELDS]
+    if wanted and (KINDS[kind].family == "job" or {"group", "site", "gpu_model"} & set(wanted)):
+        attributes += KINDS[kind].needs if KINDS[kind].family == "job" else SUMMARISED["slot"]
+    # Generic ads come from a search of the whole collector, so it is told which type is wanted.
+    types = [
+        each.value
+        for each in chosen.indexed
+        if each[:2] == ("MyType", "=") and re.fullmatch(r"\w+", str(each.value), re.ASCII)
+    ]
+    constraint = " && ".join(f'MyType == "{each}"' for each in types if kind == "generic")
+    return attributes or (KINDS[kind].key if wanted else ()), constraint
 
 
 def summary_rows(found: PoolAds) -> list[Ad]:

@@ -61,13 +61,15 @@ def _host_map(rig):
 
 
 def _totals(rig, since):
-    for kind, least in (("slots", SLOTS), ("jobs", JOBS)):
+    for kind, size in (("slots", SLOTS), ("jobs", JOBS)):
         rows = _documents(rig, f"summary-{kind}-*", "by", "complete", "observed_at", kind)
         complete = [(at, count) for by, is_complete, at, count in rows if by == "total" and is_complete]
-        if short := [(at, count) for at, count in complete if count < least]:
-            yield f"incomplete totals of {kind} passed off as complete: {short}"
+        if wrong := [(at, count) for at, count in complete if count not in (size, size + 1)]:
+            yield f"totals of {kind} that the pool never had, passed off as complete: {wrong}"
         if all(at < since for at, _ in complete):
             yield f"no complete total of {kind} since the faults ended"
+        elif max(complete)[1] != size:
+            yield f"the last total of {kind} is {max(complete)[1]}, and the pool has {size}"
 
 
 def _documents(rig, pattern, *fields):

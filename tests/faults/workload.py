@@ -10,7 +10,7 @@ from tests.support import append_history, job, schedd, slot
 
 SLOTS = 60
 JOBS = 5
-"""The pool never has fewer slots or jobs than these, so a smaller total is not the whole truth."""
+"""The pool has just so many slots and jobs, or one more while a newcomer replaces another."""
 MONTH = 31 * 86400
 
 
