@@ -88,7 +88,7 @@ class Rig:
             "data_dir": str(self._data_dir(number)),
             "kinds": ["slot", "schedd", "job", "history"],
             # A search server that shares two cores with other tests cannot keep up with more.
-            "interval": 2 if servers else 1,
+            "interval": 2 if self.servers else 1,
             "timeout": 4,
             "warmup": WARMUP_SECONDS,
             "pools.p.collectors": [f"127.0.0.1:{self.relays['collector'].port}"],

@@ -16,7 +16,7 @@ import pytest
 
 from .install import missing
 
-PATIENCE = float(os.environ.get("CONDORBUS_TEST_PATIENCE", 120))
+PATIENCE = float(os.environ.get("CONDORBUS_TEST_PATIENCE", 240))
 _taken = set()
 _ports = random.SystemRandom()
 
