@@ -1,21 +1,22 @@
 """The entry point. A command's module is imported when it is called, so each loads only what it needs."""
 
 import io
+import re
 import sys
 from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
+from setproctitle import setproctitle
 from typer.core import TyperGroup
 
-from condorbus.common.config.addresses import hide_passwords
+from condorbus.common.config.addresses import PASSWORD_IN_ARGUMENT, hide_passwords
 from condorbus.common.errors import CondorbusError, StoppedError, UsageError
 
 from . import logs
 from .options import COMMANDS, Options, group
 from .output import discard_output
-from .title import hide_passwords_from_ps
 
 _MODULES = {
     "demo": "demo",
@@ -75,8 +76,15 @@ def _condorbus(
     """HTCondor pools as event streams. Start with `condorbus demo`."""
 
 
+def _hide_passwords_from_ps() -> None:
+    """`ps` shows the command line to every user of the machine."""
+    words = [re.sub(PASSWORD_IN_ARGUMENT, r"\1*******", word) for word in sys.orig_argv]
+    if words != sys.orig_argv:
+        setproctitle(" ".join(words))
+
+
 def main() -> None:
-    hide_passwords_from_ps()
+    _hide_passwords_from_ps()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
