@@ -1,8 +1,5 @@
 """Measures JSON without a Python step for each value, so that limits on it cost ordinary input little."""
 
-import gc
-from collections.abc import Iterator, Sequence
-
 MAX_VALUES = 500_000
 """In one piece of text. Decoded, a value takes up to a hundred times the bytes that it has there."""
 
@@ -15,10 +12,3 @@ def count_values(json: bytes) -> int:
         return MAX_VALUES + 1
     bare = b"".join(plain.split(b'"')[::2])
     return bare.count(b",") + bare.count(b"[") + bare.count(b"{")
-
-
-def levels(values: Sequence[object]) -> Iterator[list[object]]:
-    """What these decoded lists and dicts hold, then what that holds, and so on down."""
-    # The collector's walk visits a container's members in C, and finds none in a string or a number.
-    while values := gc.get_referents(*values):
-        yield values

@@ -1,17 +1,16 @@
 """The one message format, and its encoding on the wire."""
 
-import gc
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, groupby, islice
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import msgspec
 
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import RejectedError
-from condorbus.common.jsonsize import MAX_VALUES, count_values, levels
+from condorbus.common.jsonsize import MAX_VALUES, count_values
 from condorbus.common.units import LAST_DATE, MIB
 
 from .topics import Topic
@@ -184,16 +183,29 @@ def _check_version(version: int) -> None:
 def _check_shape(ads: list[Ad]) -> None:
     if max(map(len, ads), default=0) > MAX_ATTRIBUTES:
         raise RejectedError(f"an ad has more than {MAX_ATTRIBUTES:,} attributes")
-    # The collector need not track a dict that holds no list or dict.
-    if any(islice(levels(list(filter(gc.is_tracked, ads))), MAX_DEPTH, None)):
+    if any(_is_deeper(ad, MAX_DEPTH) for ad in ads):
         raise RejectedError(f"an ad is nested more than {MAX_DEPTH} deep")
 
 
+def _is_deeper(container: Any, depth: int) -> bool:
+    members = container.values() if type(container) is dict else container
+    if depth == 0:
+        return bool(members)
+    if {list, dict}.isdisjoint(map(type, members)):
+        return False
+    return any(_is_deeper(each, depth - 1) for each in members if type(each) is list or type(each) is dict)
+
+
 def _check_strings(message: Message) -> None:
-    for value in chain.from_iterable(levels([list(msgspec.structs.astuple(message))])):
-        longest = max(value, key=len, default="") if type(value) is dict else value
-        if type(longest) is str and len(longest) > MAX_STRING:
+    waiting = list(msgspec.structs.astuple(message))
+    while waiting:
+        value = waiting.pop()
+        if type(value) is str and len(value) > MAX_STRING:
             raise RejectedError(f"the message has a string of more than {MAX_STRING:,} characters")
+        if type(value) is dict:
+            waiting += (*value, *value.values())
+        elif type(value) is list:
+            waiting += value
 
 
 def _decompress(body: bytes) -> bytes:

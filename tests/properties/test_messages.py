@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from condorbus.common.ads.values import Item
 from condorbus.common.bus import open_bus, publisher
 from condorbus.common.errors import RejectedError
-from condorbus.common.jsonsize import count_values, levels
+from condorbus.common.jsonsize import count_values
 from condorbus.common.messages.message import Envelope, Message, decode, encode
 from condorbus.common.messages.topics import LIVE, STREAMS
 from condorbus.common.units import LAST_DATE
@@ -77,16 +77,15 @@ def test_a_message_without_its_version_or_with_more_after_it_is_refused():
 
 
 @given(nested(strings | st.integers()), st.sampled_from([None, 1]))
-def test_values_and_levels_are_counted_as_a_walk_would(value, indent):
-    def walk(each, depth):
-        yield each, depth
+def test_values_are_counted_as_a_walk_would(value, indent):
+    def walk(each):
+        yield each
         for member in each.values() if type(each) is dict else each if type(each) is list else ():
-            yield from walk(member, depth + 1)
+            yield from walk(member)
 
-    found = list(walk(value, 0))
-    empty = sum(each in ([], {}) for each, _ in found)
+    found = list(walk(value))
+    empty = sum(each in ([], {}) for each in found)
     assert count_values(json.dumps(value, indent=indent).encode()) == len(found) - 1 + empty
-    assert len(list(levels([value]))) == max(depth for _, depth in found)
 
 
 @settings(max_examples=30)
