@@ -4,12 +4,12 @@ It is JSON's data model, with None for undefined and with expressions as marked 
 with NUL, which no ClassAd string can hold.
 """
 
+import codecs
 import re
 from typing import Any, TypeGuard
 
 import msgspec
 
-from condorbus.common.encoding import LENIENT
 from condorbus.common.errors import RejectedError
 from condorbus.common.jsonsize import MAX_VALUES, count_values
 
@@ -20,6 +20,15 @@ UNREAD = f"{MARK}error /* too large to read */)/"
 """Stands for a value of a daemon's ad that was past the limits of `from_json`."""
 TOO_MANY_VALUES = f"it has more than {MAX_VALUES:,} values"
 _ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
+LENIENT = "condorbus-cp1252"
+"""The name of an error handler that reads stray bytes as Windows-1252. HTCondor passes any bytes along."""
+
+
+def _as_cp1252(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(LENIENT, _as_cp1252)
 
 
 def expression(text: str) -> str:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from condorbus.common.encoding import decode_text
 from condorbus.common.errors import UsageError
 
 from .settings import Access
@@ -30,7 +29,11 @@ def read_secret(what: str, value: str, file: str) -> str:
         raise UsageError(f"cannot read {what} from {file}: {error.strerror}") from error
     if len(data) > MAX_SECRET_BYTES:
         raise UsageError(f"{file} is too large to hold {what}")
-    if not (secret := decode_text(data).strip("\r\n")):
+    # A wrong guess at another encoding would give a wrong password. UTF-16 has NULs, and no secret does.
+    secret = data.decode("utf-8-sig", "replace").strip("\r\n")
+    if "\ufffd" in secret or "\0" in secret:
+        raise UsageError(f"{file} should hold {what}, but is not UTF-8 text; save it as UTF-8")
+    if not secret:
         raise UsageError(f"{file} is empty, but should hold {what}")
     return secret
 

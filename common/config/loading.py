@@ -1,6 +1,7 @@
 """Builds a `Config` from the TOML file, the environment and flags, and says exactly what is wrong."""
 
 import difflib
+import json
 import os
 import re
 import tomllib
@@ -13,7 +14,7 @@ from typing import Any
 import msgspec
 
 from condorbus.common.ads.kinds import KINDS
-from condorbus.common.encoding import decode_text
+from condorbus.common.classad.raw import LENIENT
 from condorbus.common.errors import UsageError
 from condorbus.common.units import MIB, parse_duration
 
@@ -118,7 +119,7 @@ def _read(path: Path) -> Config:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise UsageError(f"a config file may have at most {MAX_FILE_BYTES // MIB} MiB")
-        table = _parse(decode_text(data))
+        table = _parse(data.decode(json.detect_encoding(data), LENIENT))
         if isinstance(table.get("data_dir"), str):
             table["data_dir"] = str(path.absolute().parent / Path(table["data_dir"]).expanduser())
         if isinstance(table.get("hostmap"), dict) and isinstance(table["hostmap"].get("file"), str):

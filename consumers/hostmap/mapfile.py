@@ -1,6 +1,7 @@
 """The host map as a `.json` file, or as the pickled `dict[str, set[str]]` that accounting scripts load."""
 
 import io
+import json
 import os
 import pickle
 import pickletools
@@ -14,7 +15,6 @@ import msgspec
 
 from condorbus.common.config.addresses import split_list
 from condorbus.common.config.loading import MAP_SUFFIXES
-from condorbus.common.encoding import decode_text
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.units import MIB
 from condorbus.consumers.reports.hostmap import Entry
@@ -60,8 +60,9 @@ def read(path: Path, *, missing_ok: bool = False) -> Hosts:
             raise ValueError(f"it is larger than {MAX_BYTES // MIB} MiB")
         if not data.strip():
             raise ValueError("it is empty")
-        is_json = decode_text(data[:400]).lstrip()[:1] in ("{", "[", "/", "#", "`")
-        return _checked(msgspec.json.decode(decode_text(data)) if is_json else _unpickle(data))
+        encoding = json.detect_encoding(data)
+        is_json = data[:400].decode(encoding, "replace").lstrip()[:1] in ("{", "[", "/", "#", "`")
+        return _checked(msgspec.json.decode(data.decode(encoding)) if is_json else _unpickle(data))
     # Unpickling damaged data can raise nearly anything.
     except Exception as error:
         raise CondorbusError(f"{path} is not a host map, and was left as it is: {error}") from error

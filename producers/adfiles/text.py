@@ -1,29 +1,25 @@
 """A file's text in chunks, with plain line ends, whatever its compression and encoding."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
+import json
 import re
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from condorbus.common.encoding import LENIENT, encoding_of
+from xopen import xopen
+
+from condorbus.common.classad.raw import LENIENT
 from condorbus.common.units import MIB
 
 CHUNK_BYTES = 256 * 1024
+_UNPACKED_CHUNK_BYTES = 2048
+"""Small, since the gzip reader gives nothing of the chunk in which a file is cut off."""
 HEAD_CHARACTERS = CHUNK_BYTES
 """The first ad must begin within this much text."""
 MAX_AD_CHARACTERS = 64 * MIB
 MAX_RATIO = 1000
 """How many times its size a compressed file may unpack to, beyond room for one ad."""
-_COMPRESSIONS: dict[bytes, Callable[[io.BufferedReader], io.BufferedIOBase]] = {
-    b"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
-    b"BZh": bz2.BZ2File,
-    b"\xfd7zXZ": lzma.LZMAFile,
-}
 
 
 class UnreadableError(Exception):
@@ -55,15 +51,16 @@ class _Counted(io.RawIOBase):
 
 
 def chunks_of(file: io.BufferedReader) -> Iterator[str]:
+    """Raises UnreadableError where the file is damaged, after the text before that."""
     line, held, unpacked = 1, "", 0
     packed = _Counted(file)
     try:
-        magic = file.peek(8)
-        unpack = next((each for mark, each in _COMPRESSIONS.items() if magic.startswith(mark)), None)
-        stream = unpack(io.BufferedReader(packed)) if unpack else file
-        data = stream.read(4)
-        decoder = codecs.getincrementaldecoder(encoding_of(data))(LENIENT)
-        while True:
+        # Without `threads=0`, xopen would start programs such as pbzip2.
+        stream: Any = xopen(source := io.BufferedReader(packed), "rb", threads=0)
+        size = CHUNK_BYTES if stream is source else _UNPACKED_CHUNK_BYTES
+        data = stream.read1(4)
+        decoder = codecs.getincrementaldecoder(json.detect_encoding(data))(LENIENT)
+        while unpacked <= MAX_AD_CHARACTERS + MAX_RATIO * packed.count:
             text = held + decoder.decode(data, final=not data)
             # A line end may straddle two chunks.
             keep = min(2, len(text) - len(text.rstrip("\r"))) if data else 0
@@ -75,13 +72,10 @@ def chunks_of(file: io.BufferedReader) -> Iterator[str]:
             if not data:
                 return
             line += text.count("\n")
-            data = stream.read1(CHUNK_BYTES)
+            data = stream.read1(size)
             unpacked += len(data)
-            if unpack and unpacked > MAX_AD_CHARACTERS + MAX_RATIO * packed.count:
-                raise UnreadableError(
-                    line, f"it unpacks to more than {MAX_RATIO:,} times its size, so unpack it first"
-                )
-    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
-        raise UnreadableError(line, f"the compressed data is damaged or cut off ({error})") from error
-    except OSError as error:
-        raise UnreadableError(line, str(error.strerror or error)) from error
+    # Each of the decompressors that xopen may choose has its own exceptions.
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or f"the compressed data is damaged or cut off ({error})"
+        raise UnreadableError(line, reason) from error
+    raise UnreadableError(line, f"it unpacks to more than {MAX_RATIO:,} times its size, so unpack it first")

@@ -127,6 +127,14 @@ def test_random_damage_never_crashes_a_reader(written, form):
     assert kept > 200 * 2
 
 
+@pytest.mark.parametrize("name", ["ads.gz", "ads.xz", "ads.txt"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_the_content_tells_the_compression_whatever_the_name_says(tmp_path, name, pack):
+    (tmp_path / name).write_bytes(pack(b'Name = "a"\n'))
+    with (tmp_path / name).open("rb") as file:
+        assert list(read_ads(file)) == [Entry(1, {"Name": "a"})]
+
+
 def test_a_string_may_span_lines():
     assert read('Name = "a"\nNote = "one\ntwo"\nCpus = 1\n')[0].raw == {
         "Name": "a",

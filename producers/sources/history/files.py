@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from condorbus.common.encoding import LENIENT
+from condorbus.common.classad.raw import LENIENT
 from condorbus.common.errors import UnavailableError
 from condorbus.producers.adfiles import Problem
 from condorbus.producers.adfiles.longform import parse_record

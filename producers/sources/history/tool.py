@@ -9,8 +9,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 
-from condorbus.common.classad.raw import from_json
-from condorbus.common.encoding import LENIENT
+from condorbus.common.classad.raw import LENIENT, from_json
 from condorbus.common.errors import RejectedError, UnavailableError
 from condorbus.common.interpreter import tool_environment
 

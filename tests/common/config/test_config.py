@@ -2,7 +2,7 @@ import pytest
 
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config import loading
-from condorbus.common.config.credentials import login
+from condorbus.common.config.credentials import login, read_secret
 from condorbus.common.errors import UsageError
 from condorbus.common.units import parse_duration, parse_time
 
@@ -79,6 +79,17 @@ def test_a_secret_in_a_flag_beats_the_environments_which_beats_the_files(load, m
     monkeypatch.delenv("CONDORBUS_BROKER")
     assert password() == password("broker = 'amqp://u:file@h'") == "variable"
     assert password(broker="amqp://u:flag@h") == "flag"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-32"])
+def test_a_password_file_is_utf8_or_is_refused(tmp_path, encoding):
+    path = tmp_path / "secret"
+    path.write_text("hunter2é\n", "utf-8-sig")
+    assert read_secret("the password", "", str(path)) == "hunter2é"
+    path.write_text("hunter2é\n", encoding)
+    with pytest.raises(UsageError, match="save it as UTF-8") as caught:
+        read_secret("the password", "", str(path))
+    assert "hunter2" not in str(caught.value)
 
 
 def test_a_tokens_variable_is_for_one_pool(load, monkeypatch):
