@@ -15,9 +15,10 @@ from condorbus.common.config.settings import Secrets
 from condorbus.common.units import MIB
 
 from .expressions import MATCHING, Evaluator, Scope, TooCostlyError
-from .names import MAX_NAME, Names
-from .secretnames import names_of
-from .secrets import INNOCENT, redacted, scrub, scrub_arguments, scrub_expression, split_cut
+from .respelling import MAX_NAME, Names
+from .secrets import redacted
+from .secrets.names import names_of
+from .secrets.scrubbing import INNOCENT, scrub, scrub_arguments, scrub_expression, split_cut
 
 MAX_STRING = 65_536
 MAX_ATTRIBUTES = 20_000

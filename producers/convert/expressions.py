@@ -15,8 +15,8 @@ from condorbus.common.ads.kinds import Family
 from condorbus.common.classad import language
 from condorbus.common.classad.raw import MAX_DEPTH, RawAd, expression_text, is_expression, unparse
 
-from .secretnames import SecretNames
-from .secrets import scrub_raw
+from .secrets.names import SecretNames
+from .secrets.scrubbing import scrub_raw
 
 MATCHING = frozenset({"start", "requirements", "rank"})
 """These are about the other side of a match even when they do not say TARGET."""

@@ -13,7 +13,8 @@ from condorbus.common.classad.raw import expression, is_expression, unparse
 from condorbus.common.config.settings import Secrets
 from condorbus.producers.adfiles import read_ads
 from condorbus.producers.convert.converter import MAX_STRING, Converter
-from condorbus.producers.convert.secrets import redacted, scrub, scrub_expression
+from condorbus.producers.convert.secrets import redacted
+from condorbus.producers.convert.secrets.scrubbing import scrub, scrub_expression
 from tests.support import DATA, corpus
 
 pytest.importorskip("classad2")

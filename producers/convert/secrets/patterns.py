@@ -6,7 +6,7 @@ Every pattern takes linear time: a repeat is bounded, or what it passes over is 
 import re
 from collections.abc import Iterator
 
-from .secretnames import has_word, is_sure, test_for
+from .names import has_word, is_sure, test_for
 
 REMOVED = "[removed]"
 Span = tuple[int, int]

@@ -1,25 +1,21 @@
-"""Takes what must never reach the bus out of texts, expressions and documents."""
+"""Takes what must never reach the bus out of texts, expressions and lists."""
 
 import re
 from bisect import bisect_right
-from collections import ChainMap, defaultdict
 from itertools import accumulate, pairwise
 from typing import Any
 
-from condorbus.common.ads.derived import OWN_FIELDS
-from condorbus.common.ads.values import Ad
 from condorbus.common.classad.raw import (
     expression,
     expression_text,
     is_expression,
-    names_in,
     unescape,
     unparse,
 )
 from condorbus.common.config.settings import Secrets
 
-from .secretnames import SecretNames, names_of
-from .secrettext import REMOVED, Span, spans
+from .names import names_of
+from .patterns import REMOVED, Span, spans
 
 INNOCENT: set[str] = set()
 """Short strings in which `scrub` found no secret. Most strings repeat from ad to ad."""
@@ -36,7 +32,6 @@ _EQUALS = r"\s*+(?:=[?!]?=|!?=|\bis(?:nt)?\b)\s*+"
 _NAME_BEFORE = re.compile(rf"\b(\w++)'?{_EQUALS}(?:\w*+\(|[{{\s])*+\Z")
 _NAME_AFTER = re.compile(rf"{_EQUALS}(?:\w++\.)?(\w++)")
 _ARGUMENTS_BETWEEN = re.compile(r"\s*+,(?:(?:[\w.\s]|\([\w.\s]*+\))++,)*+\s*+")
-_COMPANION = re.compile(r"(?:_EXPR|_STRING|_NUMBER|_AD\d{0,6}){1,4}\Z")
 _DEFAULT_NAMES = names_of(Secrets())
 
 
@@ -126,66 +121,6 @@ def scrub_raw(raw: Any) -> Any:
     if is_expression(raw):
         return expression(scrub_expression(expression_text(raw)))
     return scrub(raw) if isinstance(raw, str) else raw
-
-
-def redacted(document: Ad, secrets: Secrets) -> Ad:
-    """A converted ad or a stored document, without what conversion would remove now. Our own fields stay."""
-    ad = {name: value for name, value in document.items() if name not in OWN_FIELDS}
-    kept = _redacted(ad, names_of(secrets), ChainMap(), nested=False)
-    return {name: kept.get(name, value) for name, value in document.items() if name in kept or name not in ad}
-
-
-def _redacted(value: Any, names: SecretNames, outer: ChainMap[str, str], *, nested: bool = True) -> Any:
-    """`outer` says of each attribute in the ads around this value whether it was kept, changed or dropped."""
-    if isinstance(value, list):
-        return [_redacted(item, names, outer) for item in scrub_arguments(value)]
-    if not isinstance(value, dict):
-        return scrub(value) if isinstance(value, str) else value
-    stems = {name: _COMPANION.sub("", name) for name in value}
-    texts = {name: text for name, text in value.items() if name.endswith("_EXPR") and isinstance(text, str)}
-    fates = dict.fromkeys(map(str.lower, stems.values()), "kept")
-    for name, item in value.items():
-        written = expression(item) if name in texts else item
-        if names.covers(stems[name], written, nested=nested):
-            fates[stems[name].lower()] = "dropped"
-    kept, known = {}, outer.new_child(fates)
-    for name, item in value.items():
-        stem = stems[name].lower()
-        # A real attribute can end as a companion does, so the whole name counts too.
-        if fates[stem] != "dropped" and (name == stems[name] or not names.covers(name, item, nested=nested)):
-            kept[name] = scrub_expression(item) if name in texts else _redacted(item, names, known)
-            if kept[name] != item:
-                fates[stem] = "changed"
-    mentions = {stems[name].lower(): set(map(str.lower, names_in(text))) for name, text in texts.items()}
-    inputs = defaultdict(set)
-    for name in set[str]().union(*mentions.values()):
-        inputs[known.get(name) or ("dropped" if names.covers(name, nested=True) else "kept")].add(name)
-    from_dropped = _reaching(mentions, inputs["dropped"])
-    from_changed = _reaching(mentions, inputs["changed"])
-    from_changed |= {stems[name].lower() for name in texts if kept.get(name) != texts[name]}
-
-    def may_leak(name: str) -> bool:
-        """An expression's value, worked out from a secret, can hold it with nothing to mark it."""
-        stem, item = stems[name].lower(), value[name]
-        is_unmarked = isinstance(item, str | list | dict) and kept[name] == item
-        return name not in texts and (stem in from_dropped or (stem in from_changed and is_unmarked))
-
-    return {name: item for name, item in kept.items() if not may_leak(name)}
-
-
-def _reaching(mentions: dict[str, set[str]], targets: set[str]) -> set[str]:
-    """The expressions that refer to one of `targets`, directly or through others."""
-    users = defaultdict(list)
-    for name, mentioned in mentions.items():
-        for each in mentioned:
-            users[each].append(name)
-    found: set[str] = set()
-    waiting = list(targets)
-    while waiting:
-        news = users.pop(waiting.pop(), [])
-        found.update(news)
-        waiting += news
-    return found
 
 
 def _scrub_together(pieces: list[str], glue: str) -> list[str]:

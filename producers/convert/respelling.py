@@ -3,7 +3,7 @@
 from condorbus.common.ads.catalogue import spelling
 from condorbus.common.classad.raw import RawAd
 
-from .secretnames import SecretNames, Test, always
+from .secrets.names import SecretNames, Test, always
 
 MAX_NAME = 1_024
 _MAX_CACHED = 50_000
