@@ -19,7 +19,7 @@ from condorbus.common.errors import UsageError
 from condorbus.common.units import MIB, parse_duration
 
 from .addresses import COLLECTOR_PORT, check_url, parse_address, parse_endpoint, split_list, without_password
-from .precedence import with_credentials, with_files_beside
+from .precedence import in_directory, with_credentials
 from .settings import Config, Pool
 from .shards import Shard
 
@@ -120,21 +120,15 @@ def _read(path: Path) -> Config:
         if len(data) > MAX_FILE_BYTES:
             raise UsageError(f"a config file may have at most {MAX_FILE_BYTES // MIB} MiB")
         table = _parse(data.decode(json.detect_encoding(data), LENIENT))
-        if isinstance(table.get("data_dir"), str):
-            table["data_dir"] = str(path.absolute().parent / Path(table["data_dir"]).expanduser())
-        if isinstance(table.get("hostmap"), dict) and isinstance(table["hostmap"].get("file"), str):
-            table["hostmap"]["file"] = str(
-                path.absolute().parent / Path(table["hostmap"]["file"]).expanduser()
-            )
         table |= {key: str(table[key]) for key in ("listen", "page_listen") if type(table.get(key)) is int}
-        config: Config = _build(Config, table, "")
+        config: Config = _build(Config, table, "", path.absolute().parent)
     except OSError as error:
         raise UsageError(f"cannot read the config {path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from error
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
-    return with_files_beside(config, path.absolute().parent)
+    return config
 
 
 def _parse(text: str) -> dict[str, Any]:
@@ -151,23 +145,32 @@ def _field_types(struct: type[msgspec.Struct]) -> dict[str, Any]:
     return {field.name: field.type for field in msgspec.structs.fields(struct)}
 
 
-def _build(expected: Any, value: object, key: str) -> Any:
-    """Converts one level at a time, since msgspec's own errors leave out the names of tables."""
+def _build(expected: Any, value: object, key: str, directory: Path | None = None) -> Any:
+    """Converts one level at a time, since msgspec's own errors leave out the names of tables.
+
+    `directory` is that of the config file, which its paths are relative to.
+    """
     arguments = typing.get_args(expected)
     if typing.get_origin(expected) in (typing.Union, types.UnionType) and type(None) in arguments:
-        return _build(arguments[0], value, key)
+        return _build(arguments[0], value, key, directory)
     is_struct = isinstance(expected, type) and issubclass(expected, msgspec.Struct)
     if is_struct or typing.get_origin(expected) is dict:
         if not isinstance(value, dict):
             raise UsageError(f"{key} must be a table, as in [{key}]")
         if not is_struct:
             value = _undotted(value) if arguments[1] in (str, list[str]) else value
-            return {name: _build(arguments[1], item, f"{key}.{name}") for name, item in value.items()}
+            return {
+                name: _build(arguments[1], item, f"{key}.{name}", directory) for name, item in value.items()
+            }
         fields, prefix = _field_types(expected), key + "." if key else ""
-        for name in value:
+        built = {}
+        for name, item in value.items():
             if name not in fields:
                 raise unknown("key", prefix + name, fields)
-        return expected(**{name: _build(fields[name], item, prefix + name) for name, item in value.items()})
+            built[name] = _build(fields[name], item, prefix + name, directory)
+            if directory and (name == "data_dir" or (name.endswith("file") and item)):
+                built[name] = in_directory(directory, item)
+        return expected(**built)
     try:
         if isinstance(value, str) and typing.get_origin(expected) in (list, tuple):
             value = split_list(value)

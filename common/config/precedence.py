@@ -1,9 +1,8 @@
-"""Settles the credentials of a config: what the environment adds, and which of two sources wins."""
+"""Merges credentials from the config file, the environment and flags."""
 
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
@@ -12,7 +11,6 @@ from condorbus.common.errors import UsageError
 
 from .settings import Access, Config, Pool
 
-S = TypeVar("S", Access, Pool)
 _SECRETS = ("password", "password_file", "api_key", "api_key_file")
 _TOKENS = ("token", "token_file")
 _TLS_FILES = ("ca_file", "cert_file", "key_file")
@@ -25,29 +23,22 @@ def may_hold_secret(variable: str) -> bool:
     )
 
 
-def with_files_beside(config: Config, directory: Path) -> Config:
-    """Makes the paths in a config file relative to that file."""
-    return msgspec.structs.replace(
-        config,
-        broker_access=_anchored(config.broker_access, directory),
-        search_access=_anchored(config.search_access, directory),
-        kibana_access=_anchored(config.kibana_access, directory),
-        pools={name: _anchored(pool, directory) for name, pool in config.pools.items()},
-    )
+def in_directory(directory: Path, path: str) -> str:
+    return str(directory / os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown user)
 
 
 def with_credentials(config: Config, flags: Mapping[str, str | None]) -> Config:
-    """Afterwards a server or pool has one secret at most, beside a password in the URL that it beats."""
+    """Leaves each server and pool one secret at most. That one is used even if the URL has a password."""
     return msgspec.structs.replace(
         config,
-        broker_access=_settle_server("broker", config.broker, config.broker_access, flags),
-        search_access=_settle_server("search", config.search, config.search_access, flags),
-        kibana_access=_settle_server("kibana", config.kibana, config.kibana_access, flags),
-        pools={name: _settle_pool(name, config) for name in config.pools},
+        broker_access=_server_access("broker", config.broker, config.broker_access, flags),
+        search_access=_server_access("search", config.search, config.search_access, flags),
+        kibana_access=_server_access("kibana", config.kibana, config.kibana_access, flags),
+        pools={name: _pool_with_token(name, config) for name in config.pools},
     )
 
 
-def _settle_server(server: str, url: str, access: Access, flags: Mapping[str, str | None]) -> Access:
+def _server_access(server: str, url: str, access: Access, flags: Mapping[str, str | None]) -> Access:
     if not url:
         return access
     variable, section, parts = f"CONDORBUS_{server.upper()}", f"{server}_access", urlsplit(url)
@@ -69,7 +60,7 @@ def _settle_server(server: str, url: str, access: Access, flags: Mapping[str, st
             raise UsageError(f"{variable}_VERIFY must be true or false")
         access = msgspec.structs.replace(access, verify=_SWITCH[switch.lower()])
     _check(server, url, access)
-    return _anchored(access, Path())
+    return access
 
 
 def _check(server: str, url: str, access: Access) -> None:
@@ -87,7 +78,7 @@ def _check(server: str, url: str, access: Access) -> None:
         raise UsageError(f"{section}.key_file needs {section}.cert_file")
 
 
-def _settle_pool(name: str, config: Config) -> Pool:
+def _pool_with_token(name: str, config: Config) -> Pool:
     pool, prefix = config.pools[name], _prefix_of(name)
     if in_variables := _variables(prefix, _TOKENS):
         _only_one(_names(prefix, in_variables))
@@ -97,7 +88,7 @@ def _settle_pool(name: str, config: Config) -> Pool:
     given = [f"pools.{name}.{key}" for key in _TOKENS if getattr(pool, key)]
     directories = [key for key in pool.htcondor if key.upper() == "SEC_TOKEN_DIRECTORY"]
     _only_one([*given, *(f"pools.{name}.htcondor.{key}" for key in directories[:1])])
-    return _anchored(pool, Path())
+    return pool
 
 
 def _prefix_of(pool: str) -> str:
@@ -105,7 +96,8 @@ def _prefix_of(pool: str) -> str:
 
 
 def _variables(prefix: str, keys: tuple[str, ...]) -> dict[str, str]:
-    return {key: value for key in keys if (value := os.environ.get(f"{prefix}_{key.upper()}"))}
+    found = {key: value for key in keys if (value := os.environ.get(f"{prefix}_{key.upper()}"))}
+    return found | {key: in_directory(Path(), found[key]) for key in found if key.endswith("_file")}
 
 
 def _names(prefix: str, found: Mapping[str, str]) -> list[str]:
@@ -115,12 +107,3 @@ def _names(prefix: str, found: Mapping[str, str]) -> list[str]:
 def _only_one(places: list[str]) -> None:
     if len(places) > 1:
         raise UsageError(f"both {places[0]} and {places[1]} give a secret; keep one")
-
-
-def _anchored(section: S, directory: Path) -> S:
-    files = {
-        key: str(directory / os.path.expanduser(value))  # noqa: PTH111 (Path's raises for an unknown user)
-        for key in section.__struct_fields__
-        if key.endswith("_file") and (value := getattr(section, key))
-    }
-    return msgspec.structs.replace(section, **files)

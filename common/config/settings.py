@@ -1,4 +1,4 @@
-"""Every setting, with its default. `configfile` reads them; `docs/configuration.md` explains them."""
+"""Every setting, with its default. `loading` reads them; `docs/configuration.md` explains them."""
 
 import socket
 from pathlib import Path
