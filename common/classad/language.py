@@ -5,17 +5,17 @@ import math
 import re
 from contextlib import suppress
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 from condorbus.common.errors import CondorbusError, RejectedError
 from condorbus.common.jsonsize import MAX_VALUES, count_values
+from condorbus.common.textcache import TextCache
 
 from .complexity import check_complexity
 from .raw import UNREAD, RawAd, from_json, unescape
 
 RESULT = "_condorbus_result"
-_CACHED_LENGTH = 8192
 
 
 @cache
@@ -71,12 +71,16 @@ def parse_ad(text: str) -> RawAd:
 
 def parse_value(text: str) -> Any:
     """A literal or an expression in new syntax. Raises RejectedError. The result is shared: leave it as is."""
-    return (_parse_value if len(text) <= _CACHED_LENGTH else _parse_value.__wrapped__)(text)
+    return _VALUES[text]
 
 
-def evaluate(text: str, *, cache: bool = True) -> Any:
+def evaluate(text: str) -> Any:
     """The raw value of `RESULT` in the ad with this text; None for undefined, an error or NaN."""
-    return (_evaluate if cache and len(text) <= _CACHED_LENGTH else _evaluate.__wrapped__)(text)
+    try:
+        scope = _parse(text)
+        return _plain(scope.eval(RESULT), scope)
+    except (RejectedError, ValueError, OverflowError, RecursionError, bindings("classad2").ClassAdException):
+        return None
 
 
 def evaluate_in_match(expression: str, own: str, other: str) -> Any:
@@ -98,7 +102,6 @@ def _parse(text: str) -> Any:
     raise RejectedError(f"it is not valid ClassAd syntax{hint}")
 
 
-@lru_cache(maxsize=4096)
 def _parse_value(text: str) -> Any:
     ad = parse_ad(f"[value = {text}\n]")
     if len(ad) != 1:
@@ -106,13 +109,7 @@ def _parse_value(text: str) -> Any:
     return ad["value"]
 
 
-@lru_cache(maxsize=4096)
-def _evaluate(text: str) -> Any:
-    try:
-        scope = _parse(text)
-        return _plain(scope.eval(RESULT), scope)
-    except (RejectedError, ValueError, OverflowError, RecursionError, bindings("classad2").ClassAdException):
-        return None
+_VALUES = TextCache(_parse_value)
 
 
 def _plain(value: Any, scope: Any) -> Any:

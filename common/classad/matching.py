@@ -8,7 +8,7 @@ from condorbus.common.ads.values import Ad, project
 from condorbus.common.errors import RejectedError, UsageError
 
 from . import language
-from .raw import RawAd, expression, is_expression, unparse
+from .raw import RawAd, expression, is_expression, reachable, unparse
 from .raw import names_in as names_in
 
 
@@ -26,21 +26,14 @@ def holds(constraint: str, ad: Ad) -> bool:
 
 def narrowed(ad: Ad, names: Sequence[str]) -> Ad:
     """These attributes and those that they refer to, as a collector would give them. No names means all."""
-    expressions = {name.lower()[:-5]: text for name, text in ad.items() if name.endswith("_EXPR")}
-    wanted = {name.lower() for name in names}
-    waiting = list(wanted & expressions.keys())
-    while waiting:
-        found = {name.lower() for name in names_in(str(expressions[waiting.pop()]))} - wanted
-        wanted |= found
-        waiting += found & expressions.keys()
+    texts = {name.lower()[:-5]: str(text) for name, text in ad.items() if name.endswith("_EXPR")}
+    wanted = reachable(map(str.lower, names), lambda name: names_in(texts.get(name, "").lower()))
     return project(ad, list(wanted))
 
 
 def holds_raw(constraint: str, raw: RawAd) -> bool:
     inputs = _inputs(raw, names_in(constraint))
-    return _is_true(
-        language.evaluate(unparse(inputs | {language.RESULT: expression(constraint)}), cache=False)
-    )
+    return _is_true(language.evaluate(unparse(inputs | {language.RESULT: expression(constraint)})))
 
 
 class JobMatch:
@@ -105,13 +98,8 @@ def _restore(ad: Ad) -> RawAd:
 def _inputs(raw: RawAd, names: Iterable[str]) -> RawAd:
     """These attributes and all that they lead to. The rest of a large ad would only cost time."""
     values = {name.lower(): value for name, value in raw.items()}
-    found: RawAd = {}
-    waiting = [name.lower() for name in names]
-    while waiting:
-        if (name := waiting.pop()) in values and name not in found:
-            found[name] = values[name]
-            waiting += (each.lower() for each in names_in(unparse(values[name])))
-    return found
+    wanted = reachable(map(str.lower, names), lambda name: names_in(unparse(values.get(name, 0)).lower()))
+    return {name: values[name] for name in wanted & values.keys()}
 
 
 def _is_true(value: Any) -> bool:

@@ -6,6 +6,7 @@ with NUL, which no ClassAd string can hold.
 
 import codecs
 import re
+from collections.abc import Callable, Iterable
 from typing import Any, TypeGuard
 
 import msgspec
@@ -52,6 +53,17 @@ def names_in(text: str) -> set[str]:
         for word in words
         if word.lower() not in ("true", "false", "undefined", "is", "isnt", "my", "target")
     }
+
+
+def reachable(names: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    """These names, their neighbours, the neighbours of those, and so on."""
+    found: set[str] = set()
+    waiting = list(names)
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting += neighbours(name)
+    return found
 
 
 def from_json(text: str) -> Any:

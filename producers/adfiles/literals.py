@@ -7,14 +7,12 @@ from typing import Any
 import msgspec
 
 from condorbus.common.classad.raw import RawAd
+from condorbus.common.textcache import TextCache
 
 # A run of lines that seem to hold a literal, and the line that ends it. A strict test would take twice as long.
 _RUN = re.compile(r'((?:[^ ]{1,200}+ = (?:"[^"]*+"|true|false|[-+.0-9E]{1,24}+)\n)*+)(.*)\n')
 _DECODER = msgspec.json.Decoder(RawAd)
-_MAX_NAME = 200
-_MAX_PLAIN = 20_000
-_plain: set[str] = set()
-"""Names that need no second look."""
+_IS_PLAIN = TextCache[str, bool](lambda name: name.isascii() and name.isidentifier())
 
 
 def parse(text: str, attribute: Callable[[str], tuple[str, Any]]) -> RawAd | None:
@@ -40,16 +38,7 @@ def parse(text: str, attribute: Callable[[str], tuple[str, Any]]) -> RawAd | Non
         return None
     # What only seemed a literal and yet passed for JSON shows in the names, or in their number.
     line_count = len(members) - len(lines)
-    if len(raw) != line_count or not (_plain.issuperset(raw) or all(map(_is_plain, raw))):
+    if len(raw) != line_count or not all(map(_IS_PLAIN.__getitem__, raw)):
         return None
     raw.update(others)
     return raw
-
-
-def _is_plain(name: str) -> bool:
-    if not (name.isascii() and name.isidentifier() and len(name) <= _MAX_NAME):
-        return False
-    if len(_plain) > _MAX_PLAIN:
-        _plain.clear()
-    _plain.add(name)
-    return True

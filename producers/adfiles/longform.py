@@ -12,6 +12,7 @@ from condorbus.common.classad.complexity import count_values
 from condorbus.common.classad.raw import TOO_MANY_VALUES, RawAd
 from condorbus.common.errors import RejectedError
 from condorbus.common.jsonsize import MAX_VALUES
+from condorbus.common.textcache import TextCache
 
 from . import literals
 from .entries import Entry, Filler, Problem, is_chatter
@@ -29,7 +30,6 @@ _HEADING = re.compile(r"^[ \t]*+-- (?:Schedd|Submitter): (\S+)", re.MULTILINE | 
 _IDENTITY = ("name", "globaljobid", "clusterid", "procid")
 _REMARKS = ("#", "//", "warning: ")
 _NOT_AN_ATTRIBUTE = "the line is not of the form Name = value"
-_CACHED_CHARACTERS = 2_000_000
 
 
 def read(chunks: Iterator[str], line: int, preamble: str) -> Iterator[Entry | Problem]:
@@ -52,7 +52,7 @@ def read(chunks: Iterator[str], line: int, preamble: str) -> Iterator[Entry | Pr
             line += 1
             continue
         banner = bare if bare.startswith("***") else ""
-        if block and (found := parse_block(block, line, banner)):
+        if block and (found := parse_record("\n".join(block), banner, line)):
             bannered = bool(banner)
             yield _under(schedd, found)
             filler.count(found, len(block), size)
@@ -62,7 +62,7 @@ def read(chunks: Iterator[str], line: int, preamble: str) -> Iterator[Entry | Pr
             schedd = heading[1]
         line += len(block) + 1
         block, size = [], 0
-    if found := parse_block(block, line, ""):
+    if found := parse_record("\n".join(block), "", line):
         yield (
             Problem(line, "the last record has no banner, so it was cut off")
             if bannered
@@ -74,27 +74,13 @@ def _under(schedd: str, found: Entry | Problem) -> Entry | Problem:
     return found._replace(schedd=schedd) if schedd and isinstance(found, Entry) else found
 
 
-def parse_record(text: str, banner: str) -> Entry | Problem | None:
-    """As `parse_block`, for the text of one record of a history file."""
+def parse_record(text: str, banner: str, line: int = 1) -> Entry | Problem | None:
+    """The ad in this text, which begins at `line`. None if it has only comments and prompts."""
     with suppress(RejectedError):
-        if len(text) <= MAX_LINES and (raw := literals.parse(text, _KNOWN.__getitem__)):
-            return Entry(1, raw, banner)
-    return parse_block(list(filter(str.strip, text.split("\n"))), 1, banner)
-
-
-def parse_block(lines: list[str], line: int, banner: str) -> Entry | Problem | None:
-    """The ad in these lines, which begin at `line`. None if they are only comments and prompts."""
-    try:
-        _check_size(lines)
-    except RejectedError as error:
-        return Problem(line, f"the ad cannot be read: {error}")
-    try:
-        raw = dict(map(_KNOWN.__getitem__, lines))
-        if raw and len(raw) == len(lines):
+        # So short a text is within all limits.
+        if len(text) <= MAX_LINES and (raw := literals.parse(text, _ATTRIBUTES.__getitem__)):
             return Entry(line, raw, banner)
-    except RejectedError:
-        pass
-    return _parse_carefully(lines, line, banner)
+    return parse_carefully(list(filter(str.strip, text.split("\n"))), line, banner)
 
 
 def is_attribute(text: str) -> bool:
@@ -114,7 +100,12 @@ def _check_size(lines: list[str]) -> None:
             raise RejectedError(TOO_MANY_VALUES)
 
 
-def _parse_carefully(lines: list[str], line: int, banner: str) -> Entry | Problem | None:
+def parse_carefully(lines: list[str], line: int, banner: str) -> Entry | Problem | None:
+    """Also reads strings that span lines, skips comments and prompts, and says what is wrong."""
+    try:
+        _check_size(lines)
+    except RejectedError as error:
+        return Problem(line, f"the ad cannot be read: {error}")
     raw: RawAd = {}
     joined: list[tuple[int, list[str]]] = []
     in_string = False
@@ -138,7 +129,7 @@ def _parse_carefully(lines: list[str], line: int, banner: str) -> Entry | Proble
             prompt_at = prompt_at or number
     for number, parts in joined:
         try:
-            name, value = _attribute("\n".join(parts))
+            name, value = _ATTRIBUTES["\n".join(parts)]
         except RejectedError as error:
             return Problem(number, str(error))
         # A job's record may begin with its cluster's ad, whose ProcId is -1.
@@ -159,30 +150,7 @@ def _attribute(text: str) -> tuple[str, Any]:
         raise RejectedError(f"the value of {name[:100]} cannot be read: {error}") from error
 
 
-class _Known(dict[str, tuple[str, Any]]):
-    """Attributes by their line. Most lines repeat from ad to ad, and a hit here runs no Python code."""
-
-    _characters = 0
-
-    def __missing__(self, text: str) -> tuple[str, Any]:
-        name, _, value = text.partition(" = ")
-        if not (text.isascii() and name.isidentifier()):
-            found = _attribute(text)
-        elif value.isdigit() and len(value) < 20:
-            found = name, int(value)
-        elif value.count('"') == 2 and value[0] == value[-1] == '"' and "\0" not in value:
-            found = name, value[1:-1]
-        else:
-            found = _attribute(text)
-        self._characters += len(text)
-        if self._characters > _CACHED_CHARACTERS:
-            self._characters = len(text)
-            self.clear()
-        self[text] = found
-        return found
-
-
-_KNOWN = _Known()
+_ATTRIBUTES = TextCache(_attribute)
 
 
 def _value(text: str) -> Any:

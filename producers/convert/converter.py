@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -12,13 +11,14 @@ from condorbus.common.ads.kinds import Family
 from condorbus.common.ads.values import Ad
 from condorbus.common.classad.raw import MARK, MAX_DEPTH, UNREAD, RawAd, is_expression, unparse
 from condorbus.common.config.settings import Secrets
+from condorbus.common.textcache import TextCache
 from condorbus.common.units import MIB
 
-from .expressions import MATCHING, Evaluator, Scope, TooCostlyError
+from .expressions import MATCHING, Scope, TooCostlyError, evaluator_of
 from .respelling import MAX_NAME, Names
 from .secrets import redacted
 from .secrets.names import names_of
-from .secrets.scrubbing import INNOCENT, scrub, scrub_arguments, scrub_expression, split_cut
+from .secrets.scrubbing import AS_ZEROS, SPANS, scrub, scrub_arguments, scrub_expression, split_cut
 
 MAX_STRING = 65_536
 MAX_ATTRIBUTES = 20_000
@@ -28,7 +28,9 @@ MAX_AD_BYTES = 4 * MIB
 CUT = "CutAttributes"
 _NUMBERS = frozenset({int, float, bool})
 _MAX_LISTED = 100
-_CACHED_LENGTH = 8192
+_SHORT = 8192
+_MAX_INNOCENT = 2000
+_EXPRESSION_TEXTS = TextCache[str, str](lambda raw: scrub_expression(unparse(raw)))
 
 
 class Converter:
@@ -39,10 +41,12 @@ class Converter:
         self._config = secrets
         self._secrets = names_of(secrets)
         self._is_job = family == "job"
-        self._evaluator = Evaluator(family, self._secrets)
+        self._evaluator = evaluator_of(family, self._secrets)
         self._names = Names(self._secrets)
         self._cut: list[str] = []
         self._room = MAX_MEMBERS
+        self._innocent: set[str] = set()
+        """The first short strings that had no secret. Most of them come again in each ad."""
 
     def convert(self, raw: RawAd) -> Ad:
         self._cut, self._room = [], MAX_MEMBERS
@@ -53,22 +57,8 @@ class Converter:
         for name in overlong:
             ad.pop(name, None)
             self._note_cut(name, "attributes with overlong names dropped")
-        # This runs for every attribute of every ad, so the tests stay inline. NUL begins an expression.
-        others, innocent = [], INNOCENT
-        for name, value in ad.items():
-            if type(value) is int:
-                continue
-            if type(value) is str:
-                if value in innocent:
-                    continue
-                if "\0" not in value and len(value) <= MAX_STRING:
-                    ad[name] = scrub(value)
-                    continue
-            elif type(value) is bool or type(value) is float:
-                continue
-            others.append(name)
         scope = Scope(raw, None, self._names.spellings)
-        for name, value in [(name, ad.pop(name)) for name in others]:
+        for name, value in [(name, ad.pop(name)) for name in self._needing_work(ad)]:
             self._put(ad, name, value, scope, name, 0)
         if self._cut:
             ad[CUT] = self._cut
@@ -104,6 +94,21 @@ class Converter:
         ad[CUT] = self._cut
         return msgspec.json.encode(ad)
 
+    def _needing_work(self, ad: Ad) -> list[str]:
+        """The attributes that cannot stay as they are. The tests are inline, since every attribute gets them."""
+        names, innocent = [], self._innocent
+        for name, value in ad.items():
+            kind = type(value)
+            if kind is int or kind is bool or kind is float or (kind is str and value in innocent):
+                continue
+            # NUL begins an expression.
+            is_text = kind is str and "\0" not in value and len(value) <= _SHORT
+            if not is_text or SPANS[value.encode().translate(AS_ZEROS)]:
+                names.append(name)
+            elif len(innocent) < _MAX_INNOCENT:
+                innocent.add(value)
+        return names
+
     def _fewer(self, raw: RawAd) -> RawAd:
         """The well-known attributes stay wherever they stand, since the ad's key is among them."""
         names = sorted(raw, key=lambda name: name.lower() not in ATTRIBUTES)
@@ -133,9 +138,9 @@ class Converter:
             ad[name] = value
 
     def _text(self, raw: Any, top: str, depth: int) -> str:
-        if type(raw) is not str or len(raw) > _CACHED_LENGTH:
+        if type(raw) is not str or len(raw) > MAX_STRING:
             return self._string(unparse(self._without_secrets(raw, depth)), top, scrub_expression)
-        return _scrubbed_text(raw)
+        return _EXPRESSION_TEXTS[raw]
 
     def _plain(self, raw: Any, scope: Scope, top: str, depth: int) -> Any:
         if isinstance(raw, str):
@@ -188,11 +193,6 @@ class Converter:
         self.notes[reason] += 1
         if len(self._cut) < _MAX_LISTED and name[:MAX_NAME] not in self._cut:
             self._cut.append(name[:MAX_NAME])
-
-
-@lru_cache(maxsize=2048)
-def _scrubbed_text(expression: str) -> str:
-    return scrub_expression(unparse(expression))
 
 
 def _is_flat(value: Any) -> bool:

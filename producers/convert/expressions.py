@@ -7,6 +7,7 @@ most results come from a cache.
 import re
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from condorbus.common.ads.catalogue import ATTRIBUTES
 from condorbus.common.ads.kinds import Family
 from condorbus.common.classad import language
 from condorbus.common.classad.raw import MAX_DEPTH, RawAd, expression_text, is_expression, unparse
+from condorbus.common.textcache import TextCache
 
 from .secrets.names import SecretNames
 from .secrets.scrubbing import scrub_raw
@@ -106,91 +108,102 @@ class Scope:
         return self if self.get(name) is not _ABSENT else self.parent and self.parent.owner(name)
 
 
-_Reached = dict[str, tuple[Scope | None, int]]
-"""For each name that an expression reaches, where it was found and its size written out."""
-
-
 class Evaluator:
+    """Remembers each result by the expression and the values of the attributes that it reached."""
+
     def __init__(self, family: Family, secrets: SecretNames) -> None:
         self._other_side = _OTHER_SIDE.get(family)
         self._secrets = secrets
         self._inputs: dict[str, tuple[str, ...]] = {}
         """The names that each expression last asked for."""
         self._results: dict[object, tuple[Any, int]] = {}
-        """By the expression and those inputs. Each comes with the work that it counts as."""
-        self._alone = False
+        """Each comes with the work that it counts as."""
 
     def value(self, raw: Any, scope: Scope, alone: bool = False) -> Any:
         """The raw value of an expression or of a list that holds some; None where there is none.
 
         With `alone`, the other side of a match is undefined, as it is to `condor_q`. Raises TooCostlyError.
         """
-        self._alone = alone
         if type(raw) is not str or scope.parent:
-            return self._evaluate(raw, scope)
+            return self._evaluate(raw, scope, alone)
         names = self._inputs.get(raw, ())
         try:
-            value, work = self._results[_question(raw, alone, names, list(map(scope.get, names)))]
+            value, work = self._results[_cache_key(raw, alone, names, list(map(scope.get, names)))]
         except (KeyError, TypeError):
-            return self._remember(raw, scope)
+            return self._remember(raw, scope, alone)
         scope.charge(work)
         return value
 
-    def _remember(self, expression: str, scope: Scope) -> Any:
+    def _remember(self, expression: str, scope: Scope, alone: bool) -> Any:
         before, scope.asked = scope.work, {}
-        value = self._evaluate(expression, scope)
+        value = self._evaluate(expression, scope, alone)
         names, inputs = tuple(scope.asked), list(scope.asked.values())
         size = sum(len(each) for each in (expression, value, *inputs) if type(each) is str)
         if size <= _CACHED_SIZE and {list, dict}.isdisjoint(map(type, (value, *inputs))):
             if len(self._results) >= _CACHED_RESULTS:
                 self._inputs, self._results = {}, {}
             self._inputs[expression] = names
-            self._results[_question(expression, self._alone, names, inputs)] = value, scope.work - before
+            self._results[_cache_key(expression, alone, names, inputs)] = value, scope.work - before
         return value
 
-    def _evaluate(self, raw: Any, scope: Scope) -> Any:
-        reached: _Reached = {}
+    def _evaluate(self, raw: Any, scope: Scope, alone: bool) -> Any:
+        expansion = _Expansion(self._secrets, self._other_side, alone)
         try:
-            size = self._expand(raw, scope, reached, 0)
+            size = expansion.size(raw, scope, 0)
         except _UndecidedError:
             return None
         # `SlotWeight = Cpus` is in every slot, and needs no evaluator.
-        if is_expression(raw) and (name := expression_text(raw).lower()) in reached:
+        if is_expression(raw) and (name := expression_text(raw).lower()) in expansion.reached:
             named = scope.get(name)
             if isinstance(named, int | float):
                 return named
         scope.charge(size)
-        inputs = {name: owner.get(name) for name, (owner, _) in reached.items() if owner}
+        inputs = {name: owner.get(name) for name, (owner, _) in expansion.reached.items() if owner}
         inputs[language.RESULT] = raw
-        value = language.evaluate(unparse(inputs), cache=size <= _CACHED_SIZE)
+        value = language.evaluate(unparse(inputs))
         # `split(Args)[1]` would give a password without the flag that marks it.
         if isinstance(value, str | list | dict) and (scrubbed := scrub_raw(inputs)) != inputs:
-            return language.evaluate(unparse(scrubbed), cache=False)
+            return language.evaluate(unparse(scrubbed))
         return value
 
-    def _expand(self, raw: Any, scope: Scope, reached: _Reached, depth: int) -> int:
-        """The size of `raw` written out in full. Notes each attribute that it reaches in `reached`."""
+
+evaluator_of = lru_cache(maxsize=16)(Evaluator)
+"""Shared, so that its results outlast a page of ads."""
+
+
+@dataclass
+class _Expansion:
+    """Follows the references of one expression. Raises _UndecidedError or TooCostlyError."""
+
+    secrets: SecretNames
+    other_side: str | None
+    alone: bool
+    reached: dict[str, tuple[Scope | None, int]] = field(default_factory=dict)
+    """For each name that the expression reaches, where it was found and its size written out."""
+
+    def size(self, raw: Any, scope: Scope, depth: int) -> int:
+        """Of `raw` with every reference written out."""
         if depth > MAX_DEPTH:
             raise _UndecidedError
         if isinstance(raw, list | dict):
             scope.charge(_STEP * len(raw) + (sum(map(len, raw)) if isinstance(raw, dict) else 0))
             items = raw.values() if isinstance(raw, dict) else raw
-            size = 1 + sum(self._expand(item, scope, reached, depth + 1) for item in items)
+            size = 1 + sum(self.size(item, scope, depth + 1) for item in items)
             if isinstance(raw, dict):
                 size += sum(map(len, raw))
                 # `string(ad)` would spell out a secret that the expression never names.
-                if any(self._secrets.covers(name, item, nested=True) for name, item in raw.items()):
+                if any(self.secrets.covers(name, item, nested=True) for name, item in raw.items()):
                     raise _UndecidedError
         elif is_expression(raw):
             if len(raw) > MAX_EXPRESSION:
                 raise TooCostlyError
             scope.charge(len(raw))
-            parts = _cached_parts(raw) if len(raw) <= _CACHED_SIZE else _parts(raw)
-            if parts is None or (parts.names_other_ad and not self._alone):
+            parts = _PARTS[raw]
+            if parts is None or (parts.names_other_ad and not self.alone):
                 raise _UndecidedError
             size = len(raw)
             for reference, times in parts.references:
-                size += times * self._follow(reference, scope, reached, depth)
+                size += times * self._follow(reference, scope, depth)
             if parts.factors > 1:
                 # Of lengths with a given sum, equal ones have the largest product.
                 size = max(size, (size // parts.factors + 1) ** min(parts.factors, 64))
@@ -200,30 +213,30 @@ class Evaluator:
             raise TooCostlyError
         return size
 
-    def _follow(self, reference: _Reference, scope: Scope, reached: _Reached, depth: int) -> int:
+    def _follow(self, reference: _Reference, scope: Scope, depth: int) -> int:
         name, is_member = reference.name, reference.prefix == "."
         owner = None if is_member else scope.owner(name)
-        if self._secrets.covers(name, owner and owner.get(name), nested=is_member):
+        if self.secrets.covers(name, owner and owner.get(name), nested=is_member):
             raise _UndecidedError
         if is_member:
             return 0
         if owner is None:
             # In a match, a name that the ad lacks is looked up in the other ad.
             known = ATTRIBUTES.get(name)
-            if known and known.group == self._other_side and not (reference.prefix or self._alone):
+            if known and known.group == self.other_side and not (reference.prefix or self.alone):
                 raise _UndecidedError
         elif name in MATCHING and is_expression(owner.get(name)):
             raise _UndecidedError
-        if name not in reached:
-            size = self._expand(owner.get(name), owner, reached, depth + 1) if owner else 0
-            reached.setdefault(name, (owner, size))
+        if name not in self.reached:
+            size = self.size(owner.get(name), owner, depth + 1) if owner else 0
+            self.reached.setdefault(name, (owner, size))
         # The evaluator gets one flat ad, where a name cannot mean both an inner and an outer attribute.
-        if reached[name][0] is not owner:
+        if self.reached[name][0] is not owner:
             raise _UndecidedError
-        return reached[name][1]
+        return self.reached[name][1]
 
 
-def _question(expression: str, alone: bool, names: tuple[str, ...], inputs: list[Any]) -> object:
+def _cache_key(expression: str, alone: bool, names: tuple[str, ...], inputs: list[Any]) -> object:
     """To Python, 1 equals 1.0 and true, and 0.0 equals -0.0. Here they differ."""
     types = tuple(map(type, inputs))
     if float in types:
@@ -252,4 +265,4 @@ def _parts(expression: str) -> _Parts | None:
     return _Parts(tuple(found.items()), factors, names_other_ad)
 
 
-_cached_parts = lru_cache(maxsize=2048)(_parts)
+_PARTS = TextCache(_parts)

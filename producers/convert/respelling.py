@@ -36,7 +36,7 @@ class Names:
                 continue
             self._known.add(written)
             self.spellings[written.lower()] = "" if written.lower() in self.spellings else written
-            test = self._secrets.test(written)
+            test = self._secrets.tests[written]
             name = "" if test is always else spelling(written)
             if test and name:
                 self._doubtful[written] = test

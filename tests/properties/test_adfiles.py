@@ -168,7 +168,7 @@ LINES = st.builds("{} = {}".format, st.sampled_from([*"ABCDEa_", "'a b'", "a.b",
 @example('A = "\n, =  =  = "')
 @given(st.lists(LINES | LINES | NOISE, max_size=3).map("\n".join))
 def test_the_quick_way_through_a_record_gives_what_the_careful_one_does(text):
-    careful = longform.parse_block(list(filter(str.strip, text.split("\n"))), 1, "***")
+    careful = longform.parse_carefully(list(filter(str.strip, text.split("\n"))), 1, "***")
     assert repr(longform.parse_record(text, "***")) == repr(careful)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.ads.values import Ad
-from condorbus.common.classad.raw import expression, names_in
+from condorbus.common.classad.raw import expression, names_in, reachable
 from condorbus.common.config.settings import Secrets
 
 from .names import SecretNames, names_of
@@ -43,12 +43,20 @@ def _redacted(value: Any, names: SecretNames, outer: ChainMap[str, str], *, nest
             kept[name] = scrub_expression(item) if name in texts else _redacted(item, names, known)
             if kept[name] != item:
                 fates[stem] = "changed"
-    mentions = {stems[name].lower(): set(map(str.lower, names_in(text))) for name, text in texts.items()}
-    inputs = defaultdict(set)
-    for name in set[str]().union(*mentions.values()):
-        inputs[known.get(name) or ("dropped" if names.covers(name, nested=True) else "kept")].add(name)
-    from_dropped = _reaching(mentions, inputs["dropped"])
-    from_changed = _reaching(mentions, inputs["changed"])
+    users = defaultdict(list)
+    for name, text in texts.items():
+        for mentioned in names_in(text.lower()):
+            users[mentioned].append(stems[name].lower())
+
+    def computed_from(fate: str) -> set[str]:
+        """The expressions that refer to an attribute with this fate, directly or through others."""
+        direct = [user for name in users if fate_of(name) == fate for user in users[name]]
+        return reachable(direct, lambda name: users.get(name, ()))
+
+    def fate_of(name: str) -> str:
+        return known.get(name) or ("dropped" if names.covers(name, nested=True) else "kept")
+
+    from_dropped, from_changed = computed_from("dropped"), computed_from("changed")
     from_changed |= {stems[name].lower() for name in texts if kept.get(name) != texts[name]}
 
     def may_leak(name: str) -> bool:
@@ -58,18 +66,3 @@ def _redacted(value: Any, names: SecretNames, outer: ChainMap[str, str], *, nest
         return name not in texts and (stem in from_dropped or (stem in from_changed and is_unmarked))
 
     return {name: item for name, item in kept.items() if not may_leak(name)}
-
-
-def _reaching(mentions: dict[str, set[str]], targets: set[str]) -> set[str]:
-    """The expressions that refer to one of `targets`, directly or through others."""
-    users = defaultdict(list)
-    for name, mentioned in mentions.items():
-        for each in mentioned:
-            users[each].append(name)
-    found: set[str] = set()
-    waiting = list(targets)
-    while waiting:
-        news = users.pop(waiting.pop(), [])
-        found.update(news)
-        waiting += news
-    return found

@@ -8,20 +8,19 @@ from typing import Any
 
 from condorbus.common.classad.raw import is_expression
 from condorbus.common.config.settings import Secrets
+from condorbus.common.textcache import TextCache
 
 Test = Callable[[Any], bool]
 """Whether a value under some name is a secret. None stands for a value that is not known."""
 
 WORDS = ("pass", "pw", "secret", "token", "cred", "key", "auth", "cookie", "jwt", "bearer", "claimid")
-"""Each name that `test_for` knows has one of these."""
+"""Each name that marks a secret has one of these."""
 
 _HTCONDORS = re.compile(
     r"claimid(?!le)|admincapability$|accesskey(id)?(file)?$|sessiontoken(file)?$"
     r"|^(preemptdslotclaims$|transferkey$|_condor_priv|presigned_|(ec2keypair|ec2userdata|gcemetadata)(file)?$"
     r"|(azureadminkey|azureauthfile|azurecustomdata|gceauthfile)$)"
 )
-_ANY_SIGN = re.compile("|".join((*WORDS, "env|capability|claims|_priv|presigned|data")))
-"""Few names have one, and the others need no closer look."""
 _ENVIRONMENT = re.compile(r"env(ironment|v1)?")
 _OTHER_ENVIRONMENT = re.compile(r"env(iron(ment)?)?_?(v\d|vars?|variables|list|string|s)?\d*$")
 _COPY = re.compile(r"(?:orig(?:inal)?_?|osg_|submit_|match_(?:exp_)?|last)(.+)|machineattr(.+?)\d+")
@@ -56,6 +55,11 @@ def always(value: Any) -> bool:
     return True
 
 
+def _at_the_top(value: Any) -> bool:
+    """At the top, Capability is the old name of a claim id. In a GPU's ad it is a version number."""
+    return True
+
+
 def is_sure(value: Any) -> bool:
     if isinstance(value, str):
         return not (_SWITCH.fullmatch(value) or _POINTER.fullmatch(value))
@@ -86,20 +90,17 @@ def has_word(lower: str) -> bool:
     return False
 
 
-def test_for(name: str) -> Test | None:
-    """By the words in a name: `Password` is sure, `TokensUsed` may be a count, and `RowKey` may be anything."""
-    if not has_word(name := name.lower()):
-        return None
-    return _test_for(name[-200:].replace("-", "_").replace(".", "_"))
-
-
-@lru_cache(maxsize=4096)
 def _test_for(name: str) -> Test | None:
-    if _ABOUT_A_SECRET.search(name):
+    """By the words in a name: `Password` is sure, `TokensUsed` may be a count, and `RowKey` may be anything."""
+    name = name.lower()[-200:].replace("-", "_").replace(".", "_")
+    if not has_word(name) or _ABOUT_A_SECRET.search(name):
         return None
     if _SURE.search(name):
         return is_sure
     return _is_likely if _LIKELY.search(name) else _is_random if _POSSIBLE.search(name) else None
+
+
+TESTS = TextCache(_test_for)
 
 
 class SecretNames:
@@ -109,31 +110,25 @@ class SecretNames:
         self._dropped = re.compile(
             "|".join(fnmatch.translate(each.lower()) for each in config.drop) or "(?!)"
         )
-        self._has_more = bool(config.drop)
         self._keep_environment = config.keep_environment
-        self._tests = lru_cache(maxsize=8192)(self._test)
+        self.tests = TextCache(self._test)
+        """For each name, the test that its value must fail to be kept, if there is one."""
 
     def covers(self, name: str, value: Any = None, *, nested: bool = False) -> bool:
-        test = self.test(name, nested)
-        return test is not None and test(value)
+        test = self.tests[name]
+        return test is not None and not (nested and test is _at_the_top) and test(value)
 
-    def test(self, name: str, nested: bool = False) -> Test | None:
-        return (self._tests if len(name) <= 200 else self._test)(name, nested)
-
-    def _test(self, name: str, nested: bool) -> Test | None:
+    def _test(self, name: str) -> Test | None:
         lower = name.lower()
-        if not (self._has_more or _ANY_SIGN.search(lower)):
-            return None
-        # At the top, Capability is the old name of a claim id. In a GPU's ad it is a version number.
-        if lower == "capability" and not nested:
-            return always
         is_environment = "env" in lower and not self._keep_environment
         for each in _same_values(lower):
             if _HTCONDORS.search(each) or self._dropped.match(each):
                 return always
             if is_environment and _ENVIRONMENT.fullmatch(each):
                 return always
-        return _sets_variables if is_environment and _OTHER_ENVIRONMENT.search(lower) else test_for(lower)
+        if lower == "capability":
+            return _at_the_top
+        return _sets_variables if is_environment and _OTHER_ENVIRONMENT.search(lower) else TESTS[lower]
 
 
 @lru_cache(maxsize=8)

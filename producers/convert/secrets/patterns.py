@@ -6,7 +6,7 @@ Every pattern takes linear time: a repeat is bounded, or what it passes over is 
 import re
 from collections.abc import Iterator
 
-from .names import has_word, is_sure, test_for
+from .names import TESTS, has_word, is_sure
 
 REMOVED = "[removed]"
 Span = tuple[int, int]
@@ -116,7 +116,7 @@ def _after_names(text: str) -> Iterator[Span]:
     done = 0
     for named in _NAMED.finditer(text):
         name, at = named["name"], named.start()
-        if at < done or (named["space"] and name[0] != "-") or (test := test_for(name)) is None:
+        if at < done or (named["space"] and name[0] != "-") or (test := TESTS[name]) is None:
             continue
         # Judging only the start keeps `key=key=key=...` linear.
         start, end = _value(named, named.end() + _JUDGED)

@@ -13,18 +13,12 @@ from condorbus.common.classad.raw import (
     unparse,
 )
 from condorbus.common.config.settings import Secrets
+from condorbus.common.textcache import TextCache
 
 from .names import names_of
 from .patterns import REMOVED, Span, spans
 
-INNOCENT: set[str] = set()
-"""Short strings in which `scrub` found no secret. Most strings repeat from ad to ad."""
-_SPANS: dict[bytes, list[Span]] = {}
-"""By the text with its digits as zeros. Most of the other strings differ only in their numbers."""
-_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
-_CACHED_LENGTH = 8192
-_CACHED_CHARACTERS = 4_000_000
-_cached = 0
+AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _ROUNDS = 4
 _CUT = re.compile(r"\[cut from \d{1,20} characters\]\Z")
 _LITERAL = re.compile(r"""(?s)'(?:[^'\\]++|\\.)*+'?|"((?:[^"\\]++|\\.)*+)"?""")
@@ -37,33 +31,19 @@ _DEFAULT_NAMES = names_of(Secrets())
 
 def scrub(text: str, rounds: int = _ROUNDS) -> str:
     """The text with `[removed]` for each secret in it. Scrubbing that again changes nothing."""
-    global _cached
-    if text in INNOCENT:
-        return text
-    found: list[Span] | None
-    if len(text) > _CACHED_LENGTH or "\0" in text:
-        found = _spans(text)
-    else:
-        _cached += len(text) + 100
-        if _cached > _CACHED_CHARACTERS:
-            _cached = 0
-            INNOCENT.clear()
-            _SPANS.clear()
-        form = (text.encode() if text.isascii() else text.encode(errors="surrogatepass")).translate(_AS_ZEROS)
-        if (found := _SPANS.get(form)) is None:
-            found = _SPANS[form] = _spans(text)
-        if not found:
-            INNOCENT.add(text)
-            return text
-    if (scrubbed := _without(text, found)) == text:
+    found = SPANS[text.encode("utf-8", "surrogatepass").translate(AS_ZEROS)]
+    if not found or (scrubbed := _without(text, found)) == text:
         return text
     # A removal can change how the text around it reads.
     return scrub(scrubbed, rounds - 1) if rounds else REMOVED
 
 
-def _spans(text: str) -> list[Span]:
-    found = spans(split_cut(text)[0] if text.endswith("]") else text)
-    return found and _merged(found)
+def _spans(encoded: bytes) -> list[Span]:
+    return _merged(spans(split_cut(encoded.decode("utf-8", "surrogatepass"))[0]))
+
+
+SPANS = TextCache(_spans)
+"""The secrets in a text, by its UTF-8 with every digit a zero. Most texts differ only in their numbers."""
 
 
 def split_cut(text: str) -> tuple[str, str]:
