@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from condorbus.common.classad.raw import LENIENT
 from condorbus.common.config.addresses import split_list
 from condorbus.common.config.loading import MAP_SUFFIXES
 from condorbus.common.errors import CondorbusError, UsageError
@@ -62,7 +63,7 @@ def read(path: Path, *, missing_ok: bool = False) -> Hosts:
             raise ValueError("it is empty")
         encoding = json.detect_encoding(data)
         is_json = data[:400].decode(encoding, "replace").lstrip()[:1] in ("{", "[", "/", "#", "`")
-        return _checked(msgspec.json.decode(data.decode(encoding)) if is_json else _unpickle(data))
+        return _checked(msgspec.json.decode(data.decode(encoding, LENIENT)) if is_json else _unpickle(data))
     # Unpickling damaged data can raise nearly anything.
     except Exception as error:
         raise CondorbusError(f"{path} is not a host map, and was left as it is: {error}") from error
