@@ -1,7 +1,9 @@
 """Our own secrets, and those planted in ads, turn up nowhere."""
 
 import json
+import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -95,6 +97,18 @@ def test_a_running_service_shows_its_secrets_nowhere(make_cli, broker, opensearc
     said += [str(path.read_bytes()) for path in cli.config.directory.iterdir() if path.is_file()]
     said += [json.dumps(opensearch.request("GET", f"/{cli.config.namespace}-*/_search?size=1000"))]
     assert [(secret, text) for secret in secrets for text in said if secret in text] == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_hiding_a_password_from_ps_leaves_children_their_environment():
+    script = (
+        "import os; from condorbus.cli.main import _hide_passwords_from_ps as hide; hide();"
+        "os.system('cat /proc/$PPID/cmdline; echo $KEPT')"
+    )
+    command = [sys.executable, "-c", script, "--search=http://ada:pw@127.0.0.1", f"amqp://ada:{PLANTED}@h/"]
+    said = subprocess.run(command, env=os.environ | {"KEPT": "kept"}, capture_output=True, text=True).stdout
+    assert "--search=http://ada:*******@127.0.0.1 amqp://ada:*******@h/" in said
+    assert said.endswith("kept\n")
 
 
 @pytest.mark.parametrize("before", [(), ("status",), ("status", "--pool"), ("status", "--namespace")])
