@@ -1,4 +1,4 @@
-"""The data directory holds whole ads, so it is for its owner and for a group that was given it."""
+"""Keeps the data directory, which holds whole ads, private to its owner and any group that was granted it."""
 
 import os
 import re
@@ -10,7 +10,7 @@ _OUR_NAMES = re.compile(r"(bus|store|producer)\.sqlite.*|locks|simulation")
 
 
 def make_directory(directory: Path) -> None:
-    """Create a namespace's folder, or take "other" off it and off our files in it. Raises OSError."""
+    """Create a namespace's folder, or remove world access from it and our files. Raises OSError."""
     if not directory.is_dir():
         if not directory.parent.exists():
             make_directory(directory.parent)
@@ -23,12 +23,12 @@ def make_directory(directory: Path) -> None:
     ours = [path for path in found if _OUR_NAMES.fullmatch(path.name)]
     # With `--data-dir .` the namespace may name a folder that has other uses.
     if len(ours) == len(found) and not directory.stat().st_mode & stat.S_ISVTX:
-        _close(directory.resolve())
+        _remove_world_access(directory.resolve())
     for path in ours:
-        _close(path)
+        _remove_world_access(path)
         with suppress(OSError):
             for inner in () if path.is_symlink() else path.iterdir():
-                _close(inner)
+                _remove_world_access(inner)
 
 
 def create(path: Path, *, folder: bool = False) -> Path:
@@ -64,7 +64,7 @@ def _granted(folder: Path) -> int:
     return mode & 0o070 if mode & stat.S_ISGID or not mode & 0o007 else 0
 
 
-def _close(path: Path) -> None:
+def _remove_world_access(path: Path) -> None:
     with suppress(OSError):
         _set_mode(path, path.lstat().st_mode & 0o770)
 

@@ -87,7 +87,7 @@ def merge(path: Path, hosts: Mapping[str, Collection[str]], hearsay: Collection[
 
 
 def merge_entries(path: Path, entries: Collection[Entry]) -> Hosts:
-    """What is known only from a map file is no news to another, which may well be newer."""
+    """An entry that came from an imported map does not replace the file's own, which may be newer."""
     return merge(path, {e.machine: e.hosts for e in entries}, {e.machine for e in entries if e.is_hearsay})
 
 

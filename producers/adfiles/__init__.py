@@ -78,14 +78,14 @@ def _first_line_of_ad(head: str, start: int) -> int:
 
 
 def _remains_of_ads(preamble: str) -> Iterator[Problem]:
-    """A title may stand before the first ad, but what is left of a damaged one must not pass for that."""
+    """Reports the lines before the first ad that look like attributes. Other text there is skipped."""
     for line, text in enumerate(preamble.split("\n"), 1):
         if _ATTRIBUTE_LIKE.search(text) and not is_chatter(text):
             yield Problem(line, "this looks like part of an ad whose start is missing or damaged")
 
 
 def _head(chunks: Iterator[str]) -> tuple[str, Iterator[str]]:
-    """The start of the text, and the rest. Damage comes up in the rest, after the ads before it."""
+    """The start of the text, and the rest. If the start is damaged, reading the rest raises that error."""
 
     def fail(error: UnreadableError) -> Iterator[str]:
         yield ""

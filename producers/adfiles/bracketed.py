@@ -1,4 +1,4 @@
-"""Formats whose ads open and close: JSON, JSON lines and new ClassAd syntax here, and XML next door.
+"""Formats whose ads open and close: JSON, JSON lines, new ClassAd syntax, and XML (see `xmlform`).
 
 The text is cut into ads before any is parsed, so a damaged one spoils only itself.
 """

@@ -1,4 +1,4 @@
-"""A quick way through `Name = value` lines as a daemon writes them: most are JSON but for two signs."""
+"""Parses `Name = value` lines quickly, by rewriting those that hold a literal as one JSON object."""
 
 import re
 from collections.abc import Callable
@@ -36,7 +36,7 @@ def parse(text: str, attribute: Callable[[str], tuple[str, Any]]) -> RawAd | Non
         raw = _DECODER.decode(f'{{"{members[:-2]}}}')
     except msgspec.DecodeError:
         return None
-    # What only seemed a literal and yet passed for JSON shows in the names, or in their number.
+    # A line that was wrongly taken for a literal gives an odd name, or the wrong number of attributes.
     line_count = len(members) - len(lines)
     if len(raw) != line_count or not all(map(_IS_PLAIN.__getitem__, raw)):
         return None

@@ -1,4 +1,4 @@
-"""Gives an ad's attributes their usual spelling and drops the secret ones, with no step for the others."""
+"""Gives well-known attributes their usual spelling and drops secret ones. Each name is judged only once."""
 
 from condorbus.common.ads.catalogue import spelling
 from condorbus.common.classad.raw import RawAd
@@ -24,7 +24,7 @@ class Names:
         """How each lower-case name has been written, or "" if in more than one way."""
 
     def learn(self, raw: RawAd) -> list[str]:
-        """Comes first for each ad. Returns the names that are too long to keep."""
+        """Call it before `respelled`. Returns the names that are too long to keep."""
         if self._known.issuperset(raw):
             return []
         if len(self._known) > _MAX_CACHED:

@@ -91,7 +91,7 @@ def has_word(lower: str) -> bool:
 
 
 def _test_for(name: str) -> Test | None:
-    """By the words in a name: `Password` is sure, `TokensUsed` may be a count, and `RowKey` may be anything."""
+    """`Password` nearly always marks a secret, `TokensUsed` may be a count, and `RowKey` may be anything."""
     name = name.lower()[-200:].replace("-", "_").replace(".", "_")
     if not has_word(name) or _ABOUT_A_SECRET.search(name):
         return None
@@ -112,7 +112,7 @@ class SecretNames:
         )
         self._keep_environment = config.keep_environment
         self.tests = TextCache(self._test)
-        """For each name, the test that its value must fail to be kept, if there is one."""
+        """For each attribute's name, the test of whether its value is a secret, or None if it never is."""
 
     def covers(self, name: str, value: Any = None, *, nested: bool = False) -> bool:
         test = self.tests[name]
