@@ -16,7 +16,6 @@ from typing import Any, TypeVar
 
 from condorbus.common.config.precedence import may_hold_secret
 from condorbus.common.errors import CondorbusError, DeadlineError, StoppedError, UnavailableError
-from condorbus.common.interpreter import WORKER_ENVIRONMENT
 
 from .tokens import handed_over, with_current_token
 
@@ -192,9 +191,7 @@ class _Worker:
         self._born_at = self.heard_at = time.monotonic()
         self._token = ExitStack()
         settings = self._token.enter_context(handed_over(parameters))
-        inherited = WORKER_ENVIRONMENT | {
-            name: value for name, value in os.environ.items() if not may_hold_secret(name)
-        }
+        inherited = {name: value for name, value in os.environ.items() if not may_hold_secret(name)}
         ours, theirs = socket.socketpair()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
         with theirs:

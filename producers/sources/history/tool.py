@@ -11,7 +11,6 @@ from contextlib import closing
 
 from condorbus.common.classad.raw import LENIENT, from_json
 from condorbus.common.errors import RejectedError, UnavailableError
-from condorbus.common.interpreter import tool_environment
 
 from .marks import Trail, mark_of, time_of
 from .steps import PAGE_RECORDS, Found, Record, Request, Step, malformed_gap, rotation_gap
@@ -81,7 +80,7 @@ def read(arguments: list[str], request: Request) -> Iterator[Step]:
 def _lines(arguments: list[str], directory: str) -> Generator[bytes, None, None]:
     """The output goes by way of a file, since the daemon hangs up on a reader that stalls."""
     # Some versions will not ask a remote schedd for epochs unless they have a file of their own.
-    environment = {"_CONDOR_JOB_EPOCH_HISTORY": os.devnull} | dict(os.environ) | tool_environment()
+    environment = {"_CONDOR_JOB_EPOCH_HISTORY": os.devnull} | dict(os.environ)
     offset, partial = 0, bytearray()
     try:
         with (
