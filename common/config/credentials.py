@@ -1,11 +1,13 @@
 """Passwords and keys, from wherever the config says that they are. No error here shows one."""
 
 import base64
+import json
 import re
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from condorbus.common.classad.raw import LENIENT
 from condorbus.common.errors import UsageError
 
 from .settings import Access
@@ -29,11 +31,7 @@ def read_secret(what: str, value: str, file: str) -> str:
         raise UsageError(f"cannot read {what} from {file}: {error.strerror}") from error
     if len(data) > MAX_SECRET_BYTES:
         raise UsageError(f"{file} is too large to hold {what}")
-    # A wrong guess at another encoding would give a wrong password. UTF-16 has NULs, and no secret does.
-    secret = data.decode("utf-8-sig", "replace").strip("\r\n")
-    if "\ufffd" in secret or "\0" in secret:
-        raise UsageError(f"{file} should hold {what}, but is not UTF-8 text; save it as UTF-8")
-    if not secret:
+    if not (secret := data.decode(json.detect_encoding(data), LENIENT).strip("\r\n")):
         raise UsageError(f"{file} is empty, but should hold {what}")
     return secret
 

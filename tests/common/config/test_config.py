@@ -81,15 +81,11 @@ def test_a_secret_in_a_flag_beats_the_environments_which_beats_the_files(load, m
     assert password(broker="amqp://u:flag@h") == "flag"
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-32"])
-def test_a_password_file_is_utf8_or_is_refused(tmp_path, encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-32"])
+def test_a_password_file_may_be_saved_in_any_usual_way(tmp_path, encoding):
     path = tmp_path / "secret"
-    path.write_text("hunter2é\n", "utf-8-sig")
+    path.write_text("hunter2é\r\n", encoding)
     assert read_secret("the password", "", str(path)) == "hunter2é"
-    path.write_text("hunter2é\n", encoding)
-    with pytest.raises(UsageError, match="save it as UTF-8") as caught:
-        read_secret("the password", "", str(path))
-    assert "hunter2" not in str(caught.value)
 
 
 def test_a_tokens_variable_is_for_one_pool(load, monkeypatch):
