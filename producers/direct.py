@@ -1,6 +1,5 @@
-"""Ads straight from pools or from saved files, for commands that need no bus and no store."""
+"""Collects the sources' pages for one-shot commands, which need no bus and no store."""
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,30 +7,26 @@ from pathlib import Path
 
 import msgspec
 
-from condorbus.common.ads.jobs import schedd_name
-from condorbus.common.ads.kinds import KINDS, daemon_key
+from condorbus.common import clock
+from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import PoolAds
-from condorbus.common.ads.values import Ad, text
+from condorbus.common.ads.values import Ad, Item
 from condorbus.common.classad import matching
 from condorbus.common.config.settings import Config, Reading
-from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError, UsageError
+from condorbus.common.errors import CondorbusError, UnavailableError, UsageError
 
-from .adfiles import Entry, Problem, read_ads
-from .convert.converter import Converter
-from .convert.identify import kind_of
-from .htcondor.interface import Place
+from .adfiles import Problem
+from .htcondor.interface import LOCATION, Place, place_of
 from .htcondor.workers import Workers
-from .importer import saved_job_items
-from .memory.state import NoMemory
-from .sources.collector.failover import Collectors
-from .sources.queue import read_queue
-from .sources.roster import is_wanted
-
-LOCATION = ("Name", "Machine", "MyAddress", "CondorVersion")
+from .sources.failover import Collectors
+from .sources.files import FilePage, Files
+from .sources.queue import is_wanted, read_queue
 
 
-def place_of(ad: Ad) -> Place:
-    return Place(text(ad, "Name") or "", text(ad, "MyAddress") or "", text(ad, "CondorVersion") or "")
+def _add(found: PoolAds, key: str, scope: str, ad: Ad) -> None:
+    found.ads.append(ad)
+    found.keys.append(key)
+    found.scopes.append(scope)
 
 
 class LivePools:
@@ -43,18 +38,19 @@ class LivePools:
         self.pools = list(config.pools)
         self.config = config
         self.workers = workers
-        self._collectors = {pool: Collectors(config, pool, workers, NoMemory()) for pool in config.pools}
+        self._collectors = {pool: Collectors(config, pool, workers) for pool in config.pools}
 
     def read(self, pool: str, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> PoolAds:
         collectors, reading = self._collectors[pool], self._reading(pool, kind, attributes, constraint)
         if not collectors.hosts:
             raise UnavailableError("it has no collector")
-        found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=time.time(), collector=collectors.hosts[0])
+        found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=clock.now(), collector=collectors.hosts[0])
         if kind == "job":
             self._read_queues(found, reading)
         else:
             answer = collectors.snapshot(reading)
-            found.ads = [msgspec.json.decode(item.body) for _, item in sorted(answer.items.items())]
+            for key, item in sorted(answer.items.items()):
+                _add(found, key, "", msgspec.json.decode(item.body))
             found.doubt = answer.doubt
         return found
 
@@ -68,25 +64,18 @@ class LivePools:
 
     def trouble_of_schedd(self, pool: str, schedd: Ad) -> str:
         reading = self._reading(pool, "job", ("ClusterId",), "false")
+        timeout = self.config.reading(self.config.pools[pool], KINDS["schedd"]).timeout
         try:
-            self.jobs(
-                pool,
-                place_of(schedd),
-                msgspec.structs.replace(reading, timeout=self._timeout(pool)),
-                expected=0,
-            )
+            self._jobs(pool, place_of(schedd), msgspec.structs.replace(reading, timeout=timeout), expected=0)
         except UnavailableError as error:
             return str(error)
         return ""
 
-    def jobs(self, pool: str, schedd: Place, reading: Reading, expected: int | None = None) -> list[Ad]:
+    def _jobs(self, pool: str, schedd: Place, reading: Reading, expected: int | None = None) -> list[Item]:
         parameters = self.config.parameters(self.config.pools[pool])
         arguments = (schedd, reading, self.config.secrets, expected)
         pages = self.workers.stream(parameters, reading.timeout, read_queue, *arguments)
-        return [msgspec.json.decode(item.body) for page in pages for item in page.items]
-
-    def _timeout(self, pool: str) -> float:
-        return self.config.reading(self.config.pools[pool], KINDS["schedd"]).timeout
+        return [item for page in pages for item in page.items]
 
     def _reading(self, pool: str, kind: str, attributes: Sequence[str], constraint: str) -> Reading:
         reading = self.config.reading(self.config.pools[pool], KINDS[kind])
@@ -104,10 +93,11 @@ class LivePools:
         places = [place for place in map(place_of, listed.ads) if is_wanted(settings, "schedd", place.name)]
         doubts = [listed.doubt] if listed.doubt else []
         with ThreadPoolExecutor(self.config.workers) as threads:
-            answers = [threads.submit(self.jobs, found.pool, place, reading) for place in places]
+            answers = [threads.submit(self._jobs, found.pool, place, reading) for place in places]
         for place, answer in zip(places, answers, strict=True):
             try:
-                found.ads += answer.result()
+                for item in answer.result():
+                    _add(found, item.key, place.name, msgspec.json.decode(item.body))
             except UnavailableError as error:
                 found.missing.append(place.name)
                 doubts.append(f"schedd {place.name}: {error}")
@@ -122,45 +112,35 @@ class SavedAds:
     def __init__(self, config: Config, files: Sequence[str], pool: str) -> None:
         self.pools = [pool]
         self.problems: list[str] = []
-        self._converters = {kind.family: Converter(kind.family, config.secrets) for kind in KINDS.values()}
-        self._bodies: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
+        self._bodies: defaultdict[str, dict[tuple[str, str], bytes]] = defaultdict(dict)
+        # A report can count a slot that has no name.
+        source = Files(config.secrets, keep_nameless=True)
         for name in files:
             try:
                 with Path("/dev/stdin" if name == "-" else name).open("rb") as file:
-                    for entry in read_ads(file):
-                        if problem := entry if isinstance(entry, Problem) else self._keep(entry):
-                            self.problems.append(f"{name}:{problem.line}: {problem.reason}")
+                    for found in source.read(file):
+                        if isinstance(found, Problem):
+                            self.problems.append(f"{name}:{found.line}: {found.reason}")
+                        elif found:
+                            self._keep(found)
             except OSError as error:
                 raise UsageError(f"cannot read {name}: {error.strerror}") from error
         if self.problems and not self._bodies:
             raise CondorbusError(self.problems[0])
 
     def read(self, pool: str, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> PoolAds:
-        ads = (msgspec.json.decode(body) for _, body in sorted(self._bodies[kind].items()))
+        doubt = f"{len(self.problems)} ads could not be read" if self.problems else ""
+        found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=clock.now(), doubt=doubt)
         names = (*KINDS[kind].key, *attributes) if attributes else ()
-        return PoolAds(
-            pool=pool,
-            kind=kind,
-            ads=[
-                matching.narrowed(ad, names) for ad in ads if not constraint or matching.holds(constraint, ad)
-            ],
-            observed_at=time.time(),
-            doubt=f"{len(self.problems)} ads could not be read" if self.problems else "",
-        )
+        for (key, schedd), body in sorted(self._bodies[kind].items()):
+            ad = msgspec.json.decode(body)
+            if not constraint or matching.holds(constraint, ad):
+                _add(found, key, schedd, matching.narrowed(ad, names))
+        return found
 
-    def _keep(self, entry: Entry) -> Problem | None:
-        try:
-            if not entry.raw or (kind := entry.kind or kind_of(entry.raw, entry.banner)) is None:
-                return None
-            converter = self._converters[kind.family]
-            ad = converter.convert_saved(entry.raw, entry.document)
-            if kind.family == "job":
-                items = saved_job_items(kind, ad, schedd_name(ad) or entry.schedd, converter)
-                self._bodies[kind.name].update((item.key, item.body) for item in items)
-            else:
-                # A report can count a slot that has no name.
-                bodies = self._bodies[kind.name]
-                bodies[daemon_key(kind, ad) or f"#{len(bodies):09}"] = converter.encode(ad)
-        except RejectedError as error:
-            return Problem(entry.line, f"the ad cannot be used: {error}")
-        return None
+    def _keep(self, page: FilePage) -> None:
+        """As in the store, the first record with a key stays, and the last live ad."""
+        bodies = self._bodies[page.kind.name]
+        for item in page.items:
+            if not page.kind.record or (item.key, page.schedd) not in bodies:
+                bodies[item.key, page.schedd] = item.body

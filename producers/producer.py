@@ -1,7 +1,8 @@
-"""Builds the sources that the config asks for, and runs them once or on their schedules."""
+"""Builds the pollers that the config asks for, and runs them once or on their schedules."""
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
@@ -14,18 +15,17 @@ from condorbus.common.messages.events import Poll
 from condorbus.common.polllog import Journal
 
 from .htcondor.workers import Workers
-from .memory.clock import Clock
+from .memory.polltimes import PollTimes
 from .memory.state import State
 from .memory.witness import Witnesses
-from .sources.base import Context, Source
-from .sources.checks import CheckSource
-from .sources.collector.failover import Collectors
-from .sources.collector.source import CollectorSource
-from .sources.discovery import Discovery
-from .sources.history.source import RecordSource
-from .sources.queue import QueueSource
-from .sources.roster import Member, Roster
-from .tasks import Task, run_all
+from .pollers.base import MAX_THREADS, Context, Poller
+from .pollers.checks import CheckPoller
+from .pollers.collector import CollectorPoller
+from .pollers.discovery import Discovery
+from .pollers.history import RecordPoller
+from .pollers.queue import QueuePoller
+from .pollers.roster import Member, Roster
+from .sources.failover import Collectors
 
 if TYPE_CHECKING:
     from .schedule import Schedule
@@ -47,14 +47,20 @@ class Producer:
         self.config = config
         state = State(config.directory)
         self._context = context = Context(
-            config, publisher, Workers(config.workers), state, Clock(state), Witnesses(publisher, state), stop
+            config,
+            publisher,
+            Workers(config.workers),
+            state,
+            PollTimes(state),
+            Witnesses(publisher, state),
+            stop,
         )
         self._since = since
         self._shard = config.share
         self._journal = Journal()
         self._roster = Roster(config, context.state)
-        self._pool_tasks: list[Task] = []
-        self._member_tasks: dict[Member, list[Task]] = {}
+        self._pool_pollers: list[Poller] = []
+        self._member_pollers: dict[Member, list[Poller]] = {}
         self._ever_held: set[str] = set()
         self._interrupted: set[str] = set()
         self._refused_at: dict[str, float] = {}
@@ -65,18 +71,18 @@ class Producer:
             collectors = Collectors(config, pool, context.workers, context.state)
             discovery = Discovery(context, pool, collectors, self._roster)
             if discovery.daemons:
-                self._pool_tasks.append(Task(discovery))
+                self._pool_pollers.append(discovery)
             if "schedd" not in discovery.daemons:
-                self._roster.settle(pool)
+                self._roster.resolve(pool)
             if self._shard.number > 0:
                 continue
             for name, check in config.checks.items():
                 if check.pools is None or pool in check.pools:
-                    self._pool_tasks.append(Task(CheckSource(context, pool, name, check)))
+                    self._pool_pollers.append(CheckPoller(context, pool, name, check))
             for kind in map(KINDS.__getitem__, config.kinds_of(settings)):
                 if kind.daemon == "collector" and collectors.hosts:
-                    source = CollectorSource(context, pool, config.reading(settings, kind), collectors)
-                    self._pool_tasks.append(Task(source))
+                    reading = config.reading(settings, kind)
+                    self._pool_pollers.append(CollectorPoller(context, pool, reading, collectors))
 
     def start_worker(self) -> None:
         """Spares the first poll the wait for one."""
@@ -84,32 +90,30 @@ class Producer:
             self._context.workers.start_ahead(self.config.parameters(pool))
 
     def poll_once(self) -> list[tuple[str, Poll]]:
-        """Poll every source once. Returns each one's pool and report."""
+        """Run every poller once. Returns each one's pool and report."""
         # Reading records again moves no checkpoint, so it may go on beside the pool's own producer.
         replay = self._since is not None
         taken = [pool for pool in self.config.pools if not (replay or self._lock(pool))]
         reports = [(pool, Poll(ad_kind="", ok=False, complete=False, error=TAKEN)) for pool in taken]
         for pool, report in reports:
             self._journal.record(pool, pool, report)
-        tasks = [task for task in self._pool_tasks if task.source.pool not in taken]
+        pollers = [poller for poller in self._pool_pollers if poller.pool not in taken]
         # Consumers learn accounting groups from jobs and accounting ads, and need them to add up slots.
-        slots = [task for task in tasks if task.source.kind == "slot"]
-        done = self._run_once([task for task in tasks if task not in slots])
-        self._roster.settle(*self.config.pools)
+        slots = [poller for poller in pollers if poller.kind == "slot"]
+        done = self._run_once([poller for poller in pollers if poller not in slots])
+        self._roster.resolve(*self.config.pools)
         self._reconcile(None)
-        members = [task for task in chain(*self._member_tasks.values()) if task.source.pool not in taken]
+        members = [poller for poller in chain(*self._member_pollers.values()) if poller.pool not in taken]
         done |= self._run_once(members)
         done |= self._run_once(slots)
-        return reports + [(task.source.pool, done[task]) for task in tasks + members]
+        return reports + [(poller.pool, done[poller]) for poller in pollers + members]
 
-    def record_sources(self) -> tuple[list[RecordSource], bool]:
-        """Finds the daemons without polling them. Returns their sources, and whether every pool answered."""
-        reports = self._run_once([task for task in self._pool_tasks if isinstance(task.source, Discovery)])
+    def record_sources(self) -> tuple[list[RecordPoller], bool]:
+        """Finds the daemons without polling them. Returns their pollers, and whether every pool answered."""
+        reports = self._run_once([poller for poller in self._pool_pollers if isinstance(poller, Discovery)])
         self._reconcile(None)
-        sources = [task.source for tasks in self._member_tasks.values() for task in tasks]
-        return [each for each in sources if isinstance(each, RecordSource)], all(
-            r.ok for r in reports.values()
-        )
+        records = [poller for poller in self._pollers() if isinstance(poller, RecordPoller)]
+        return records, all(report.ok for report in reports.values())
 
     def run(self) -> None:
         """Poll on schedule until asked to stop."""
@@ -117,23 +121,24 @@ class Producer:
 
         schedule = Schedule()
         try:
-            for task in self._pool_tasks:
-                self._add(schedule, task)
+            for poller in self._pool_pollers:
+                self._add(schedule, poller)
             # The daemons known from earlier runs need not wait for a collector.
-            self._roster.settle()
+            self._roster.resolve()
             self._reconcile(schedule)
             schedule.add("following files", "", FOLLOW_SECONDS, partial(self._follow, schedule))
             schedule.add("taking locks", "", LOCK_SECONDS, partial(self._take_locks, schedule))
             while not self._context.stop.wait(1):
                 schedule.follow_clock()
-                self._context.clock.tick()
+                # A standby makes no polls, and must not fall behind the producer that it replaces.
+                self._context.times.stamp(save=False)
         finally:
             self.interrupt()
             schedule.close()
 
     def last_polls(self) -> list[tuple[str, float, Poll]]:
-        """Each source's pool, and the time and report of its last poll. Any thread may call this."""
-        return [(task.source.pool, *task.last) for task in self._tasks() if task.last]
+        """Each poller's pool, and the time and report of its last poll. Any thread may call this."""
+        return [(poller.pool, *poller.last) for poller in self._pollers() if poller.last]
 
     def interrupt(self) -> None:
         """End the polls in progress. Any thread may call this."""
@@ -143,58 +148,58 @@ class Producer:
         self.interrupt()
         self._context.state.close()
 
-    def _tasks(self) -> list[Task]:
-        return list(chain(self._pool_tasks, *list(self._member_tasks.values())))
+    def _pollers(self) -> list[Poller]:
+        return list(chain(self._pool_pollers, *list(self._member_pollers.values())))
 
-    def _run_once(self, tasks: list[Task]) -> dict[Task, Poll]:
-        reports = dict(run_all(tasks))
-        for task, report in reports.items():
-            self._journal.record(task.source.pool, task.source.name, report)
+    def _run_once(self, pollers: list[Poller]) -> dict[Poller, Poll]:
+        """All at the same time."""
+        with ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="poll") as threads:
+            reports = dict(zip(pollers, threads.map(Poller.run, pollers), strict=True))
+        for poller, report in reports.items():
+            self._journal.record(poller.pool, poller.name, report)
         return reports
 
     def _reconcile(self, schedule: "Schedule | None") -> None:
-        """Give each member of the roster its tasks, and take them from those that have left."""
+        """Give each member of the roster its pollers, and take them from those that have left."""
         with self._reconciling:
             members = dict.fromkeys(each for each in self._roster.members if self._shard.has(each.name))
-            for member in [member for member in self._member_tasks if member not in members]:
-                for task in self._member_tasks.pop(member):
+            for member in [member for member in self._member_pollers if member not in members]:
+                for poller in self._member_pollers.pop(member):
                     if schedule:
-                        schedule.remove(task.source.name)
+                        schedule.remove(poller.name)
             for member in members:
-                tasks = self._member_tasks.setdefault(member, [])
-                for source in self._sources_of(member, but={task.source.kind for task in tasks}):
-                    tasks.append(Task(source))
+                pollers = self._member_pollers.setdefault(member, [])
+                for poller in self._pollers_of(member, but={poller.kind for poller in pollers}):
+                    pollers.append(poller)
                     if schedule:
-                        self._add(schedule, tasks[-1])
+                        self._add(schedule, poller)
 
-    def _sources_of(self, member: Member, but: set[str]) -> list[Source]:
+    def _pollers_of(self, member: Member, but: set[str]) -> list[Poller]:
         settings = self.config.pools[member.pool]
-        has_address = (
-            bool(self._roster.members[member].place.address) if member in self._roster.members else False
-        )
-        sources: list[Source] = []
+        listing = self._roster.members.get(member)
+        has_address = listing is not None and bool(listing.place.address)
+        pollers: list[Poller] = []
         for kind in map(KINDS.__getitem__, self.config.kinds_of(settings)):
             if kind.daemon != member.daemon or kind.name in but:
                 continue
             reading = self.config.reading(settings, kind)
             if kind.record and (has_address or member.name.lower() in map(str.lower, reading.files)):
-                sources.append(records := RecordSource(self._context, member, reading, self._roster))
+                pollers.append(records := RecordPoller(self._context, member, reading, self._roster))
                 records.since = self._since
             elif has_address:
-                sources.append(QueueSource(self._context, member, reading, self._roster))
-        return sources
+                pollers.append(QueuePoller(self._context, member, reading, self._roster))
+        return pollers
 
-    def _add(self, schedule: "Schedule", task: Task) -> None:
-        source = task.source
+    def _add(self, schedule: "Schedule", poller: Poller) -> None:
         schedule.add(
-            source.name, source.scope or source.pool, source.interval, partial(self._turn, schedule, task)
+            poller.name, poller.scope or poller.pool, poller.interval, partial(self._turn, schedule, poller)
         )
 
     def _follow(self, schedule: "Schedule") -> None:
-        for task in self._tasks():
-            may_poll = task.source.pool not in self._interrupted and not self._context.stop.is_set()
-            if may_poll and (task.is_overdue or task.source.has_news()):
-                schedule.soon(partial(self._turn, schedule, task))
+        for poller in self._pollers():
+            may_poll = poller.pool not in self._interrupted and not self._context.stop.is_set()
+            if may_poll and (poller.is_overdue or poller.has_news()):
+                schedule.soon(partial(self._turn, schedule, poller))
 
     def _take_locks(self, schedule: "Schedule") -> None:
         """Between polls too, so that neither a standby nor a producer that was cut off waits for its interval."""
@@ -202,13 +207,13 @@ class Producer:
             self._holds(pool)
         self._follow(schedule)
 
-    def _turn(self, schedule: "Schedule", task: Task) -> None:
-        if report := task.run_if_due(self._holds):
-            self._journal.record(task.source.pool, task.source.name, report)
-        if isinstance(task.source, Discovery) and not self._context.stop.is_set():
-            if report is None and not task.is_running:
+    def _turn(self, schedule: "Schedule", poller: Poller) -> None:
+        if report := poller.run_if_due(self._holds):
+            self._journal.record(poller.pool, poller.name, report)
+        if isinstance(poller, Discovery) and not self._context.stop.is_set():
+            if report is None and not poller.is_running:
                 # A pool that is another producer's is not waited for.
-                self._roster.settle(task.source.pool)
+                self._roster.resolve(poller.pool)
             self._reconcile(schedule)
 
     def _holds(self, pool: str) -> bool:
@@ -240,11 +245,11 @@ class Producer:
 
     def _resume(self, pool: str) -> None:
         was_taken = self._refused_at.pop(pool, None) is not None
-        for task in self._tasks():
-            if task.source.pool == pool:
+        for poller in self._pollers():
+            if poller.pool == pool:
                 if was_taken:
-                    task.source.take_over()
-                task.is_overdue = True
+                    poller.take_over()
+                poller.is_overdue = True
         self._interrupted.discard(pool)
 
     def _lock(self, pool: str) -> bool:

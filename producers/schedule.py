@@ -12,7 +12,9 @@ from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
-from .tasks import MAX_THREADS
+from condorbus.common import clock
+
+from .pollers.base import MAX_THREADS
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +29,12 @@ class Schedule:
             timezone=UTC,
         )
         self._scheduler.start()
-        self._offset = time.time() - time.monotonic()
+        self._offset = clock.now() - time.monotonic()
 
     def add(self, name: str, daemon: str, interval: float, action: Callable[[], object]) -> None:
         """Run `action` now, then at a phase fixed by the daemon's name, which spreads the load."""
         phase = zlib.crc32(daemon.encode()) / 2**32 * interval
-        earliest = time.time() + interval / 2
+        earliest = clock.now() + interval / 2
         start = datetime.fromtimestamp(earliest + (phase - earliest) % interval, UTC)
         self.soon(action)
         self._scheduler.add_job(
@@ -44,7 +46,7 @@ class Schedule:
 
     def follow_clock(self) -> None:
         """Call this often. APScheduler waits for times of day, so a step back would halt it for as long."""
-        before, self._offset = self._offset, time.time() - time.monotonic()
+        before, self._offset = self._offset, clock.now() - time.monotonic()
         if self._offset < before - 1:
             log.warning("the clock stepped back by %.0f s", before - self._offset)
             step = timedelta(seconds=self._offset - before)

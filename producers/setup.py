@@ -13,7 +13,7 @@ from condorbus.common.errors import UsageError
 
 from .htcondor.tokens import read_tokens
 from .htcondor.workers import Workers
-from .sources.collector.pages import read_local, read_parameters
+from .sources.connect import read_local, read_parameter
 
 CONFIG_SECONDS = 30
 
@@ -57,7 +57,7 @@ def _with_local_collectors(config: Config, workers: Workers) -> Config:
         if not pool.collectors:
             # These questions go to no daemon, so an expired token need not stop the other pools.
             parameters = config.parameters(msgspec.structs.replace(pool, token="", token_file=""))
-            [hosts] = workers.stream(parameters, CONFIG_SECONDS, read_parameters, "COLLECTOR_HOST")
+            [hosts] = workers.stream(parameters, CONFIG_SECONDS, read_parameter, "COLLECTOR_HOST")
             pool = msgspec.structs.replace(pool, collectors=split_list(hosts), local=True)
             readings = [config.reading(pool, KINDS[kind]) for kind in config.kinds_of(pool)]
             if not (

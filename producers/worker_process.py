@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from condorbus.common import interpreter
 from condorbus.common.errors import CondorbusError
 
-from .sources.collector import pages  # noqa: F401 (loaded before the first call, for a worker that is started ahead)
+from .sources import collector  # noqa: F401 (loaded before the first call, for a worker that is started ahead)
 
 GRACE_SECONDS = 10
 

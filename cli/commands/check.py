@@ -21,9 +21,9 @@ from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.messages.events import Finding
 from condorbus.common.units import parse_duration
 from condorbus.consumers.state.servers import check_servers
+from condorbus.producers.checks.findings import SEVERITY, worst
+from condorbus.producers.checks.gather import check_collectors, check_pool
 from condorbus.producers.direct import LivePools
-from condorbus.producers.sources.checks import check_collectors, check_pool
-from condorbus.producers.sources.findings import SEVERITY, worst
 
 EXIT_STATUS = {"OK": 0, "WARNING": 1, "CRITICAL": 2, "UNKNOWN": 3}
 RETRY_SECONDS = 1

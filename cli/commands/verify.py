@@ -22,9 +22,9 @@ from condorbus.consumers.index.records import compare_records
 from condorbus.consumers.state.health import open_gaps
 from condorbus.consumers.store import Store, open_store
 from condorbus.consumers.supervisor import running
+from condorbus.producers.pollers.history import RecordPoller
 from condorbus.producers.setup import settle
 from condorbus.producers.sources.history.marks import Checkpoint
-from condorbus.producers.sources.history.source import RecordSource
 
 STORING_SECONDS = 10
 
@@ -97,7 +97,7 @@ def verify(
 class _Check:
     """One source against the store. Memory follows what is missing, not the history."""
 
-    def __init__(self, source: RecordSource, store: Store, start: float, end: float) -> None:
+    def __init__(self, source: RecordPoller, store: Store, start: float, end: float) -> None:
         self.source = source
         self.found: dict[str, Ad] = {}
         self.clashes: list[str] = []

@@ -15,6 +15,10 @@ class PoolAds(msgspec.Struct, kw_only=True):
     pool: str
     kind: str
     ads: list[Ad]
+    keys: list[str] = []
+    """For each ad, the key that the pipeline publishes it under."""
+    scopes: list[str] = []
+    """For each ad, its schedd if it is a job or a record, else an empty string."""
     observed_at: float
     keys: list[str] = []
     scopes: list[str] = []

@@ -1,10 +1,10 @@
-"""Turns a job's ad into keyed items. A record's key never depends on who read it, or when."""
+"""Turns an ad into keyed items, for every source. A record's key never depends on who read it, or when."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from condorbus.common.ads.jobs import distinct_key, job_id, record_key, run_number, schedd_name
-from condorbus.common.ads.kinds import Kind
+from condorbus.common.ads.kinds import Kind, daemon_key
 from condorbus.common.ads.values import Ad, Item, digest_of, number, text
 from condorbus.common.errors import RejectedError
 
@@ -13,10 +13,22 @@ from .identify import TRANSFER_BANNERS
 
 NO_ID = "ads without a job id skipped"
 _NO_ID = "it has no GlobalJobId, nor a ClusterId and ProcId"
+_MAX_ATTEMPTS = 1000
 
 
-def job_items(kind: Kind, ad: Ad, schedd: str, converter: Converter) -> list[Item]:
-    """One item, or one for each file of a transfer record. Raises RejectedError for an ad with no identity."""
+def items_of(kind: Kind, ad: Ad, schedd: str, converter: Converter, lean: Collection[str] = ()) -> list[Item]:
+    """One item, or one for each file of a transfer record. Raises RejectedError for an ad with no identity.
+
+    The digest of a daemon's ad covers only the `lean` attributes, if any are given, in lower case. A lean ad
+    and its whole form then share a digest, which tells the indexer that they agree.
+    """
+    if kind.family != "job":
+        if (key := daemon_key(kind, ad)) is None:
+            raise RejectedError("it has no Name")
+        # A collector spells projected names as they were asked for, so the case is left out.
+        lowered = zip(map(str.lower, ad), ad.values(), strict=True)
+        shared = {name: value for name, value in lowered if name in lean} if lean else ad
+        return [Item(key, converter.encode(ad), digest_of(shared))]
     if kind.name == "transfer":
         files = _transfers(ad, schedd)
         return [Item(distinct_key(kind.name, key, file), converter.encode(file)) for key, file in files]
@@ -48,7 +60,16 @@ def _transfers(ad: Ad, schedd: str) -> Iterator[tuple[str, Ad]]:
         if isinstance(file, dict)
     ]
     attempts: Counter[str] = Counter()
-    for direction, file in files or [((text(ad, "TransferClass", "EpochAdType") or "").upper(), {})]:
+    first = 0
+    if not files:
+        direction = (text(ad, "TransferClass", "EpochAdType") or "").upper()
+        files = [(direction, {})]
+        # Our own output has an ad for each attempt at a file, which must get the same key again.
+        attempt = number(ad, "Attempt")
+        if attempt is not None and 0 <= attempt < _MAX_ATTEMPTS and direction in TRANSFER_BANNERS:
+            files, first = [(direction, shared)], int(attempt)
+    for direction, file in files:
         key = f"{prefix}#{direction}#{text(file, 'TransferUrl', 'TransferFileName') or ''}"
-        yield f"{key}#{attempts[key]}", file | shared | {"TransferClass": direction, "Attempt": attempts[key]}
+        attempt = first + attempts[key]
+        yield f"{key}#{attempt}", file | shared | {"TransferClass": direction, "Attempt": attempt}
         attempts[key] += 1

@@ -7,7 +7,11 @@ from typing import NamedTuple, Protocol
 import msgspec
 
 from condorbus.common.ads.kinds import Kind
+from condorbus.common.ads.values import Ad, text
 from condorbus.common.classad.raw import RawAd
+
+LOCATION = ("Name", "Machine", "MyAddress", "CondorVersion")
+"""The attributes that name a daemon and say where it listens."""
 
 
 class Selection(msgspec.Struct, frozen=True):
@@ -28,6 +32,10 @@ class Place(msgspec.Struct, frozen=True):
     name: str
     address: str = ""
     version: str = ""
+
+
+def place_of(ad: Ad) -> Place:
+    return Place(text(ad, "Name") or "", text(ad, "MyAddress") or "", text(ad, "CondorVersion") or "")
 
 
 class Jobs(NamedTuple):

@@ -5,11 +5,11 @@ import json
 import os
 import re
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from condorbus.common import clock
 from condorbus.common.config.credentials import read_secret
 from condorbus.common.config.settings import TOKEN, TOKEN_FILE
 from condorbus.common.errors import AccessDeniedError, UsageError
@@ -41,7 +41,7 @@ def with_current_token(parameters: Mapping[str, str]) -> dict[str, str]:
         tokens = read_tokens(parameters)
     except UsageError as error:
         raise AccessDeniedError(str(error)) from error
-    valid = [token for token, expiry in tokens.items() if expiry is None or expiry > time.time()]
+    valid = [token for token, expiry in tokens.items() if expiry is None or expiry > clock.now()]
     if tokens and not valid:
         raise AccessDeniedError(
             f"the token expired at {iso(max(0, *(each or 0 for each in tokens.values())))}"

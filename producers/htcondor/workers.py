@@ -10,7 +10,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
@@ -23,20 +23,26 @@ T = TypeVar("T")
 IDLE_SECONDS = 300
 LIFE_SECONDS = 3600
 """A worker grows a little with each call, so even one that is never idle is replaced."""
-SILENT_SECONDS = 5
-"""A daemon that has not begun to answer by then may be hung."""
+HUNG_SECONDS = 5
+"""A call that takes longer to fail has met a hung daemon. A quick refusal ties up no worker."""
 
 
-class _GaveWayError(Exception):
-    """A silent call was ended to free its worker."""
+class DaemonStatus:
+    """Whoever asks a daemon keeps one for it, and passes it with each call."""
+
+    answered = False
+    """Whether the daemon's last call ended without hanging."""
 
 
 class Workers:
+    """Daemons that answered last time may use every worker. The rest share half, so they delay no other."""
+
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._changed = threading.Condition()
         self._idle: list[_Worker] = []
-        self._busy: set[_Worker] = set()
+        self._busy: dict[_Worker, bool] = {}
+        """For each, whether its daemon answered last time."""
         self._closed = False
         self._waiting = 0
 
@@ -46,24 +52,10 @@ class Workers:
         timeout: float,
         function: Callable[..., Iterator[T]],
         *arguments: object,
-        suspect: bool = False,
+        daemon: DaemonStatus | None = None,
     ) -> Generator[T, None, None]:
-        """Run a generator in a worker. DeadlineError is raised if it yields nothing for `timeout` seconds.
-
-        Calls to `suspect` daemons, which failed last time, share half of the workers at most. A call
-        that stays silent while others wait for a worker joins them, and begins again if it has to.
-        """
-        while True:
-            worker = self._acquire(with_current_token(parameters), suspect)
-            try:
-                with self._minding_close():
-                    worker.begin(function, arguments, timeout)
-                    yield from worker.answers(timeout, self._note_silence)
-                return
-            except _GaveWayError:
-                suspect = True
-            finally:
-                self._release(worker)
+        """Run a generator in a worker. DeadlineError is raised if it yields nothing for `timeout` seconds."""
+        return self.stream_each(parameters, timeout, function, [arguments], daemon)
 
     def stream_each(
         self,
@@ -71,23 +63,22 @@ class Workers:
         timeout: float,
         function: Callable[..., Iterator[T]],
         calls: Iterable[tuple[object, ...]],
+        daemon: DaemonStatus | None = None,
     ) -> Generator[T, None, None]:
         """As `stream` for each set of arguments. While a worker is spare two run at once, and answers mix."""
         waiting = deque(calls)
         begun: list[_Worker] = []
         try:
             while waiting or begun:
-                with self._minding_close():
-                    while waiting and len(begun) < 2:
-                        current = with_current_token(parameters)
-                        with self._changed:
-                            # Waiting for a second worker while holding one could leave all callers stuck.
-                            if begun and (self._waiting or len(self._busy) >= self._limit):
-                                break
-                            begun.append(self._acquire(current, suspect=False))
-                        begun[-1].begin(function, waiting.popleft(), timeout)
-                    worker = _next_to_answer(begun, timeout)
-                    what, value = worker.receive()
+                while waiting and len(begun) < 2:
+                    current, answered = with_current_token(parameters), daemon is None or daemon.answered
+                    with self._changed:
+                        # Waiting for a second worker while holding one could leave all callers stuck.
+                        if begun and (self._waiting or not self._has_room(answered)):
+                            break
+                        begun.append(self._acquire(current, answered))
+                    begun[-1].begin(function, waiting.popleft(), timeout)
+                worker, what, value = self._receive(begun, timeout, daemon or DaemonStatus())
                 if what == "value":
                     yield value
                 elif what == "end":
@@ -100,7 +91,7 @@ class Workers:
     def start_ahead(self, parameters: Mapping[str, str]) -> None:
         """Has a worker load while the caller still does. Any fault shows in the first call."""
         with suppress(CondorbusError):
-            worker = self._acquire(with_current_token(parameters), suspect=False)
+            worker = self._acquire(with_current_token(parameters), answered=True)
             worker.idle_since = time.monotonic()
             self._release(worker)
 
@@ -114,33 +105,31 @@ class Workers:
                 self._idle.pop().close()
             self._changed.notify_all()
 
-    @contextmanager
-    def _minding_close(self) -> Iterator[None]:
+    def _receive(
+        self, workers: list["_Worker"], timeout: float, daemon: DaemonStatus
+    ) -> tuple["_Worker", str, Any]:
+        """Wait for the next word from one of these, and note how the daemon has fared."""
+        quiet_since = min(worker.heard_at for worker in workers)
         try:
-            yield
+            worker = _next_to_answer(workers, timeout)
+            what, value = worker.receive()
         except UnavailableError as error:
             if self._closed:
                 raise StoppedError("stopped during a poll") from error
+            daemon.answered = time.monotonic() - quiet_since < min(HUNG_SECONDS, timeout)
             raise
+        daemon.answered |= what == "end"
+        return worker, what, value
 
-    def _note_silence(self, worker: "_Worker") -> None:
+    def _has_room(self, answered: bool) -> bool:
+        rest = sum(not each for each in self._busy.values())
+        return len(self._busy) < self._limit and (answered or rest < self._limit // 2)
+
+    def _acquire(self, parameters: dict[str, str], answered: bool) -> "_Worker":
         with self._changed:
-            if self._waiting and not worker.suspect:
-                if not self._has_room_for_suspect():
-                    raise _GaveWayError
-                worker.suspect = True
-
-    def _has_room_for_suspect(self) -> bool:
-        return sum(worker.suspect for worker in self._busy) < self._limit // 2
-
-    def _acquire(self, parameters: dict[str, str], suspect: bool) -> "_Worker":
-        def has_room() -> bool:
-            return len(self._busy) < self._limit and (not suspect or self._has_room_for_suspect())
-
-        with self._changed:
-            self._waiting += not suspect
-            self._changed.wait_for(lambda: self._closed or has_room())
-            self._waiting -= not suspect
+            self._waiting += answered
+            self._changed.wait_for(lambda: self._closed or self._has_room(answered))
+            self._waiting -= answered
             if self._closed:
                 raise StoppedError("stopped before a poll")
             for spent in [worker for worker in self._idle if worker.is_spent()]:
@@ -153,13 +142,12 @@ class Workers:
                 if len(self._idle) + len(self._busy) >= self._limit:
                     self._idle.pop(0).close()
                 worker = _Worker(parameters)
-            worker.suspect = suspect
-            self._busy.add(worker)
+            self._busy[worker] = answered
             return worker
 
     def _release(self, worker: "_Worker") -> None:
         with self._changed:
-            self._busy.remove(worker)
+            del self._busy[worker]
             if worker.idle_since is None or self._closed:
                 worker.close()
             else:
@@ -174,19 +162,14 @@ def _next_to_answer(workers: list["_Worker"], timeout: float) -> "_Worker":
         left = quietest.heard_at + timeout - time.monotonic()
         ready = wait([worker.connection for worker in workers], max(0, left))
         if left <= 0 and quietest.connection not in ready:
-            raise _deadline(timeout)
+            raise DeadlineError(f"no answer within {timeout:g} s")
         if ready:
             return next(worker for worker in workers if worker.connection in ready)
-
-
-def _deadline(timeout: float) -> DeadlineError:
-    return DeadlineError(f"no answer within {timeout:g} s")
 
 
 class _Worker:
     def __init__(self, parameters: dict[str, str]) -> None:
         self.parameters = parameters
-        self.suspect = False
         self.idle_since: float | None = None
         self._born_at = self.heard_at = time.monotonic()
         self._token = ExitStack()
@@ -215,16 +198,6 @@ class _Worker:
         with suppress(OSError):
             self.connection.send((function, arguments, timeout))
 
-    def answers(self, timeout: float, on_silence: Callable[["_Worker"], None] | None = None) -> Iterator[Any]:
-        """`on_silence` is called again and again while the first answer is overdue."""
-        # Only once the worker has started does silence tell of the daemon.
-        self._wait(timeout)
-        self.receive()
-        self._wait(timeout, on_silence)
-        while (answer := self.receive())[0] == "value":
-            yield answer[1]
-            self._wait(timeout)
-
     def receive(self) -> tuple[str, Any]:
         """`begun`, a `value`, or the `end`. Raises what the call raised."""
         try:
@@ -237,15 +210,6 @@ class _Worker:
         if what == "error":
             raise value
         return what, value
-
-    def _wait(self, timeout: float, on_silence: Callable[["_Worker"], None] | None = None) -> None:
-        deadline = time.monotonic() + timeout
-        pause = min(timeout, SILENT_SECONDS)
-        while not self.connection.poll(pause):
-            if (pause := min(1, deadline - time.monotonic())) <= 0:
-                raise _deadline(timeout)
-            if on_silence:
-                on_silence(self)
 
     def is_spent(self) -> bool:
         ends_at = min((self.idle_since or 0) + IDLE_SECONDS, self._born_at + LIFE_SECONDS)

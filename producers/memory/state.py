@@ -2,14 +2,14 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import msgspec
 
+from condorbus.common import clock
 from condorbus.common.database import DamagedError, Database
 
 log = logging.getLogger(__name__)
@@ -17,22 +17,6 @@ T = TypeVar("T")
 FORMAT = 1
 _AGAIN = "reading all that the daemons still hold again"
 _SCHEMA = ("CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL)",)
-
-
-class Memory(Protocol):
-    def get(self, key: str, struct: type[T]) -> T | None: ...
-
-    def put(self, key: str, value: object) -> None: ...
-
-
-class NoMemory:
-    """For commands that must leave nothing on disk."""
-
-    def get(self, key: str, struct: type[T]) -> T | None:
-        return None
-
-    def put(self, key: str, value: object) -> None:
-        pass
 
 
 class State:
@@ -84,7 +68,7 @@ class State:
         try:
             database = self._connect()
         except DamagedError as error:
-            aside = path.with_name(f"{path.name}.damaged-{int(time.time())}")
+            aside = path.with_name(f"{path.name}.damaged-{int(clock.now())}")
             with suppress(FileNotFoundError):
                 path.rename(aside)
             log.warning("%s; kept as %s; %s", error, aside.name, _AGAIN)

@@ -1,1 +1,1 @@
-"""What a producer polls: one module or folder for each source of ads."""
+"""Each source yields pages of ads, and knows nothing of the bus."""

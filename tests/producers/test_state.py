@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from condorbus.producers.memory.clock import MAX_HOLD_SECONDS, Clock
+from condorbus.producers.memory.polltimes import MAX_HOLD_SECONDS, PollTimes
 from condorbus.producers.memory.state import State
 
 
@@ -36,23 +36,23 @@ def test_a_store_that_is_overwritten_while_in_use_is_set_aside(state, tmp_path, 
 
 
 def test_poll_times_do_not_follow_the_clock_back_even_after_a_restart(state, monkeypatch):
-    clock = Clock(state)
-    stamps = [clock.stamp()]
+    times = PollTimes(state)
+    stamps = [times.stamp()]
     monkeypatch.setattr(time, "time", lambda: stamps[0] - 3600)
-    stamps += [clock.stamp(), clock.stamp(), Clock(state).stamp()]
+    stamps += [times.stamp(), times.stamp(), PollTimes(state).stamp()]
     assert stamps == sorted(set(stamps))
 
 
 def test_a_clock_that_was_far_ahead_is_followed_once_it_is_mended(state, monkeypatch):
-    clock, now = Clock(state), time.time()
+    times, now = PollTimes(state), time.time()
     with monkeypatch.context() as wrong:
         wrong.setattr(time, "time", lambda: now + 2 * MAX_HOLD_SECONDS)
-        clock.stamp()
-    assert clock.stamp() < now + MAX_HOLD_SECONDS
+        times.stamp()
+    assert times.stamp() < now + MAX_HOLD_SECONDS
 
 
-def test_a_standby_that_makes_no_stamps_does_not_follow_the_clock_back_either(state, monkeypatch):
-    clock, now = Clock(state), time.time()
-    clock.tick()
+def test_a_standby_that_makes_no_polls_does_not_follow_the_clock_back_either(state, monkeypatch):
+    times, now = PollTimes(state), time.time()
+    times.stamp(save=False)
     monkeypatch.setattr(time, "time", lambda: now - 3600)
-    assert clock.stamp() >= now
+    assert times.stamp() >= now

@@ -13,14 +13,16 @@ from condorbus.producers.htcondor.interface import job_ranges
 
 from . import bindings
 from .marks import Mark, number_of, time_of
-from .pages import Page, ask_bindings
-from .steps import Fetched, Listing, Part, Request, Survey, limit_gap, rotation_gap
+from .reader import ask_bindings
+from .steps import Fetched, HistoryPage, Listing, Part, Request, Survey, limit_gap, rotation_gap
 
-AskEach = Callable[[Callable[..., Iterator[Page]], Iterable[tuple[object, ...]]], Iterator[Page]]
+AskEach = Callable[
+    [Callable[..., Iterator[HistoryPage]], Iterable[tuple[object, ...]]], Iterator[HistoryPage]
+]
 
 
-def read_backlog(request: Request, ask_each: AskEach) -> Iterator[Page]:
-    def ask(*calls: tuple[object, ...]) -> Generator[Page, None, list[Any]]:
+def read_backlog(request: Request, ask_each: AskEach) -> Iterator[HistoryPage]:
+    def ask(*calls: tuple[object, ...]) -> Generator[HistoryPage, None, list[Any]]:
         """Each call is a question and its further arguments. Returns their results, in no order."""
         results = []
         for page in ask_each(ask_bindings, [(question, request, *more) for question, *more in calls]):
@@ -39,14 +41,14 @@ def read_backlog(request: Request, ask_each: AskEach) -> Iterator[Page]:
         # With no checkpoint, the proof is that together they passed fewer records than the daemon allows.
         is_cut = not request.checkpoint.marks and sum(half.passed for half in halves) >= survey.limit
         if len(ends) == len(halves) and not is_cut:
-            yield Page(reader="bindings", checkpoint=survey.checkpoint, oldest_at=min(ends))
+            yield HistoryPage(checkpoint=survey.checkpoint, oldest_at=min(ends))
             return
     listing: Listing
     [listing] = yield from ask((bindings.list_backlog, survey.limit))
     missing = listing.wanted.difference(*(half.marks for half in halves))
     parts = yield from ask(*((bindings.fetch, part) for part in plan(listing, missing, survey.page_size)))
     gap = _gap(request, listing, missing.difference(*(part.marks for part in parts)))
-    yield Page(reader="bindings", gap=gap, checkpoint=listing.checkpoint, oldest_at=listing.oldest_at)
+    yield HistoryPage(gap=gap, checkpoint=listing.checkpoint, oldest_at=listing.oldest_at)
 
 
 def plan(listing: Listing, missing: set[Mark], size: int) -> list[Part]:

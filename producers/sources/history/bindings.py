@@ -19,7 +19,7 @@ from .marks import (
     shortest_proof,
     time_of,
 )
-from .steps import PAGE_RECORDS, Fetched, Found, Listing, Part, Record, Request, Step, Survey
+from .steps import PAGE_RECORDS, Fetched, HistoryPage, Listing, Part, Record, Request, Step, Survey
 
 QUICK_RECORDS = 1000
 PAGE_BYTES = 85_000_000
@@ -37,11 +37,14 @@ def read_recent(daemons: Daemons, request: Request) -> list[Step] | None:
     until = attributes_of(checkpoint.anchor)
     ads = list(daemons.history(request.place, request.reading.kind, until=until, limit=limit))
     if not ads and not checkpoint.marks:
-        return [Found(checkpoint=checkpoint, oldest_at=0)]
+        return [HistoryPage(checkpoint=checkpoint, oldest_at=0)]
     trail, new = _follow(request, [mark_of(ad) for ad in ads], checkpoint.anchor)
     if not trail.is_at_goal:
         return None
-    return [*map(Record, ads[: len(new)]), Found(None, trail.checkpoint, trail.oldest_at)]
+    return [
+        *map(Record, ads[: len(new)]),
+        HistoryPage(checkpoint=trail.checkpoint, oldest_at=trail.oldest_at),
+    ]
 
 
 def list_backlog(daemons: Daemons, request: Request, limit: int) -> Iterator[Step]:
@@ -56,14 +59,14 @@ def list_backlog(daemons: Daemons, request: Request, limit: int) -> Iterator[Ste
         )
         listed = list(map(mark_of, ids))
         trail, new = _follow(request, listed, anchor)
-        yield Found()
+        yield HistoryPage()
         if trail.is_at_goal:
             break
     limited = len(listed) >= limit
     wanted = {mark for mark in new if time_of(mark) >= request.since}
     reached = trail.proven if request.checkpoint.marks else not limited or trail.oldest_at < request.since
     cut_at = limit if limited else None
-    yield Found(result=Listing(listed, wanted, trail.checkpoint, trail.oldest_at, reached, cut_at))
+    yield HistoryPage(result=Listing(listed, wanted, trail.checkpoint, trail.oldest_at, reached, cut_at))
 
 
 def survey(daemons: Daemons, request: Request) -> Iterator[Step]:
@@ -71,7 +74,7 @@ def survey(daemons: Daemons, request: Request) -> Iterator[Step]:
     size = max(PAGE_JOBS[0], min(PAGE_JOBS[-1], PAGE_BYTES * len(sample) // len(msgspec.json.encode(sample))))
     checkpoint = Checkpoint(shortest_proof(list(map(mark_of, sample))))
     limit = min(daemons.scan_limit(request.place) or MAX_LISTED, MAX_LISTED)
-    yield Found(result=Survey(checkpoint, size, len(sample) < SAMPLE, limit))
+    yield HistoryPage(result=Survey(checkpoint, size, len(sample) < SAMPLE, limit))
 
 
 def fetch_half(daemons: Daemons, request: Request, surveyed: Survey, odd: bool) -> Iterator[Step]:
@@ -89,7 +92,7 @@ def fetch_half(daemons: Daemons, request: Request, surveyed: Survey, odd: bool) 
         )
     # A few records would not tell how far back the read came.
     is_whole = KEPT <= len(marks) < surveyed.page_size and (trail.is_at_goal or not goal.marks)
-    yield Found(result=Fetched(frozenset(marks), trail.oldest_at if is_whole else None, passed))
+    yield HistoryPage(result=Fetched(frozenset(marks), trail.oldest_at if is_whole else None, passed))
 
 
 def fetch(daemons: Daemons, request: Request, part: Part) -> Iterator[Step]:
@@ -98,7 +101,7 @@ def fetch(daemons: Daemons, request: Request, part: Part) -> Iterator[Step]:
     )
     # Whatever else comes has been fetched already, or has arrived since the listing and is the next read's.
     marks = yield from _records(ads, part.wanted.__contains__)
-    yield Found(result=Fetched(part.wanted.intersection(marks)))
+    yield HistoryPage(result=Fetched(part.wanted.intersection(marks)))
 
 
 def _records(ads: Iterable[RawAd], is_wanted: Callable[[Mark], bool]) -> Generator[Step, None, list[Mark]]:
@@ -109,7 +112,7 @@ def _records(ads: Iterable[RawAd], is_wanted: Callable[[Mark], bool]) -> Generat
         if is_wanted(mark):
             yield Record(ad)
         if len(marks) % PAGE_RECORDS == 0:
-            yield Found()
+            yield HistoryPage()
     return marks
 
 

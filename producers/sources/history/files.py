@@ -19,7 +19,7 @@ from condorbus.producers.adfiles.longform import parse_record
 from condorbus.producers.adfiles.text import MAX_AD_CHARACTERS
 
 from .marks import KEPT, Checkpoint, Mark, mark_of, shortest_proof, time_of
-from .steps import PAGE_RECORDS, Found, Record, Request, Step, malformed_gap, rotation_gap
+from .steps import PAGE_RECORDS, HistoryPage, Record, Request, Step, malformed_gap, rotation_gap
 
 # The test for the start of a line comes second, since a search is fastest for a literal.
 _BANNER = re.compile(rb"\*\*\*(?<![^\n]\*\*\*)[^\n]*\n")
@@ -54,7 +54,7 @@ def _read(files: list[BinaryIO], request: Request, path: Path) -> Iterator[Step]
                 found = Problem(1, "it is cut off or too large")
             if isinstance(found, Problem):
                 detail = f"the record at byte {end - len(data)} of {file.name} was skipped: {found.reason}"
-                yield Found(gap=malformed_gap(time_of(recent[0]) if recent else 0, detail))
+                yield HistoryPage(gap=malformed_gap(time_of(recent[0]) if recent else 0, detail))
             elif found is not None:
                 recent.appendleft(mark := mark_of(found.raw))
                 oldest_at = max(oldest_at, time_of(mark)) if count < KEPT else oldest_at
@@ -63,13 +63,14 @@ def _read(files: list[BinaryIO], request: Request, path: Path) -> Iterator[Step]
                     yield Record(found.raw, banner)
             place, count, size = (end, data), count + 1, size + len(data)
             if count % PAGE_RECORDS == 0 or size > _PAGE_BYTES:
-                yield Found(checkpoint=_checkpoint(recent, *place) if proven else None)
+                yield HistoryPage(checkpoint=_checkpoint(recent, *place) if proven else None)
                 size = 0
     if place is not None:
         checkpoint = _checkpoint(recent, *place)
     elif first is None:
         checkpoint = Checkpoint()
-    yield Found(None if proven else rotation_gap(goal.time, oldest_at), checkpoint, oldest_at, str(path))
+    gap = None if proven else rotation_gap(goal.time, oldest_at)
+    yield HistoryPage(gap=gap, checkpoint=checkpoint, oldest_at=oldest_at, path=str(path))
 
 
 def _checkpoint(recent: deque[Mark], end: int, data: bytes) -> Checkpoint:

@@ -1,14 +1,15 @@
 """What the three readers take and give."""
 
-import time
 from typing import NamedTuple
 
 import msgspec
 
+from condorbus.common import clock
 from condorbus.common.classad.raw import RawAd
 from condorbus.common.config.settings import Reading, Secrets
 from condorbus.common.messages.events import Gap
 from condorbus.producers.htcondor.interface import Jobs, Place
+from condorbus.producers.sources.page import Page
 
 from .marks import Checkpoint, Mark
 
@@ -79,9 +80,15 @@ class Record(NamedTuple):
     """Where the reader has it."""
 
 
-class Found(msgspec.Struct):
-    """Ends a page of records. The checkpoint holds once they and the gap, and all before, are confirmed."""
+class HistoryPage(Page, kw_only=True):
+    """A reader ends each run of records with an empty one, which is then filled with them.
 
+    The checkpoint holds once the items and the gap, and all before, are confirmed.
+    """
+
+    reader: str = "bindings"
+    seen: frozenset[str] = frozenset()
+    """Those of the request's `watch` that are in this page."""
     gap: Gap | None = None
     checkpoint: Checkpoint | None = None
     oldest_at: int | None = None
@@ -94,14 +101,14 @@ class Found(msgspec.Struct):
     """Last of each of those steps."""
 
 
-Step = Record | Found
+Step = Record | HistoryPage
 
 
 def rotation_gap(start: int, end: int) -> Gap:
     return Gap(
         reason="rotation",
         start=start,
-        end=max(start, end or int(time.time())),
+        end=max(start, end or int(clock.now())),
         detail="the records read last are no longer there, so those after them may have been rotated away too",
         remedy="`condorbus import` a backup of the history files; to prevent it, raise the size or number"
         " of those files (MAX_HISTORY_LOG, MAX_HISTORY_ROTATIONS)",

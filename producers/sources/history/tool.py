@@ -13,7 +13,7 @@ from condorbus.common.classad.raw import LENIENT, from_json
 from condorbus.common.errors import RejectedError, UnavailableError
 
 from .marks import Trail, mark_of, time_of
-from .steps import PAGE_RECORDS, Found, Record, Request, Step, malformed_gap, rotation_gap
+from .steps import PAGE_RECORDS, HistoryPage, Record, Request, Step, malformed_gap, rotation_gap
 
 PROGRAM = "condor_history"
 _NO_LIMIT = 2_000_000_000
@@ -57,7 +57,7 @@ def read(arguments: list[str], request: Request) -> Iterator[Step]:
             try:
                 raw = from_json(line.decode("utf-8", LENIENT))
             except RejectedError as error:
-                yield Found(
+                yield HistoryPage(
                     gap=malformed_gap(trail.oldest_at, f"a record from {PROGRAM} was skipped: {error}")
                 )
                 continue
@@ -71,10 +71,10 @@ def read(arguments: list[str], request: Request) -> Iterator[Step]:
                 held.clear()
                 break
             if trail.count % PAGE_RECORDS == 0:
-                yield Found()
+                yield HistoryPage()
     yield from held
     gap = None if trail.proven else rotation_gap(request.checkpoint.time, trail.oldest_at)
-    yield Found(gap, trail.checkpoint, trail.oldest_at)
+    yield HistoryPage(gap=gap, checkpoint=trail.checkpoint, oldest_at=trail.oldest_at)
 
 
 def _lines(arguments: list[str], directory: str) -> Generator[bytes, None, None]:

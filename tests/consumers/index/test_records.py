@@ -11,7 +11,7 @@ from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.index.records import compare_records
 from condorbus.consumers.store import Put, indices
 from condorbus.producers.convert.converter import Converter
-from condorbus.producers.convert.keys import job_items
+from condorbus.producers.convert.keys import items_of
 from tests.support import EPOCH, Outbox, job, message
 
 NODES = [job(0, JobUniverse=11, MaxHosts=3, Node=node) for node in range(3)]
@@ -21,7 +21,7 @@ DATA_SLOT = RUN | {"ProcId": -1000}
 
 def keys_of(kind, ads, schedd="ap"):
     return [
-        item.key for ad in ads for item in job_items(KINDS[kind], ad, schedd, Converter("job", Secrets()))
+        item.key for ad in ads for item in items_of(KINDS[kind], ad, schedd, Converter("job", Secrets()))
     ]
 
 

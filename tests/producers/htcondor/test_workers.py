@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from condorbus.common.errors import DeadlineError, StoppedError, UnavailableError
-from condorbus.producers.htcondor.workers import Workers
+from condorbus.producers.htcondor.workers import DaemonStatus, Workers
 from tests.servers.server import wait_for
 from tests.support import ROOT
 
@@ -18,13 +18,6 @@ def identity():
 def hang():
     yield os.getpid()
     time.sleep(1000)
-
-
-def say_nothing(path):
-    with path.open("a") as file:
-        file.write("x")
-    time.sleep(1000)
-    yield
 
 
 def die():
@@ -49,9 +42,9 @@ def test_a_worker_is_reused_only_with_the_same_settings(workers):
 
 def test_a_silent_worker_is_killed_at_the_deadline(workers):
     list(workers.stream({}, 60, identity))
-    stream = workers.stream({}, 2, hang)
+    stream = workers.stream({}, 1, hang)
     pid = next(stream)
-    with pytest.raises(DeadlineError, match="no answer within 2 s"):
+    with pytest.raises(DeadlineError, match="no answer within 1 s"):
         next(stream)
     with pytest.raises(ProcessLookupError):
         os.kill(pid, 0)
@@ -63,27 +56,35 @@ def test_a_worker_that_dies_is_an_outage_and_is_replaced(workers):
     assert len(list(workers.stream({}, 60, identity))) == 1
 
 
-def test_suspect_daemons_leave_room_for_the_others(workers):
+def test_daemons_that_have_not_answered_leave_room_for_the_others(workers):
     started = []
     with ThreadPoolExecutor() as threads:
         calls = [
-            threads.submit(started.extend, workers.stream({}, 500, hang, suspect=True)) for _ in range(3)
+            threads.submit(started.extend, workers.stream({}, 500, hang, daemon=DaemonStatus()))
+            for _ in range(3)
         ]
-        wait_for(lambda: started, "a suspect to start")
+        wait_for(lambda: started, "one to start")
         assert len(list(workers.stream({}, 60, identity))) == 1
         assert len(started) == 1
         workers.close()
     assert all(isinstance(call.exception(), StoppedError) for call in calls)
 
 
-def test_daemons_that_hang_for_the_first_time_give_way_and_do_not_fail_for_it(workers, tmp_path):
-    (begun := tmp_path / "begun").touch()
-    with ThreadPoolExecutor() as threads:
-        calls = [threads.submit(list, workers.stream({}, 500, say_nothing, begun)) for _ in range(2)]
-        wait_for(lambda: begun.read_text() == "xx", "both workers to hang")
-        assert len(list(workers.stream({}, 60, identity))) == 1
-        workers.close()
-    assert all(isinstance(call.exception(), StoppedError) for call in calls)
+def refuse():
+    raise UnavailableError("refused")
+    yield
+
+
+def test_a_daemon_that_hangs_joins_the_rest_until_it_answers_or_refuses_at_once(workers):
+    daemon = DaemonStatus()
+    list(workers.stream({}, 60, identity, daemon=daemon))
+    assert daemon.answered
+    with pytest.raises(DeadlineError):
+        list(workers.stream({}, 1, hang, daemon=daemon))
+    assert not daemon.answered
+    with pytest.raises(UnavailableError, match="refused"):
+        list(workers.stream({}, 60, refuse, daemon=daemon))
+    assert daemon.answered
 
 
 def meet(path, own, other):

@@ -4,6 +4,7 @@ import pytest
 
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.settings import Config, Pool, Secrets
+from condorbus.producers.sources import collector
 from tests.support import slot
 
 
@@ -18,11 +19,11 @@ from tests.support import slot
     ids=["empty", "small", "large", "no name that can be a bound"],
 )
 def test_pages_are_of_about_one_size_and_hold_each_ad_once(condor, monkeypatch, count, name, pages):
-    monkeypatch.setattr(pages, "LEAN_PAGE", 1000)
+    monkeypatch.setattr(collector, "LEAN_PAGE", 1000)
     pool, reading = condor(), Config().reading(Pool(), KINDS["slot"])
     names = list(map(name.format, range(count)))
     pool.advertise(*map(slot, names))
-    ranges = list(pages.read_ranges(pool.address, reading))
-    *read, _ = pages.read_snapshot(pool.address, reading, Secrets(), ranges)
+    ranges = list(collector.read_ranges(pool.address, reading))
+    read = [next(collector.read_range(pool.address, reading, Secrets(), each)) for each in ranges]
     assert sorted(item.key for page in read for item in page.items) == sorted(names)
     assert [len(page.items) for page in read] == pytest.approx([count / pages] * pages, rel=0.25)

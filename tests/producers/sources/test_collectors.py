@@ -10,8 +10,8 @@ from condorbus.common.config.settings import Pool
 from condorbus.common.messages.message import decode
 from condorbus.common.messages.topics import Queue
 from condorbus.common.units import MIB
+from condorbus.producers.pollers import collector
 from condorbus.producers.producer import Producer
-from condorbus.producers.sources.collector import source
 from tests.servers.server import wait_for
 from tests.support import schedd, slot
 
@@ -223,7 +223,7 @@ def test_ads_that_stay_the_same_are_sent_again_a_share_at_a_time(configure, cond
 
         first = sent()
         assert (sorted(first), sent()) == (NAMES, [])
-        monkeypatch.setattr(source, "RESEND_SECONDS", 0.05)
-        monkeypatch.setattr(source, "WHOLE_PAGE", 1)
+        monkeypatch.setattr(collector, "RESEND_SECONDS", 0.05)
+        monkeypatch.setattr(collector, "WHOLE_PAGE", 1)
         time.sleep(0.05)
         assert [sent() for _ in first] == [[key] for key in first]

@@ -1,8 +1,6 @@
-"""What the sources that ask one schedd or startd share."""
+"""What the pollers that ask one schedd or startd share."""
 
-import time
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import msgspec
@@ -12,22 +10,22 @@ from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
 from condorbus.producers.htcondor.interface import Place
-from condorbus.producers.htcondor.workers import SILENT_SECONDS
+from condorbus.producers.htcondor.workers import DaemonStatus
 
-from .base import Context, Source
+from .base import Context, Poller
 from .roster import Listing, Member, Roster
 
 T = TypeVar("T")
 
 
-class MemberSource(Source):
+class MemberPoller(Poller):
     def __init__(self, context: Context, member: Member, reading: Reading, roster: Roster) -> None:
         super().__init__(context, member.pool, reading.kind.name, reading.interval, member.name)
         self.reading = reading
         self.roster = roster
         self._member = member
         self._listing = Listing(Place(member.name), 0, pool=member.pool)
-        self._hung = False
+        self._status = DaemonStatus()
 
     def locate(self, report: Poll) -> Place:
         self._listing = self.roster.members.get(self._member, self._listing)
@@ -39,10 +37,6 @@ class MemberSource(Source):
         """The pool that gave the address that `locate` last returned. It need not be the daemon's home."""
         return self.context.config.pools[self._listing.pool]
 
-    @property
-    def _parameters(self) -> dict[str, str]:
-        return self.context.config.parameters(self.listed_by)
-
     def header(self, stream: str, observed_at: float) -> Message:
         return msgspec.structs.replace(
             super().header(stream, observed_at),
@@ -51,23 +45,10 @@ class MemberSource(Source):
             collector_host=self.roster.members.get(self._member, self._listing).collector_host,
         )
 
-    def ask(self, query: Callable[..., Iterator[T]], *arguments: object) -> Iterator[T]:
-        """Runs the query in a worker, and names the daemon in its errors."""
-        workers, timeout = self.context.workers, self.reading.timeout
-        return self._relay(workers.stream(self._parameters, timeout, query, *arguments, suspect=self._hung))
-
-    def ask_each(self, query: Callable[..., Iterator[T]], calls: Iterable[tuple[object, ...]]) -> Iterator[T]:
-        return self._relay(
-            self.context.workers.stream_each(self._parameters, self.reading.timeout, query, calls)
-        )
-
-    def _relay(self, answers: Generator[T, None, None]) -> Iterator[T]:
-        began = time.monotonic()
+    def ask(self, query: Callable[..., Iterator[T]], calls: Iterable[tuple[object, ...]]) -> Iterator[T]:
+        """Runs the query in a worker with each set of arguments, and names the daemon in its errors."""
+        workers, parameters = self.context.workers, self.context.config.parameters(self.listed_by)
         try:
-            with closing(answers):
-                yield from answers
+            yield from workers.stream_each(parameters, self.reading.timeout, query, calls, self._status)
         except UnavailableError as error:
-            # One that refuses at once ties up no worker, and need not wait behind those that hang.
-            self._hung = time.monotonic() - began >= min(SILENT_SECONDS, self.reading.timeout)
             raise UnavailableError(f"{self._member.daemon} {self.scope}: {error}") from error
-        self._hung = False

@@ -1,4 +1,4 @@
-"""The source for one kind of record from one daemon."""
+"""Publishes one kind of record from one daemon, and keeps its checkpoint."""
 
 import logging
 import time
@@ -10,12 +10,12 @@ from pathlib import Path
 import msgspec
 
 from condorbus.common.messages.events import Gap, Poll
-from condorbus.producers.sources.member import MemberSource
+from condorbus.producers.sources.history.backlog import read_backlog
+from condorbus.producers.sources.history.marks import Checkpoint, label_of
+from condorbus.producers.sources.history.reader import read_records
+from condorbus.producers.sources.history.steps import HistoryPage, Request, rotation_gap
 
-from .backlog import read_backlog
-from .marks import Checkpoint, label_of
-from .pages import Page, read_records
-from .steps import Request, rotation_gap
+from .member import MemberPoller
 
 log = logging.getLogger(__name__)
 PROGRESS_SECONDS = 5
@@ -27,7 +27,7 @@ class _Saved(msgspec.Struct):
     checkpoint: Checkpoint
 
 
-class RecordSource(MemberSource):
+class RecordPoller(MemberPoller):
     since: float | None = None
     """If set, records are read again from then and replace their documents. The checkpoint stays."""
     _path = ""
@@ -67,7 +67,7 @@ class RecordSource(MemberSource):
 
     def read(
         self, report: Poll, checkpoint: Checkpoint, since: float, watch: frozenset[str] = frozenset()
-    ) -> Iterator[Page]:
+    ) -> Iterator[HistoryPage]:
         """The records after the checkpoint and from `since` on, with progress in the log."""
         config, place = self.context.config, self.locate(report)
         request = Request(
@@ -96,13 +96,13 @@ class RecordSource(MemberSource):
                 log.info("%s: %d records so far, through %s", self.name, count, page.reader)
                 tell_at = time.monotonic() + PROGRESS_SECONDS
 
-    def _pages(self, request: Request) -> Iterator[Page]:
+    def _pages(self, request: Request) -> Iterator[HistoryPage]:
         is_backlog = False
-        for page in self.ask(read_records, request):
+        for page in self.ask(read_records, [(request,)]):
             is_backlog = page.is_backlog
             yield page
         if is_backlog:
-            yield from read_backlog(request, self.ask_each)
+            yield from read_backlog(request, self.ask)
 
     def _named(self, gap: Gap, checkpoint: Checkpoint) -> Gap:
         after = label_of(checkpoint.marks[0]) if checkpoint.marks else ""

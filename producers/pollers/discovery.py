@@ -1,4 +1,4 @@
-"""The source that finds a pool's schedds and startds for the roster. It publishes no ads."""
+"""Finds a pool's schedds and startds for the roster. It publishes no ads."""
 
 import msgspec
 
@@ -8,14 +8,14 @@ from condorbus.common.ads.values import Ad, text
 from condorbus.common.config.settings import Reading
 from condorbus.common.messages.events import DISCOVERY, Poll
 from condorbus.producers.htcondor.interface import Place
+from condorbus.producers.sources.connect import read_local
+from condorbus.producers.sources.failover import Collectors
 
-from .base import Context, Source
-from .collector.failover import Collectors
-from .collector.pages import read_local
+from .base import Context, Poller
 from .roster import Listing, Roster
 
 
-class Discovery(Source):
+class Discovery(Poller):
     def __init__(self, context: Context, pool: str, collectors: Collectors, roster: Roster) -> None:
         config, self._settings = context.config, context.config.pools[pool]
         readings = [config.reading(self._settings, KINDS[name]) for name in config.kinds_of(self._settings)]
@@ -34,7 +34,7 @@ class Discovery(Source):
             for daemon in self.daemons if self._collectors.hosts else ():
                 self._find_listed(daemon, observed_at, report)
         finally:
-            self._roster.settle(self.pool)
+            self._roster.resolve(self.pool)
 
     def schedds(self) -> list[str]:
         return self._roster.schedds(self.pool)

@@ -1,6 +1,5 @@
 """Which schedds and startds there are, where they listen, and under which pool each is read."""
 
-import fnmatch
 import threading
 from typing import NamedTuple
 
@@ -8,9 +7,10 @@ import msgspec
 
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.addresses import home_pool
-from condorbus.common.config.settings import Config, Pool
+from condorbus.common.config.settings import Config
 from condorbus.producers.htcondor.interface import Place
 from condorbus.producers.memory.state import State
+from condorbus.producers.sources.queue import is_wanted
 
 FRESHER_BY = 300
 
@@ -60,7 +60,7 @@ class Roster:
             self._listings[pool, daemon] = listings | _given_by(pool, found)
             self._state.put(_key(pool, daemon), self._listings[pool, daemon])
 
-    def settle(self, *asked: str) -> None:
+    def resolve(self, *asked: str) -> None:
         """Work out the members, now that these pools have been asked, whether or not they answered."""
         with self._lock:
             self._unasked.difference_update(asked)
@@ -110,11 +110,6 @@ class Roster:
         # A pool that has not been asked yet may turn out to be the first that lists it.
         home = home_pool(listing.collector_host, pools, listed_by | self._unasked)
         return None if home in self._unasked - listed_by else home
-
-
-def is_wanted(pool: Pool, daemon: str, name: str) -> bool:
-    patterns = pool.schedds if daemon == "schedd" else pool.startds
-    return patterns is None or any(fnmatch.fnmatchcase(name.lower(), each.lower()) for each in patterns)
 
 
 def _given_by(pool: str, listings: dict[str, Listing]) -> dict[str, Listing]:

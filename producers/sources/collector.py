@@ -1,20 +1,24 @@
-"""The questions that a worker puts to a collector. Each is a generator, so each page renews the deadline."""
+"""The questions that a worker puts to a collector. Each page is a call with its own deadline."""
 
 import math
 import re
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 
 import msgspec
 
-from condorbus.common.ads.kinds import KINDS, daemon_key
-from condorbus.common.ads.values import Ad, Item, date, digest_of, number, text
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.values import Ad, date, number, text
 from condorbus.common.config.addresses import parse_address, socket_name
 from condorbus.common.config.settings import Reading, Secrets
+from condorbus.common.errors import RejectedError
 from condorbus.producers.convert.converter import Converter
-from condorbus.producers.htcondor.interface import Daemons, Place, Selection
-from condorbus.producers.sources.connect import connect
+from condorbus.producers.convert.keys import items_of
+from condorbus.producers.htcondor.interface import Selection
+
+from .connect import connect
+from .page import Page
 
 # A collector scans all its ads for each page, so pages are as large as a worker's memory should get.
 LEAN_PAGE = 12_500
@@ -30,22 +34,9 @@ _IDENTITY = (
 )
 
 
-class Page(msgspec.Struct):
-    items: list[Item] = []
-    heard: list[float] = []
-    """Each ad's `LastHeardFrom`, which settles collisions."""
-    notes: dict[str, int] = {}
-    started: float | None = None
-    """On the last page: when the collector started, by its own clock."""
-
-
-def read_parameters(*names: str) -> Iterator[str]:
-    daemons = connect()
-    return (daemons.parameter(name) for name in names)
-
-
-def read_local(daemon: str) -> Iterator[Place]:
-    return filter(None, [connect().local(daemon)])
+class CollectorPage(Page):
+    heard: list[float] = msgspec.field(default_factory=list)
+    """Each ad's `LastHeardFrom`. Of two ads with one key, the later is kept."""
 
 
 def page_size(reading: Reading) -> int:
@@ -64,58 +55,43 @@ def read_ranges(host: str, reading: Reading) -> Iterator[Range]:
     yield from pairwise([None, *sorted(bounds), None])
 
 
-def read_snapshot(host: str, reading: Reading, secrets: Secrets, ranges: Sequence[Range]) -> Iterator[Page]:
-    daemons = connect()
-    for low, high in ranges:
-        yield _page(
-            daemons, host, reading, secrets, Selection(reading.constraint, low, high), reading.projection
-        )
-    # Asked last, so that a restart in mid-poll is seen too.
-    yield Page(started=_start_time(daemons, host))
+def read_range(host: str, reading: Reading, secrets: Secrets, names: Range) -> Iterator[CollectorPage]:
+    yield _page(host, reading, secrets, Selection(reading.constraint, *names), reading.projection)
 
 
-def read_whole(host: str, reading: Reading, secrets: Secrets, names: tuple[str, ...]) -> Iterator[Page]:
-    yield _page(connect(), host, reading, secrets, Selection(reading.constraint, names=names), ())
+def read_whole(
+    host: str, reading: Reading, secrets: Secrets, names: tuple[str, ...]
+) -> Iterator[CollectorPage]:
+    yield _page(host, reading, secrets, Selection(reading.constraint, names=names), ())
 
 
 def _page(
-    daemons: Daemons,
-    host: str,
-    reading: Reading,
-    secrets: Secrets,
-    selection: Selection,
-    projection: tuple[str, ...],
-) -> Page:
-    page = Page()
+    host: str, reading: Reading, secrets: Secrets, selection: Selection, projection: tuple[str, ...]
+) -> CollectorPage:
     converter = Converter(reading.kind.family, secrets)
-    wanted = {name.lower() for name in reading.projection}
-    for raw in daemons.ads(host, reading.kind, selection, projection):
+    page = CollectorPage(notes=converter.notes)
+    lean = {name.lower() for name in reading.projection if reading.lean}
+    for raw in connect().ads(host, reading.kind, selection, projection):
         ad = converter.convert(raw)
-        if (key := daemon_key(reading.kind, ad)) is None:
+        try:
+            page.items += items_of(reading.kind, ad, "", converter, lean)
+            page.heard.append(number(ad, "LastHeardFrom") or 0)
+        except RejectedError:
             converter.notes["ads without a name skipped"] += 1
-            continue
-        # A lean ad and its whole form share a digest, which tells the indexer that they agree.
-        # A collector spells projected names as they were asked for, so the case is left out.
-        lowered = zip(map(str.lower, ad), ad.values(), strict=True)
-        shared = {name: value for name, value in lowered if name in wanted} if reading.lean else ad
-        page.items.append(Item(key, converter.encode(ad), digest_of(shared)))
-        page.heard.append(number(ad, "LastHeardFrom") or 0)
-    page.notes = dict(converter.notes)
     return page
 
 
-def _start_time(daemons: Daemons, host: str) -> float | None:
+def read_start_time(host: str) -> Iterator[float | None]:
+    """When the collector started, by its own clock. None if it has no ad of its own."""
     converter = Converter("daemon", Secrets())
-    ads = [converter.convert(raw) for raw in daemons.ads(host, KINDS["collector"], Selection(), _IDENTITY)]
-    own = _own_ad(host, ads)
-    if own is None:
-        return None
+    ads = [converter.convert(raw) for raw in connect().ads(host, KINDS["collector"], Selection(), _IDENTITY)]
+    own = _own_ad(host, ads) or {}
     # A collector's first ad lacks DaemonStartTime, and it may be its only one for a quarter of an hour.
     times = [date(own, "DaemonStartTime")]
-    for clock, age in (("StatsLastUpdateTime", "StatsLifetime"), ("MonitorSelfTime", "MonitorSelfAge")):
-        if (now := date(own, clock)) and (seconds := number(own, age)) is not None:
+    for stamp, age in (("StatsLastUpdateTime", "StatsLifetime"), ("MonitorSelfTime", "MonitorSelfAge")):
+        if (now := date(own, stamp)) and (seconds := number(own, age)) is not None:
             times.append(now - seconds)
-    return min(filter(None, times), default=None)
+    yield min(filter(None, times), default=None)
 
 
 def _own_ad(host: str, ads: list[Ad]) -> Ad | None:

@@ -4,19 +4,17 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import msgspec
-
 from condorbus.common.ads.kinds import COLLECTOR_KINDS, KINDS
 from condorbus.common.ads.source import AdSource
 from condorbus.common.ads.values import Ad, text
 from condorbus.common.classad import matching
 from condorbus.common.config.settings import Check
 from condorbus.common.errors import UnavailableError
-from condorbus.common.messages.events import Finding, Poll
-from condorbus.producers.direct import LOCATION, LivePools
+from condorbus.common.messages.events import Finding
+from condorbus.producers.direct import LivePools
+from condorbus.producers.htcondor.interface import LOCATION
 
 from . import findings
-from .base import Context, Source
 
 _NAMES = ("Name", "Machine")
 
@@ -96,23 +94,3 @@ def _not_overloaded(source: AdSource, pool: str, name: str) -> Finding:
             answers = threads.map(partial(source.trouble_of_schedd, pool), schedds)
             troubles = dict(zip(map(id, schedds), answers, strict=True))
     return findings.not_overloaded(schedds, name, lambda ad: troubles.get(id(ad), ""))
-
-
-class CheckSource(Source):
-    """A check of the config, on its schedule."""
-
-    def __init__(self, context: Context, pool: str, name: str, check: Check) -> None:
-        super().__init__(context, pool, "check", check.interval, name)
-        self._check = check
-        self._pools = LivePools(context.config, context.workers)
-
-    def poll(self, observed_at: float, report: Poll) -> None:
-        findings = check_collectors(self._pools, self.pool) + check_pool(self._pools, self.pool, self._check)
-        wrong = [finding for finding in findings if finding.status != "OK"]
-        report.error = "; ".join(f"{each.status} {each.check}: {each.detail}" for each in wrong)
-        rows = {
-            f"{self.scope}#{each.check}": {"scope": self.scope, "ok": each.status == "OK"}
-            | msgspec.structs.asdict(each)
-            for each in findings
-        }
-        self.context.publisher.publish_rows(self.header("event", observed_at), rows)

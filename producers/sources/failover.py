@@ -2,21 +2,29 @@
 
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import TypeVar
 
 import msgspec
 
+from condorbus.common import clock
 from condorbus.common.ads.values import Item
 from condorbus.common.config.settings import Config, Reading
 from condorbus.common.errors import DeadlineError, UnavailableError
-from condorbus.producers.htcondor.workers import Workers
-from condorbus.producers.memory.state import Memory
+from condorbus.producers.htcondor.workers import DaemonStatus, Workers
+from condorbus.producers.memory.state import State
 
-from .pages import EVERYTHING, Page, Range, page_size, read_ranges, read_snapshot, read_whole
+from .collector import (
+    EVERYTHING,
+    CollectorPage,
+    page_size,
+    read_range,
+    read_ranges,
+    read_start_time,
+    read_whole,
+)
 
 T = TypeVar("T")
 START_TOLERANCE = 1
@@ -55,16 +63,18 @@ class _Memory(msgspec.Struct):
 
 
 class Collectors:
-    def __init__(self, config: Config, pool: str, workers: Workers, state: Memory) -> None:
+    def __init__(self, config: Config, pool: str, workers: Workers, state: State | None = None) -> None:
+        """Without a `state`, nothing is kept on disk."""
         settings = config.pools[pool]
         self.hosts = settings.collectors
-        self._config = config
+        self._secrets = config.secrets
         self._parameters = config.parameters(settings)
         self._warmup = config.warmup if settings.warmup is None else settings.warmup
         self._workers = workers
         self._state = state
         self._key = f"collectors#{pool}"
-        self._memory = state.get(self._key, _Memory) or _Memory()
+        self._memory = (state.get(self._key, _Memory) if state else None) or _Memory()
+        self._statuses: defaultdict[str, DaemonStatus] = defaultdict(DaemonStatus)
         self._failures: dict[str, tuple[float, UnavailableError]] = {}
         # One kind at a time: that is gentle on the collector, and a hung one ties up few workers.
         self._turn = threading.Lock()
@@ -94,64 +104,61 @@ class Collectors:
                 best.doubt = f"collector {best.host} has few or no such ads and may be a standby; {errors[0]}"
             if not best.doubt:
                 self._memory.kinds[question] = _Last(best.host, len(best.items))
-                self._memory.polled_at = time.time()
-            self._state.put(self._key, self._memory)
+                self._memory.polled_at = clock.now()
+            if self._state:
+                self._state.put(self._key, self._memory)
             return best
 
     def probe(self, host: str, reading: Reading) -> None:
         """Raises UnavailableError unless this very collector answers."""
-        self._ask(host, reading, time.monotonic(), read_snapshot, self._config.secrets, [EVERYTHING])
+        self._ask(host, reading, time.monotonic(), read_range, [(reading, self._secrets, EVERYTHING)])
 
     def whole(self, host: str, reading: Reading, names: tuple[str, ...]) -> Answer:
         asked_at = time.monotonic()
         with self._turn:
             try:
-                return _gather(
-                    host, self._ask(host, reading, asked_at, read_whole, self._config.secrets, names)
-                )
+                pages = self._ask(host, reading, asked_at, read_whole, [(reading, self._secrets, names)])
             except UnavailableError as error:
                 raise UnavailableError(f"collector {host}: {error}") from error
+        return _gather(host, pages)
 
     def _rank(self, host: str, last: _Last | None) -> tuple[bool, bool, bool]:
-        warming = self._memory.hosts.get(host, _Host()).warm_at > time.time()
+        warming = self._memory.hosts.get(host, _Host()).warm_at > clock.now()
         return host in self._failures, warming, last is None or last.host != host
 
     def _read(self, host: str, reading: Reading, last: _Last | None, asked_at: float) -> Answer:
-        pages = self._pages(host, reading, last, asked_at)
-        answer = _gather(host, pages)
-        warm_at = self._note_start(host, pages[-1].started)
-        if time.time() < (began_at := self._memory.hosts[host].began_at) + self._warmup:
+        is_small = last is not None and last.ads <= page_size(reading)
+        ranges = [EVERYTHING] if is_small else self._ask(host, reading, asked_at, read_ranges, [(reading,)])
+        calls = [(reading, self._secrets, names) for names in ranges]
+        answer = _gather(host, self._ask(host, reading, asked_at, read_range, calls))
+        # Asked last, so that a restart in mid-poll is seen too.
+        [started] = self._ask(host, reading, asked_at, read_start_time, [()])
+        warm_at = self._note_start(host, started)
+        if clock.now() < (began_at := self._memory.hosts[host].began_at) + self._warmup:
             answer.young_since = began_at
-        if warm_at > time.time():
+        if warm_at > clock.now():
             until = datetime.fromtimestamp(warm_at, UTC)
             answer.doubt = f"collector {host} has restarted and is refilling until {until:%H:%M:%S} UTC"
         return answer
 
-    def _pages(self, host: str, reading: Reading, last: _Last | None, asked_at: float) -> list[Page]:
-        def read(ranges: list[Range]) -> list[Page]:
-            return self._ask(host, reading, asked_at, read_snapshot, self._config.secrets, ranges)
-
-        is_small = last is not None and last.ads <= page_size(reading)
-        ranges = [EVERYTHING] if is_small else self._ask(host, reading, asked_at, read_ranges)
-        if len(ranges) == 1:
-            return read(ranges)
-        # One worker converts while the collector answers the other. The start time is asked after both.
-        with ThreadPoolExecutor(2) as threads:
-            odd, even = threads.map(read, (ranges[0::2], ranges[1::2]))
-        return [*odd, *even, *read([])]
-
     def _ask(
-        self, host: str, reading: Reading, asked_at: float, query: Callable[..., Iterator[T]], *more: object
+        self,
+        host: str,
+        reading: Reading,
+        asked_at: float,
+        query: Callable[..., Iterator[T]],
+        calls: Iterable[tuple[object, ...]],
     ) -> list[T]:
+        """Each call is the arguments that follow the host. One worker converts while the other waits."""
         failed_at, failure = self._failures.get(host, (0.0, None))
         if failed_at > asked_at and isinstance(failure, DeadlineError):
             # It hung while this kind waited its turn; waiting as long again would tell nothing new.
             raise DeadlineError(str(failure))
-        arguments = (host, reading, *more)
+        calls = [(host, *call) for call in calls]
         try:
             pages = list(
-                self._workers.stream(
-                    self._parameters, reading.timeout, query, *arguments, suspect=failure is not None
+                self._workers.stream_each(
+                    self._parameters, reading.timeout, query, calls, self._statuses[host]
                 )
             )
         except UnavailableError as error:
@@ -162,7 +169,7 @@ class Collectors:
 
     def _note_start(self, host: str, started: float | None) -> float:
         """Until when this collector is warming up."""
-        now, polled_at = time.time(), self._memory.polled_at
+        now, polled_at = clock.now(), self._memory.polled_at
         known = self._memory.hosts.setdefault(host, _Host())
         if known.started is not None:
             # Without an ad of its own, which it had before, it is too young to have written one.
@@ -187,7 +194,7 @@ def _is_scant(answer: Answer, last: _Last | None) -> bool:
     return not answer.items if last is None else len(answer.items) < last.ads / 2
 
 
-def _gather(host: str, pages: list[Page]) -> Answer:
+def _gather(host: str, pages: list[CollectorPage]) -> Answer:
     answer = Answer(host, {}, Counter())
     heard: dict[str, float] = {}
     for page in pages:

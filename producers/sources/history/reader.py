@@ -1,7 +1,7 @@
 """The worker's side of a read: chooses the reader, and converts what it finds."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -14,13 +14,13 @@ from condorbus.common.config.addresses import parse_address, socket_name
 from condorbus.common.errors import RejectedError, UnavailableError
 from condorbus.producers.convert.converter import CUT, Converter
 from condorbus.producers.convert.identify import kind_of
-from condorbus.producers.convert.keys import NO_ID, job_items
+from condorbus.producers.convert.keys import NO_ID, items_of
 from condorbus.producers.htcondor.interface import Daemons
 from condorbus.producers.sources.connect import connect
 
 from . import bindings, files, tool
 from .marks import label_of, mark_of
-from .steps import Found, Record, Request, Step
+from .steps import HistoryPage, Record, Request, Step
 
 _FILES = {
     "history": "HISTORY",
@@ -30,58 +30,22 @@ _FILES = {
 }
 
 
-class Page(Found, kw_only=True):
-    """With the records that came before it, as `items`."""
-
-    reader: str
-    items: list[Item] = msgspec.field(default_factory=list)
-    notes: dict[str, int] = msgspec.field(default_factory=dict)
-    seen: frozenset[str] = frozenset()
-
-
-def read_records(request: Request) -> Iterator[Page]:
-    return _converted(request, _read(request))
-
-
-def ask_bindings(question: Callable[..., Iterator[Step]], request: Request, *more: object) -> Iterator[Page]:
-    return _converted(request, (("bindings", step) for step in question(connect(), request, *more)))
-
-
-def _converted(request: Request, steps: Iterator[tuple[str, Step]]) -> Iterator[Page]:
-    converter = Converter("job", request.secrets)
-    items: list[Item] = []
-    seen: set[str] = set()
-    for reader, step in steps:
-        if isinstance(step, Record):
-            items += _items(request, converter, *step)
-            if request.watch:
-                seen |= request.watch & {label_of(mark_of(step.raw))}
-        else:
-            found, notes = msgspec.structs.asdict(step), dict(converter.notes)
-            yield Page(**found, reader=reader, items=items, notes=notes, seen=frozenset(seen))
-            items, seen = [], set()
-            converter.notes.clear()
-
-
-def _read(request: Request) -> Iterator[tuple[str, Step]]:
+def read_records(request: Request) -> Iterator[HistoryPage]:
+    """Through the first reader that is available. A backlog that only the bindings can read is left unread."""
     choice = request.reading.reader
-    named = {name.lower(): path for name, path in request.reading.files.items()}.get(
-        request.place.name.lower()
-    )
-    if choice in ("auto", "files"):
-        if path := named or _local_file(connect(), request):
-            yield from (
-                ("files", step)
-                for step in files.read(Path(path).expanduser(), request, must_exist=bool(named))
-            )
-            return
-        if choice == "files":
-            raise UnavailableError(
-                "its history files are not on this machine or not readable; name them in `files`"
-            )
+    files_by_daemon = {name.lower(): path for name, path in request.reading.files.items()}
+    named = files_by_daemon.get(request.place.name.lower())
+    if choice in ("auto", "files") and (path := named or _local_file(connect(), request)):
+        steps = files.read(Path(path).expanduser(), request, must_exist=bool(named))
+        yield from _pages(request, "files", steps)
+        return
+    if choice == "files":
+        raise UnavailableError(
+            "its history files are not on this machine or not readable; name them in `files`"
+        )
     daemons = connect()
     if not request.since and (recent := bindings.read_recent(daemons, request)):
-        yield from (("bindings", step) for step in recent)
+        yield from _pages(request, "bindings", recent)
         return
     # A simulated daemon has no address for the tool to ask.
     arguments = tool.command(request) if choice != "bindings" and daemons.is_real else None
@@ -89,12 +53,35 @@ def _read(request: Request) -> Iterator[tuple[str, Step]]:
         raise UnavailableError(f"{tool.PROGRAM} is not on PATH, or cannot read this kind from this daemon")
     if arguments is not None:
         try:
-            yield from ((tool.PROGRAM, step) for step in tool.read(arguments, request))
+            yield from _pages(request, tool.PROGRAM, tool.read(arguments, request))
             return
         except tool.RefusedError:
             if choice == tool.PROGRAM:
                 raise
-    yield "bindings", Found(is_backlog=True)
+    yield HistoryPage(is_backlog=True)
+
+
+def ask_bindings(
+    question: Callable[..., Iterator[Step]], request: Request, *more: object
+) -> Iterator[HistoryPage]:
+    return _pages(request, "bindings", question(connect(), request, *more))
+
+
+def _pages(request: Request, reader: str, steps: Iterable[Step]) -> Iterator[HistoryPage]:
+    converter = Converter("job", request.secrets)
+    items: list[Item] = []
+    seen: frozenset[str] = frozenset()
+    for step in steps:
+        if isinstance(step, Record):
+            items += _items(request, converter, *step)
+            if request.watch:
+                seen |= request.watch & {label_of(mark_of(step.raw))}
+        else:
+            yield msgspec.structs.replace(
+                step, reader=reader, items=items, notes=dict(converter.notes), seen=seen
+            )
+            items, seen = [], frozenset()
+            converter.notes.clear()
 
 
 def _local_file(daemons: Daemons, request: Request) -> str | None:
@@ -125,7 +112,7 @@ def _items(request: Request, converter: Converter, raw: RawAd, banner: str) -> l
             return []
         if reading.projection:
             ad = project(ad, (*reading.projection, CUT))
-        return job_items(reading.kind, ad, request.place.name, converter)
+        return items_of(reading.kind, ad, request.place.name, converter)
     except RejectedError:
         converter.notes[NO_ID] += 1
         return []

@@ -1,4 +1,4 @@
-"""The source for a collector's ads: a snapshot of everything, and the whole ads that changed."""
+"""Publishes a collector's ads: a snapshot of everything, and the whole ads that changed."""
 
 import math
 import time
@@ -14,10 +14,10 @@ from condorbus.common.ads.values import Item
 from condorbus.common.config.settings import Reading
 from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
-from condorbus.producers.sources.base import Context, Source
+from condorbus.producers.sources.collector import WHOLE_PAGE
+from condorbus.producers.sources.failover import Answer, Collectors
 
-from .failover import Answer, Collectors
-from .pages import WHOLE_PAGE
+from .base import Context, Poller
 
 RESEND_SECONDS = 3600
 SKEW_SECONDS = 10
@@ -28,7 +28,7 @@ class _Sent(NamedTuple):
     at: float
 
 
-class CollectorSource(Source):
+class CollectorPoller(Poller):
     def __init__(self, context: Context, pool: str, reading: Reading, collectors: Collectors) -> None:
         super().__init__(context, pool, reading.kind.name, reading.interval)
         self.reading = reading

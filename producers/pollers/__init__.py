@@ -1,0 +1,1 @@
+"""What the schedule runs: each poller reads one source and publishes its pages."""

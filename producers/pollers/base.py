@@ -1,0 +1,119 @@
+"""What all pollers share: resting a daemon that fails, and a `poll` event for every run."""
+
+import logging
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+from condorbus.common.bus.publisher import Publisher
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import CondorbusError, StoppedError
+from condorbus.common.messages.events import Poll
+from condorbus.common.messages.message import Message
+from condorbus.producers.htcondor.workers import Workers
+from condorbus.producers.memory.polltimes import PollTimes
+from condorbus.producers.memory.state import State
+from condorbus.producers.memory.witness import Witnesses
+
+log = logging.getLogger(__name__)
+MAX_THREADS = 1024
+MAX_SLOWDOWN = 8
+MAX_BACKOFF_SECONDS = 600
+
+
+class Context(NamedTuple):
+    config: Config
+    publisher: Publisher
+    workers: Workers
+    state: State
+    times: PollTimes
+    witnesses: Witnesses
+    stop: threading.Event
+
+
+class Poller(ABC):
+    """One kind of ad from one daemon, or from one pool's collectors."""
+
+    def __init__(self, context: Context, pool: str, kind: str, interval: float, scope: str = "") -> None:
+        self.context = context
+        self.pool = pool
+        self.kind = kind
+        self.interval = interval
+        self.scope = scope
+        self.name = "/".join(filter(None, (pool, kind, scope)))
+        self.last: tuple[float, Poll] | None = None
+        self.is_overdue = False
+        """If set, the next turn polls even if the daemon was being rested."""
+        self._running = threading.Lock()
+        self._slowdown = 1
+        self._skipped = 0
+
+    @abstractmethod
+    def poll(self, observed_at: float, report: Poll) -> None:
+        """Read and publish, filling in `report` on the way. Raises CondorbusError on failure."""
+
+    def header(self, stream: str, observed_at: float) -> Message:
+        return Message(
+            stream=stream, pool=self.pool, kind=self.kind, scope=self.scope, observed_at=observed_at
+        )
+
+    def take_over(self) -> None:
+        """Another producer has been polling the pool."""
+        return
+
+    def has_news(self) -> bool:
+        """Whether a look that costs the daemon nothing shows that a poll would find something."""
+        return False
+
+    def schedds(self) -> list[str]:
+        """For the pollers whose consumers need to know: all schedds that are read under this pool."""
+        return []
+
+    @property
+    def is_running(self) -> bool:
+        return self._running.locked()
+
+    def run_if_due(self, allowed: Callable[[str], bool]) -> Poll | None:
+        """One turn of the schedule. A turn passes while the last is running or the daemon needs a rest."""
+        if not self._running.acquire(blocking=False):
+            return None
+        try:
+            self._skipped += 1
+            if (self._skipped < self._slowdown and not self.is_overdue) or not allowed(self.pool):
+                return None
+            self._skipped, self.is_overdue = 0, False
+            return self.run()
+        except StoppedError:
+            return None
+        finally:
+            self._running.release()
+
+    def run(self) -> Poll:
+        began = time.monotonic()
+        observed_at = self.context.times.stamp()
+        report = Poll(ad_kind=self.kind, scope=self.scope)
+        try:
+            self.poll(observed_at, report)
+        except StoppedError:
+            raise
+        except Exception as error:
+            if not isinstance(error, CondorbusError):
+                log.exception("polling %s crashed", self.name)
+            report.ok = report.complete = False
+            report.error = str(error) or type(error).__name__
+        report.seconds = round(time.monotonic() - began, 3)
+        limit = max(1, min(MAX_SLOWDOWN, int(MAX_BACKOFF_SECONDS / self.interval)))
+        self._slowdown = min(limit, self._slowdown * 2 if not report.ok else 2 if report.overloaded else 1)
+        report.interval = self.interval * self._slowdown
+        header = self.header("event", observed_at)
+        header.kind, header.source, header.schedds = "poll", report.source, self.schedds()
+        try:
+            self.context.publisher.publish_rows(header, {f"{report.ad_kind}#{report.scope}": report})
+        except StoppedError:
+            raise
+        except CondorbusError as error:
+            report.ok, report.error = False, report.error or str(error)
+        self.last = (observed_at, report)
+        return report

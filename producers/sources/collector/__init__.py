@@ -1,1 +1,0 @@
-"""A pool's collectors as a source of slots and other daemons' ads."""
