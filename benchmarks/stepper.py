@@ -4,10 +4,10 @@ import sys
 
 from condorbus.cli.options import Options
 from condorbus.consumers.supervisor import running
-from condorbus.producers.setup import settle
+from condorbus.producers.setup import resolve_config
 
 if __name__ == "__main__":
-    with running(settle(Options().load()), forever=True) as pipeline:
+    with running(resolve_config(Options().load()), forever=True) as pipeline:
         producer = pipeline.producer()
         for _ in sys.stdin:
             producer.poll_once()

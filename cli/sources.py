@@ -14,7 +14,7 @@ from condorbus.consumers.query.stored import StoredAds
 from condorbus.consumers.store import open_store
 from condorbus.producers.direct import LivePools, SavedAds
 from condorbus.producers.htcondor.workers import Workers
-from condorbus.producers.setup import settle
+from condorbus.producers.setup import resolve_config
 
 from .options import Options
 from .output import say
@@ -34,7 +34,7 @@ def open_source(options: Options, config: Config, files: list[str] | None, live:
             raise CondorbusError(f"{len(saved.problems)} ads could not be read, and are left out")
     elif live:
         with closing(Workers(config.workers)) as workers:
-            yield LivePools(settle(config), workers)
+            yield LivePools(resolve_config(config), workers)
     else:
         with closing(open_store(config)) as store:
             store.check()

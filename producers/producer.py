@@ -39,7 +39,7 @@ LINGER_SECONDS = 40
 
 
 class Producer:
-    """`config` has been through `setup.settle`. With `since`, records are read again from then."""
+    """`config` has been through `setup.resolve_config`. With `since`, records are read again from then."""
 
     def __init__(
         self, config: Config, publisher: Publisher, stop: threading.Event, since: float | None = None

@@ -18,7 +18,7 @@ from .sources.connect import read_local, read_parameter
 CONFIG_SECONDS = 30
 
 
-def settle(config: Config) -> Config:
+def resolve_config(config: Config) -> Config:
     _check_constraints(config)
     _check_tokens(config)
     with closing(Workers(config.workers)) as workers:

@@ -17,7 +17,7 @@ from condorbus.common.units import parse_duration
 from condorbus.consumers.index.records import find_records
 from condorbus.consumers.store import open_store
 from condorbus.producers.canary import Canary, find_schedd
-from condorbus.producers.setup import settle
+from condorbus.producers.setup import resolve_config
 
 
 @command("canary")
@@ -33,7 +33,8 @@ def canary(
     as_json: AsJson = False,
 ) -> None:
     """Submit one short job, and report the time to start, to finish and to be stored."""
-    seconds, config = parse_duration(timeout), settle(options.load())
+
+    seconds, config = parse_duration(timeout), resolve_config(options.load())
     pool, place = find_schedd(config, schedd)
     stop, times = threading.Event(), dict[str, float]()
     with closing(Canary(config, pool, place, stop, seconds)) as job, stopping_on_signals(stop, 130):

@@ -22,7 +22,7 @@ from condorbus.consumers.roles import ALL_ROLES
 from condorbus.consumers.state.queueowner import QueueOwner
 from condorbus.consumers.store import open_store
 from condorbus.consumers.supervisor import running
-from condorbus.producers.setup import settle
+from condorbus.producers.setup import resolve_config
 
 log = logging.getLogger(__name__)
 Once = Annotated[bool, typer.Option("--once", help="Poll once, and exit 1 if any source failed.")]
@@ -125,7 +125,7 @@ def _poll(config: Config, roles: Sequence[str], once: bool, since: str | None) -
     if since is not None and not once:
         raise UsageError("--since goes with --once")
     start = None if since is None else parse_time(since)
-    config = settle(config)
+    config = resolve_config(config)
     if not once:
         with suppress(StoppedError), running(config, roles, forever=True, listen=config.listen) as pipeline:
             producer = open_producer(pipeline)

@@ -23,7 +23,7 @@ from condorbus.consumers.state.health import open_gaps
 from condorbus.consumers.store import Store, open_store
 from condorbus.consumers.supervisor import running
 from condorbus.producers.pollers.history import RecordPoller
-from condorbus.producers.setup import settle
+from condorbus.producers.setup import resolve_config
 from condorbus.producers.sources.history.marks import Checkpoint
 
 STORING_SECONDS = 10
@@ -43,7 +43,7 @@ def verify(
 ) -> None:
     """Compare each daemon's history with the store. Exits 1 if anything is missing."""
     start, end = parse_range(since, until)
-    config = settle(options.load(kinds=kinds, timeout=timeout))
+    config = resolve_config(options.load(kinds=kinds, timeout=timeout))
     if config.index.keep_records:
         start = max(start, clock.now() - config.index.keep_records)
     if not any(KINDS[kind].record for pool in config.pools.values() for kind in config.kinds_of(pool)):
