@@ -24,18 +24,21 @@ IDLE_SECONDS = 300
 LIFE_SECONDS = 3600
 """A worker grows a little with each call, so even one that is never idle is replaced."""
 HUNG_SECONDS = 5
-"""A call that takes longer to fail has met a hung daemon. A quick refusal ties up no worker."""
+"""A daemon that takes longer to fail, or to begin its answer, may be hung."""
 
 
 class DaemonStatus:
     """Whoever asks a daemon keeps one for it, and passes it with each call."""
 
-    answered = False
-    """Whether the daemon's last call ended without hanging."""
+    answered = True
+    """False from when the daemon hangs until a call ends, with an answer or a quick refusal."""
 
 
 class Workers:
-    """Daemons that answered last time may use every worker. The rest share half, so they delay no other."""
+    """Daemons that answered last time may use every worker. The rest share half, so they delay no other.
+
+    A call that stays silent while others wait for a worker joins the rest, and begins again if they have no room.
+    """
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -66,22 +69,27 @@ class Workers:
         daemon: DaemonStatus | None = None,
     ) -> Generator[T, None, None]:
         """As `stream` for each set of arguments. While a worker is spare two run at once, and answers mix."""
-        waiting = deque(calls)
+        waiting, daemon = deque(calls), daemon or DaemonStatus()
         begun: list[_Worker] = []
         try:
             while waiting or begun:
                 while waiting and len(begun) < 2:
-                    current, answered = with_current_token(parameters), daemon is None or daemon.answered
+                    current, answered = with_current_token(parameters), daemon.answered
                     with self._changed:
                         # Waiting for a second worker while holding one could leave all callers stuck.
                         if begun and (self._waiting or not self._has_room(answered)):
                             break
                         begun.append(self._acquire(current, answered))
                     begun[-1].begin(function, waiting.popleft(), timeout)
-                worker, what, value = self._receive(begun, timeout, daemon or DaemonStatus())
+                worker, what, value = self._receive(begun, timeout, daemon)
                 if what == "value":
                     yield value
                 elif what == "end":
+                    begun.remove(worker)
+                    self._release(worker)
+                elif what == "silent" and self._must_give_way(worker):
+                    daemon.answered = False
+                    waiting.appendleft(worker.arguments)
                     begun.remove(worker)
                     self._release(worker)
         finally:
@@ -108,10 +116,18 @@ class Workers:
     def _receive(
         self, workers: list["_Worker"], timeout: float, daemon: DaemonStatus
     ) -> tuple["_Worker", str, Any]:
-        """Wait for the next word from one of these, and note how the daemon has fared."""
-        quiet_since = min(worker.heard_at for worker in workers)
+        """The next word from one of these, or after a second `silent`. Notes how the daemon has fared."""
+        quietest = min(workers, key=lambda worker: worker.heard_at)
+        quiet_since = quietest.heard_at
+        left = quiet_since + timeout - time.monotonic()
+        ready = wait([worker.connection for worker in workers], max(0, min(1, left)))
         try:
-            worker = _next_to_answer(workers, timeout)
+            if left <= 0 and quietest.connection not in ready:
+                raise DeadlineError(f"no answer within {timeout:g} s")
+            if not ready:
+                return quietest, "silent", None
+            # The first that has an answer, so that the earlier call ends first.
+            worker = next(worker for worker in workers if worker.connection in ready)
             what, value = worker.receive()
         except UnavailableError as error:
             if self._closed:
@@ -121,9 +137,19 @@ class Workers:
         daemon.answered |= what == "end"
         return worker, what, value
 
+    def _must_give_way(self, worker: "_Worker") -> bool:
+        """Without this, daemons that hang for the first time could hold every worker until their deadline."""
+        with self._changed:
+            if not (self._waiting and self._busy[worker] and worker.seems_hung()):
+                return False
+            self._busy[worker] = not self._rest_have_room()
+            return self._busy[worker]
+
+    def _rest_have_room(self) -> bool:
+        return sum(not answered for answered in self._busy.values()) < self._limit // 2
+
     def _has_room(self, answered: bool) -> bool:
-        rest = sum(not each for each in self._busy.values())
-        return len(self._busy) < self._limit and (answered or rest < self._limit // 2)
+        return len(self._busy) < self._limit and (answered or self._rest_have_room())
 
     def _acquire(self, parameters: dict[str, str], answered: bool) -> "_Worker":
         with self._changed:
@@ -155,21 +181,11 @@ class Workers:
             self._changed.notify_all()
 
 
-def _next_to_answer(workers: list["_Worker"], timeout: float) -> "_Worker":
-    """The first that has an answer, so that the earlier call ends first."""
-    while True:
-        quietest = min(workers, key=lambda worker: worker.heard_at)
-        left = quietest.heard_at + timeout - time.monotonic()
-        ready = wait([worker.connection for worker in workers], max(0, left))
-        if left <= 0 and quietest.connection not in ready:
-            raise DeadlineError(f"no answer within {timeout:g} s")
-        if ready:
-            return next(worker for worker in workers if worker.connection in ready)
-
-
 class _Worker:
     def __init__(self, parameters: dict[str, str]) -> None:
         self.parameters = parameters
+        self.arguments: tuple[object, ...] = ()
+        self._last_word = ""
         self.idle_since: float | None = None
         self._born_at = self.heard_at = time.monotonic()
         self._token = ExitStack()
@@ -193,7 +209,7 @@ class _Worker:
     def begin(
         self, function: Callable[..., Iterator[Any]], arguments: tuple[object, ...], timeout: float
     ) -> None:
-        self.idle_since, self.heard_at = None, time.monotonic()
+        self.arguments, self.idle_since, self.heard_at = arguments, None, time.monotonic()
         # That it has died shows when its answers are read.
         with suppress(OSError):
             self.connection.send((function, arguments, timeout))
@@ -203,13 +219,17 @@ class _Worker:
         try:
             what, value = self.connection.recv()
         except (EOFError, OSError) as error:
-            raise UnavailableError(f"the worker died: {self._last_words()}") from error
-        self.heard_at = time.monotonic()
+            raise UnavailableError(f"the worker died: {self._cause_of_death()}") from error
+        self._last_word, self.heard_at = what, time.monotonic()
         if what in ("end", "error"):
             self.idle_since = self.heard_at
         if what == "error":
             raise value
         return what, value
+
+    def seems_hung(self) -> bool:
+        """The call has begun and yielded nothing, so it can also be made again."""
+        return self._last_word == "begun" and time.monotonic() - self.heard_at > HUNG_SECONDS
 
     def is_spent(self) -> bool:
         ends_at = min((self.idle_since or 0) + IDLE_SECONDS, self._born_at + LIFE_SECONDS)
@@ -227,7 +247,7 @@ class _Worker:
         self._output.close()
         self._token.close()
 
-    def _last_words(self) -> str:
+    def _cause_of_death(self) -> str:
         """HTCondor ends the process on a broken config, and says why on standard error."""
         self.kill()
         code = self._process.wait()

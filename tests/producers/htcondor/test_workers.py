@@ -20,6 +20,13 @@ def hang():
     time.sleep(1000)
 
 
+def say_nothing(path):
+    with path.open("a") as file:
+        file.write("x")
+    time.sleep(1000)
+    yield
+
+
 def die():
     yield os._exit(3)
 
@@ -56,16 +63,25 @@ def test_a_worker_that_dies_is_an_outage_and_is_replaced(workers):
     assert len(list(workers.stream({}, 60, identity))) == 1
 
 
-def test_daemons_that_have_not_answered_leave_room_for_the_others(workers):
-    started = []
+def test_daemons_that_hung_last_time_leave_room_for_the_others(workers):
+    started, hung = [], DaemonStatus()
+    hung.answered = False
     with ThreadPoolExecutor() as threads:
-        calls = [
-            threads.submit(started.extend, workers.stream({}, 500, hang, daemon=DaemonStatus()))
-            for _ in range(3)
-        ]
+        calls = [threads.submit(started.extend, workers.stream({}, 500, hang, daemon=hung)) for _ in range(3)]
         wait_for(lambda: started, "one to start")
         assert len(list(workers.stream({}, 60, identity))) == 1
         assert len(started) == 1
+        workers.close()
+    assert all(isinstance(call.exception(), StoppedError) for call in calls)
+
+
+def test_daemons_that_hang_for_the_first_time_give_way_and_do_not_fail_for_it(workers, tmp_path, monkeypatch):
+    monkeypatch.setattr("condorbus.producers.htcondor.workers.HUNG_SECONDS", 0.1)
+    (begun := tmp_path / "begun").touch()
+    with ThreadPoolExecutor() as threads:
+        calls = [threads.submit(list, workers.stream({}, 500, say_nothing, begun)) for _ in range(2)]
+        wait_for(lambda: begun.read_text() == "xx", "both workers to hang")
+        assert len(list(workers.stream({}, 60, identity))) == 1
         workers.close()
     assert all(isinstance(call.exception(), StoppedError) for call in calls)
 
@@ -78,7 +94,6 @@ def refuse():
 def test_a_daemon_that_hangs_joins_the_rest_until_it_answers_or_refuses_at_once(workers):
     daemon = DaemonStatus()
     list(workers.stream({}, 60, identity, daemon=daemon))
-    assert daemon.answered
     with pytest.raises(DeadlineError):
         list(workers.stream({}, 1, hang, daemon=daemon))
     assert not daemon.answered
