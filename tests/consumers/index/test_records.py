@@ -20,9 +20,7 @@ DATA_SLOT = RUN | {"ProcId": -1000}
 
 
 def keys_of(kind, ads, schedd="ap"):
-    return [
-        item.key for ad in ads for item in items_of(KINDS[kind], ad, schedd, Converter("job", Secrets()))
-    ]
+    return [item.key for ad in ads for item in items_of(KINDS[kind], ad, schedd, Converter("job", Secrets()))]
 
 
 @pytest.fixture
