@@ -1,0 +1,33 @@
+"""What `--ads` makes of saved files."""
+
+from condorbus.common.config.settings import Config
+from condorbus.producers.direct import SavedAds
+
+EPOCHS = """ClusterId = 7
+ProcId = 0
+EpochWriteDate = 1700000000
+InputPluginResultList = { [ TransferUrl = "osdf:///a" ], [ TransferUrl = "osdf:///a" ] }
+*** INPUT ClusterId=7 ProcId=0
+GlobalJobId = "ap#7.0#1699999999"
+ClusterId = 7
+ProcId = 0
+EpochWriteDate = 1700000001
+*** EPOCH ClusterId=7 ProcId=0
+"""
+
+
+def read(tmp_path, text, kind):
+    (file := tmp_path / "ads").write_text(text)
+    return SavedAds(Config(), [str(file)], "p").read("p", kind)
+
+
+def test_a_transfer_takes_its_schedd_from_the_run_beside_it(tmp_path):
+    found = read(tmp_path, EPOCHS, "transfer")
+    assert found.scopes == ["ap", "ap"]
+    for attempt, key in enumerate(found.keys):
+        assert key.startswith(f"ap#7.0#0#1700000000#INPUT#osdf:///a#{attempt}")
+
+
+def test_slots_without_a_name_are_each_counted(tmp_path):
+    found = read(tmp_path, "Cpus = 1\n\nCpus = 1\n", "slot")
+    assert (len(set(found.keys)), found.scopes) == (2, ["", ""])
