@@ -140,7 +140,7 @@ class SavedAds:
 
     def _keep(self, page: FilePage) -> None:
         """As in the store, the first record with a key stays, and the last live ad."""
-        bodies = self._bodies[page.kind.name]
+        bodies, scope = self._bodies[page.kind.name], "" if page.kind.record else page.schedd
         for item in page.items:
-            if not page.kind.record or (item.key, page.schedd) not in bodies:
-                bodies[item.key, page.schedd] = item.body
+            if not page.kind.record or (item.key, scope) not in bodies:
+                bodies[item.key, scope] = item.body

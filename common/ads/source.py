@@ -18,10 +18,8 @@ class PoolAds(msgspec.Struct, kw_only=True):
     keys: list[str] = []
     """For each ad, the key that the pipeline publishes it under."""
     scopes: list[str] = []
-    """For each ad, its schedd if it is a job or a record, else an empty string."""
+    """For each ad, its schedd if it is a live job, else an empty string."""
     observed_at: float
-    keys: list[str] = []
-    scopes: list[str] = []
     collector: str = ""
     """The pool's first collector, which stays the same through a failover."""
     doubt: str = ""

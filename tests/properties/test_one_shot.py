@@ -7,7 +7,7 @@ from pathlib import Path
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from tests.support import Cli, job, slot
+from tests.support import Cli, append_history, job, slot
 
 from .strategies import ads, literals, typed
 
@@ -40,3 +40,39 @@ def test_ads_in_a_file_are_shown_as_import_stores_them(configure, extras):
             shown = documents(cli, kind, "--ads", "ads.json", "--pool", "p", without=without)
             assert len(shown) == len(extras)
             assert shown == documents(cli, kind, without=without)
+
+
+@few
+@given(extras)
+def test_a_history_file_is_shown_as_the_files_reader_stores_it(configure, extras):
+    with tempfile.TemporaryDirectory() as name, Cli(configure(), Path(name)) as cli:
+        cli.environment["CONDORBUS_DATA_DIR"] = name
+        # The long form is written here as JSON, which is the same only for plain values in ASCII.
+        plain = [{k: v for k, v in each.items() if is_plain(v)} for each in extras]
+        append_history(Path(name, "history"), [job(number) | extra for number, extra in enumerate(plain)])
+        cli.write_config(f"kinds = ['history']\npools.p.ads.history.files.ap = '{name}/history'")
+        cli("run", "--once")
+        shown = documents(cli, "history", "--ads", "history", "--pool", "p")
+        assert len(shown) == len(extras)
+        assert shown == documents(cli, "history")
+
+
+def is_plain(value):
+    return not isinstance(value, list | dict) and "\\" not in json.dumps(value)
+
+
+def test_a_pools_ads_are_shown_as_a_poll_stores_them(condor, cli):
+    pool = condor()
+
+    @few
+    @given(extras)
+    def check(extras):
+        pool.advertise(*(slot(f"s{number}") | extra for number, extra in enumerate(extras)))
+        with tempfile.TemporaryDirectory() as cli.environment["CONDORBUS_DATA_DIR"]:
+            cli("run", "--once", "--kinds", "slot", "--pool", f"p={pool.address}")
+            without = (*OF_THE_READING, "MyCurrentTime")
+            shown = documents(cli, "slot", "--pool", f"p={pool.address}", without=without)
+            assert len(shown) >= len(extras)
+            assert shown == documents(cli, "slot", without=without)
+
+    check()
