@@ -32,6 +32,9 @@ def test_what_a_release_stored_opens_whole_and_work_goes_on(version, setup, tmp_
     then, now = saved.read(folder / "contents.json"), scene.contents(cli)
     assert {name.split()[0] for name in then} == {*scene.KINDS, "summary", "host", "dead"}
     for name, fields in then.items():
+        if name.startswith("summary jobs") and "old" in now[name]:
+            # Its schedds have been silent ever since.
+            fields["complete"] = False
         assert {field: now[name].get(field) for field in fields} == fields, name
 
     (tmp_path / "history").write_bytes(saved.read(folder / "history"))

@@ -23,7 +23,7 @@ def read(tmp_path, text, kind):
 
 def test_a_transfer_takes_its_schedd_from_the_run_beside_it(tmp_path):
     found = read(tmp_path, EPOCHS, "transfer")
-    assert found.scopes == ["ap", "ap"]
+    assert [key.split("#")[0] for key in found.keys] == ["ap", "ap"]
     for attempt, key in enumerate(found.keys):
         assert key.startswith(f"ap#7.0#0#1700000000#INPUT#osdf:///a#{attempt}")
 
