@@ -16,10 +16,11 @@ from contextlib import closing
 
 import msgspec
 
+from condorbus.common.ads.derived import Groups
 from condorbus.common.classad.raw import RawAd, expression, unparse
 from condorbus.common.config.settings import Config, Index, Secrets
 from condorbus.common.messages.message import Message, decode, encode
-from condorbus.consumers.documents.builder import Writer
+from condorbus.consumers.documents.fitting import Fitter
 from condorbus.consumers.index.current import Current
 from condorbus.consumers.store import open_store
 from condorbus.producers.adfiles import Entry, read_ads
@@ -82,7 +83,7 @@ def consuming(count: int, **sizes: int) -> Work:
             tempfile.TemporaryDirectory() as directory,
             closing(open_store(Config(data_dir=directory))) as store,
         ):
-            Current(store, Writer(store, Index()), Index()).apply_change(decode(envelope))
+            Current(store, Fitter(store, Index()), Index()).apply(decode(envelope), Groups())
 
     return work
 

@@ -36,15 +36,15 @@ def project(ad: Ad, names: Sequence[str]) -> Ad:
 def number(ad: Ad, name: str, otherwise: str = "") -> float | None:
     """The first of these attributes that holds a number of a size that sums and products can bear."""
     value = ad.get(name)
-    if (type(value) is int or type(value) is float) and abs(value) < LARGEST:
+    if (type(value) is int or type(value) is float) and -LARGEST < value < LARGEST:
         return value
     return number(ad, otherwise) if otherwise else None
 
 
 def amount(ad: Ad, name: str) -> float | None:
     """A number of things, of bytes or of seconds, which cannot be below 0."""
-    value = number(ad, name)
-    return None if value is None or value < 0 else value
+    value = ad.get(name)
+    return value if (type(value) is int or type(value) is float) and 0 <= value < LARGEST else None
 
 
 def unusable(ad: Ad, *names: str) -> str | None:

@@ -55,7 +55,7 @@ def file_records(store: Store, message: Message, fitter: Fitter, groups: Groups,
             elif (message.replace or rivals) and (new := _replacement(document, old, message.pool, rivals)):
                 yield _put(new, replace=True)
 
-    store.write(puts())
+    store.write(puts(), in_order=False)
 
 
 def _move_to_their_keys(store: Store, stored: Mapping[str, Ad]) -> None:

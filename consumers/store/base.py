@@ -41,10 +41,10 @@ class Store(Protocol):
     def map_fields(self, index: str, fields: Mapping[str, FieldType]) -> None:
         """Make these fields searchable in the documents written from now on."""
 
-    def write(self, changes: Iterable[Put | Delete]) -> None:
+    def write(self, changes: Iterable[Put | Delete], *, in_order: bool = True) -> None:
         """Block until all are durable. If the store refuses some for good, RejectedError follows the rest.
 
-        Whatever makes the changes may use the store meanwhile.
+        Whatever makes the changes may use the store meanwhile. Without `in_order`, they may land in any order.
         """
 
     def get(self, index: str, ids: Sequence[str]) -> dict[str, Ad]:

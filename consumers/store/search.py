@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -147,15 +148,15 @@ class SearchStore:
             reply = self._transport.request("GET", f"{self._path(index)}/_mapping")
         return {name for each in reply.body.values() for name in each["mappings"].get("properties", {})}
 
-    def write(self, changes: Iterable[Put | Delete]) -> None:
-        """One bulk request is in flight while the next is built."""
+    def write(self, changes: Iterable[Put | Delete], *, in_order: bool = True) -> None:
+        """A bulk request is in flight while the next is built. The server has one thread for each, so two are faster."""
         refusals: list[str] = []
-        sending: Future[list[str]] | None = None
-        with ThreadPoolExecutor(1, "bulk") as sender:
+        at_once, sending = 1 if in_order else 2, deque[Future[list[str]]]()
+        with ThreadPoolExecutor(at_once, "bulk") as sender:
             for bulk in self._bulks(changes):
-                refusals += sending.result() if sending else []
-                sending = sender.submit(self._send, bulk)
-            refusals += sending.result() if sending else []
+                refusals += sending.popleft().result() if len(sending) == at_once else []
+                sending.append(sender.submit(self._send, bulk))
+        refusals += (refusal for each in sending for refusal in each.result())
         if refusals:
             raise RejectedError(f"{self._transport.name} refused {len(refusals)} documents: {refusals[0]}")
 

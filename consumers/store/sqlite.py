@@ -43,7 +43,7 @@ class SqliteStore:
     def map_fields(self, index: str, fields: Mapping[str, FieldType]) -> None:
         pass
 
-    def write(self, changes: Iterable[Put | Delete]) -> None:
+    def write(self, changes: Iterable[Put | Delete], *, in_order: bool = True) -> None:
         if not (changes := list(changes)):
             return
         with self._database.transaction() as connection:
