@@ -149,7 +149,7 @@ class SearchStore:
         return {name for each in reply.body.values() for name in each["mappings"].get("properties", {})}
 
     def write(self, changes: Iterable[Put | Delete], *, in_order: bool = True) -> None:
-        """A bulk request is in flight while the next is built. The server has one thread for each, so two are faster."""
+        """A bulk request is in flight while the next is built. Two are faster: each gets one server thread."""
         refusals: list[str] = []
         at_once, sending = 1 if in_order else 2, deque[Future[list[str]]]()
         with ThreadPoolExecutor(at_once, "bulk") as sender:
