@@ -1,6 +1,7 @@
 """The reference tables say what the code does."""
 
 import re
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -16,6 +17,9 @@ from condorbus.consumers.reports import history, jobs, slots
 from condorbus.consumers.reports.jobfields import compatible_fields
 from condorbus.consumers.reports.slotcsv import GPU_COLUMNS
 from condorbus.consumers.reports.tallies import summarise
+from condorbus.consumers.runner import Handler
+from condorbus.consumers.state.scopes import Scopes
+from tests.support import message, slot
 
 from .support import ROOT, job, schedd, slot
 
@@ -112,3 +116,25 @@ def test_the_spreadsheets_columns_are_documented_in_order():
         r"\| ([A-Z][\w ]+) \| `(\w+)`", page("reports").partition("Columns 1 to")[2].partition("##")[0]
     )
     assert cells[::2] + cells[1::2] == [column[:2] for column in GPU_COLUMNS]
+
+
+def test_the_files_that_the_pages_name_exist():
+    pages = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    named = re.findall(r"`((?:cli|common|consumers|producers|tests)/[\w/.]+)`", pages)
+    assert len(named) > 30
+    assert [name for name in named if not ((ROOT / name).exists() or (ROOT / "tests" / name).exists())] == []
+
+
+def test_the_consumer_that_the_architecture_shows_works():
+    said = []
+    names = {
+        "Handler": Handler,
+        "Scopes": Scopes,
+        "log": SimpleNamespace(info=lambda *words: said.append(words)),
+    }
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)[1], names)
+    counter = names["Counter"](None, None, None)
+    counter.take_over()
+    for each in (message([slot("a")], at=1, batches=None), message([slot("b")], at=1, batch=1, batches=2)):
+        counter.handle(each)
+    assert [words[-1] for words in said] == [2]
