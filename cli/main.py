@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
-from setproctitle import setproctitle
+from setproctitle import setproctitle, setthreadtitle
 from typer.core import TyperGroup
 
 from condorbus.common.config.addresses import PASSWORD_IN_ARGUMENT, hide_passwords
@@ -81,6 +81,7 @@ def _hide_passwords_from_ps() -> None:
     words = [re.sub(PASSWORD_IN_ARGUMENT, r"\1*******", word) for word in sys.orig_argv]
     if words != sys.orig_argv:
         setproctitle(" ".join(words))
+        setthreadtitle("condorbus")
 
 
 def main() -> None:

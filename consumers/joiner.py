@@ -62,6 +62,7 @@ class Joiner:
     def _join(self, received: Received) -> Message | None:
         message, delivery = received
         if (snapshot := self._open.of(message)) is None:
+            log.warning("skipped a batch on %s, since a later snapshot has begun", message.topic)
             self.receiver.ack([delivery])
             return None
         snapshot.add(message)

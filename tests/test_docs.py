@@ -19,9 +19,8 @@ from condorbus.consumers.reports.slotcsv import GPU_COLUMNS
 from condorbus.consumers.reports.tallies import summarise
 from condorbus.consumers.runner import Handler
 from condorbus.consumers.state.scopes import Scopes
-from tests.support import message, slot
 
-from .support import ROOT, job, schedd, slot
+from .support import ROOT, job, message, schedd, slot
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -58,7 +58,7 @@ _JOB = _names("""
     LastRemoteWallClockTime CommittedTime MaxWallTimeMins AllowedExecuteDuration RemoteHost LastRemoteHost
     RemotePool LastRemotePool MachineAttrGLIDEIN_Site0 MATCH_EXP_JOBGLIDEIN_ResourceName ExitCode
     ExitBySignal JobSuccessExitCode MaxHosts OrigMaxHosts MachineAttrCpus0 MemoryProvisioned DiskProvisioned
-    RoutedToJobId Managed SuccessCheckpointExitCode
+    RoutedToJobId Managed SuccessCheckpointExitCode MinHosts MachineAttrDetectedCpus0
 """)
 _SCHEDD = _names("""
     CollectorHost TotalJobAds TotalRunningJobs TotalIdleJobs TotalHeldJobs TotalRemovedJobs TotalFlockedJobs

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from functools import partial
 
 import msgspec
@@ -70,7 +71,8 @@ def _index_of(kind: str, ad: Ad) -> str:
 
 
 def _put(document: Ad, *, replace: bool) -> Put:
-    return Put(_index_of(document["kind"], document), indices.document_id(document["key"]), document, replace)
+    index = indices.records(document["kind"], datetime.fromisoformat(document["@timestamp"]).timestamp())
+    return Put(index, indices.document_id(document["key"]), document, replace)
 
 
 def _replacement(document: Ad, stored: Ad, sender: str, rivals: Iterable[str]) -> Ad | None:

@@ -22,6 +22,7 @@ from condorbus.consumers.reports.tallies import SUMMARISED, summarise
 
 from .lookup import Filter
 
+_ENDING = re.compile(r"(_AD|_STRING|_NUMBER)+$", re.IGNORECASE)
 _NAMING_GROUPS = {
     "accounting": ("Name", "IsAccountingGroup"),
     "job": ("AccountingGroup", "AcctGroup", "AcctGroupUser", "Owner"),
@@ -41,6 +42,7 @@ def what_to_read(kind: str, chosen: Filter, names: list[str]) -> tuple[Sequence[
     """The attributes and the constraint that a query for these columns needs. No names mean whole ads."""
     wanted = [*names, *chosen.names] if names else []
     attributes = [name for name in wanted if name not in OWN_FIELDS]
+    attributes += [base for name in attributes if (base := _ENDING.sub("", name)) != name]
     if wanted and (KINDS[kind].family == "job" or {"group", "site", "gpu_model"} & set(wanted)):
         attributes += KINDS[kind].needs if KINDS[kind].family == "job" else SUMMARISED["slot"]
     # Generic ads come from a search of the whole collector, so it is told which type is wanted.

@@ -37,17 +37,19 @@ class LastPoll(msgspec.Struct):
     def is_overdue(self) -> bool:
         return clock.now() > self.observed_at + lifetime(self.poll)
 
-    @property
-    def is_fresh(self) -> bool:
-        return clock.now() <= self.fresh_until
+    def is_fresh(self, read_at: float = 0) -> bool:
+        """Figures that were read after this poll show that the indexer, which notes the polls, is behind."""
+        return clock.now() <= (
+            read_at + lifetime(self.poll) if read_at > self.observed_at else self.fresh_until
+        )
 
-    def why_old(self, read_at: float | None = None) -> str:
-        """Of what the last good poll read, or of figures made from an earlier one. Empty while it is current."""
-        if not self.poll.ok:
+    def why_old(self, read_at: float = 0) -> str:
+        """Of what the last good poll read, or of figures that were read at another time. Empty while current."""
+        if not self.poll.ok and read_at <= self.observed_at:
             return "the last poll failed"
-        if not self.is_fresh:
+        if not self.is_fresh(read_at):
             return "polls have stopped"
-        is_behind = read_at is not None and self.observed_at - read_at > lifetime(self.poll) - GRACE_SECONDS
+        is_behind = read_at and self.observed_at - read_at > lifetime(self.poll) - GRACE_SECONDS
         return "the summary consumer has stopped or is behind" if is_behind else ""
 
 

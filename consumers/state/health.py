@@ -90,7 +90,7 @@ def pool_health(store: Store, wanted: Collection[str] = ()) -> list[PoolHealth]:
         fields = msgspec.structs.asdict(last.poll)
         health = SourceHealth(**fields, state=_state(last), observed_at=last.observed_at, ok_at=last.ok_at)
         sources.setdefault(pool, []).append(health)
-        if last.is_fresh:
+        if last.is_fresh():
             fresh.add(pool)
     found = []
     for pool, each in sources.items():

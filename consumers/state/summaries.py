@@ -29,7 +29,9 @@ def latest_rows(store: Store, pools: Collection[str] = ()) -> list[Ad]:
         sources = [last for name, last in polls if (name, f"{last.poll.ad_kind}s") == (pool, kind)]
         why = why_old(sources, summary.observed_at)
         mark: Ad = {"old": why, "age": round(clock.now() - summary.observed_at)} if why else {}
-        if any(last.poll.scope in summary.schedds and not last.is_fresh for last in sources):
+        if any(
+            last.poll.scope in summary.schedds and not last.is_fresh(summary.observed_at) for last in sources
+        ):
             mark["complete"] = False
         rows += [row | mark for row in summary.rows]
     return rows

@@ -1,6 +1,6 @@
 """Gathers a pool's schedds, which report one by one, into one summary of jobs for each round."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
 import msgspec
 
@@ -27,16 +27,16 @@ class Round:
         self.has_news = False
         last = max(reports.values(), key=lambda each: each.observed_at, default=Report(0, None, []))
         self.observed_at = self._now = last.observed_at
-        self._expected = set(last.schedds)
+        self.expected = set(last.schedds)
         self._reported: set[str] = set()
         self._was_complete = bool(reports) and not self.missing
 
-    def expect(self, schedds: Sequence[str], now: float) -> None:
+    def expect(self, schedds: Collection[str], now: float) -> None:
         """Any word from the pool tells the time, by which a silent schedd's figures go stale."""
         missing = self.missing
         self._now = min(clock.newer(now, self._now), clock.now())
-        self.has_news |= bool(self._expected - set(schedds))
-        self._expected = set(schedds)
+        self.has_news |= bool(self.expected - set(schedds))
+        self.expected = set(schedds)
         self.has_news |= not set(self.missing) <= set(missing) and bool(self.reports)
 
     def has_reported(self, schedd: str) -> bool:
@@ -47,7 +47,7 @@ class Round:
         if last := self.reports.get(schedd):
             report.lifetime = last.lifetime
         self.reports[schedd] = report
-        self._expected.add(schedd)
+        self.expected.add(schedd)
         self.observed_at = clock.newer(report.observed_at, self.observed_at)
         self.has_news = True
         if report.tally is not None:
@@ -56,14 +56,19 @@ class Round:
     @property
     def missing(self) -> list[str]:
         """The schedds that have not reported, or failed, or whose figures are stale."""
-        return sorted(self._expected - self._tallies().keys())
+        return sorted(self.expected - self._tallies().keys())
+
+    @property
+    def is_blank(self) -> bool:
+        """True when all schedds are missing, as after a pause. The last figures, marked as old, then say more."""
+        return bool(self.expected) and not self._tallies()
 
     @property
     def is_due(self) -> bool:
         """True when every schedd has reported or failed, or when the total's completeness has changed."""
         failed = {name for name, each in self.reports.items() if each.tally is None}
         has_changed = self._was_complete == bool(self.missing)
-        return self.has_news and (has_changed or self._expected <= self._reported | failed)
+        return self.has_news and (has_changed or self.expected <= self._reported | failed)
 
     def schedds(self) -> list[str]:
         """Those whose jobs are in the rows."""
@@ -85,5 +90,5 @@ class Round:
         return {
             name: each.tally
             for name, each in self.reports.items()
-            if name in self._expected and each.tally and self._now <= each.observed_at + each.lifetime
+            if name in self.expected and each.tally and self._now <= each.observed_at + each.lifetime
         }

@@ -28,6 +28,7 @@ class Summariser(Handler):
     def __init__(self, config: Config, store: Store, publisher: Publisher) -> None:
         self._store = store
         self._ownership = Ownership(store, config.expire_after)
+        self._expire_after = config.expire_after
         self._publisher = publisher
         self._rounds: dict[tuple[str, bool], Round] = {}
         self._causes: dict[Round, Message] = {}
@@ -55,7 +56,7 @@ class Summariser(Handler):
 
     def finish(self) -> None:
         for each in self._causes:
-            if each.has_news:
+            if each.has_news and not each.is_blank:
                 self._close(each)
 
     def _new_tally(self, first: Message) -> Tally:
@@ -65,12 +66,10 @@ class Summariser(Handler):
         if poll.ad_kind not in ("job", DISCOVERY):
             return
         message, each = msgspec.structs.replace(event, kind="job"), self._round(event)
-        if poll.ad_kind == DISCOVERY and each.reports:
-            each.expect(event.schedds, event.observed_at)
-            if each.is_due:
-                each.observed_at = newer(event.observed_at, each.observed_at)
-                self._close(each)
-        elif poll.ad_kind == "job" and not self._scopes.is_late(message):
+        if poll.ad_kind == DISCOVERY:
+            if poll.ok and poll.complete and each.reports:
+                self._note_discovery(event, each)
+        elif not self._scopes.is_late(message):
             if not poll.ok:
                 self._scopes.update(message, kept=self._report(message, None))
             elif (report := each.reports.get(event.scope)) and abs(
@@ -78,6 +77,20 @@ class Summariser(Handler):
             ) > poll.interval:
                 report.lifetime = lifetime(poll)
                 self._scopes.update(message, kept=report)
+
+    def _note_discovery(self, event: Message, each: Round) -> None:
+        long_ago = event.observed_at - self._expire_after
+        gone = {name for name, report in each.reports.items() if report.observed_at < long_ago} - set(
+            event.schedds
+        )
+        # A producer that reads no jobs lists no schedds, so then they leave only by their silence.
+        each.expect(event.schedds or each.expected - gone, event.observed_at)
+        if each.is_due and not each.is_blank:
+            each.observed_at = newer(event.observed_at, each.observed_at)
+            self._close(each)
+        for name in gone:
+            self._scopes.forget(event.pool, "job", name)
+            del each.reports[name]
 
     def _report(self, message: Message, tally: JobSums | None) -> Report:
         owner = self._ownership.resolve(message, read=tally is not None)
@@ -104,7 +117,7 @@ class Summariser(Handler):
         if (report := each.reports.get(rival.scope)) and report.tally and report.tally.sums:
             tally, report.tally = report.tally, JobSums()
             try:
-                self._close(each)
+                self._close(each, is_correction=True)
                 self._scopes.update(rival, kept=report)
             except BaseException:
                 report.tally = tally
@@ -123,16 +136,25 @@ class Summariser(Handler):
         )
         return self._rounds[place]
 
-    def _close(self, each: Round) -> None:
+    def _close(self, each: Round, *, is_correction: bool = False) -> None:
         cause = msgspec.structs.replace(self._causes[each], observed_at=each.observed_at)
         if not cause.imported and (last := latest.get(self._store, "summary", cause.pool, "jobs", Summary)):
             cause.observed_at = newer(each.observed_at, last.observed_at)
-        self._emit(cause, "jobs", each.rows(), not each.missing and not cause.imported, each.schedds())
+        self._emit(
+            cause, "jobs", each.rows(), not each.missing and not cause.imported, each.schedds(), is_correction
+        )
         each.close()
 
     def _emit(
-        self, cause: Message, kind: str, rows: list[Ad], complete: bool, schedds: Sequence[str] = ()
+        self,
+        cause: Message,
+        kind: str,
+        rows: list[Ad],
+        complete: bool,
+        schedds: Sequence[str] = (),
+        is_correction: bool = False,
     ) -> None:
+        """A correction changes the latest figures, and leaves those of the past as they were."""
         pool, when = cause.pool, cause.observed_at
         last = latest.get(self._store, "summary", pool, kind, Summary)
         if last and is_older(when, last.observed_at):
@@ -149,7 +171,7 @@ class Summariser(Handler):
         )
         shared = {"pool": pool, "kind": kind, "complete": complete, "observed_at": when}
         keyed = {f"{row['by']}#{row['key']}": shared | row for row in rows}
-        puts = row_puts(self._store, indices.summaries(kind, when), header, keyed)
+        puts = [] if is_correction else row_puts(self._store, indices.summaries(kind, when), header, keyed)
         summary = Summary(when, list(keyed.values()), list(schedds))
         self._store.write([*puts, latest.put("summary", pool, kind, when, summary)])
         self._publisher.publish_rows(header, keyed)

@@ -59,7 +59,8 @@ def chunks_of(file: io.BufferedReader) -> Iterator[str]:
         stream: Any = xopen(source := io.BufferedReader(packed), "rb", threads=0)
         size = CHUNK_BYTES if stream is source else _UNPACKED_CHUNK_BYTES
         data = stream.read1(4)
-        decoder = codecs.getincrementaldecoder(json.detect_encoding(data))(LENIENT)
+        # A file that was emptied while it was being written begins with zeros.
+        decoder = codecs.getincrementaldecoder(json.detect_encoding(data) if any(data) else "utf-8")(LENIENT)
         while unpacked <= MAX_AD_CHARACTERS + MAX_RATIO * packed.count:
             text = held + decoder.decode(data, final=not data)
             # A line end may straddle two chunks.

@@ -87,11 +87,12 @@ class Workers:
                 elif what == "end":
                     begun.remove(worker)
                     self._release(worker)
-                elif what == "silent" and self._must_give_way(worker):
-                    daemon.answered = False
-                    waiting.appendleft(worker.arguments)
-                    begun.remove(worker)
-                    self._release(worker)
+                else:
+                    for worker in filter(self._must_give_way, list(begun)):
+                        daemon.answered = False
+                        waiting.appendleft(worker.arguments)
+                        begun.remove(worker)
+                        self._release(worker)
         finally:
             for worker in begun:
                 self._release(worker)

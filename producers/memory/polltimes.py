@@ -1,6 +1,7 @@
 """The times of polls. Consumers ignore what is older than they have seen, so these must not go back."""
 
 import threading
+import time
 from contextlib import suppress
 
 from condorbus.common import clock
@@ -14,20 +15,20 @@ SAVE_SECONDS = 1
 
 
 class PollTimes:
-    """Each is the clock's time, or a millisecond after the last if that is later, across restarts too."""
+    """After the clock steps back they go on at half speed, which keeps a standby's in step with the active one's."""
 
     def __init__(self, state: State) -> None:
         self._state = state
         self._lock = threading.Lock()
         self._saved = state.get("clock", float) or 0
         self._last = self._saved + SAVE_SECONDS if self._saved > clock.now() else 0
+        self._stamped_at = time.monotonic()
 
     def stamp(self, *, save: bool = True) -> float:
         with self._lock:
-            now = clock.now()
-            self._last = round(
-                now if self._last > now + MAX_HOLD_SECONDS else max(now, self._last + 0.001), 3
-            )
+            now, before, self._stamped_at = clock.now(), self._stamped_at, time.monotonic()
+            held = self._last + max(0.001, (self._stamped_at - before) / 2)
+            self._last = round(held if now < held < now + MAX_HOLD_SECONDS else now, 3)
             if save and abs(self._last - self._saved) >= SAVE_SECONDS:
                 # The poll itself will say what is wrong with the disk.
                 with suppress(UnavailableError):

@@ -91,7 +91,7 @@ class Files:
 
     def _items(self, kind: Kind, ad: Ad, schedd: str) -> list[Item]:
         converter = self._converters[kind.family]
-        if kind.name == "transfer" and not schedd:
+        if kind.name == "transfer" and not schedd and not self._keep_nameless:
             raise RejectedError("nothing in the file names its schedd; say which with `import --schedd`")
         if self._keep_nameless and kind.family != "job" and text(ad, "Name") is None:
             self._nameless += 1

@@ -56,3 +56,14 @@ def test_a_standby_that_makes_no_polls_does_not_follow_the_clock_back_either(sta
     times.stamp(save=False)
     monkeypatch.setattr(time, "time", lambda: now - 3600)
     assert times.stamp() >= now
+
+
+def test_a_standby_keeps_pace_with_the_active_producer_while_the_clock_is_behind(state, monkeypatch):
+    active, standby, now, ticks = PollTimes(state), PollTimes(state), time.time(), time.monotonic()
+    active.stamp(), standby.stamp(save=False)
+    monkeypatch.setattr(time, "time", lambda: now - 3600)
+    for third in range(900):
+        monkeypatch.setattr(time, "monotonic", lambda third=third: ticks + third / 3)
+        last = active.stamp(save=False)
+    monkeypatch.setattr(time, "monotonic", lambda: ticks + 305)
+    assert standby.stamp() > last

@@ -2,11 +2,13 @@
 
 import json
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
+from condorbus.consumers.store import open_store
 from tests.support import Cli, append_history, job, slot
 
 from .strategies import ads, literals, typed
@@ -76,3 +78,17 @@ def test_a_pools_ads_are_shown_as_a_poll_stores_them(condor, cli):
             assert shown == documents(cli, "slot", without=without)
 
     check()
+
+
+def test_chosen_columns_are_those_of_the_store(cli):
+    odd = [slot("a", Memory="lots", Foo=3, site="mine"), slot("b", Foo="Unknown")]
+    ended = job(1, JobUniverse=11, MinHosts=4, CompletionDate=job(1)["CompletionDate"] + 0.5, QDate=10**9)
+    (cli.directory / "ads.json").write_text(json.dumps([*odd, ended]))
+    cli("import", "ads.json", "--pool", "p")
+    for kind, columns in (("slot", "Memory_STRING,Foo_STRING,site_AD"), ("history", "CoreHr,@timestamp")):
+        stored = cli.ads(kind, "--columns", columns)
+        assert all(any(ad[name] for ad in stored) for name in columns.split(","))
+        assert cli.ads(kind, "--columns", columns, "--ads", "ads.json") == stored
+    with closing(open_store(cli.config)) as store:
+        [record] = store.search("records-history-2026.01")
+    assert record["GlobalJobId"] == ended["GlobalJobId"]

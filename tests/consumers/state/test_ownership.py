@@ -134,3 +134,11 @@ def test_two_schedds_of_one_name_are_both_kept(hear, places):
     hear("north")
     hear("south", collector_host="cm.elsewhere")
     assert places()[0] == ["north", "south"]
+
+
+def test_a_pool_that_loses_a_schedd_keeps_its_figures_of_the_past(hear, store):
+    hear("south")
+    hear("north")
+    store.refresh()
+    totals = {row["pool"]: row["jobs"] for row in store.search("summary-jobs-*") if row["by"] == "total"}
+    assert totals == {"north": 1, "south": 1}

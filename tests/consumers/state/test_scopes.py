@@ -10,7 +10,7 @@ import pytest
 from condorbus.common import clock
 from condorbus.common.bus import open_bus
 from condorbus.common.config.settings import Config
-from condorbus.common.messages.events import Poll
+from condorbus.common.messages.events import DISCOVERY, Poll
 from condorbus.common.messages.message import encode
 from condorbus.common.messages.topics import DEAD, LIVE
 from condorbus.consumers.hostmap.mapper import HostMapper, stored_entries
@@ -18,6 +18,7 @@ from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.metrics.exporters import Prometheus
 from condorbus.consumers.metrics.feeds import Follower
 from condorbus.consumers.runner import Runner
+from condorbus.consumers.state.scopes import Scopes
 from condorbus.consumers.state.summaries import latest_rows
 from condorbus.consumers.store import open_store
 from condorbus.consumers.summary.summariser import Summariser
@@ -55,9 +56,9 @@ def total(store, kind):
     return next(row for row in latest_rows(store) if (row["kind"], row["by"]) == (kind, "total"))
 
 
-def queue_of(name, count, at):
+def queue_of(name, count, at, schedds="ab"):
     jobs = [job(number, name, JobStatus=1) for number in range(count)]
-    return message(jobs, "job", at, scope=name, schedds=["a", "b"]), poll("job", at, name)
+    return message(jobs, "job", at, scope=name, schedds=list(schedds)), poll("job", at, name)
 
 
 def test_a_schedd_that_falls_silent_makes_the_jobs_incomplete_once_its_figures_are_stale(hear, store):
@@ -155,3 +156,45 @@ def test_taking_over_reads_each_stored_job_once(configure, monkeypatch):
 
     monkeypatch.setattr("condorbus.consumers.index.current.FIRST_RELOAD_SECONDS", 3600)
     assert 0 < steps_to_take_over(80) < 5 * steps_to_take_over(20)
+
+
+def discovery(at, schedds=(), **fields):
+    return msgspec.structs.replace(poll(DISCOVERY, at, **fields), schedds=list(schedds))
+
+
+@pytest.mark.parametrize(
+    "how", [{"ok": False}, {"complete": False}, {}], ids=["failed", "partial", "no jobs read"]
+)
+@pytest.mark.parametrize("after", [30, 900])
+def test_a_discovery_that_lists_no_schedd_does_not_empty_the_jobs(hear, store, how, after):
+    hear(*queue_of("a", 1, START), *queue_of("b", 2, START), discovery(START + after, **how))
+    assert total(store, "jobs").items() >= {"jobs": 3, "complete": after == 30}.items()
+
+
+def test_a_schedd_that_has_left_is_forgotten(hear, store):
+    hear(
+        *queue_of("a", 1, START),
+        *queue_of("b", 2, START),
+        discovery(START + 30, "a"),
+        *queue_of("a", 1, START + 60, "a"),
+    )
+    assert total(store, "jobs").items() >= {"jobs": 1, "complete": True}.items()
+    hear(discovery(START + 4000, "a"))
+    assert [row.scope for row in Scopes(store, "summarised", list).rows("p")] == ["a"]
+    hear(discovery(START + 4060))
+    assert total(store, "jobs").items() >= {"jobs": 0, "complete": True}.items()
+
+
+def test_summaries_are_not_old_because_the_indexer_has_stopped(hear, store, monkeypatch):
+    hear(
+        *queue_of("a", 1, START),
+        *queue_of("b", 2, START),
+        message([slot("x")], at=START),
+        poll("slot", START),
+    )
+    monkeypatch.setattr(clock, "now", lambda: START + 900)
+    summariser = started(Summariser(Config(), store, Outbox()))
+    for each in (*queue_of("a", 1, START + 900), *queue_of("b", 2, START + 900), message([], at=START + 900)):
+        summariser.handle(each)
+    store.refresh()
+    assert {("old" in row, row["complete"]) for row in latest_rows(store)} == {(False, True)}

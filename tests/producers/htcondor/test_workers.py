@@ -86,6 +86,17 @@ def test_daemons_that_hang_for_the_first_time_give_way_and_do_not_fail_for_it(wo
     assert all(isinstance(call.exception(), StoppedError) for call in calls)
 
 
+def test_a_daemon_that_hangs_on_two_workers_gives_one_up(workers, tmp_path, monkeypatch):
+    monkeypatch.setattr("condorbus.producers.htcondor.workers.HUNG_SECONDS", 0.1)
+    (begun := tmp_path / "begun").touch()
+    with ThreadPoolExecutor() as threads:
+        call = threads.submit(list, workers.stream_each({}, 500, say_nothing, [(begun,), (begun,)]))
+        wait_for(lambda: begun.read_text() == "xx", "both workers to hang")
+        assert len(list(workers.stream({}, 60, identity))) == 1
+        workers.close()
+    assert isinstance(call.exception(), StoppedError)
+
+
 def refuse():
     raise UnavailableError("refused")
     yield

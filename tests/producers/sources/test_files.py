@@ -31,3 +31,7 @@ def test_a_transfer_takes_its_schedd_from_the_run_beside_it(tmp_path):
 def test_slots_without_a_name_are_each_counted(tmp_path):
     found = read(tmp_path, "Cpus = 1\n\nCpus = 1\n", "slot")
     assert (len(set(found.keys)), found.scopes) == (2, ["", ""])
+
+
+def test_a_file_that_begins_with_zeros_is_utf8(tmp_path):
+    assert read(tmp_path, "\0" * 4096 + '\n\nMyType = "Machine"\nName = "é"\n', "slot").keys == ["é"]
