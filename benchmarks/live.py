@@ -72,6 +72,9 @@ def _poll(
 ) -> Figures:
     def new(kind: str, key: str) -> object:
         time.sleep(0.2)
+        assert all(each.poll() is None for each in processes.values()), (
+            f"a process died; see {site.directory}"
+        )
         found = site.latest(kind, key)
         return found if found and found["observed_at"] >= began else None
 

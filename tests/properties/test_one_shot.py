@@ -49,9 +49,9 @@ def test_ads_in_a_file_are_shown_as_import_stores_them(configure, extras):
 def test_a_history_file_is_shown_as_the_files_reader_stores_it(configure, extras):
     with tempfile.TemporaryDirectory() as name, Cli(configure(), Path(name)) as cli:
         cli.environment["CONDORBUS_DATA_DIR"] = name
-        # The long form is written here as JSON, which is the same only for plain values in ASCII.
-        plain = [{k: v for k, v in each.items() if is_plain(v)} for each in extras]
-        append_history(Path(name, "history"), [job(number) | extra for number, extra in enumerate(plain)])
+        append_history(
+            Path(name, "history"), [job(number) | extra for number, extra in enumerate(plain(extras))]
+        )
         cli.write_config(f"kinds = ['history']\npools.p.ads.history.files.ap = '{name}/history'")
         cli("run", "--once")
         shown = documents(cli, "history", "--ads", "history", "--pool", "p")
@@ -59,8 +59,12 @@ def test_a_history_file_is_shown_as_the_files_reader_stores_it(configure, extras
         assert shown == documents(cli, "history")
 
 
-def is_plain(value):
-    return not isinstance(value, list | dict) and "\\" not in json.dumps(value)
+def plain(extras):
+    """What JSON, the long form and the collector's protocol all write alike."""
+    return [
+        {k: v for k, v in each.items() if not isinstance(v, list | dict) and "\\" not in json.dumps(v)}
+        for each in extras
+    ]
 
 
 def test_a_pools_ads_are_shown_as_a_poll_stores_them(condor, cli):
@@ -69,7 +73,7 @@ def test_a_pools_ads_are_shown_as_a_poll_stores_them(condor, cli):
     @few
     @given(extras)
     def check(extras):
-        pool.advertise(*(slot(f"s{number}") | extra for number, extra in enumerate(extras)))
+        pool.advertise(*(slot(f"s{number}") | extra for number, extra in enumerate(plain(extras))))
         with tempfile.TemporaryDirectory() as cli.environment["CONDORBUS_DATA_DIR"]:
             cli("run", "--once", "--kinds", "slot", "--pool", f"p={pool.address}")
             without = (*OF_THE_READING, "MyCurrentTime")
