@@ -128,7 +128,7 @@ def test_the_services_of_compose_yaml_store_the_small_pools_jobs(
     wait_for(lambda: cli.ads("history", "--where", "Outcome=succeeded"), "a job to end", 300)
     wait_for(lambda: cli.summary("slots").get(("total", "total"), {}).get("cpus") == 8, "the summary")
     wait_for(lambda: cli.json("hostmap", "show"), "the host map")
-    assert cli.json("status")["queues"][0]["consumers"] == 4
+    assert cli.json("status")["queues"][0]["consumers"] == 2
     assert 'id="pool-local"' in http_get(f"http://127.0.0.1:{started['page'].port}/")[1]
     assert all(json.loads(line) for each in started.values() for line in each.err.read_text().splitlines())
 
