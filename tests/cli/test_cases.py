@@ -143,6 +143,8 @@ def test_parallel_and_routed_jobs_of_a_real_pool_count_as_its_slots_saw_them(cli
         SCHEDD_NAME="ap@localhost",
         DedicatedScheduler='"DedicatedScheduler@ap@localhost"',
         STARTD_ATTRS="DedicatedScheduler",
+        # The dedicated scheduler may claim a slot too many, which the routed job needs.
+        UNUSED_CLAIM_TIMEOUT=8,
         JOB_ROUTER="$(LIBEXEC)/condor_job_router",
         JOB_ROUTER_POLLING_PERIOD=1,
         JOB_ROUTER_ROUTE_NAMES="here",
@@ -161,6 +163,7 @@ def test_parallel_and_routed_jobs_of_a_real_pool_count_as_its_slots_saw_them(cli
     pool.submit(
         common + 'universe = parallel\nmachine_count = 3\n+ParallelShutdownPolicy = "WAIT_FOR_ALL"\nqueue'
     )
+    wait_for(lambda: pool.tool("condor_q", "-allusers", "-af", "JobStatus").split() == ["2"], "it to run")
     pool.submit(common + "+RouteMe = true\nrequirements = false\nqueue")
     wait_for(
         lambda: pool.tool("condor_q", "-allusers", "-af", "JobStatus").split() == ["2"] * 3, "all to run"
