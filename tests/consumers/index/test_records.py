@@ -7,6 +7,7 @@ import pytest
 from condorbus.common.ads.jobs import record_key
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.settings import Secrets
+from condorbus.common.units import iso
 from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.index.records import compare_records
 from condorbus.consumers.store import Put, indices
@@ -49,7 +50,7 @@ def test_records_that_differ_only_in_their_node_slot_or_moment_have_different_ke
 @pytest.mark.parametrize(("kind", "ads"), [("startd_history", NODES), ("epoch", [RUN, DATA_SLOT])])
 def test_a_record_stored_under_a_shared_key_is_neither_doubled_nor_in_the_way(hear, store, stored, kind, ads):
     shared = f"{record_key(ads[0]['GlobalJobId'], ads[0])}#0"
-    old = ads[-1] | {"kind": kind, "key": shared, "pool": "p", "origin": "before"}
+    old = ads[-1] | {"kind": kind, "key": shared, "pool": "p", "origin": "before", "@timestamp": iso(EPOCH)}
     store.write([Put(indices.records(kind, EPOCH), shared, old)])
     keys = keys_of(kind, ads)
     assert compare_records(store, kind, zip(keys, ads, strict=True)) == (keys[:-1], [])
