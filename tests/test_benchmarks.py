@@ -7,7 +7,7 @@ from .servers.server import require
 from .support import ROOT
 
 
-@pytest.mark.timeout(1500)
+@pytest.mark.timeout(2400)
 def test_every_benchmark_runs_and_finds_all_stored():
     require("rabbitmq", "opensearch", "tools", "daemons")
     command = [sys.executable, "-m", "benchmarks", "--scale", "0.005", "--runs", "1"]

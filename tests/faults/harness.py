@@ -80,6 +80,6 @@ def _settle(rig, patience):
     while found := list(audit.findings(rig, since)):
         rig.log(f"AUDIT: {found}")
         assert time.monotonic() < began + patience, f"{'; '.join(found)}; the log is {rig.directory}/log"
-        time.sleep(1.5)
+        time.sleep(4 if rig.servers else 1.5)
     rig.log("AUDIT: clean")
     return time.monotonic() - began

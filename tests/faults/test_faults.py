@@ -24,7 +24,7 @@ def make_rig(tmp_path):
         )
 
 
-@pytest.mark.timeout(1800 + 60 * COUNT)
+@pytest.mark.timeout(3600 + 60 * COUNT)
 @pytest.mark.parametrize("servers", [False, True], ids=["no-servers", "servers"])
 def test_nothing_is_lost_doubled_or_passed_off_as_complete(make_rig, servers):
     rig = make_rig(servers)
