@@ -141,10 +141,12 @@ def test_parallel_and_routed_jobs_of_a_real_pool_count_as_its_slots_saw_them(cli
     pool = condor(
         "COLLECTOR SCHEDD STARTD NEGOTIATOR JOB_ROUTER",
         SCHEDD_NAME="ap@localhost",
-        DedicatedScheduler='"DedicatedScheduler@ap@localhost"',
+        # The dedicated scheduler takes as many slots as it is offered, so the routed job's is not one of them.
+        NUM_SLOTS_TYPE_1=4,
+        SLOT_TYPE_1="cpus=2",
+        SLOT_TYPE_1_PARTITIONABLE="false",
         STARTD_ATTRS="DedicatedScheduler",
-        # The dedicated scheduler may claim a slot too many, which the routed job needs.
-        UNUSED_CLAIM_TIMEOUT=8,
+        **{f"SLOT{n}_DedicatedScheduler": '"DedicatedScheduler@ap@localhost"' for n in (1, 2, 3)},
         JOB_ROUTER="$(LIBEXEC)/condor_job_router",
         JOB_ROUTER_POLLING_PERIOD=1,
         JOB_ROUTER_ROUTE_NAMES="here",

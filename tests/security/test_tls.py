@@ -3,6 +3,7 @@
 import base64
 import json
 from contextlib import closing
+from uuid import uuid4
 
 import msgspec
 import pytest
@@ -68,7 +69,8 @@ class Target:
         return closing((open_bus if self.name == "broker" else open_store)(Config(**settings)))
 
     def ask(self, client):
-        return client.hold("lock.p.0") if self.name == "broker" else "opensearch" in client.check()
+        # The broker frees a lock some time after its connection has closed, so each has a name of its own.
+        return client.hold(f"lock.{uuid4()}") if self.name == "broker" else "opensearch" in client.check()
 
     def works(self, *arguments, **changes):
         with self.open(*arguments, **changes) as client:
