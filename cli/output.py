@@ -5,10 +5,13 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import UTC, tzinfo
 from enum import StrEnum
 from typing import NamedTuple
 
 import msgspec
+
+from condorbus.common.ads.measures import Unit
 
 from . import controls, logs
 from .controls import printable
@@ -28,6 +31,14 @@ class Share(NamedTuple):
     """A fraction, shown as a bar in a terminal."""
 
     value: float
+
+
+class Measure(NamedTuple):
+    """A value with its unit, which a table for people writes out. `zone` is for a date."""
+
+    value: object
+    unit: Unit | None
+    zone: tzinfo = UTC
 
 
 def is_terminal() -> bool:
@@ -74,13 +85,15 @@ def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     writer.writerows(map(cell, row) for row in rows)
 
 
-def print_table(title: str, headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """In a pipe, a `#` line for the title and then tab-separated values."""
+def print_table(
+    title: str, headings: Sequence[str], rows: Sequence[Sequence[object]], *, for_people: bool = False
+) -> None:
+    """In a pipe, a `#` line for the title and then tab-separated values, which are exact unless `for_people`."""
     if not is_terminal():
         if title:
             print(f"# {printable(title)}")
         for row in (headings, *rows):
-            print("\t".join(printable(_plain(value)) for value in row))
+            print("\t".join(printable((_readable if for_people else _plain)(value)) for value in row))
         return
     from rich import box
     from rich.console import Console
@@ -105,8 +118,8 @@ def print_table(title: str, headings: Sequence[str], rows: Sequence[Sequence[obj
 
 
 def _plain(value: object) -> str:
-    if isinstance(value, Share):
-        return str(value.value)
+    if isinstance(value, Share | Measure):
+        return _plain(value.value)
     if isinstance(value, list | dict):
         return msgspec.json.encode(value).decode()
     return "" if value is None else str(value)

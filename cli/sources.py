@@ -10,7 +10,7 @@ import typer
 from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UnavailableError
-from condorbus.consumers.query.stored import StoredAds
+from condorbus.consumers.questions.stored import StoredAds
 from condorbus.consumers.store import open_store
 from condorbus.producers.direct import LivePools, SavedAds
 from condorbus.producers.htcondor.workers import Workers

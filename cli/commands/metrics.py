@@ -22,7 +22,7 @@ from condorbus.common.units import parse_duration
 from condorbus.consumers.metrics.exporters import Collectd, Exporter, Prometheus, Statistics
 from condorbus.consumers.metrics.feeds import Follower, Poller, read_depths, read_pipeline, repeat
 from condorbus.consumers.metrics.statistics import Selector
-from condorbus.consumers.query.stored import StoredAds
+from condorbus.consumers.questions.stored import StoredAds
 from condorbus.consumers.store import existing_store
 from condorbus.consumers.supervisor import running
 from condorbus.consumers.web.vitals import serve_gauges

@@ -20,8 +20,8 @@ from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.documents.fitting import Fitter
-from condorbus.consumers.query.direct import documents_of, what_to_read, with_groups
-from condorbus.consumers.query.lookup import Filter, Lookup, columns_of
+from condorbus.consumers.questions.direct import documents_of, what_to_read, with_groups
+from condorbus.consumers.questions.lookup import Filter, Lookup, columns_of
 from condorbus.consumers.store import open_store
 from condorbus.consumers.store.indices import PIPELINE_FIELDS, patterns_of
 

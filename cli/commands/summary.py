@@ -15,8 +15,8 @@ from condorbus.common.config.addresses import split_list
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
 from condorbus.common.units import parse_range
-from condorbus.consumers.query import accounting
-from condorbus.consumers.query.direct import history_rows, summary_rows, with_groups
+from condorbus.consumers.questions import accounting
+from condorbus.consumers.questions.direct import history_rows, summary_rows, with_groups
 from condorbus.consumers.reports import history as finished
 from condorbus.consumers.reports import jobs, schedds, slots
 from condorbus.consumers.reports.tallies import SUMMARISED

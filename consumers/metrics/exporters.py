@@ -9,7 +9,7 @@ import msgspec
 from condorbus.common.ads.source import PoolAds
 from condorbus.common.config.addresses import Address, parse_address
 from condorbus.common.errors import UnavailableError
-from condorbus.consumers.query.direct import summary_rows
+from condorbus.consumers.questions.direct import summary_rows
 from condorbus.consumers.reports import schedds, slots
 
 from . import collectd, statistics

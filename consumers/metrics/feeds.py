@@ -21,7 +21,7 @@ from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import DEAD
 from condorbus.common.polllog import Journal
 from condorbus.consumers.batches import OpenSnapshots
-from condorbus.consumers.query.direct import with_groups
+from condorbus.consumers.questions.direct import with_groups
 from condorbus.consumers.runner import Handler
 from condorbus.consumers.state.health import gather, queue_health
 from condorbus.consumers.state.scopes import Scopes

@@ -9,7 +9,7 @@ from condorbus.common.config.loading import unknown
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
 from condorbus.consumers.documents.fields import Fields
-from condorbus.consumers.query.lookup import Filter, Lookup
+from condorbus.consumers.questions.lookup import Filter, Lookup
 from condorbus.consumers.store import Condition, Store
 from condorbus.consumers.store.indices import patterns_of
 

@@ -16,7 +16,7 @@ from condorbus.common.ads.values import Ad, date
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.units import ago, iso
-from condorbus.consumers.query.lookup import columns_of
+from condorbus.consumers.questions.lookup import columns_of
 from condorbus.consumers.state.freshness import old_ads
 from condorbus.consumers.store import Store, open_store
 
