@@ -11,7 +11,7 @@ MAX_DUTY_CYCLE = 0.98
 MAX_GROUPS = 10_000
 EVERY_DOCUMENT = typed(date="@timestamp", keyword="pool origin kind key scope", boolean="complete")
 DERIVED_FIELDS = typed(
-    keyword="group site gpu_model ExecutePool Outcome CountsAs Uncounted",
+    keyword="group site gpu_model ExecutePool Outcome CountsAs Uncounted job_id HoldReasonName HoldCause",
     double="WallClockHr CoreHr GpuHr CpuTimeHr CpuEff BadputHr BadputCoreHr QueueHrs MemoryMB"
     " TotalRequestCpus TotalRequestGPUs",
 )
@@ -67,6 +67,12 @@ def _stated_group(ad: Ad) -> str | None:
         if user and f".{submitter}".endswith(f".{user}"):
             return submitter[: -len(user) - 1] or NONE
     return None
+
+
+def job_id(ad: Ad) -> str | None:
+    """Such as `42.0`, as `condor_q` shows it."""
+    cluster, proc = ad.get("ClusterId"), ad.get("ProcId")
+    return f"{cluster}.{proc}" if type(cluster) is int and type(proc) is int else None
 
 
 def gpu_model(ad: Ad) -> str | None:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from condorbus.common import clock
-from condorbus.common.ads.derived import Groups, slot_fields
+from condorbus.common.ads.derived import Groups, job_id, slot_fields
+from condorbus.common.ads.holds import hold_fields
 from condorbus.common.ads.jobs import filing_time
 from condorbus.common.ads.kinds import KINDS, Kind
 from condorbus.common.ads.values import Ad
@@ -28,9 +29,11 @@ def kind_of(message: Message) -> Kind:
 def derived_fields(kind: Kind, ad: Ad, observed_at: float, groups: Groups) -> Ad:
     if kind.family == "job":
         # A long read comes to records that were written after it began.
-        return job_fields(
-            ad, kind.name, max(observed_at, clock.now()) if kind.record else observed_at, groups
-        )
+        now = max(observed_at, clock.now()) if kind.record else observed_at
+        fields = job_fields(ad, kind.name, now, groups) | hold_fields(ad)
+        if name := job_id(ad):
+            fields["job_id"] = name
+        return fields
     return slot_fields(ad, groups) if kind.family == "slot" else {}
 
 
