@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from condorbus.common.ads.measures import Unit
+from condorbus.common.ads.measures import DATE, Unit
+from condorbus.common.ads.readable import exact, readable
 
 from . import controls, logs
 from .controls import printable
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
 BAR_WIDTH = 10
-WIDE = 100
 
 
 class Format(StrEnum):
@@ -76,13 +76,14 @@ def print_lines(lines: Iterable[str]) -> None:
 def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     is_shown = is_terminal()
 
-    def cell(value: object) -> str:
-        text = "'" + value if isinstance(value, str) and _FORMULA.match(value) else _plain(value)
+    def field(cell: object) -> str:
+        value = _value(cell)
+        text = "'" + value if isinstance(value, str) and _FORMULA.match(value) else exact(value)
         return printable(text) if is_shown else text
 
     writer = csv.writer(sys.stdout)
-    writer.writerow(name if name == "@timestamp" else cell(name) for name in headings)
-    writer.writerows(map(cell, row) for row in rows)
+    writer.writerow(name if name == "@timestamp" else field(name) for name in headings)
+    writer.writerows(map(field, row) for row in rows)
 
 
 def print_table(
@@ -95,41 +96,40 @@ def print_table(
         for row in (headings, *rows):
             print("\t".join(printable((_readable if for_people else _plain)(value)) for value in row))
         return
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    from .layout import Column, draw
 
-    console = Console()
-    gap = int(console.width >= WIDE)
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, gap, 0, 0), pad_edge=False)
+    columns = []
     for at, heading in enumerate(headings):
-        values = [row[at] for row in rows if row[at] is not None]
-        numeric = bool(values) and all(type(value) in (int, float, Share) for value in values)
-        table.add_column(
-            Text(printable(heading)), justify="right" if numeric else "left", overflow="fold", no_wrap=numeric
-        )
-    for row in rows:
-        table.add_row(*(Text(printable(_readable(value))) for value in row))
-    if title:
-        console.print(Text(printable(title), style="bold cyan"))
-    console.print(table)
-    console.print()
+        cells = [row[at] for row in rows]
+        texts = [printable(_readable(cell)) for cell in cells]
+        columns.append(Column(printable(heading), texts, _is_numeric(cells)))
+    draw(printable(title), columns)
 
 
-def _plain(value: object) -> str:
-    if isinstance(value, Share | Measure):
-        return _plain(value.value)
-    if isinstance(value, list | dict):
-        return msgspec.json.encode(value).decode()
-    return "" if value is None else str(value)
+def _is_numeric(cells: Sequence[object]) -> bool:
+    """Whether most are numbers or dates, so that one odd value does not move a column to the left."""
+
+    def is_figure(cell: object) -> bool:
+        is_date = isinstance(cell, Measure) and cell.unit == DATE and _readable(cell) != cell.value
+        return is_date or type(_value(cell)) in (int, float)
+
+    figures = [is_figure(cell) for cell in cells if _value(cell) not in (None, "")]
+    return 2 * sum(figures) > len(figures)
 
 
-def _readable(value: object) -> str:
-    if isinstance(value, Share):
-        filled = round(max(0, min(1, value.value)) * BAR_WIDTH)
+def _value(cell: object) -> object:
+    return cell.value if isinstance(cell, Share | Measure) else cell
+
+
+def _plain(cell: object) -> str:
+    return exact(_value(cell))
+
+
+def _readable(cell: object) -> str:
+    if isinstance(cell, Share):
+        if not is_terminal():
+            return f"{cell.value:.0%}"
+        filled = round(max(0, min(1, cell.value)) * BAR_WIDTH)
         full, empty = "█░" if "utf" in sys.stdout.encoding.lower() else "#."
-        return f"{full * filled}{empty * (BAR_WIDTH - filled)} {value.value:4.0%}"
-    if isinstance(value, float):
-        return f"{value:.0f}" if abs(value) >= 100 or value.is_integer() else f"{value:.3g}"
-    return _plain(value)
+        return f"{full * filled}{empty * (BAR_WIDTH - filled)} {cell.value:4.0%}"
+    return readable(*cell) if isinstance(cell, Measure) else readable(cell)

@@ -1,0 +1,85 @@
+"""Fits a table to the terminal. Nothing is cut off, and no number or date is broken."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+WIDE = 100
+"""A terminal of this width has room for two spaces between columns."""
+NARROWEST = 16
+"""Text is not wrapped into a column narrower than this."""
+MOST_LINES = 3
+"""Text that would take more lines than this in a narrow column goes beneath its row."""
+INDENT = "    "
+
+
+@dataclass(eq=False)
+class Column:
+    heading: str
+    cells: Sequence[str]
+    is_numeric: bool
+    """Numbers and dates stand at the right, and are never wrapped."""
+
+    def __post_init__(self) -> None:
+        self.width = max(map(cell_len, (self.heading, *self.cells)))
+
+
+def draw(title: str, columns: Sequence[Column]) -> None:
+    console = Console()
+    gap = "  " if console.width >= WIDE or _width(columns, "  ") <= console.width else " "
+    beside = _fit(columns, console.width, gap)
+    beneath = [column for column in columns if column not in beside]
+    if title:
+        console.print(Text(title, style="bold cyan"))
+    for line in _row(console, beside, [column.heading for column in beside], gap):
+        console.print(Text(line, style="bold"))
+    print(("-" if console.options.ascii_only else "─") * _width(beside, gap))
+    for at, cells in enumerate(zip(*(column.cells for column in beside), strict=True)):
+        print(*_row(console, beside, cells, gap), sep="\n")
+        for column in beneath:
+            if cell := column.cells[at]:
+                for line in _wrap(console, f"{column.heading}: {cell}", console.width - len(INDENT)):
+                    print(INDENT + line)
+    print()
+
+
+def _width(columns: Sequence[Column], gap: str) -> int:
+    return sum(column.width for column in columns) + len(gap) * (len(columns) - 1)
+
+
+def _fit(columns: Sequence[Column], screen: int, gap: str) -> list[Column]:
+    """The columns that stay side by side, of which one may have been narrowed. The first always stays."""
+    beside = list(columns)
+    while (excess := _width(beside, gap) - screen) > 0:
+        texts = [column for column in beside if not column.is_numeric and column.width > NARROWEST]
+        widest = max(texts, key=lambda column: column.width, default=beside[-1])
+        room = widest.width - excess
+        is_enough = room >= max(NARROWEST, min(widest.width / MOST_LINES, screen / 2))
+        if len(beside) == 1 or (widest in texts and is_enough):
+            widest.width = room
+        elif widest is beside[0]:
+            widest.width = max(room, NARROWEST)
+        else:
+            beside.remove(widest)
+    return beside
+
+
+def _row(console: Console, columns: Sequence[Column], cells: Sequence[str], gap: str) -> Iterator[str]:
+    wrapped = [_wrap(console, cell, column.width) for column, cell in zip(columns, cells, strict=True)]
+    for parts in zip_longest(*wrapped, fillvalue=""):
+        yield gap.join(_pad(part, column) for column, part in zip(columns, parts, strict=True)).rstrip()
+
+
+def _pad(text: str, column: Column) -> str:
+    spaces = " " * (column.width - cell_len(text))
+    return spaces + text if column.is_numeric else text + spaces
+
+
+def _wrap(console: Console, text: str, width: int) -> list[str]:
+    if cell_len(text) <= width:
+        return [text]
+    return [line.plain.rstrip() for line in Text(text).wrap(console, max(width, 2), overflow="fold")]
