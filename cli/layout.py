@@ -27,9 +27,20 @@ class Column:
     def __post_init__(self) -> None:
         self.width = max(map(cell_len, (self.heading, *self.cells)))
 
+    def wrap_heading(self) -> None:
+        self.width = max(map(cell_len, (*self.heading.split(" "), *self.cells)))
+
+    def can_wrap(self, room: int, screen: int) -> bool:
+        """Whether it is still easy to read in this width: no name is broken, and no text is a thin strip."""
+        longest_word = max(cell_len(word) for cell in (self.heading, *self.cells) for word in cell.split(" "))
+        return room >= max(NARROWEST, min(max(longest_word, self.width / MOST_LINES), screen / 2))
+
 
 def draw(title: str, columns: Sequence[Column]) -> None:
     console = Console()
+    if _width(columns, "  ") > console.width:
+        for column in columns:
+            column.wrap_heading()
     gap = "  " if console.width >= WIDE or _width(columns, "  ") <= console.width else " "
     beside = _fit(columns, console.width, gap)
     beneath = [column for column in columns if column not in beside]
@@ -38,7 +49,12 @@ def draw(title: str, columns: Sequence[Column]) -> None:
     for line in _row(console, beside, [column.heading for column in beside], gap):
         console.print(Text(line, style="bold"))
     print(("-" if console.options.ascii_only else "─") * _width(beside, gap))
-    for at, cells in enumerate(zip(*(column.cells for column in beside), strict=True)):
+    for at in range(len(columns[0].cells) if columns else 0):
+        cells = [column.cells[at] for column in beside]
+        if cell_len(cells[0]) > beside[0].width and len(beside) > 1:
+            # As in `df`, a long name gets a line of its own.
+            print(*_wrap(console, cells[0], console.width), sep="\n")
+            cells[0] = ""
         print(*_row(console, beside, cells, gap), sep="\n")
         for column in beneath:
             if cell := column.cells[at]:
@@ -52,14 +68,13 @@ def _width(columns: Sequence[Column], gap: str) -> int:
 
 
 def _fit(columns: Sequence[Column], screen: int, gap: str) -> list[Column]:
-    """The columns that stay side by side, of which one may have been narrowed. The first always stays."""
+    """The columns that stay side by side, of which some may have been narrowed. The first always stays."""
     beside = list(columns)
     while (excess := _width(beside, gap) - screen) > 0:
         texts = [column for column in beside if not column.is_numeric and column.width > NARROWEST]
         widest = max(texts, key=lambda column: column.width, default=beside[-1])
         room = widest.width - excess
-        is_enough = room >= max(NARROWEST, min(widest.width / MOST_LINES, screen / 2))
-        if len(beside) == 1 or (widest in texts and is_enough):
+        if len(beside) == 1 or (widest in texts and widest.can_wrap(room, screen)):
             widest.width = room
         elif widest is beside[0]:
             widest.width = max(room, NARROWEST)
@@ -80,6 +95,9 @@ def _pad(text: str, column: Column) -> str:
 
 
 def _wrap(console: Console, text: str, width: int) -> list[str]:
+    """Text that is indented, as the keys of a section are, stays so."""
     if cell_len(text) <= width:
         return [text]
-    return [line.plain.rstrip() for line in Text(text).wrap(console, max(width, 2), overflow="fold")]
+    indent = "  " if text.startswith("  ") else ""
+    lines = Text(text.removeprefix(indent)).wrap(console, max(width - len(indent), 2), overflow="fold")
+    return [indent + line.plain.rstrip() for line in lines]

@@ -12,14 +12,32 @@ from condorbus.common.config import loading
 from condorbus.common.config.settings import Config
 
 from . import logs
+from .output import Format
+
+
+def _without_json(context: typer.Context, output: str | None) -> str | None:
+    """`--json` is eager, so it has been read by now."""
+    if output and context.params.get("as_json"):
+        raise typer.BadParameter("give --json or --format, not both")
+    return output
+
 
 COMMANDS = typer.Typer(rich_markup_mode=None)
 Function = Callable[..., None]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AsJson = Annotated[bool, typer.Option("--json", is_eager=True, help="Print JSON.")]
+Output = Annotated[
+    Format | None,
+    typer.Option(
+        "--format", callback=_without_json, help="A table for people, or exact values as JSON lines or CSV."
+    ),
+]
 Kinds = Annotated[str | None, typer.Option(metavar="KIND,...", help="The kinds of ad to read.")]
 Timeout = Annotated[str | None, typer.Option(metavar="S", help="How long a daemon may stay silent.")]
 _TIME = "a date, epoch seconds, or an age such as 24h"
 Since = Annotated[str | None, typer.Option(metavar="TIME", help=f"Records from this time on: {_TIME}.")]
+At = Annotated[
+    str | None, typer.Option(metavar="TIME", help=f"Show what is stored nearest to this time: {_TIME}.")
+]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Records before this time.")]
 AdFiles = Annotated[
     list[str] | None,

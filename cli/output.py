@@ -77,7 +77,7 @@ def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     is_shown = is_terminal()
 
     def field(cell: object) -> str:
-        value = _value(cell)
+        value = value_of(cell)
         text = "'" + value if isinstance(value, str) and _FORMULA.match(value) else exact(value)
         return printable(text) if is_shown else text
 
@@ -111,18 +111,18 @@ def _is_numeric(cells: Sequence[object]) -> bool:
 
     def is_figure(cell: object) -> bool:
         is_date = isinstance(cell, Measure) and cell.unit == DATE and _readable(cell) != cell.value
-        return is_date or type(_value(cell)) in (int, float)
+        return is_date or type(value_of(cell)) in (int, float)
 
-    figures = [is_figure(cell) for cell in cells if _value(cell) not in (None, "")]
+    figures = [is_figure(cell) for cell in cells if value_of(cell) not in (None, "")]
     return 2 * sum(figures) > len(figures)
 
 
-def _value(cell: object) -> object:
+def value_of(cell: object) -> object:
     return cell.value if isinstance(cell, Share | Measure) else cell
 
 
 def _plain(cell: object) -> str:
-    return exact(_value(cell))
+    return exact(value_of(cell))
 
 
 def _readable(cell: object) -> str:

@@ -5,6 +5,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from condorbus.common.ads.derived import NONE
+from condorbus.common.ads.holds import HOLD_NAMES
+from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import Ad
 from condorbus.common.units import ago
 from condorbus.consumers.reports.hostmap import Entry
@@ -12,7 +14,8 @@ from condorbus.consumers.state.freshness import old_ads
 from condorbus.consumers.state.health import pool_health
 from condorbus.consumers.store import Store
 
-from .output import Share, is_terminal, print_table, say
+from .output import Measure, Share, is_terminal, say, value_of
+from .rows import Table
 
 TOP_ROWS = 10
 
@@ -25,7 +28,8 @@ class _View(NamedTuple):
 
 
 def _figure(name: str) -> Callable[[Ad], object]:
-    return lambda row: row.get(name)
+    unit = Unit("effort", 3600) if name.endswith("_hours") else None
+    return lambda row: Measure(row.get(name), unit)
 
 
 def _share(name: str) -> Callable[[Ad], object]:
@@ -89,24 +93,32 @@ _IF_ANY = {
 """Columns that most pools have no use for."""
 
 
-def print_summaries(rows: list[Ad], dimensions: Sequence[str] = ()) -> None:
+def summary_tables(
+    rows: list[Ad], dimensions: Sequence[str] = (), when: Callable[[float], str] = ago
+) -> Iterator[Table]:
+    """`when` writes a summary's time for its title."""
+
     def place(row: Ad) -> tuple[str, int]:
         return row["pool"], list(VIEWS).index(row["kind"])
 
     for _, group in groupby(sorted(rows, key=place), key=place):
-        _print_summary(list(group), dimensions)
+        own = list(group)
+        if not dimensions or any(row["by"] in dimensions for row in own):
+            yield _summary_table(own, dimensions, when)
 
 
-def _print_summary(rows: list[Ad], dimensions: Sequence[str]) -> None:
+def _summary_table(rows: list[Ad], dimensions: Sequence[str], when: Callable[[float], str]) -> Table:
     total = rows[0]
     view = VIEWS[total["kind"]]
     rare = {heading: _figure(name) for heading, name in _IF_ANY.items() if total.get(name)}
+    if is_terminal() and any(
+        "example" in row and row["by"] in (dimensions or view.dimensions) for row in rows
+    ):
+        rare["for example"] = _figure("example")
     view = view._replace(columns=view.columns | rare)
-    if dimensions and not any(row["by"] in dimensions for row in rows):
-        return
     title = f"{total['pool']}: {total['kind']}"
     if "observed_at" in total:
-        title += f", {ago(total['observed_at'])}"
+        title += f", {when(total['observed_at'])}"
     if "old" in total:
         title += f" (old: {total['old']})"
     if not total["complete"]:
@@ -122,15 +134,16 @@ def _print_summary(rows: list[Ad], dimensions: Sequence[str]) -> None:
         if by == "day":
             chosen.reverse()
         else:
-            chosen.sort(key=lambda row: -(value if isinstance(value := first(row), int | float) else 0))
+            chosen.sort(
+                key=lambda row: -(value if isinstance(value := value_of(first(row)), int | float) else 0)
+            )
         shown = chosen[:TOP_ROWS] if is_terminal() and not dimensions else chosen
         table += [[by, _label(row), *(cell(row) for cell in view.columns.values())] for row in shown]
         if len(shown) < len(chosen):
             table.append([by, f"{len(chosen) - len(shown)} more: --by {by}", *[None] * len(view.columns)])
     if is_terminal():
-        print_table(title, ("", *view.columns), list(_in_sections(table)))
-    else:
-        print_table(title, ("by", "key", *view.columns), table)
+        return Table(title, ("", *view.columns), _in_sections(table))
+    return Table(title, ("by", "key", *view.columns), table)
 
 
 def _in_sections(table: list[list[object]]) -> Iterator[list[object]]:
@@ -143,8 +156,10 @@ def _in_sections(table: list[list[object]]) -> Iterator[list[object]]:
 
 
 def _label(row: Ad) -> str:
-    """A hold reason goes by its code, so a person gets one job's words for it too."""
-    return f"{row['key']} {row['example'][:40]}" if is_terminal() and "example" in row else str(row["key"])
+    """A hold reason goes by its code, so a person gets HTCondor's name for it too."""
+    key = str(row["key"])
+    is_code = is_terminal() and row["by"] == "hold_reason" and key.isdecimal()
+    return f"{key} {HOLD_NAMES.get(int(key), '')}".rstrip() if is_code else key
 
 
 def warn_of_old(store: Store, pools: list[str], kind: str = "") -> None:
@@ -156,6 +171,6 @@ def warn_of_old(store: Store, pools: list[str], kind: str = "") -> None:
         say(sentence)
 
 
-def print_entries(entries: Iterable[Entry], title: str = "") -> None:
+def host_table(entries: Iterable[Entry], title: str = "") -> Table:
     rows = [(entry.machine, " ".join(entry.hosts), entry.source, entry.home_pool) for entry in entries]
-    print_table(title, ("machine", "collectors", "source", "home pool"), rows)
+    return Table(title, ("machine", "collectors", "source", "home pool"), rows)

@@ -6,9 +6,11 @@ from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import AsJson, Options, command
-from condorbus.cli.output import print_json, print_table, say
+from condorbus.cli.options import AsJson, Options, Output, command
+from condorbus.cli.output import Measure, print_json, say
+from condorbus.cli.rows import Table, print_rows
 from condorbus.common.ads.jobs import job_id, record_key
+from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UnavailableError
@@ -31,6 +33,7 @@ def canary(
         bool, typer.Option(help="Also wait until a running pipeline has stored its record.")
     ] = True,
     as_json: AsJson = False,
+    output: Output = None,
 ) -> None:
     """Submit one short job, and report the time to start, to finish and to be stored."""
 
@@ -53,13 +56,13 @@ def canary(
                 say(f"The job may still be queued, and the schedd will remove it: {error}")
             raise
         finally:
+            steps = {f"seconds_to_{step}": at for step, at in times.items()}
+            result = {"pool": pool, "schedd": place.name} | steps
             if as_json:
-                print_json(
-                    {"pool": pool, "schedd": place.name}
-                    | {f"seconds_to_{step}": at for step, at in times.items()}
-                )
-            elif times:
-                print_table("", ("step", "seconds"), list(times.items()))
+                print_json(result)
+            else:
+                rows = [(step, Measure(at, Unit("duration", 1))) for step, at in times.items()]
+                print_rows(output, [Table("", ("step", "seconds"), rows)] if rows else [], [result])
 
 
 def _is_stored(config: Config, record: Ad) -> bool:

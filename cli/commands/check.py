@@ -10,8 +10,9 @@ import typer
 from typer.core import TyperCommand
 
 from condorbus.cli.controls import printable
-from condorbus.cli.options import AdFiles, AsJson, Options, Stored, Timeout, command
-from condorbus.cli.output import discard_output, print_json
+from condorbus.cli.options import AdFiles, AsJson, Options, Output, Stored, Timeout, command
+from condorbus.cli.output import Format, discard_output, print_json
+from condorbus.cli.rows import Table, print_rows
 from condorbus.cli.sources import Failures, open_source
 from condorbus.common.ads.source import AdSource
 from condorbus.common.classad.matching import check_expression
@@ -63,6 +64,7 @@ def check(
     ] = None,
     wait: Annotated[str, typer.Option(metavar="S", help="Try again until all holds, for this long.")] = "0",
     as_json: AsJson = False,
+    output: Output = None,
     ads: AdFiles = None,
     stored: Stored = False,
     timeout: Timeout = None,
@@ -100,7 +102,7 @@ def check(
         ("", Finding("condorbus", "UNKNOWN", "there is nothing to check", "give --pool NAME=HOST"))
     ]
     try:
-        _print(results, as_json)
+        _print(results, as_json, output)
         sys.stdout.flush()
     except OSError:
         # The status is all that Nagios needs, and it must be the checks' own.
@@ -130,17 +132,20 @@ def _check_pools(
             yield from found
 
 
-def _print(results: Results, as_json: bool) -> None:
+def _print(results: Results, as_json: bool, output: Format | None) -> None:
     def line(pool: str, finding: Finding) -> str:
         text = f"{finding.status}: {pool + ': ' if pool else ''}{finding.check}: {finding.detail}"
         # To Nagios a bar begins the performance data.
         return printable(text + (f". To mend: {finding.remedy}" if finding.remedy else "")).replace("|", "¦")
 
     ordered = sorted(results, key=lambda each: -SEVERITY.index(each[1].status))
+    records = [{"pool": pool} | msgspec.structs.asdict(finding) for pool, finding in ordered]
     if as_json:
-        print_json([{"pool": pool} | msgspec.structs.asdict(finding) for pool, finding in ordered], indent=2)
-        return
-    if ordered[0][1].status == "OK":
-        print(f"OK: all {len(ordered)} checks hold")
-    for pool, finding in ordered:
-        print(line(pool, finding))
+        print_json(records, indent=2)
+    elif output:
+        print_rows(output, [Table("", list(records[0]), [list(each.values()) for each in records])])
+    else:
+        if ordered[0][1].status == "OK":
+            print(f"OK: all {len(ordered)} checks hold")
+        for pool, finding in ordered:
+            print(line(pool, finding))

@@ -6,8 +6,10 @@ from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import COMMANDS, AsJson, Options, command
-from condorbus.cli.output import print_json, print_table, say
+from condorbus.cli.options import COMMANDS, AsJson, Options, Output, command
+from condorbus.cli.output import Measure, print_json, say
+from condorbus.cli.rows import Table, print_rows
+from condorbus.common.ads.measures import Unit
 from condorbus.common.bus import Bus, DeadLetter, open_bus
 from condorbus.common.errors import CondorbusError, UsageError
 
@@ -17,7 +19,7 @@ Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="As `li
 
 
 @command("list", app)
-def list_letters(options: Options, as_json: AsJson = False) -> None:
+def list_letters(options: Options, as_json: AsJson = False, output: Output = None) -> None:
     """Show the dead letters, oldest first, each with its reason."""
     with closing(open_bus(options.load())) as bus:
         rows = [
@@ -25,12 +27,14 @@ def list_letters(options: Options, as_json: AsJson = False) -> None:
             for each in bus.dead_letters()
         ]
     headings = ("id", "from_queue", "routing_key", "bytes", "reason")
+    records = [dict(zip(headings, row, strict=True)) for row in rows]
     if as_json:
-        print_json([dict(zip(headings, row, strict=True)) for row in rows], indent=2)
-    elif rows:
-        print_table("", headings, rows)
-    else:
+        print_json(records, indent=2)
+        return
+    if not rows:
         say("There are no dead letters.")
+    shown = [(*place, Measure(size, Unit("size", 1)), reason) for *place, size, reason in rows]
+    print_rows(output, [Table("", headings, shown)] if rows else [], records, headings)
 
 
 @command("replay", app)

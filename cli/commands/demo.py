@@ -12,7 +12,8 @@ import typer
 from condorbus.cli.options import Options, command
 from condorbus.cli.output import say
 from condorbus.cli.producing import open_producer
-from condorbus.cli.tables import print_entries, print_summaries
+from condorbus.cli.rows import print_rows
+from condorbus.cli.tables import host_table, summary_tables
 from condorbus.common import clock
 from condorbus.common.bus import open_bus
 from condorbus.common.config.addresses import without_password
@@ -88,8 +89,8 @@ def demo(
         pipeline.drain()
     say("")
     with closing(open_store(config)) as store:
-        print_summaries(latest_rows(store, [POOL]))
-        print_entries(stored_entries(store, HostMap()).values(), f"{POOL}: host map")
+        print_rows(None, summary_tables(latest_rows(store, [POOL])))
+        print_rows(None, [host_table(stored_entries(store, HostMap()).values(), f"{POOL}: host map")])
     if not serve:
         _suggest(options, config)
     else:

@@ -1,14 +1,17 @@
 """`fit`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import typer
 
-from condorbus.cli.options import AdFiles, AsJson, Options, Stored, Timeout, command
-from condorbus.cli.output import is_terminal, print_json, print_table, say
+from condorbus.cli.options import AdFiles, AsJson, Options, Output, Stored, Timeout, command
+from condorbus.cli.output import Format, Measure, is_terminal, print_json, say
+from condorbus.cli.rows import Table, is_for_people, print_rows
 from condorbus.cli.sources import Failures, open_source
+from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import Ad
 from condorbus.common.classad.matching import JobMatch
 from condorbus.common.errors import UsageError
@@ -33,6 +36,7 @@ def fit(
     duration: Annotated[str, typer.Option(metavar="T", help="How long each runs, such as 2h.")] = "",
     max_nodes: Annotated[int | None, typer.Option(min=1, metavar="N", help="Use at most N machines.")] = None,
     as_json: AsJson = False,
+    output: Output = None,
     ads: AdFiles = None,
     stored: Stored = False,
     timeout: Timeout = None,
@@ -68,8 +72,9 @@ def fit(
         if as_json:
             print_json(results, indent=2)
         else:
-            for result in results:
-                _print(result, jobs)
+            tables = (table for result in results for table in _tables(result, jobs, output))
+            records = [record for result in results for record in _records(result)]
+            print_rows(output, tables, records, ("part", "pool", "complete", "machine", "now", "empty"))
     failures.finish()
 
 
@@ -93,7 +98,16 @@ def _read_job(name: str) -> JobMatch:
     return JobMatch(first.raw)
 
 
-def _print(result: Ad, jobs: int | None) -> None:
+def _records(result: Ad) -> Iterator[Ad]:
+    yield {"part": "total"} | {name: value for name, value in result.items() if name != "machines"}
+    for machine in result["machines"]:
+        yield {"part": "machines", "pool": result["pool"], "complete": result["complete"]} | machine
+
+
+def _tables(result: Ad, jobs: int | None, output: Format | None) -> Iterator[Table]:
+    def span(seconds: float) -> object:
+        return Measure(seconds, Unit("duration", 1)) if is_for_people(output) else brief(seconds)
+
     def limits(counts: dict[str, int]) -> str:
         return ", ".join(f"{reason} ({count})" for reason, count in counts.items())
 
@@ -105,12 +119,12 @@ def _print(result: Ad, jobs: int | None) -> None:
     if jobs:
         headings.append(f"{jobs} take")
         for row, seconds in zip(rows, (result["seconds_now"], result["seconds_empty"]), strict=True):
-            row.append("none fits" if seconds is None else brief(seconds))
-    print_table(
+            row.append("none fits" if seconds is None else span(seconds))
+    yield Table(
         f"{result['pool']}: jobs that fit" + ("" if result["complete"] else " (incomplete)"), headings, rows
     )
     machines = result["machines"][: TOP_MACHINES if is_terminal() else None]
     if machines:
         title = f"{result['pool']}: where ({len(machines)} of {len(result['machines'])} machines)"
         places = [(m["machine"], m["now"], m["limit_now"], m["empty"], m["limit_empty"]) for m in machines]
-        print_table(title, ("machine", "now", "limit", "empty pool", "limit"), places)
+        yield Table(title, ("machine", "now", "limit", "empty pool", "limit"), places)

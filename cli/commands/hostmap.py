@@ -7,10 +7,11 @@ from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import COMMANDS, AdFiles, AsJson, Options, Timeout, command, group
+from condorbus.cli.options import COMMANDS, AdFiles, AsJson, Options, Output, Timeout, command, group
 from condorbus.cli.output import print_json, say
+from condorbus.cli.rows import print_rows
 from condorbus.cli.sources import Failures, open_source
-from condorbus.cli.tables import print_entries
+from condorbus.cli.tables import host_table
 from condorbus.common.errors import CondorbusError
 from condorbus.consumers.hostmap import mapfile
 from condorbus.consumers.hostmap.mapper import import_entries, stored_entries
@@ -33,6 +34,7 @@ def show(
     options: Options,
     schedd: Annotated[str | None, typer.Argument(help="A schedd's machine or name. Default: all.")] = None,
     as_json: AsJson = False,
+    output: Output = None,
 ) -> None:
     """Show the host map, or one schedd's entry."""
     config = options.load()
@@ -50,7 +52,9 @@ def show(
     if as_json:
         print_json({entry.machine: entry.hosts for entry in chosen}, indent=2)
     else:
-        print_entries(chosen)
+        names = ("machine", "hosts", "source", "home_pool")
+        records = [{name: getattr(entry, name) for name in names} for entry in chosen]
+        print_rows(output, [host_table(chosen)], records, names)
 
 
 @command("export", app)

@@ -11,9 +11,10 @@ from typing import Annotated, cast
 
 import typer
 
-from condorbus.cli.options import Options, command
-from condorbus.cli.output import print_table, say
+from condorbus.cli.options import Options, Output, command
+from condorbus.cli.output import say
 from condorbus.cli.progress import Progress
+from condorbus.cli.rows import Table, print_rows
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import CondorbusError, StoppedError, UsageError
@@ -30,6 +31,7 @@ def import_files(
         str | None, typer.Option("--kind", metavar="KIND", help="The kind of every ad. Default: by content.")
     ] = None,
     schedd: Annotated[str, typer.Option(metavar="NAME", help="The schedd of records that name none.")] = "",
+    output: Output = None,
 ) -> None:
     """Load ads from files, through the same pipeline. Exits 1 if any could not be read."""
     config = options.load()
@@ -51,7 +53,8 @@ def import_files(
         say(f"{note} ({count})")
     if not importer.counts and not problems:
         say("The files hold no ads.")
-    print_table("", ("pool", "kind", "ads"), [(pools[0], *each) for each in importer.counts.items()])
+    rows = [(pools[0], *each) for each in importer.counts.items()]
+    print_rows(output, [Table("", ("pool", "kind", "ads"), rows)])
     if problems:
         raise CondorbusError(f"unreadable: {problems}; ads kept: {importer.counts.total()}")
 

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import COMMANDS, Options, command, group
-from condorbus.cli.output import print_table, say
+from condorbus.cli.options import COMMANDS, Options, Output, command, group
+from condorbus.cli.output import say
+from condorbus.cli.rows import Table, print_rows
 from condorbus.common.errors import UsageError
 from condorbus.consumers.kibana.client import Client
 from condorbus.consumers.kibana.objects import Flavour, as_ndjson, saved_objects
@@ -42,6 +43,7 @@ def install(
     flavour: Annotated[
         Flavour | None, typer.Option("--for", help="Default: what the server says it is.")
     ] = None,
+    output: Output = None,
 ) -> None:
     """Create the saved objects that the server does not have yet."""
     config = options.load(kibana=url)
@@ -55,7 +57,7 @@ def install(
         (kind, sum(each["type"] == kind for each in written), sum(each["type"] == kind for each in objects))
         for kind in dict.fromkeys(each["type"] for each in objects)
     ]
-    print_table("", ("type", "written", "of"), rows)
+    print_rows(output, [Table("", ("type", "written", "of"), rows)])
     if completed:
         say(f"Added missing fields to {len(completed)} index patterns.")
     if len(written) < len(objects):

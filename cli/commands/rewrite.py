@@ -3,16 +3,17 @@
 from contextlib import closing
 from functools import partial
 
-from condorbus.cli.options import Options, command
-from condorbus.cli.output import print_table, say
+from condorbus.cli.options import Options, Output, command
+from condorbus.cli.output import say
 from condorbus.cli.progress import Progress
+from condorbus.cli.rows import Table, print_rows
 from condorbus.consumers.index.rewrite import Rewriter
 from condorbus.consumers.store import open_store
 from condorbus.producers.convert.secrets import redacted
 
 
 @command("rewrite")
-def rewrite(options: Options) -> None:
+def rewrite(options: Options, output: Output = None) -> None:
     """Apply today's redaction and derived fields to what is stored. It can be stopped and run again."""
     config, rows = options.load(), []
     with closing(open_store(config)) as store:
@@ -28,6 +29,6 @@ def rewrite(options: Options) -> None:
             rows.append((index, read, changed))
         store.refresh()
         store.erase_deleted()
-    print_table("", ("index", "documents", "changed"), rows)
+    print_rows(output, [Table("", ("index", "documents", "changed"), rows)])
     if not rows:
         say("Nothing is stored.")

@@ -8,9 +8,10 @@ from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import Kinds, Options, Timeout, command
-from condorbus.cli.output import print_table, say
+from condorbus.cli.options import Kinds, Options, Output, Timeout, command
+from condorbus.cli.output import Format, say
 from condorbus.cli.producing import open_producer
+from condorbus.cli.rows import Table, print_rows
 from condorbus.common.bus import open_bus
 from condorbus.common.config.addresses import without_password
 from condorbus.common.config.loading import unknown
@@ -54,13 +55,16 @@ def _polling(roles: Sequence[str], description: str) -> Callable[..., None]:
         since: Again = None,
         shard: Shard = None,
         listen: Listen = None,
+        output: Output = None,
     ) -> None:
+        if output and not once:
+            raise UsageError("--format goes with --once")
         if listen and once:
             raise UsageError("give --listen or --once, not both")
         config = options.load(
             kinds=kinds, interval=interval, timeout=timeout, origin=origin, shard=shard, listen=listen
         )
-        _poll(config, roles, once, since)
+        _poll(config, roles, once, since, output)
 
     poll.__doc__ = description
     return poll
@@ -98,6 +102,7 @@ def init(
     adopt: Annotated[
         bool, typer.Option("--adopt-queues", help="From now on the queues belong to this store.")
     ] = False,
+    output: Output = None,
 ) -> None:
     """Declare the exchange, the queues and the index templates."""
     config = options.load()
@@ -114,14 +119,11 @@ def init(
                 "The queues now belong to this store. `condorbus verify --repair` fills in the records that it lacks."
             )
     place = without_password(config.broker) or config.directory / "bus.sqlite"
-    print_table(
-        f"namespace {config.namespace} is ready",
-        ("part", "place"),
-        [("bus", str(place)), ("store", description)],
-    )
+    rows = [("bus", str(place)), ("store", description)]
+    print_rows(output, [Table(f"namespace {config.namespace} is ready", ("part", "place"), rows)])
 
 
-def _poll(config: Config, roles: Sequence[str], once: bool, since: str | None) -> None:
+def _poll(config: Config, roles: Sequence[str], once: bool, since: str | None, output: Format | None) -> None:
     if since is not None and not once:
         raise UsageError("--since goes with --once")
     start = None if since is None else parse_time(since)
@@ -138,12 +140,12 @@ def _poll(config: Config, roles: Sequence[str], once: bool, since: str | None) -
         with pipeline.starting_consumers(roles):
             reports = producer.poll_once()
         pipeline.drain()
-        _print_reports(reports)
+        print_rows(output, [_table_of(reports)])
         if not all(report.ok for _, report in reports):
             raise typer.Exit(1)
 
 
-def _print_reports(reports: list[tuple[str, Poll]]) -> None:
+def _table_of(reports: list[tuple[str, Poll]]) -> Table:
     groups: defaultdict[tuple[str, str], list[Poll]] = defaultdict(list)
     for pool, report in reports:
         groups[pool, report.ad_kind].append(report)
@@ -154,4 +156,4 @@ def _print_reports(reports: list[tuple[str, Poll]]) -> None:
         return "ok" if all(poll.complete for poll in polls) else "incomplete"
 
     rows = [(*place, sum(poll.ads for poll in polls), result(polls)) for place, polls in groups.items()]
-    print_table("", ("pool", "kind", "ads", "result"), rows)
+    return Table("", ("pool", "kind", "ads", "result"), rows)

@@ -4,9 +4,11 @@ from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import AdFiles, Options, Stored, Timeout, command
-from condorbus.cli.output import Format, is_terminal, print_csv, print_json, print_table
+from condorbus.cli.options import AdFiles, Options, Output, Stored, Timeout, command
+from condorbus.cli.output import Format, Measure, is_terminal
+from condorbus.cli.rows import Table, print_rows
 from condorbus.cli.sources import Failures, open_source
+from condorbus.common.ads.measures import unit_of
 from condorbus.common.ads.values import number
 from condorbus.common.classad.matching import check_expression
 from condorbus.common.errors import UsageError
@@ -21,7 +23,7 @@ def slots(
     constraint: Annotated[str, typer.Option(metavar="EXPR", help="Which slots. Default: GPUs > 0.")] = "",
     every: Annotated[bool, typer.Option("--all", help="Every slot.")] = False,
     columns: Annotated[str, typer.Option(metavar="ATTR,...", help="Each is Attr or Heading=Attr.")] = "",
-    output: Annotated[Format, typer.Option("--format")] = Format.csv,
+    output: Output = Format.csv,
     ads: AdFiles = None,
     stored: Stored = False,
     timeout: Timeout = None,
@@ -45,12 +47,9 @@ def slots(
             source, "slot", attributes, "GPUs > 0" if only_gpus and live and not ads else constraint
         )
         wanted = (ad for each in found for ad in each.ads if not only_gpus or (number(ad, "GPUs") or 0) > 0)
-        headings, rows = [column.heading for column in chosen], slot_rows(wanted, chosen)
-        if output is Format.csv:
-            print_csv(headings, rows)
-        elif output is Format.table:
-            print_table("", headings, list(rows))
-        else:
-            for row in rows:
-                print_json(dict(zip(headings, row, strict=True)))
+        rows = slot_rows(wanted, chosen)
+        if output is Format.table:
+            units = [column.unit or unit_of(column.attribute) for column in chosen]
+            rows = (list(map(Measure, row, units)) for row in rows)
+        print_rows(output, [Table("", [column.heading for column in chosen], rows)])
     failures.finish()

@@ -1,9 +1,14 @@
 """`status`."""
 
+from collections.abc import Iterator
 from contextlib import closing
 
-from condorbus.cli.options import AsJson, Options, command
-from condorbus.cli.output import print_json, print_table, say
+from msgspec.structs import asdict
+
+from condorbus.cli.options import AsJson, Options, Output, command
+from condorbus.cli.output import print_json, say
+from condorbus.cli.rows import Table, print_rows
+from condorbus.common.ads.values import Ad
 from condorbus.common.bus import open_bus
 from condorbus.common.units import ago
 from condorbus.consumers.state.health import Health, gather
@@ -11,22 +16,36 @@ from condorbus.consumers.store import open_store
 
 
 @command("status")
-def status(options: Options, as_json: AsJson = False) -> None:
+def status(options: Options, as_json: AsJson = False, output: Output = None) -> None:
     """Show each pool's last polls, the queues, gaps and dead letters."""
     config = options.load()
     with closing(open_store(config)) as store, closing(open_bus(config)) as bus:
         health = gather(store, bus, config.namespace, options.chosen_pools(config))
     if as_json:
         print_json(health, indent=2)
-    else:
-        _print_pools(health)
-        _print_gaps(health)
-        _print_pipeline(health)
-
-
-def _print_pools(health: Health) -> None:
+        return
     if not health.pools:
         say("No poll is stored yet. Start with `condorbus run --pool NAME=HOST`, or `condorbus demo`.")
+    tables = [*_pool_tables(health), *_gap_tables(health), *_pipeline_tables(health)]
+    print_rows(output, tables, _records(health), ("part", "pool"))
+
+
+def _records(health: Health) -> list[Ad]:
+    sources = [{"pool": pool.pool} | asdict(each) for pool in health.pools for each in pool.sources]
+    return [
+        *({"part": "sources"} | each for each in sources),
+        *({"part": "gaps"} | asdict(gap) for gap in health.gaps),
+        *({"part": "queues"} | asdict(queue) for queue in health.queues),
+        {
+            "part": "store",
+            "store": health.store,
+            "dead_letters": health.dead_letters,
+            "fields": health.fields,
+        },
+    ]
+
+
+def _pool_tables(health: Health) -> Iterator[Table]:
     for pool in health.pools:
         rows = [
             (
@@ -39,7 +58,7 @@ def _print_pools(health: Health) -> None:
             )
             for each in pool.sources
         ]
-        print_table(
+        yield Table(
             f"pool {pool.pool}: {pool.state}", ("kind", "source", "state", "ads", "polled", "last good"), rows
         )
         remarks: dict[str, list[str]] = {}
@@ -50,25 +69,25 @@ def _print_pools(health: Health) -> None:
                 remarks.setdefault(remark, []).append(each.ad_kind)
         if remarks:
             reasons = [(" ".join(dict.fromkeys(kinds)), remark) for remark, kinds in remarks.items()]
-            print_table(f"pool {pool.pool}: why", ("kinds", "reason"), reasons)
+            yield Table(f"pool {pool.pool}: why", ("kinds", "reason"), reasons)
 
 
-def _print_gaps(health: Health) -> None:
+def _gap_tables(health: Health) -> Iterator[Table]:
     if health.gaps:
         rows = [(gap.pool, gap.describe(), gap.remedy) for gap in health.gaps]
-        print_table("gaps", ("pool", "what", "remedy"), rows)
+        yield Table("gaps", ("pool", "what", "remedy"), rows)
 
 
-def _print_pipeline(health: Health) -> None:
+def _pipeline_tables(health: Health) -> Iterator[Table]:
     rows = [
         (queue.queue, "not declared" if queue.messages is None else queue.messages, queue.consumers)
         for queue in health.queues
     ]
-    print_table("queues", ("queue", "waiting", "consumers"), rows)
+    yield Table("queues", ("queue", "waiting", "consumers"), rows)
     figures = {
         "dead letters": health.dead_letters,
         "custom fields indexed": health.fields["indexed"],
         "generated names, not indexed": health.fields["generated"],
         "names past the budget, not indexed": health.fields["over_budget"],
     }
-    print_table(f"store: {health.store}", ("what", "count"), list(figures.items()))
+    yield Table(f"store: {health.store}", ("what", "count"), list(figures.items()))

@@ -1,28 +1,36 @@
 """`summary`."""
 
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import AdFiles, AsJson, Options, Since, Stored, Timeout, Until, command
-from condorbus.cli.output import print_json, say
+from condorbus.cli.options import AdFiles, AsJson, At, Options, Output, Since, Stored, Timeout, Until, command
+from condorbus.cli.output import Format, print_json, say
+from condorbus.cli.rows import print_rows
 from condorbus.cli.sources import Failures, open_source
-from condorbus.cli.tables import VIEWS, print_summaries, warn_of_old
+from condorbus.cli.tables import VIEWS, summary_tables, warn_of_old
+from condorbus.common.ads.measures import DATE
+from condorbus.common.ads.readable import readable
 from condorbus.common.ads.source import AdSource
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.addresses import split_list
 from condorbus.common.config.loading import unknown
+from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
-from condorbus.common.units import parse_range
+from condorbus.common.units import ago, brief, parse_range, parse_time
 from condorbus.consumers.questions import accounting
 from condorbus.consumers.questions.direct import history_rows, summary_rows, with_groups
+from condorbus.consumers.questions.past_summaries import DIMENSIONS, nearest_summaries
 from condorbus.consumers.reports import history as finished
 from condorbus.consumers.reports import jobs, schedds, slots
 from condorbus.consumers.reports.tallies import SUMMARISED
 from condorbus.consumers.state.summaries import latest_rows
 from condorbus.consumers.store import open_store
 
+_SEE_STATUS = "`condorbus status` shows what has been polled."
 _NO_NUMBER = "have a size or count that is no number, and that is left out."
 _WHY = (
     "are not counted in full; see `condorbus query {} --where 'Uncounted!=undefined' --columns key,Uncounted`"
@@ -44,10 +52,12 @@ def summary(
     history: Annotated[bool, typer.Option("--history", help="Account for finished jobs instead.")] = False,
     since: Since = None,
     until: Until = None,
+    at: At = None,
     with_jobs: Annotated[
         bool, typer.Option("--jobs", help="From a live pool, also read every queue.")
     ] = False,
     as_json: AsJson = False,
+    output: Output = None,
     ads: AdFiles = None,
     stored: Stored = False,
     timeout: Timeout = None,
@@ -56,12 +66,22 @@ def summary(
     config, dimensions = options.load(timeout=timeout), split_list(by or "")
     if (since or until) and not history:
         raise UsageError("--since and --until go with --history")
+    if at is not None and (history or ads):
+        raise UsageError(
+            f"--at reads stored summaries, so it does not go with {'--ads' if ads else '--history'}"
+        )
+    if at is not None and options.is_live(config) and not stored:
+        raise UsageError("--at reads stored summaries, and --pool names a live pool; add --stored")
     start, end = parse_range(since, until)
     live = (*slots.DIMENSIONS, *jobs.DIMENSIONS, *schedds.DIMENSIONS)
     known = dict.fromkeys(("total", *(finished.DIMENSIONS if history else live)))
     for dimension in dimensions:
         if dimension not in known:
             raise unknown("dimension", dimension, known)
+    if at is not None:
+        rows = _rows_at(config, options.chosen_pools(config), parse_time(at), dimensions)
+        _show(rows, dimensions, as_json, output, partial(readable, unit=DATE))
+        return
     wanted = tuple(
         each for each in finished.DIMENSIONS if each in (dimensions or VIEWS["history"].dimensions)
     )
@@ -79,7 +99,9 @@ def summary(
                     with_jobs or "hold_reason" in dimensions,
                     from_files=bool(ads),
                 )
-            _show(rows, dimensions, as_json, "No such ads were found.")
+            if not rows:
+                say("No such ads were found.")
+            _show(rows, dimensions, as_json, output)
         failures.finish()
         return
     with closing(open_store(config)) as store:
@@ -91,8 +113,9 @@ def summary(
             if history
             else latest_rows(store, pools)
         )
-    what = "finished job of that time" if history else "summary"
-    _show(rows, dimensions, as_json, f"No {what} is stored. `condorbus status` shows what has been polled.")
+    if not rows:
+        say(f"No {'finished job of that time' if history else 'summary'} is stored. {_SEE_STATUS}")
+    _show(rows, dimensions, as_json, output)
 
 
 def _summarise(
@@ -118,13 +141,43 @@ def _summarise(
     return [row for rows in by_pool for row in rows]
 
 
-def _show(rows: list[Ad], dimensions: list[str], as_json: bool, if_none: str) -> None:
-    if not rows:
-        say(if_none)
+def _rows_at(config: Config, pools: list[str], when: float, dimensions: list[str]) -> list[Ad]:
+    with closing(open_store(config)) as store:
+        store.check()
+        found = nearest_summaries(store, when, pools)
+    if not (found or pools):
+        say(f"No summary is stored. {_SEE_STATUS}")
+    for pool in sorted(set(pools) - {each.pool for each in found}):
+        say(f"No summary of the pool {pool} is stored. {_SEE_STATUS}")
+    for each in found:
+        if dimensions and set(dimensions).isdisjoint(("total", *DIMENSIONS[each.kind])):
+            continue
+        if not each.rows:
+            say(f"pool {each.pool}: no summary of {each.kind} is stored any more; see index.keep_summaries")
+        elif each.is_far:
+            side = "later" if each.offset > 0 else "earlier"
+            say(
+                f"pool {each.pool}: no summary of {each.kind} is near {readable(when, DATE)};"
+                f" the nearest is {brief(abs(each.offset))} {side}"
+            )
+    return [row for each in found for row in each.rows]
+
+
+def _show(
+    rows: list[Ad],
+    dimensions: list[str],
+    as_json: bool,
+    output: Format | None,
+    when: Callable[[float], str] = ago,
+) -> None:
+    chosen = [row for row in rows if not dimensions or row["by"] in dimensions]
+    if rows and not chosen:
+        say(f"No summary has a row by {' or '.join(dimensions)}.")
     for row in rows:
         if row["by"] == "total" and row.get("uncounted"):
             say(f"pool {row['pool']}: {row['uncounted']} ads of its {row['kind']} {_UNCOUNTED[row['kind']]}")
     if as_json:
-        print_json([row for row in rows if not dimensions or row["by"] in dimensions], indent=2)
+        print_json(chosen, indent=2)
     else:
-        print_summaries(rows, dimensions)
+        tables = summary_tables(rows, dimensions, when)
+        print_rows(output, tables, chosen, ("pool", "kind", "by", "key", "complete"))

@@ -7,12 +7,14 @@ from typing import Annotated
 import msgspec
 import typer
 
-from condorbus.cli.options import Kinds, Options, Since, Timeout, Until, command
-from condorbus.cli.output import print_table, say
+from condorbus.cli.options import Kinds, Options, Output, Since, Timeout, Until, command
+from condorbus.cli.output import Format, Measure, say, value_of
 from condorbus.cli.producing import open_producer
+from condorbus.cli.rows import Table, print_rows
 from condorbus.common import clock
 from condorbus.common.ads.jobs import filing_time
 from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.measures import DATE
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.units import iso, parse_range
 from condorbus.consumers.index.records import compare_records
@@ -34,6 +36,7 @@ def verify(
     ] = False,
     kinds: Kinds = None,
     timeout: Timeout = None,
+    output: Output = None,
 ) -> None:
     """Compare each daemon's history with the store. Exits 1 if anything is missing."""
     start, end = parse_range(since, until)
@@ -66,26 +69,36 @@ def verify(
                 pipeline.publisher.publish_gap(pool, msgspec.structs.replace(gap, closed=True), clock.now())
                 say(f"Closed the {gap.describe()}")
             pipeline.drain()
-    print_table(
-        "", ("pool", "kind", "daemon", "day", "held", "missing"), [r for c in checks for r in c.days()]
-    )
-    if named := [
-        (c.source.pool, c.source.kind, iso(filing_time(ad)), key)
-        for c in checks
-        for key, ad in c.found.items()
-    ]:
-        print_table("sent again" if repair else "missing", ("pool", "kind", "time", "key"), named)
-    if clashes := [(c.source.pool, c.source.kind, key) for c in checks for key in c.clashes]:
-        print_table("stored with other content", ("pool", "kind", "key"), clashes)
+    _print(checks, repair, output)
     if not sources:
         say("No schedd was found.")
     if missing := sum(len(check.missing) for check in checks):
         hint = "they were sent and are not stored yet" if repair else "--repair sends them again"
         raise CondorbusError(f"{missing} records are missing; {hint}")
-    if clashes:
+    if clashes := sum(len(check.clashes) for check in checks):
         raise CondorbusError(
-            f"{len(clashes)} records are not stored, since a different one has their key;"
+            f"{clashes} records are not stored, since a different one has their key;"
             " see whether two schedds have one name"
         )
     if not all_answered or any(check.doubted for check in checks):
         raise CondorbusError("nothing is missing of what could be read, but not all could be")
+
+
+def _print(checks: list[Verification], repair: bool, output: Format | None) -> None:
+    days = [row for check in checks for row in check.days()]
+    parts = {"days": Table("", ("pool", "kind", "daemon", "day", "held", "missing"), days)}
+    if named := [
+        (check.source.pool, check.source.kind, Measure(iso(filing_time(ad)), DATE), key)
+        for check in checks
+        for key, ad in check.found.items()
+    ]:
+        part, title = ("sent_again", "sent again") if repair else ("missing", "missing")
+        parts[part] = Table(title, ("pool", "kind", "time", "key"), named)
+    if clashes := [(check.source.pool, check.source.kind, key) for check in checks for key in check.clashes]:
+        parts["clashes"] = Table("stored with other content", ("pool", "kind", "key"), clashes)
+    records = [
+        {"part": part} | dict(zip(table.headings, map(value_of, row), strict=True))
+        for part, table in parts.items()
+        for row in table.rows
+    ]
+    print_rows(output, parts.values(), records, ("part", *parts["days"].headings, "time", "key"))

@@ -1,11 +1,14 @@
 """What all summary rows share."""
 
+import math
+import re
 from collections.abc import Iterable, Mapping
 
 from condorbus.common.ads.derived import NONE
 from condorbus.common.ads.values import Ad
 
 TOTAL = "total#total"
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 Sums = dict[str, dict[str, float]]
 """Each row's figures. A row goes by `BY#KEY`."""
 
@@ -28,13 +31,23 @@ def share(part: float, whole: float) -> float | None:
 
 def rows_of(figures: Mapping[str, Ad], dimensions: tuple[str, ...]) -> list[Ad]:
     """Flat rows: the total first, then by dimension and key. A figure of None is left out."""
-    order = ("total", *dimensions)
     rows: list[Ad] = [
         dict(zip(("by", "key"), row.split("#", 1), strict=True))
         | {name: _tidy(value) for name, value in own.items() if value is not None}
         for row, own in figures.items()
     ]
-    return sorted(rows, key=lambda row: (order.index(row["by"]), row["key"]))
+    return in_order(rows, dimensions)
+
+
+def in_order(rows: Iterable[Ad], dimensions: tuple[str, ...]) -> list[Ad]:
+    """Keys that are numbers, such as the codes of holds, sort as numbers and before the others."""
+    order = {by: at for at, by in enumerate(("total", *dimensions))}
+
+    def place(row: Ad) -> tuple[int, str, float, str]:
+        number = float(row["key"]) if _NUMBER.fullmatch(row["key"]) else math.inf
+        return order.get(row["by"], len(order)), row["by"], number, row["key"]
+
+    return sorted(rows, key=place)
 
 
 def _tidy(value: object) -> object:

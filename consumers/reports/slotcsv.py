@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import LARGEST, Ad
 
 
@@ -11,6 +12,8 @@ class Column(NamedTuple):
     heading: str
     attribute: str
     show: Callable[[Any], Any] = lambda value: value
+    unit: Unit | None = None
+    """Where `show` changes that of the attribute."""
 
 
 def _if_number(convert: Callable[[float], object]) -> Callable[[Any], Any]:
@@ -34,7 +37,12 @@ GPU_COLUMNS = (
     Column("CE", "GLIDEIN_Gatekeeper", _first_word),
     Column("Slot Name", "Name"),
     Column("Batch SW", "GLIDEIN_SiteWMS"),
-    Column("Max Glidein Hours", "GLIDEIN_Max_Walltime", _if_number(lambda seconds: seconds / 3600)),
+    Column(
+        "Max Glidein Hours",
+        "GLIDEIN_Max_Walltime",
+        _if_number(lambda seconds: seconds / 3600),
+        Unit("duration", 3600),
+    ),
     Column("HTCSS Version", "CondorVersion", _version),
     Column("Slot Type", "SlotType"),
     Column("State", "State"),

@@ -29,7 +29,7 @@ def screen(monkeypatch, capsys):
         monkeypatch.setenv("COLUMNS", str(width))
         monkeypatch.setenv("TTY_COMPATIBLE", "0")
         show(*ads)
-        shown = capsys.readouterr().out.splitlines()[2:-1]
+        shown = capsys.readouterr().out.rpartition("─\n")[2].splitlines()[:-1]
         assert max(map(cell_len, shown)) <= width
         return shown
 
@@ -60,6 +60,14 @@ def test_no_figure_is_lost_or_broken_however_many_columns_there_are(screen, widt
     shown = "\n".join(screen(width, ad))
     assert shown.count("計") == 30
     assert all(str(10**8 + n) in shown for n in range(37))
+
+
+def test_a_name_that_is_too_long_for_its_column_is_not_broken(screen):
+    name, host = "slot1_12@" + "n" * 40, "h" * 60
+    figures = {f"A{n}": 10**8 for n in range(4)}
+    long, _, beneath, short, _ = screen(80, *({"Name": n, "Host": host} | figures for n in (name, "b")))
+    assert (long, beneath) == (name, f"    Host: {host}")
+    assert short.split() == ["b", *["100000000"] * 4]
 
 
 def test_a_pipe_gets_exact_values_unless_the_table_is_for_people(capsys):
