@@ -145,5 +145,7 @@ def test_the_canary_reports_when_it_started_finished_and_was_stored(cli, canary_
 
 def test_the_canary_removes_its_job_on_time_out(cli, canary_pool):
     pool = canary_pool(START="false")
-    assert "within 2 s the job did not start" in cli("canary", "--timeout", "2", expect=1).stderr
+    done = cli("canary", "--timeout", "2", "--format", "csv", expect=1)
+    assert "within 2 s the job did not start" in done.stderr
+    assert done.stdout.startswith("pool,schedd\np,")
     assert wait_for(lambda: pool.tool("condor_history", "-af", "JobStatus"), "its record", 50) == "3\n"

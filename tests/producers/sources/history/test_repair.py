@@ -1,5 +1,7 @@
 """What `verify` and `--since` find and mend in stored history."""
 
+import json
+
 from tests.support import EPOCH, append_history, job
 
 from .site import Site
@@ -18,6 +20,9 @@ def test_verify_names_what_is_missing_and_repairs_it(site):
         ["2026-01-02", "10", "1"],
     ]
     assert [job(number)["GlobalJobId"] in shown for number in (1433, 1443, 1444)] == [True, True, False]
+    rows = [json.loads(line) for line in site.verify("--format", "jsonl", expect=1).stdout.splitlines()]
+    assert [row["part"] for row in rows] == ["days", "days", "missing", "missing"]
+    assert (rows[0]["held"], min(row["time"] for row in rows[2:])) == (10, "2026-01-01T23:53:00.000Z")
     site.verify("--since", str(EPOCH + 1444 * 60))
     site.verify("--until", str(EPOCH + 1433 * 60))
     site.verify("--repair")
