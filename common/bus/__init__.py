@@ -9,7 +9,7 @@ __all__ = ["HOLD", "Bus", "DeadLetter", "Delivery", "Depth", "Inbox", "open_bus"
 
 def open_bus(config: Config) -> Bus:
     if config.broker:
-        from .rabbitmq import AmqpBus
+        from .rabbitmq.bus import AmqpBus
 
         return AmqpBus(config.broker, config.namespace, config.broker_access)
     from .sqlite import SqliteBus

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from condorbus.common.bus import connection, open_bus, rabbitmq
+from condorbus.common.bus import open_bus
 from condorbus.common.errors import AccessDeniedError, UnavailableError, UsageError
 from condorbus.common.messages import topics
 from condorbus.common.messages.message import Envelope, encode
@@ -135,7 +135,7 @@ def test_it_reconnects_and_loses_nothing(configure, rabbitmq):
 
 
 def test_work_that_outlasts_the_heartbeat_is_done_once(configure, monkeypatch):
-    monkeypatch.setattr(connection, "HEARTBEAT_SECONDS", 2)
+    monkeypatch.setattr("condorbus.common.bus.rabbitmq.broker.HEARTBEAT_SECONDS", 2)
     config = configure("rabbitmq")
     with subscribe(PATTERN, name="mine", config=config, timeout=1) as messages:
         with closing(open_bus(config)) as bus:
@@ -153,7 +153,7 @@ def test_an_abandoned_queue_is_bounded_and_a_broker_deletes_it(bus, each_bus, fo
     assert 0 < bus.depth(queue).messages < 20
     assert keys(follow(name="gone"))[-1] == "z"
     if each_bus.broker:
-        monkeypatch.setattr(rabbitmq, "ABANDONED_SECONDS", 1)
+        monkeypatch.setattr("condorbus.common.bus.rabbitmq.queues.ABANDONED_SECONDS", 1)
         queue = subscriber_queue((PATTERN,), "brief")
         follow(name="brief").close()
         # To ask after a queue counts as a use of it.

@@ -7,9 +7,10 @@ from contextlib import ExitStack, closing, contextmanager
 import msgspec
 import pytest
 
-from condorbus.common.bus import connection, open_bus
+from condorbus.common.bus import open_bus
 from condorbus.common.bus import publisher as publishing
 from condorbus.common.bus.publisher import Publisher
+from condorbus.common.bus.rabbitmq import broker
 from condorbus.common.config.settings import Pool
 from condorbus.common.messages.topics import LIVE
 from condorbus.producers import producer as producing
@@ -21,7 +22,7 @@ from tests.support import message, slot
 
 @pytest.fixture(autouse=True)
 def _haste(monkeypatch):
-    monkeypatch.setattr(connection, "HEARTBEAT_SECONDS", 2)
+    monkeypatch.setattr(broker, "HEARTBEAT_SECONDS", 2)
     monkeypatch.setattr(producing, "LOCK_SECONDS", 0.2)
 
 
@@ -87,8 +88,8 @@ def test_a_producer_waits_for_its_lock_and_names_a_rival_only_when_the_broker_mu
 
 
 def test_a_publish_that_hangs_goes_through_on_a_new_connection(configure, link, monkeypatch):
-    monkeypatch.setattr(connection, "REPLY_SECONDS", 86400)
-    monkeypatch.setattr("condorbus.common.bus.rabbitmq.REPLY_SECONDS", 86400)
+    monkeypatch.setattr(broker, "REPLY_SECONDS", 86400)
+    monkeypatch.setattr("condorbus.common.bus.rabbitmq.link.REPLY_SECONDS", 86400)
     monkeypatch.setattr(publishing, "BRIEF_PATIENCE", 0)
     config = configure("rabbitmq")
     with closing(Publisher(through(link, config), threading.Event())) as publisher:
@@ -106,8 +107,8 @@ def test_a_busy_holder_keeps_its_lock_and_its_message(configure):
         inbox = bus.listen(LIVE)
         assert bus.hold("lock.p.0")
         delivery = inbox.get(60)
-        time.sleep(4 * connection.HEARTBEAT_SECONDS)
+        time.sleep(4 * broker.HEARTBEAT_SECONDS)
         assert not other.hold("lock.p.0")
         inbox.ack(delivery)
         # The broker's heartbeats must not prolong a wait.
-        assert inbox.get(connection.HEARTBEAT_SECONDS + 0.5) is None
+        assert inbox.get(broker.HEARTBEAT_SECONDS + 0.5) is None

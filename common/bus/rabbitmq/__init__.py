@@ -1,0 +1,1 @@
+"""The bus on RabbitMQ: the adapter for `kombu` and `amqp`."""

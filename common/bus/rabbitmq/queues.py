@@ -1,0 +1,101 @@
+"""The exchanges and queues of one namespace on RabbitMQ: their names, their declarations and their depths."""
+
+from contextlib import suppress
+from typing import Any
+
+import amqp
+
+from condorbus.common.bus.base import Depth
+from condorbus.common.errors import AccessDeniedError
+from condorbus.common.messages.topics import ABANDONED_SECONDS, DEAD, QUEUES, RECORDS, Queue
+
+from .broker import NotPermittedError
+from .link import Link
+
+# By default a quorum queue drops a message after 20 deliveries, and every disconnect counts as one.
+DELIVERY_LIMIT = 1_000_000_000
+
+
+class Queues:
+    def __init__(self, link: Link, namespace: str) -> None:
+        self._link = link
+        self._namespace = namespace
+        self._may_declare = True
+
+    def full(self, name: str) -> str:
+        return f"{self._namespace}.{name}"
+
+    def declare_all(self) -> None:
+        try:
+            with self._link.spare_channel() as channel:
+                channel.exchange_declare(self._namespace, "topic", durable=True, auto_delete=False)
+                channel.exchange_declare(self.full("dead"), "fanout", durable=True, auto_delete=False)
+                for queue in QUEUES:
+                    self.declare(channel, queue)
+                channel.queue_bind(self.full(DEAD.name), self.full("dead"))
+            self._may_declare = True
+        except NotPermittedError as error:
+            # A site's producer may be allowed to publish and no more, and a subscriber to read.
+            self._may_declare = False
+            if not self._is_declared():
+                raise AccessDeniedError(
+                    f"this account may not declare queues on {self._link.name};"
+                    " run `condorbus init` with one that may"
+                ) from error
+
+    def declare(self, channel: Any, queue: Queue) -> None:
+        arguments: dict[str, object] = {
+            "x-queue-type": "classic" if queue.temporary else "quorum",
+            "x-max-length-bytes": queue.max_bytes,
+            "x-overflow": "reject-publish" if queue.refuses else "drop-head",
+        }
+        if not queue.temporary:
+            arguments["x-delivery-limit"] = DELIVERY_LIMIT
+            if not queue.shared:
+                arguments["x-single-active-consumer"] = True
+        if queue.expires:
+            arguments["x-expires"] = ABANDONED_SECONDS * 1000
+        name = self.full(queue.name)
+        channel.queue_declare(
+            name,
+            durable=not queue.temporary,
+            exclusive=queue.temporary,
+            auto_delete=False,
+            arguments=arguments,
+        )
+        for pattern in queue.bindings:
+            channel.queue_bind(name, self._namespace, pattern)
+
+    def ensure_records(self) -> None:
+        """The queue may be gone, or a consumer that has just declared it anew may not have bound it yet."""
+        if not self._may_declare:
+            if self.depth(RECORDS) is None:
+                self.declare_all()
+            return
+        try:
+            with self._link.spare_channel() as channel, suppress(amqp.exceptions.NotFound):
+                self.declare(channel, RECORDS)
+                return
+            # The exchange is gone too.
+            self.declare_all()
+        except NotPermittedError:
+            self._may_declare = False
+
+    def depth(self, queue: Queue) -> Depth | None:
+        with self._link.spare_channel() as channel, suppress(amqp.exceptions.NotFound):
+            _, messages, consumers = channel.queue_declare(self.full(queue.name), passive=True)
+            return Depth(messages, consumers)
+        return None
+
+    def has_exchange(self, name: str) -> bool:
+        with self._link.spare_channel() as channel, suppress(amqp.exceptions.NotFound):
+            channel.exchange_declare(name, "topic", passive=True)
+            return True
+        return False
+
+    def _is_declared(self) -> bool:
+        try:
+            return self.depth(RECORDS) is not None
+        except NotPermittedError:
+            # Newer brokers tell an account nothing of a queue on which it has no permission.
+            return self.has_exchange(self._namespace)
