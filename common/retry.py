@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import tenacity
 
@@ -13,6 +13,13 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 LONGEST_PAUSE = 10
 _outages: dict[object, str] = {}
+
+
+class Retries(NamedTuple):
+    """So many further tries, so many seconds apart."""
+
+    times: int
+    delay: float
 
 
 def outages() -> list[str]:
@@ -26,12 +33,13 @@ def persist(
     patience: float | None = None,
     between: Callable[[], None] = lambda: None,
     unless: tuple[type[Exception], ...] = (),
+    retries: Retries | None = None,
 ) -> T:
     """Call `action` until it gets past UnavailableError, with growing pauses.
 
     The last error is raised after `patience` seconds, or at once if it is one of `unless`. StoppedError is
     raised when `stop` is set during a pause. `between` runs after each pause, and ends the loop if it raises.
-    Each cause is logged once.
+    Each cause is logged once. With `retries`, those set the pauses and the end, and the caller does the logging.
     """
     causes: set[str] = set()
 
@@ -57,6 +65,9 @@ def persist(
         sleep=pause,
         reraise=True,
     )
+    if retries:
+        wait, end = tenacity.wait_fixed(retries.delay), tenacity.stop_after_attempt(1 + retries.times)
+        retrying = retrying.copy(wait=wait, stop=end, before_sleep=None)
     try:
         result = retrying(action)
     finally:

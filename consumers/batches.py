@@ -23,8 +23,11 @@ class Snapshot(Generic[T]):
         self.batches: set[int] = set()
         self._expected: int | None = None
 
-    def add(self, message: Message) -> None:
-        self.batches.add(message.batch)
+    def add(self, message: Message, gather: Callable[[T, Message], object]) -> None:
+        """A batch that comes again is not gathered again."""
+        if message.batch not in self.batches:
+            gather(self.value, message)
+            self.batches.add(message.batch)
         self._expected = message.batches or self._expected
         self.complete = self.complete and message.complete
 
@@ -42,8 +45,8 @@ class OpenSnapshots(dict[tuple[str, str, str], Snapshot[T]]):
         self._start = start
         self._on_drop = on_drop
 
-    def of(self, message: Message) -> Snapshot[T] | None:
-        """None if a newer snapshot has begun."""
+    def receive(self, message: Message, gather: Callable[[T, Message], object]) -> Snapshot[T] | None:
+        """Adds a batch to its snapshot, and returns that. None if a newer snapshot has begun."""
         place = _place(message)
         if (snapshot := self.get(place)) and snapshot.snapshot_id != message.snapshot_id:
             if is_older(message.observed_at, snapshot.observed_at):
@@ -54,6 +57,7 @@ class OpenSnapshots(dict[tuple[str, str, str], Snapshot[T]]):
             # An import that was stopped never ends.
             for oldest in [place for place in self if place[-1]][:-MAX_SIDE_BY_SIDE]:
                 self.drop(oldest)
+        self[place].add(message, gather)
         return self[place]
 
     def done(self, message: Message) -> None:

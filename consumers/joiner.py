@@ -24,6 +24,9 @@ class _Batches(msgspec.Struct):
     messages: dict[int, Message] = {}
     deliveries: list[Delivery] = []
 
+    def keep(self, batch: Message) -> None:
+        self.messages[batch.batch] = batch
+
 
 class Joiner:
     def __init__(self, bus: Bus, queue: Queue, whole: bool) -> None:
@@ -61,12 +64,10 @@ class Joiner:
 
     def _join(self, received: Received) -> Message | None:
         message, delivery = received
-        if (snapshot := self._open.of(message)) is None:
+        if (snapshot := self._open.receive(message, _Batches.keep)) is None:
             log.warning("skipped a batch on %s, since a later snapshot has begun", message.topic)
             self.receiver.ack([delivery])
             return None
-        snapshot.add(message)
-        snapshot.value.messages[message.batch] = message
         snapshot.value.deliveries.append(delivery)
         if not snapshot.is_whole:
             return None

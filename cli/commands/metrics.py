@@ -5,7 +5,6 @@ import re
 import threading
 from contextlib import suppress
 from enum import StrEnum
-from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -13,17 +12,14 @@ import typer
 
 from condorbus.cli.options import AdFiles, Options, Stored, Timeout, command
 from condorbus.cli.output import print_lines, say
-from condorbus.cli.sources import Failures, open_source
+from condorbus.cli.sources import open_source
 from condorbus.common.config.addresses import parse_endpoint
-from condorbus.common.config.settings import Config
 from condorbus.common.errors import StoppedError, UsageError
 from condorbus.common.stopping import on_stop, stopping_on_signals
 from condorbus.common.units import parse_duration
 from condorbus.consumers.metrics.exporters import Collectd, Exporter, Prometheus, Statistics
-from condorbus.consumers.metrics.feeds import Follower, Poller, read_depths, read_pipeline, repeat
+from condorbus.consumers.metrics.plan import Plan
 from condorbus.consumers.metrics.statistics import Selector
-from condorbus.consumers.questions.stored import StoredAds
-from condorbus.consumers.store import existing_store
 from condorbus.consumers.supervisor import running
 from condorbus.consumers.web.vitals import serve_gauges
 from condorbus.producers.direct import LivePools
@@ -105,72 +101,18 @@ def metrics(
 
     # A broker in the config is the pipeline's, and gives way to collectors named on the command line.
     on_bus = follow or "broker" in options.flags or (config.broker and not options.is_live(config))
-    plan = _Plan(exporter, seconds, once or (bool(ads) and not listen and not interval), printing=not listen)
+    once = once or (bool(ads) and not listen and not interval)
+    plan = Plan(config, options.chosen_pools(config), exporter, seconds, once, served=bool(listen))
     with suppress(StoppedError):
         if on_bus and not (ads or stored):
-            plan.follow(config, options.chosen_pools(config))
-        else:
-            plan.poll(options, config, ads, options.is_live(config, by_default=True) and not stored)
-
-
-class _Plan:
-    def __init__(self, exporter: Exporter, interval: float, once: bool, *, printing: bool) -> None:
-        self._exporter = exporter
-        self._gauges = exporter if isinstance(exporter, Prometheus) else None
-        self._interval = interval
-        self._once = once
-        self._printing = printing
-
-    def poll(self, options: Options, config: Config, files: list[str] | None, live: bool) -> None:
-        stop = threading.Event()
-        with open_source(options, config, files, live) as source, stopping_on_signals(stop, 0):
-            poller = Poller(config, source, self._exporter, self._interval, stop)
+            with running(config, forever=not once) as pipeline:
+                plan.follow(pipeline)
+            return
+        stop, live = threading.Event(), options.is_live(config, by_default=True) and not stored
+        with open_source(options, config, ads, live) as source, stopping_on_signals(stop, 0):
             if isinstance(source, LivePools):
                 on_stop(stop, source.workers.close)
-                if isinstance(self._exporter, Collectd):
-                    pools = source.config.pools.items()
-                    self._exporter.name_pools(
-                        {name: pool.collectors[0] for name, pool in pools if pool.collectors}
-                    )
-
-            def whole_round() -> None:
-                if self._gauges and isinstance(source, StoredAds):
-                    read_pipeline(config, source.store, options.chosen_pools(config), self._gauges)
-                else:
-                    Failures().each_pool(source, poller.round)
-                self._print()
-
-            def keep_polling(pool: str) -> None:
-                try:
-                    repeat(partial(poller.round, pool), self._interval, stop)
-                finally:
-                    stop.set()
-
-            if self._once:
-                whole_round()
-            elif not source.pools or (self._gauges and (self._printing or isinstance(source, StoredAds))):
-                repeat(whole_round, self._interval, stop)
-            else:
-                Failures().each_pool(source, keep_polling)
-        if self._once and poller.failed:
+                plan.name_pools(source.config.pools)
+            succeeded = plan.poll(source, stop)
+        if not succeeded:
             raise typer.Exit(1)
-
-    def follow(self, config: Config, pools: list[str]) -> None:
-
-        def tend() -> None:
-            if self._gauges:
-                read_depths(config, self._gauges)
-                self._print()
-
-        with running(config, forever=not self._once) as pipeline, existing_store(config) as store:
-            follower = Follower(self._exporter, pools, pipeline.stop if self._once else None, store)
-            pipeline.listen(follower.bindings, follower)
-            if self._once:
-                pipeline.wait()
-                tend()
-            else:
-                repeat(tend, self._interval, pipeline.stop)
-
-    def _print(self) -> None:
-        if self._gauges and self._printing:
-            self._gauges.print()

@@ -1,11 +1,10 @@
-"""Feeds an exporter round after round: from pools, files or the store, or from the bus."""
+"""Gives an exporter its figures: from pools, files or the store, or from the bus."""
 
-import logging
 import threading
-import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import closing
+from functools import partial
 
 import msgspec
 
@@ -15,11 +14,12 @@ from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.ads.values import Ad, project
 from condorbus.common.bus import open_bus
 from condorbus.common.config.settings import Config
-from condorbus.common.errors import StoppedError, UnavailableError
+from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import DEAD
 from condorbus.common.polllog import Journal
+from condorbus.common.retry import Retries, persist
 from condorbus.consumers.batches import OpenSnapshots
 from condorbus.consumers.questions.direct import with_groups
 from condorbus.consumers.runner import Handler
@@ -31,8 +31,6 @@ from condorbus.consumers.store import Store
 from .exporters import Exporter, Prometheus
 from .gauges import Gauges
 
-log = logging.getLogger(__name__)
-
 
 class Poller:
     """Each pool keeps its own pace, so a hung one holds up no other."""
@@ -42,7 +40,7 @@ class Poller:
     ) -> None:
         self.failed = False
         self._interval = interval
-        self._settings = config.metrics
+        self._retries = Retries(config.metrics.max_retries, config.metrics.retry_delay)
         self._source = source
         self._exporter = exporter
         self._stop = stop
@@ -54,7 +52,8 @@ class Poller:
         for kind, attributes in self._exporter.needs.items():
             poll, began = Poll(ad_kind=kind, interval=self._interval), clock.now()
             try:
-                found = self._read(pool, kind, attributes)
+                read = partial(self._source.read, pool, kind, attributes)
+                found = persist(read, self._stop, retries=self._retries)
                 poll.error = found.doubt
                 if isinstance(self._exporter, Prometheus):
                     with_groups(self._source, found)
@@ -70,29 +69,6 @@ class Poller:
                 self._exporter.set_poll(pool, began, poll)
                 if not poll.ok:
                     self._exporter.set_summary(pool, f"{kind}s", [])
-
-    def _read(self, pool: str, kind: str, attributes: tuple[str, ...]) -> PoolAds:
-        for _ in range(self._settings.max_retries):
-            try:
-                return self._source.read(pool, kind, attributes)
-            except UnavailableError as error:
-                if self._stop.wait(self._settings.retry_delay):
-                    raise StoppedError("stopped") from error
-        return self._source.read(pool, kind, attributes)
-
-
-def repeat(action: Callable[[], None], interval: float, stop: threading.Event) -> None:
-    """On a steady beat until `stop`. An outage costs the round, and is logged once."""
-    began, complaint = time.monotonic(), ""
-    while True:
-        try:
-            action()
-            complaint = ""
-        except UnavailableError as error:
-            if str(error) != complaint:
-                log.error("%s", complaint := str(error))
-        if stop.wait(interval - (time.monotonic() - began) % interval):
-            return
 
 
 def read_pipeline(config: Config, store: Store, pools: Collection[str], gauges: Gauges) -> None:
@@ -149,11 +125,9 @@ class Follower(Handler):
         elif isinstance(self._exporter, Prometheus) and message.stream == "event":
             for poll in msgspec.convert(message.ads, list[Poll]):
                 self._exporter.set_poll(message.pool, message.observed_at, poll)
-        elif isinstance(self._exporter, Prometheus) and (summary := self._summaries.of(message)):
-            if message.batch not in summary.batches:
-                summary.value += message.ads
-                summary.add(message)
-            if summary.is_whole:
+        elif isinstance(self._exporter, Prometheus):
+            summary = self._summaries.receive(message, lambda rows, batch: rows.extend(batch.ads))
+            if summary and summary.is_whole:
                 self._exporter.set_summary(message.pool, message.kind, summary.value)
                 named = (row["key"] for row in summary.value if row["by"] == "group")
                 self._groups[message.pool].known.update({name: name for name in named})

@@ -67,11 +67,8 @@ class Scopes(Generic[T]):
 
     def receive(self, message: Message, gather: Callable[[T, Message], object]) -> Snapshot[T] | None:
         """Gathers a batch that is new. Returns its snapshot once that is whole, until `commit` is called."""
-        if self.is_late(message) or (snapshot := self._open.of(message)) is None:
+        if self.is_late(message) or (snapshot := self._open.receive(message, gather)) is None:
             return None
-        if message.batch not in snapshot.batches:
-            gather(snapshot.value, message)
-            snapshot.add(message)
         snapshot.complete = snapshot.complete and self.is_complete(message)
         return snapshot if snapshot.is_whole else None
 
