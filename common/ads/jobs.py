@@ -45,7 +45,8 @@ def record_key(job: str, ad: Ad) -> str:
 
 def distinct_key(kind: str, key: str, ad: Ad) -> str:
     """With an ending, where a job's id, time and run do not tell a record from all others."""
-    return plain_key(kind, key, ad) + _ending(kind, key, ad)
+    ending = _ending(kind, key, ad)
+    return key.removesuffix(ending) + ending
 
 
 def plain_key(kind: str, key: str, ad: Ad) -> str:

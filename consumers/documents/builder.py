@@ -41,10 +41,10 @@ def documents(
     message: Message,
     fitter: Fitter,
     groups: Groups,
-    index_of: Callable[[Ad], str] = lambda _: "",
+    index_of: Callable[[int], str] = lambda _: "",
     positions: Sequence[int] | None = None,
 ) -> Iterator[Ad]:
-    """For the message's ads, or those at `positions`. Their fields get mapped in the index that each is for."""
+    """For the message's ads, or those at `positions`. `index_of` a position is where its fields get mapped."""
     kind = kind_of(message)
     positions = range(len(message.ads)) if positions is None else positions
     shared = {"pool": message.pool, "origin": message.origin, "kind": kind.name}
@@ -54,7 +54,7 @@ def documents(
         ads = [message.ads[at] for at in part]
         if kind.family == "job":
             ads = [ad | compatible_fields(ad, message.scope if kind.daemon == "schedd" else "") for ad in ads]
-        fitted = fitter.fit(ads, set(map(index_of, ads)), message.ads)
+        fitted = fitter.fit(ads, set(map(index_of, part)), message.ads)
         for at, ad, document in zip(part, ads, fitted, strict=True):
             document.update(shared, key=message.keys[at])
             if kind.record:

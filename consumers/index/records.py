@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from functools import partial
 
 import msgspec
 
@@ -50,28 +49,35 @@ def file_records(store: Store, message: Message, fitter: Fitter, groups: Groups,
 
     def puts() -> Iterator[Put]:
         keyed = msgspec.structs.replace(message, keys=keys, pool=owner.pool)
-        for document in documents(keyed, fitter, groups, partial(_index_of, kind)):
+        targets = [_index_of(kind, ad) for ad in message.ads]
+        for index, document in zip(
+            targets, documents(keyed, fitter, groups, targets.__getitem__), strict=True
+        ):
             if (old := stored.get(document["key"])) is None:
-                yield _put(document, replace=False)
+                yield _put(index, document, replace=False)
             elif (message.replace or rivals) and (new := _replacement(document, old, message.pool, rivals)):
-                yield _put(new, replace=True)
+                yield _put(index, new, replace=True)
 
     store.write(puts(), in_order=False)
 
 
 def _move_to_their_keys(store: Store, stored: Mapping[str, Ad]) -> None:
     """What `find_records` found under an earlier key may be in another record's way."""
-    if moving := {key: each for key, each in stored.items() if each["key"] != key}:
-        store.write([_put(each | {"key": key}, replace=False) for key, each in moving.items()])
-        store.write([Delete(*_put(each, replace=False)[:2]) for each in moving.values()])
+    moving = [(_index_holding(each), key, each) for key, each in stored.items() if each["key"] != key]
+    if moving:
+        store.write([_put(index, each | {"key": key}, replace=False) for index, key, each in moving])
+        store.write([Delete(index, indices.document_id(each["key"])) for index, _, each in moving])
 
 
 def _index_of(kind: str, ad: Ad) -> str:
     return indices.records(kind, filing_time(ad))
 
 
-def _put(document: Ad, *, replace: bool) -> Put:
-    index = indices.records(document["kind"], datetime.fromisoformat(document["@timestamp"]).timestamp())
+def _index_holding(document: Ad) -> str:
+    return indices.records(document["kind"], datetime.fromisoformat(document["@timestamp"]).timestamp())
+
+
+def _put(index: str, document: Ad, *, replace: bool) -> Put:
     return Put(index, indices.document_id(document["key"]), document, replace)
 
 

@@ -50,14 +50,15 @@ UNIVERSES: dict[float | None, str] = {
 def compatible_fields(ad: Ad, schedd: str = "") -> Ad:
     """The fields that condor_adstash adds, so that dashboards made for it carry over."""
     host = (text(ad, "RemoteHost", "LastRemoteHost") or "").split("@")
-    return _present(
-        RecordTime=record_time(ad),
-        ScheddName=schedd_name(ad) or schedd or None,
-        StartdSlot=host[0] or None,
-        StartdName=host[-1] or None,
-        Status=STATUSES.get(number(ad, "JobStatus")),
-        Universe=UNIVERSES.get(number(ad, "JobUniverse")),
-    )
+    fields = {
+        "RecordTime": record_time(ad),
+        "ScheddName": schedd_name(ad) or schedd or None,
+        "StartdSlot": host[0] or None,
+        "StartdName": host[-1] or None,
+        "Status": STATUSES.get(number(ad, "JobStatus")),
+        "Universe": UNIVERSES.get(number(ad, "JobUniverse")),
+    }
+    return _present(fields)
 
 
 def job_fields(ad: Ad, kind: str, observed_at: float, groups: Groups | None = None) -> Ad:
@@ -65,39 +66,13 @@ def job_fields(ad: Ad, kind: str, observed_at: float, groups: Groups | None = No
     if kind == "transfer":
         return {}
     role = counts_as(ad)
-    group, pool = (groups or Groups()).of(ad), text(ad, "RemotePool", "LastRemotePool")
-    labels = _present(group=group, site=site(ad), ExecutePool=pool, CountsAs=role)
-    if role == "data":
-        return labels
-    now = (kind == "job" and date(ad, "ServerTime")) or observed_at
-    bad_date = _impossible_date(ad, kind, now)
-    total, run = (None, None) if bad_date else _wall_seconds(ad, kind, now)
-    nodes = 1 if kind == "startd_history" else nodes_of(ad)
-    cores, gpus = (_times(_given(ad, resource), nodes) for resource in ("Cpus", "GPUs"))
-    cpu, bad_cpu = _cpu_seconds(ad, total, nodes)
-    lost = _badput_seconds(ad, total, run) if kind in ("job", "history") and role != "routed" else None
-    started, queued = date(ad, "JobStartDate"), date(ad, "QDate")
-    if started is None and _ran_once(ad):
-        started = date(ad, "JobCurrentStartDate")
-    return labels | _present(
-        TotalRequestCpus=_times(request(ad, "Cpus"), nodes),
-        TotalRequestGPUs=_times(request(ad, "GPUs"), nodes),
-        WallClockHr=_hours(total),
-        CoreHr=_hours(total, cores),
-        GpuHr=_hours(total, gpus),
-        CpuTimeHr=_hours(cpu),
-        CpuEff=_efficiency(ad, cpu, run, cores),
-        Outcome=outcome(ad),
-        BadputHr=_hours(lost),
-        BadputCoreHr=_hours(lost, cores),
-        QueueHrs=_hours(started - queued) if started and queued and not bad_date else None,
-        MemoryMB=memory_mb(ad),
-        Uncounted=bad_date or _lacking(ad, kind, total, lost, cores) or bad_cpu,
-    )
-
-
-def site(ad: Ad) -> str | None:
-    return text(ad, "MachineAttrGLIDEIN_Site0", "MATCH_EXP_JOBGLIDEIN_ResourceName")
+    labels = {
+        "group": (groups or Groups()).of(ad),
+        "site": text(ad, "MachineAttrGLIDEIN_Site0", "MATCH_EXP_JOBGLIDEIN_ResourceName"),
+        "ExecutePool": text(ad, "RemotePool", "LastRemotePool"),
+        "CountsAs": role,
+    }
+    return _present(labels if role == "data" else labels | _Job(ad, kind, role).figures(observed_at))
 
 
 def counts_as(ad: Ad) -> str:
@@ -130,24 +105,6 @@ def request(ad: Ad, resource: str) -> float | None:
     return asked
 
 
-def outcome(ad: Ad) -> str | None:
-    status, code = number(ad, "JobStatus"), number(ad, "ExitCode")
-    if status == REMOVED:
-        return "removed"
-    if status != COMPLETED:
-        return None
-    signalled = flag(ad, "ExitBySignal")
-    if signalled or (signalled is None and code is None and number(ad, "ExitSignal")):
-        return "failed"
-    success = number(ad, "JobSuccessExitCode") or 0
-    return None if code is None else "succeeded" if code == success else "failed"
-
-
-def memory_mb(ad: Ad) -> float | None:
-    resident = number(ad, "ResidentSetSize_RAW")
-    return number(ad, "MemoryUsage") if resident is None else resident / 1024
-
-
 def current_run(ad: Ad, now: float) -> float | None:
     """Seconds since the job last started, by `now`."""
     started = date(ad, "JobCurrentStartDate")
@@ -157,96 +114,150 @@ def current_run(ad: Ad, now: float) -> float | None:
     return None if started is None else max(0, now - started)
 
 
-def _given(ad: Ad, resource: str) -> float | None:
-    given = amount(ad, f"{resource}Provisioned")
-    return request(ad, resource) if given is None else given
+class _Job:
+    """Reads once what several figures rest on, since every job that is stored comes through here."""
 
+    def __init__(self, ad: Ad, kind: str, role: str) -> None:
+        self._ad = ad
+        self._kind = kind
+        self._role = role
+        self._status = number(ad, "JobStatus")
+        self._is_running = is_running(ad)
+        self._ran_once = (number(ad, "NumJobStarts") or 0) <= 1
+        self._queued = date(ad, "QDate")
+        self._first_start = date(ad, "JobStartDate")
+        self._last_start = date(ad, "JobCurrentStartDate")
+        self._past_seconds = amount(ad, "RemoteWallClockTime")
+        self._nodes = 1 if kind == "startd_history" else nodes_of(ad)
 
-def _ran_once(ad: Ad) -> bool:
-    return (number(ad, "NumJobStarts") or 0) <= 1
+    def figures(self, observed_at: float) -> Ad:
+        ad, nodes = self._ad, self._nodes
+        now = (self._kind == "job" and date(ad, "ServerTime")) or observed_at
+        asked_cpus, asked_gpus = request(ad, "Cpus"), request(ad, "GPUs")
+        node_cpus = _either(amount(ad, "CpusProvisioned"), asked_cpus)
+        node_gpus = _either(amount(ad, "GPUsProvisioned"), asked_gpus)
+        cores, resident = _times(node_cpus, nodes), number(ad, "ResidentSetSize_RAW")
+        bad_date = self._impossible_date(now)
+        total, run = (None, None) if bad_date else self._wall_seconds(now)
+        cpu, bad_cpu = self._cpu_seconds(total, node_cpus)
+        lost = self._badput_seconds(total, run)
+        started = self._first_start or (self._last_start if self._ran_once else None)
+        return {
+            "TotalRequestCpus": _times(asked_cpus, nodes),
+            "TotalRequestGPUs": _times(asked_gpus, nodes),
+            "WallClockHr": _hours(total),
+            "CoreHr": _hours(total, cores),
+            "GpuHr": _hours(total, _times(node_gpus, nodes)),
+            "CpuTimeHr": _hours(cpu),
+            "CpuEff": self._efficiency(cpu, run, cores),
+            "Outcome": self._outcome(),
+            "BadputHr": _hours(lost),
+            "BadputCoreHr": _hours(lost, cores),
+            "QueueHrs": _hours(started - self._queued) if started and self._queued and not bad_date else None,
+            "MemoryMB": number(ad, "MemoryUsage") if resident is None else resident / 1024,
+            "Uncounted": bad_date
+            or self._unusable(asked_gpus)
+            or self._lacking(total, lost, cores)
+            or bad_cpu,
+        }
 
-
-def _impossible_date(ad: Ad, kind: str, now: float) -> str | None:
-    starts = list(filter(None, (date(ad, "JobStartDate"), date(ad, "JobCurrentStartDate"))))
-    # A startd's dates are by another clock than the schedd's.
-    slack = SKEW_SECONDS if kind == "startd_history" else STEP_SECONDS
-    if starts and min(starts) < (date(ad, "QDate") or 0) - slack:
-        return "it started before it was submitted"
-    if max([0 if kind == "job" else record_time(ad) or 0, *starts]) > now + SKEW_SECONDS:
-        return "it is dated in the future"
-    return None
-
-
-def _lacking(ad: Ad, kind: str, total: float | None, lost: float | None, cores: float | None) -> str | None:
-    """What the totals need of this job and do not have."""
-    status = number(ad, "JobStatus")
-    sizes = ("GPUs", "Memory", "Disk") if kind == "job" and is_running(ad) else ("GPUs",)
-    requests = (f"Request{each}" for each in sizes if request(ad, each) is None)
-    if name := unusable(ad, "JobStatus", "RemoteWallClockTime", "CommittedTime", *requests):
-        return f"{name} is not a number from 0 up"
-    if cores is None and (total or (kind == "job" and (status == IDLE or is_running(ad)))):
-        return "its cores are not known"
-    if total is None and (status == COMPLETED or is_running(ad) or date(ad, "JobCurrentStartDate")):
-        return "its wall time is not known"
-    if kind == "history" and total and lost is None and counts_as(ad) == "job":
-        return "its badput is not known"
-    if kind == "history" and len((text(ad, "AllRemoteHosts") or "").split(",")) > (nodes_of(ad) or 0):
-        return "the nodes of its cluster's other procs left no record"
-    return None
-
-
-def _wall_seconds(ad: Ad, kind: str, now: float) -> tuple[float | None, float | None]:
-    """The time that the document stands for, and that of its last run."""
-    past = amount(ad, "RemoteWallClockTime")
-    if kind == "epoch":
-        # An epoch is one run. Its ad was written before the schedd added that run to the job's total.
-        ended = date(ad, "EpochWriteDate")
-        run = current_run(ad, ended) if ended else None
-        return run, run
-    if kind != "startd_history" and is_running(ad):
-        run = current_run(ad, date(ad, "ServerTime") or now)
-        return (past or None, None) if run is None else ((past or 0) + run, run)
-    completed = number(ad, "JobStatus") == COMPLETED and date(ad, "CompletionDate")
-    by_dates = current_run(ad, completed) if completed else None
-    if kind == "startd_history" or _ran_once(ad):
-        past = past or (past if by_dates is None else by_dates)
-        return past, amount(ad, "LastRemoteWallClockTime") or past
-    # Older versions do not record the last run's length.
-    return past, amount(ad, "LastRemoteWallClockTime") or by_dates
-
-
-def _cpu_seconds(ad: Ad, wall: float | None, nodes: float | None) -> tuple[float | None, str | None]:
-    """Those of all nodes together, or why they cannot be right."""
-    if name := unusable(ad, "RemoteUserCpu", "RemoteSysCpu"):
-        return None, f"{name} is not a number from 0 up"
-    user, system = amount(ad, "RemoteUserCpu"), amount(ad, "RemoteSysCpu")
-    if user is None and system is None:
-        return None, None
-    seconds = (user or 0) + (system or 0)
-    machine = amount(ad, "MachineAttrDetectedCpus0") or max(MAX_CORES, _given(ad, "Cpus") or 0)
-    if wall is not None and seconds > (wall + STEP_SECONDS) * machine * (nodes or 1):
-        return None, "it has more CPU time than its machine could have given"
-    return seconds, None
-
-
-def _efficiency(ad: Ad, cpu: float | None, run: float | None, cores: float | None) -> float | None:
-    if "SuccessCheckpointExitCode" in ad:
-        # Such a job is started anew after each checkpoint, and its CPU time is that of the last execution.
-        run = None if is_running(ad) else amount(ad, "ActivationExecutionDuration")
-    return cpu / run / cores if cpu is not None and run and cores and run >= 0.001 <= cores else None
-
-
-def _badput_seconds(ad: Ad, total: float | None, last_run: float | None) -> float | None:
-    wall = amount(ad, "RemoteWallClockTime") if is_running(ad) else total
-    status, committed = number(ad, "JobStatus"), amount(ad, "CommittedTime")
-    if total is None or wall is None:
+    def _impossible_date(self, now: float) -> str | None:
+        first, last = self._first_start or self._last_start, self._last_start or self._first_start
+        # A startd's dates are by another clock than the schedd's.
+        slack = SKEW_SECONDS if self._kind == "startd_history" else STEP_SECONDS
+        if first and last and min(first, last) < (self._queued or 0) - slack:
+            return "it started before it was submitted"
+        ended = None if self._kind == "job" else record_time(self._ad)
+        if max(ended or 0, first or 0, last or 0) > now + SKEW_SECONDS:
+            return "it is dated in the future"
         return None
-    if status == REMOVED:
-        return wall
-    if status == COMPLETED and not committed:
-        # Nothing commits the time of a grid job, but the run that completed it was no waste.
-        committed = last_run
-    return None if committed is None else max(0, wall - committed)
+
+    def _wall_seconds(self, now: float) -> tuple[float | None, float | None]:
+        """The time that the document stands for, and that of its last run."""
+        ad, past = self._ad, self._past_seconds
+        if self._kind == "epoch":
+            # An epoch is one run. Its ad was written before the schedd added that run to the job's total.
+            ended = date(ad, "EpochWriteDate")
+            run = current_run(ad, ended) if ended else None
+            return run, run
+        if self._kind != "startd_history" and self._is_running:
+            run = current_run(ad, date(ad, "ServerTime") or now)
+            return (past or None, None) if run is None else ((past or 0) + run, run)
+        completed = self._status == COMPLETED and date(ad, "CompletionDate")
+        by_dates = max(0, completed - self._last_start) if completed and self._last_start else None
+        if self._kind == "startd_history" or self._ran_once:
+            past = past or _either(by_dates, past)
+            return past, amount(ad, "LastRemoteWallClockTime") or past
+        # Older versions do not record the last run's length.
+        return past, amount(ad, "LastRemoteWallClockTime") or by_dates
+
+    def _cpu_seconds(self, wall: float | None, node_cpus: float | None) -> tuple[float | None, str | None]:
+        """Those of all nodes together, or why they cannot be right."""
+        user, system = amount(self._ad, "RemoteUserCpu"), amount(self._ad, "RemoteSysCpu")
+        if None in (user, system) and (name := unusable(self._ad, "RemoteUserCpu", "RemoteSysCpu")):
+            return None, f"{name} is not a number from 0 up"
+        if user is None and system is None:
+            return None, None
+        seconds = (user or 0) + (system or 0)
+        machine = amount(self._ad, "MachineAttrDetectedCpus0") or max(MAX_CORES, node_cpus or 0)
+        if wall is not None and seconds > (wall + STEP_SECONDS) * machine * (self._nodes or 1):
+            return None, "it has more CPU time than its machine could have given"
+        return seconds, None
+
+    def _efficiency(self, cpu: float | None, run: float | None, cores: float | None) -> float | None:
+        if "SuccessCheckpointExitCode" in self._ad:
+            # Such a job is started anew after each checkpoint, and its CPU time is that of the last execution.
+            run = None if self._is_running else amount(self._ad, "ActivationExecutionDuration")
+        return cpu / run / cores if cpu is not None and run and cores and run >= 0.001 <= cores else None
+
+    def _badput_seconds(self, total: float | None, last_run: float | None) -> float | None:
+        wall = self._past_seconds if self._is_running else total
+        if self._kind not in ("job", "history") or self._role == "routed" or total is None or wall is None:
+            return None
+        if self._status == REMOVED:
+            return wall
+        committed = amount(self._ad, "CommittedTime")
+        if self._status == COMPLETED and not committed:
+            # Nothing commits the time of a grid job, but the run that completed it was no waste.
+            committed = last_run
+        return None if committed is None else max(0, wall - committed)
+
+    def _outcome(self) -> str | None:
+        if self._status != COMPLETED:
+            return "removed" if self._status == REMOVED else None
+        code, signalled = number(self._ad, "ExitCode"), flag(self._ad, "ExitBySignal")
+        if signalled or (signalled is None and code is None and number(self._ad, "ExitSignal")):
+            return "failed"
+        success = number(self._ad, "JobSuccessExitCode") or 0
+        return None if code is None else "succeeded" if code == success else "failed"
+
+    def _unusable(self, asked_gpus: float | None) -> str | None:
+        """What the totals need of this job, and it has in a form that they cannot use."""
+        names = ["JobStatus", "RemoteWallClockTime", "CommittedTime"]
+        if asked_gpus is None:
+            names.append("RequestGPUs")
+        if self._kind == "job" and self._is_running:
+            names += (f"Request{each}" for each in ("Memory", "Disk") if request(self._ad, each) is None)
+        name = unusable(self._ad, *names)
+        return name and f"{name} is not a number from 0 up"
+
+    def _lacking(self, total: float | None, lost: float | None, cores: float | None) -> str | None:
+        """What the totals need of this job and do not have."""
+        if cores is None and (total or (self._kind == "job" and (self._status == IDLE or self._is_running))):
+            return "its cores are not known"
+        if total is None and (self._status == COMPLETED or self._is_running or self._last_start):
+            return "its wall time is not known"
+        if self._kind != "history":
+            return None
+        if total and lost is None and self._role == "job":
+            return "its badput is not known"
+        if (text(self._ad, "AllRemoteHosts") or "").count(",") + 1 > (self._nodes or 0):
+            return "the nodes of its cluster's other procs left no record"
+        return None
+
+
+def _either(value: float | None, otherwise: float | None) -> float | None:
+    return otherwise if value is None else value
 
 
 def _times(value: float | None, factor: float | None) -> float | None:
@@ -257,5 +268,5 @@ def _hours(seconds: float | None, times: float | None = 1) -> float | None:
     return None if seconds is None or times is None or seconds < 0 else seconds * times / HOUR
 
 
-def _present(**fields: object) -> Ad:
+def _present(fields: Ad) -> Ad:
     return {name: value for name, value in fields.items() if value is not None}
