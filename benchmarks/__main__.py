@@ -1,17 +1,16 @@
 """`make bench`. Each figure is printed as it is measured, and at the end as the median and range of the runs."""
 
 import argparse
-import compileall
 import os
 from statistics import median
 
 from tests.servers.opensearch import OpenSearch
 from tests.servers.rabbitmq import RabbitMQ
-from tests.support import ROOT
+from tests.support import compile_source
 
 from . import history, live, service
 from .ads import has_corpus
-from .bench import Bench
+from .bench import TRIAL_SCALE, Bench
 
 BENCHMARKS = {
     each.__name__: each
@@ -43,10 +42,8 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {min(unknown)}")
-    # As an installation does, and the peer's has. With PYTHONDONTWRITEBYTECODE each process would do it anew.
-    for package in ("cli", "common", "consumers", "producers"):
-        compileall.compile_dir(ROOT / package, quiet=1)
-    with RabbitMQ() as broker, OpenSearch(heap="3g") as search:
+    compile_source()
+    with RabbitMQ() as broker, OpenSearch(to_measure=options.scale > TRIAL_SCALE) as search:
         bench = Bench(broker, search, options.scale, options.runs)
         try:
             for name in options.names or BENCHMARKS:

@@ -23,6 +23,8 @@ from tests.support import Cli, delete_queue
 from .meter import Figures, Meter
 
 PATIENCE = 1800
+TRIAL_SCALE = 0.01
+"""Up to this scale a run only shows that the benchmarks work, so nothing is warmed up."""
 CONDORBUS = [sys.executable, "-m", "condorbus.cli"]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.servers.condor import TOOLS, Condor
 
 from .ads import write_history
-from .bench import CONDORBUS, Bench, Site
+from .bench import CONDORBUS, TRIAL_SCALE, Bench, Site
 from .meter import Figures
 
 JOBS = 25_000
@@ -22,7 +22,7 @@ def history(bench: Bench) -> None:
     with Condor("COLLECTOR SCHEDD") as pool:
         write_history(pool.spool / "history", count)
         # The search server's compiler needs this long to settle, for both sides.
-        for _ in range(bench.runs):
+        for _ in range(bench.runs if bench.scale > TRIAL_SCALE else 0):
             _peer(bench, pool, "file", count, BUNCH_SIZES[-1])
             _ours(bench, pool, "files", count)
             _ours(bench, pool, "files", count)

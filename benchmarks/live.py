@@ -71,7 +71,6 @@ def _poll(
     count: int,
 ) -> Figures:
     def new(kind: str, key: str) -> object:
-        time.sleep(0.2)
         assert all(each.poll() is None for each in processes.values()), (
             f"a process died; see {site.directory}"
         )
@@ -80,10 +79,10 @@ def _poll(
 
     began, meter = time.time() - 0.001, bench.meter(pool, **processes)
     processes["produce"].stdin.write(b"\n")
-    total = wait_for(lambda: new("summary", summary), "the summary", PATIENCE)["rows"][0]
+    total = wait_for(lambda: new("summary", summary), "the summary", PATIENCE, 0.3)["rows"][0]
     summarised = meter.seconds
     # The poll's event is the last thing in the indexer's queue.
-    poll = wait_for(lambda: new("poll", source), "the poll to be stored", PATIENCE)["poll"]
+    poll = wait_for(lambda: new("poll", source), "the poll to be stored", PATIENCE, 0.3)["poll"]
     site.ask("*", "_refresh")
     figures = meter.stop()
     assert poll["ok"], poll

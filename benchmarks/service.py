@@ -58,7 +58,6 @@ def hung(bench: Bench) -> None:
 
 def _lateness(bench: Bench, site: Site, interval: float, healthy: int) -> Figures:
     def polls() -> list[list[tuple[float, float]]]:
-        time.sleep(interval / 4)
         query = {"size": 10_000, "sort": "@timestamp", "query": {"term": {"ok": True}}}
         found = defaultdict(list)
         for hit in (site.ask("events-*", "_search", query) or {"hits": {"hits": []}})["hits"]["hits"]:
@@ -68,7 +67,7 @@ def _lateness(bench: Bench, site: Site, interval: float, healthy: int) -> Figure
         return list(found.values()) if sum(len(times) >= 3 for times in found.values()) == healthy else []
 
     began, meter = time.time(), bench.meter(condorbus=site.start("run"))
-    sources = wait_for(polls, "three polls of each healthy source", PATIENCE)
+    sources = wait_for(polls, "three polls of each healthy source", PATIENCE, interval / 4)
     # The first poll comes at start-up and the second at the source's own phase. From then on they are regular.
     gaps = [later[0] - earlier[0] for times in sources for earlier, later in pairwise(times[1:])]
     return {

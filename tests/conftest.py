@@ -12,7 +12,7 @@ from .servers.condor import Condor
 from .servers.opensearch import OpenSearch
 from .servers.rabbitmq import RabbitMQ
 from .servers.shared import shared, stop_shared
-from .support import Cli
+from .support import Cli, compile_source
 
 # Neither the developer's own HTCondor config nor their condorbus settings may reach a test.
 os.environ["CONDOR_CONFIG"] = "/dev/null"
@@ -22,6 +22,7 @@ for name in [name for name in os.environ if name.startswith("CONDORBUS_") and "T
 
 def pytest_configure(config):
     if not hasattr(config, "workerinput"):
+        compile_source()
         folder = os.environ["CONDORBUS_TEST_RUN"] = tempfile.mkdtemp(prefix="condorbus-run-")
         config.add_cleanup(lambda: stop_shared(Path(folder)))
 

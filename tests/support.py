@@ -1,5 +1,6 @@
 """What several test modules share."""
 
+import compileall
 import gzip
 import json
 import os
@@ -28,6 +29,12 @@ ROOT = Path(__file__).parents[1]
 EPOCH = 1767225600  # the start of 2026
 DATA = ROOT / "tests/data"
 CORPUS = Path(os.environ.get("CONDORBUS_TEST_CORPUS") or ROOT.parent / "shared/corpus")
+
+
+def compile_source():
+    """As an installation does. With PYTHONDONTWRITEBYTECODE each process would do it anew."""
+    for package in ("cli", "common", "consumers", "producers"):
+        compileall.compile_dir(ROOT / package, quiet=1)
 
 
 def corpus(name):

@@ -14,13 +14,13 @@ from .workload import JOBS, SLOTS
 
 
 def findings(rig, since):
-    """What is wrong now. Some of it may only be late, so the caller asks again."""
+    """What is wrong now. Some of it may only be late, so the caller asks again. The costly looks come last."""
     yield from rig.fleet.troubles()
     try:
-        yield from _records(rig)
         yield from _current(rig)
         yield from _host_map(rig)
         yield from _totals(rig, since)
+        yield from _records(rig)
         with closing(open_bus(rig.config)) as bus:
             if dead := [letter.reason for letter in bus.dead_letters()] if bus.depth(DEAD) else []:
                 yield f"dead letters: {dead}"

@@ -77,9 +77,11 @@ def _suffer(rig, faults):
 
 def _settle(rig, patience):
     began, since = time.monotonic(), time.time()
-    while found := list(audit.findings(rig, since)):
-        rig.log(f"AUDIT: {found}")
-        assert time.monotonic() < began + patience, f"{'; '.join(found)}; the log is {rig.directory}/log"
-        time.sleep(4 if rig.servers else 1.5)
+    while first := next(audit.findings(rig, since), None):
+        rig.log(f"AUDIT: {first}")
+        if time.monotonic() > began + patience:
+            found = list(audit.findings(rig, since))
+            assert not found, f"{'; '.join(found)}; the log is {rig.directory}/log"
+        time.sleep(1.5)
     rig.log("AUDIT: clean")
     return time.monotonic() - began

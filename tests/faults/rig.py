@@ -45,7 +45,7 @@ class Rig:
         if servers:
             self.broker = resources.enter_context(RabbitMQ())
             self.search = resources.enter_context(OpenSearch())
-            judged = resources.enter_context(proxy(self.search.port, self._judge))
+            judged = resources.enter_context(proxy(self.search.port, self._judge, keep_alive=True))
             self.relays["broker"] = resources.enter_context(Relay(self.broker.port))
             self.relays["search"] = resources.enter_context(Relay(judged))
             self._urls["broker"] = f"amqp://guest:guest@127.0.0.1:{self.relays['broker'].port}/"

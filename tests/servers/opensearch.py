@@ -7,13 +7,19 @@ from .install import HOME
 from .server import Server, free_port, require
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+# Optimising the code costs a short-lived server more CPU than it saves. These halve what it takes.
+_FRUGAL = """
+    -Xms1g -Xmx1g -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=128m -XX:-UseG1GC -XX:+UseSerialGC
+    -XX:-AlwaysPreTouch -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote
+"""
 
 
 class OpenSearch(Server):
-    def __init__(self, heap="1g"):
+    def __init__(self, to_measure=False):
+        """One that is `to_measure` runs as at a site, with the JVM's usual settings."""
         require("opensearch")
         super().__init__()
-        self._heap = heap
+        self._options = "-Xms3g -Xmx3g" if to_measure else " ".join(_FRUGAL.split())
         self.url = f"http://127.0.0.1:{self.port}"
         settings = {
             "discovery.type": "single-node",
@@ -32,7 +38,9 @@ class OpenSearch(Server):
     def start(self):
         environment = {
             "OPENSEARCH_JAVA_HOME": str(HOME / "opensearch/lib/jvm"),
-            "OPENSEARCH_JAVA_OPTS": f"-Xms{self._heap} -Xmx{self._heap}",
+            "OPENSEARCH_JAVA_OPTS": self._options,
+            # This spares the start script a JVM of its own.
+            "OPENSEARCH_TMPDIR": str(self.directory),
             "OPENSEARCH_PATH_CONF": str(self.directory / "config"),
         }
         self.launch([HOME / "opensearch/bin/opensearch"], environment)

@@ -4,7 +4,7 @@ import base64
 import http.client
 import json
 import threading
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from fnmatch import fnmatchcase
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -38,22 +38,28 @@ _OF_OPENSEARCHS_CLUSTER = ["indices:data/read/scroll*", "indices:data/read/mget"
 
 
 @contextmanager
-def proxy(port, judge):
+def proxy(port, judge, keep_alive=False):
     """Yields its own port. `judge(request, body)` gives a status to answer with, or None to pass it on."""
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1" if keep_alive else "HTTP/1.0"
+        disable_nagle_algorithm = True
+
+        def handle(self):
+            with closing(http.client.HTTPConnection("127.0.0.1", port)) as self.behind:
+                super().handle()
+
         def relay(self):
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
             status, answer = judge(self, body), b'{"error": "from the proxy"}'
             if status is None:
-                status = 502
-                with (
-                    suppress(OSError, http.client.HTTPException),
-                    closing(http.client.HTTPConnection("127.0.0.1", port)) as connection,
-                ):
-                    connection.request(self.command, self.path, body or None, dict(self.headers))
-                    reply = connection.getresponse()
+                try:
+                    self.behind.request(self.command, self.path, body or None, dict(self.headers))
+                    reply = self.behind.getresponse()
                     status, answer = reply.status, reply.read()
+                except (OSError, http.client.HTTPException):
+                    status = 502
+                    self.behind.close()
             self.send_response(status)
             self.send_header("content-type", "application/json")
             self.send_header("content-length", str(len(answer)))

@@ -53,12 +53,17 @@ def free_port():
                 return port
 
 
-def wait_for(condition, what, seconds=PATIENCE):
-    """The limit only ends a test that would hang. It is no measure of speed."""
-    deadline = time.monotonic() + seconds
+def wait_for(condition, what, seconds=PATIENCE, pause=None):
+    """The limit only ends a test that would hang. It is no measure of speed.
+
+    Without a fixed `pause`, a costly condition is asked less often in a long wait, to leave the CPU to others.
+    """
+    began = asked = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.1)
+        now = time.monotonic()
+        assert now < began + seconds, f"gave up waiting for {what}"
+        time.sleep(pause or max(0.1, min(3 * (now - asked), (now - began) / 5, 3)))
+        asked = time.monotonic()
     return result
 
 
