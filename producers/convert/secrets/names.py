@@ -13,9 +13,6 @@ from condorbus.common.textcache import TextCache
 Test = Callable[[Any], bool]
 """Whether a value under some name is a secret. None stands for a value that is not known."""
 
-WORDS = ("pass", "pw", "secret", "token", "cred", "key", "auth", "cookie", "jwt", "bearer", "claimid")
-"""Each name that marks a secret has one of these."""
-
 _HTCONDORS = re.compile(
     r"claimid(?!le)|admincapability$|accesskey(id)?(file)?$|sessiontoken(file)?$"
     r"|^(preemptdslotclaims$|transferkey$|_condor_priv|presigned_|(ec2keypair|ec2userdata|gcemetadata)(file)?$"
@@ -27,11 +24,24 @@ _COPY = re.compile(r"(?:orig(?:inal)?_?|osg_|submit_|match_(?:exp_)?|last)(.+)|m
 _TWO_SPELLINGS = {"args": "arguments", "arguments": "args", "env": "environment", "environment": "env"}
 
 # These see a name in lower case, with `_` between its words if it has anything there.
-_WORD = (
-    r"pass(word(?!less)|wd|_?phrase|code)|secret(?!ar|ion|ome|ory|ed)|token(?!i[sz])|credential|claim_?id(?!le)"
-    r"|(api|priv|private|secret|access|auth|account|encryption|signing|license|master|session|shared|ssh)_?key"
-    r"|authorization|cookie(?!cutter)|bearer|jwt"
+_ENDINGS = {
+    "pass": r"word(?!less)|wd|_?phrase|code",
+    "secret": r"(?!ar|ion|ome|ory|ed)",
+    "token": r"(?!i[sz])",
+    "cred": r"ential",
+    "claim": r"_?id(?!le)",
+    "auth": r"orization",
+    "cookie": r"(?!cutter)",
+    "bearer": "",
+    "jwt": "",
+}
+"""How each word for a secret begins, and how it goes on."""
+_KEYS = (
+    r"(api|priv|private|secret|access|auth|account|encryption|signing|license|master|session|shared|ssh)_?key"
 )
+_STEMS = (*_ENDINGS, "key", "pw")
+"""Each name that marks a secret has one of these."""
+_WORD = "|".join([*(f"{stem}({ending})" for stem, ending in _ENDINGS.items()), _KEYS])
 _SURE = re.compile(rf"({_WORD})[_\d]*$")
 _LIKELY = re.compile(rf"{_WORD}|(^|_|db|pg|user|admin|root|key|store|ftp|ssh)(pass|pwd?|creds?)[_\d]*$")
 _POSSIBLE = re.compile(r"(key|auth)[_\d]*$")
@@ -84,7 +94,7 @@ def _sets_variables(value: Any) -> bool:
 
 
 def has_word(lower: str) -> bool:
-    for word in WORDS:  # noqa: SIM110 (a generator takes twice as long, and every new string comes here)
+    for word in _STEMS:  # noqa: SIM110 (a generator takes twice as long, and every new string comes here)
         if word in lower:
             return True
     return False

@@ -25,6 +25,7 @@ TEXTS = [
     "--password '«two words»' '--token=«two words»' --secret \"«it's»\" --passwd '«it''s»' -n 1",
     "'--password' '«hush»' '--seed' '1'",
     "DB_PASSWORD=«hush» HF_TOKEN=«hush» PGPASSWORD=«hush» DB_PASS=«hush» TOKEN_GITHUB=«hush» N=1 ./run",
+    "--claimid=«hush» --claim-id «hush» CLAIM_ID=«hush» --claim-idle 60 state=Claimed",
     "Server=db;Uid=ada;Pwd=«hush»;Port=1 user=ada,password=«hush»,host=db",
     f"OPENAI_KEY=«{RANDOM}» --key «{RANDOM}» --key name",
     '{"user": "ada", "password": "«a \\" b»", "api_key":"«hush»", "secret": «1234», "n": 1}',
