@@ -8,7 +8,7 @@ from typing import NamedTuple
 from condorbus.common.bus import Bus, Delivery, Inbox
 from condorbus.common.errors import RejectedError, UnavailableError
 from condorbus.common.messages.message import Message, decode
-from condorbus.common.messages.topics import Queue, matches
+from condorbus.common.messages.topics import Queue
 
 log = logging.getLogger(__name__)
 WAIT_SECONDS = 0.2
@@ -48,9 +48,8 @@ class Receiver:
         """None when nothing has come for `timeout` seconds. A message that cannot be decoded is given up."""
         with self.connected() as inbox:
             while delivery := inbox.get(timeout):
-                key = delivery.envelope.routing_key
                 # A broker keeps the bindings of patterns that a subscriber's name had before.
-                if self._queue.expires and not any(matches(each, key) for each in self._queue.bindings):
+                if self._queue.expires and not self._queue.takes(delivery.envelope.routing_key):
                     inbox.ack(delivery)
                     continue
                 try:

@@ -73,12 +73,9 @@ class Runner:
 
     def run(self) -> None:
         """Blocks until stopped or drained. Raises StoppedError if it was stopped during an outage."""
-        with (
-            closing(persist(lambda: open_bus(self._config), self._stop, self._patience)) as self._bus,
-            closing(
-                Receiver(self._bus, self.queue, HOLD + self._at_once - 1, self._connect)
-            ) as self._receiver,
-        ):
+        self._bus = persist(lambda: open_bus(self._config), self._stop, self._patience)
+        self._receiver = Receiver(self._bus, self.queue, HOLD + self._at_once - 1, self._connect)
+        with closing(self._bus), closing(self._receiver):
             while not self._stop.is_set() and persist(self._step, self._stop, self._patience):
                 pass
             self.dead_letters = self._receiver.dead_letters

@@ -7,9 +7,9 @@ from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from condorbus.common.ads.kinds import KINDS
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.config.settings import Config
+from condorbus.common.config.shards import Shard
 from condorbus.common.errors import CondorbusError, StoppedError
 from condorbus.common.messages.events import Poll
 from condorbus.common.polllog import Journal
@@ -46,17 +46,11 @@ class Producer:
     ) -> None:
         self.config = config
         state = State(config.directory)
-        self._context = context = Context(
-            config,
-            publisher,
-            Workers(config.workers),
-            state,
-            PollTimes(state),
-            Witnesses(publisher, state),
-            stop,
-        )
+        workers, times = Workers(config.workers), PollTimes(state)
+        context = Context(config, publisher, workers, state, times, Witnesses(publisher, state), stop)
+        self._context = context
         self._since = since
-        self._shard = config.share
+        self._shard = Shard.parse(config.shard)
         self._journal = Journal()
         self._roster = Roster(config, context.state)
         self._pool_pollers: list[Poller] = []
@@ -79,9 +73,8 @@ class Producer:
             for name, check in config.checks.items():
                 if check.pools is None or pool in check.pools:
                     self._pool_pollers.append(CheckPoller(context, pool, name, check))
-            for kind in map(KINDS.__getitem__, config.kinds_of(settings)):
-                if kind.daemon == "collector" and collectors.hosts:
-                    reading = config.reading(settings, kind)
+            for reading in config.readings(settings):
+                if reading.kind.daemon == "collector" and collectors.hosts:
                     self._pool_pollers.append(CollectorPoller(context, pool, reading, collectors))
 
     def start_worker(self) -> None:
@@ -175,15 +168,13 @@ class Producer:
                         self._add(schedule, poller)
 
     def _pollers_of(self, member: Member, but: set[str]) -> list[Poller]:
-        settings = self.config.pools[member.pool]
         listing = self._roster.members.get(member)
         has_address = listing is not None and bool(listing.place.address)
         pollers: list[Poller] = []
-        for kind in map(KINDS.__getitem__, self.config.kinds_of(settings)):
-            if kind.daemon != member.daemon or kind.name in but:
+        for reading in self.config.readings(self.config.pools[member.pool]):
+            if reading.kind.daemon != member.daemon or reading.kind.name in but:
                 continue
-            reading = self.config.reading(settings, kind)
-            if kind.record and (has_address or member.name.lower() in map(str.lower, reading.files)):
+            if reading.kind.record and (has_address or member.name.lower() in map(str.lower, reading.files)):
                 pollers.append(records := RecordPoller(self._context, member, reading, self._roster))
                 records.since = self._since
             elif has_address:

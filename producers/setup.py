@@ -4,7 +4,6 @@ from contextlib import closing
 
 import msgspec
 
-from condorbus.common.ads.kinds import KINDS
 from condorbus.common.classad.matching import check_expression
 from condorbus.common.config.addresses import split_list
 from condorbus.common.config.loading import pool_name
@@ -59,7 +58,7 @@ def _with_local_collectors(config: Config, workers: Workers) -> Config:
             parameters = config.parameters(msgspec.structs.replace(pool, token="", token_file=""))
             [hosts] = workers.stream(parameters, CONFIG_SECONDS, read_parameter, "COLLECTOR_HOST")
             pool = msgspec.structs.replace(pool, collectors=split_list(hosts), local=True)
-            readings = [config.reading(pool, KINDS[kind]) for kind in config.kinds_of(pool)]
+            readings = config.readings(pool)
             if not (
                 pool.collectors
                 or any(reading.files for reading in readings)

@@ -38,6 +38,7 @@ _SCHEMA = (
     """CREATE TRIGGER removed AFTER DELETE ON messages BEGIN
         UPDATE queues SET bytes = bytes - length(old.body) WHERE name = old.queue; END""",
 )
+_DELETE_QUEUE = "DELETE FROM queues WHERE name = ?"
 
 
 class SqliteBus:
@@ -58,7 +59,7 @@ class SqliteBus:
             )
 
     def publish(self, envelope: Envelope) -> None:
-        is_record = any(matches(pattern, envelope.routing_key) for pattern in RECORDS.bindings)
+        is_record = RECORDS.takes(envelope.routing_key)
         if is_record and not self._exists(RECORDS.name):
             self.declare()
         with self.database.transaction() as connection:
@@ -69,7 +70,7 @@ class SqliteBus:
                 if not any(matches(pattern, envelope.routing_key) for pattern in bindings.split()):
                     continue
                 if temporary and not self._has_reader(name):
-                    _delete_queue(connection, name)
+                    connection.execute(_DELETE_QUEUE, [name])
                 else:
                     _append(connection, name, envelope)
 
@@ -192,7 +193,7 @@ class SqliteInbox:
     def close(self) -> None:
         if self._queue.temporary:
             with suppress(UnavailableError), self._database.transaction() as connection:
-                _delete_queue(connection, self._queue.name)
+                connection.execute(_DELETE_QUEUE, [self._queue.name])
             with suppress(OSError):
                 Path(self._lock.lock_file).unlink()
         self._lock.release()
@@ -237,7 +238,3 @@ def _append(
         " VALUES (?, ?, ?, ?, ?, ?)",
         [queue, *envelope, from_queue, reason],
     )
-
-
-def _delete_queue(connection: sqlite3.Connection, name: str) -> None:
-    connection.execute("DELETE FROM queues WHERE name = ?", [name])

@@ -7,9 +7,7 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 import platformdirs
 
-from condorbus.common.ads.kinds import DEFAULT_KINDS, Kind
-
-from .shards import Shard
+from condorbus.common.ads.kinds import DEFAULT_KINDS, KINDS, Kind
 
 T = TypeVar("T")
 Duration = Annotated[float, msgspec.Meta(ge=0, le=100 * 365 * 86400, title="duration")]
@@ -157,12 +155,11 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
         """Where this namespace keeps its files."""
         return Path(self.data_dir).expanduser() / self.namespace
 
-    @property
-    def share(self) -> Shard:
-        return Shard.parse(self.shard)
-
     def kinds_of(self, pool: Pool) -> list[str]:
         return list(dict.fromkeys(self.kinds if pool.kinds is None else pool.kinds))
+
+    def readings(self, pool: Pool) -> list[Reading]:
+        return [self.reading(pool, KINDS[name]) for name in self.kinds_of(pool)]
 
     def reading(self, pool: Pool, kind: Kind) -> Reading:
         """The narrowest setting wins: the pool's kind, the kind, the pool, then the top level."""

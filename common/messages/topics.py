@@ -49,6 +49,9 @@ class Queue(msgspec.Struct, frozen=True):
         """RabbitMQ deletes it when nobody has read it for `ABANDONED_SECONDS`."""
         return self.name.startswith(SUBSCRIBER)
 
+    def takes(self, routing_key: str) -> bool:
+        return any(matches(pattern, routing_key) for pattern in self.bindings)
+
 
 # A gap is reported only once, so it travels with the records, where nothing is dropped.
 RECORDS = Queue("v1.records", ("record.#", "event.*.gap"), 2048 * MIB, refuses=True, shared=True)

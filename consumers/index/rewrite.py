@@ -33,17 +33,11 @@ class Rewriter:
 
     def indices(self) -> list[tuple[str, Kind | None]]:
         """Those of ads, with their kind, and those whose rows can quote an ad."""
-        store = self._store
-        ads = [
-            (name, kind)
-            for kind in KINDS.values()
-            for p in indices.patterns_of(kind)
-            for name in store.indices(p)
-        ]
-        return [
-            *ads,
-            *((name, None) for p in ("summary-*", "events-*", indices.STATE) for name in store.indices(p)),
-        ]
+        kinds: dict[str, Kind | None] = {
+            p: kind for kind in KINDS.values() for p in indices.patterns_of(kind)
+        }
+        kinds |= dict.fromkeys(("summary-*", "events-*", indices.STATE))
+        return [(name, kind) for pattern, kind in kinds.items() for name in self._store.indices(pattern)]
 
     def rewrite(self, index: str, kind: Kind | None) -> Iterator[tuple[int, int]]:
         """Yields how many documents each batch had, and how many of them changed."""

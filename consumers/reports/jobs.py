@@ -34,23 +34,14 @@ _STATES: dict[float | None, str] = {
 }
 _BIN_NAMES, _BIN_ENDS = (*BINS, "older"), tuple(BINS.values())
 _TROUBLES = ("long_running", "past_limit", "restarted")
+_COUNTS = ("jobs", "idle", "running", "held", "other")
 _FIGURES = (
-    *("jobs", "idle", "running", "held", "other"),
-    *(
-        f"{apart}_{name}"
-        for apart in ("local", "routed")
-        for name in ("jobs", "idle", "running", "held", "other")
-    ),
+    *_COUNTS,
+    *(f"{apart}_{name}" for apart in ("local", "routed") for name in _COUNTS),
     "uncounted",
     *(f"{state}_{name}" for state in ("idle", "running", "held") for name in _BIN_NAMES),
-    *(
-        "idle_cpus",
-        "idle_gpus",
-        "requested_cpus",
-        "requested_gpus",
-        "requested_memory_mb",
-        "requested_disk_kb",
-    ),
+    *("idle_cpus", "idle_gpus"),
+    *(f"requested_{name}" for name in ("cpus", "gpus", "memory_mb", "disk_kb")),
     *("used_cpus", "used_memory_mb", "used_disk_kb", "core_hours"),
     *_TROUBLES,
 )

@@ -1,5 +1,6 @@
 """Whether the broker and the search server answer."""
 
+from collections.abc import Callable
 from contextlib import closing
 
 from condorbus.common.bus import open_bus
@@ -19,19 +20,15 @@ def check_servers(config: Config) -> list[Finding]:
         with closing(open_store(config)) as store:
             store.check()
 
-    findings = []
-    for name, url, ask in (
-        ("broker", config.broker, ask_broker),
-        ("search server", config.search, ask_search),
-    ):
-        try:
-            if url:
-                ask()
-                findings.append(Finding(name, "OK", "it answers and accepts our credentials"))
-        except CondorbusError as error:
-            denied = isinstance(error, AccessDeniedError)
-            remedy = (
-                "correct the account in its URL" if denied else "see that it runs, and that its URL is right"
-            )
-            findings.append(Finding(name, "CRITICAL", str(error), remedy))
-    return findings
+    servers = (("broker", config.broker, ask_broker), ("search server", config.search, ask_search))
+    return [_finding(name, ask) for name, url, ask in servers if url]
+
+
+def _finding(name: str, ask: Callable[[], None]) -> Finding:
+    try:
+        ask()
+    except AccessDeniedError as error:
+        return Finding(name, "CRITICAL", str(error), "correct the account in its URL")
+    except CondorbusError as error:
+        return Finding(name, "CRITICAL", str(error), "see that it runs, and that its URL is right")
+    return Finding(name, "OK", "it answers and accepts our credentials")

@@ -70,19 +70,17 @@ class Summariser(Handler):
             if poll.ok and poll.complete and each.reports:
                 self._note_discovery(event, each)
         elif not self._scopes.is_late(message):
+            report = each.reports.get(event.scope)
             if not poll.ok:
                 self._scopes.update(message, kept=self._report(message, None))
-            elif (report := each.reports.get(event.scope)) and abs(
-                report.lifetime - lifetime(poll)
-            ) > poll.interval:
+            elif report and abs(report.lifetime - lifetime(poll)) > poll.interval:
                 report.lifetime = lifetime(poll)
                 self._scopes.update(message, kept=report)
 
     def _note_discovery(self, event: Message, each: Round) -> None:
         long_ago = event.observed_at - self._expire_after
-        gone = {name for name, report in each.reports.items() if report.observed_at < long_ago} - set(
-            event.schedds
-        )
+        silent = {name for name, report in each.reports.items() if report.observed_at < long_ago}
+        gone = silent - set(event.schedds)
         # A producer that reads no jobs lists no schedds, so then they leave only by their silence.
         each.expect(event.schedds or each.expected - gone, event.observed_at)
         if each.is_due and not each.is_blank:
@@ -99,10 +97,8 @@ class Summariser(Handler):
         elif tally is not None:
             for rival in owner.rivals:
                 self._take_from(msgspec.structs.replace(message, pool=rival, origin=""))
-        report, each = (
-            Report(message.observed_at, tally, message.schedds or [message.scope]),
-            self._round(message),
-        )
+        report = Report(message.observed_at, tally, message.schedds or [message.scope])
+        each = self._round(message)
         if each.has_reported(message.scope):
             self._close(each)
         each.expect(report.schedds, message.observed_at)

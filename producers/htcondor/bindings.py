@@ -118,11 +118,8 @@ class CondorDaemons:
     def submit(self, schedd: Place, description: Mapping[str, str]) -> int:
         """The one thing that changes a pool, for `canary`. Returns the cluster's number."""
         with self._asking(schedd.address):
-            return int(
-                self._htcondor.Schedd(_location(schedd))
-                .submit(self._htcondor.Submit(dict(description)))
-                .cluster()
-            )
+            job = self._htcondor.Submit(dict(description))
+            return int(self._htcondor.Schedd(_location(schedd)).submit(job).cluster())
 
     def remove(self, schedd: Place, constraint: str) -> None:
         with self._asking(schedd.address):

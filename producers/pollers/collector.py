@@ -47,12 +47,9 @@ class CollectorPoller(Poller):
         report.source, report.ads = answer.host, len(answer.items)
         report.complete, report.error = not answer.doubt, answer.doubt
         report.notes = answer.notes
-        header = Message(
-            stream="change",
-            pool=self.pool,
-            kind=self.reading.kind.name,
+        header = msgspec.structs.replace(
+            self.header("change", observed_at),
             source=answer.host,
-            observed_at=observed_at,
             snapshot_id=uuid.uuid4().hex,
             complete=report.complete,
             young_since=answer.young_since,

@@ -18,11 +18,9 @@ from .roster import Listing, Roster
 class Discovery(Poller):
     def __init__(self, context: Context, pool: str, collectors: Collectors, roster: Roster) -> None:
         config, self._settings = context.config, context.config.pools[pool]
-        readings = [config.reading(self._settings, KINDS[name]) for name in config.kinds_of(self._settings)]
-        wanted = [reading for reading in readings if reading.kind.daemon != "collector"]
         schedds = config.reading(self._settings, KINDS["schedd"])
         super().__init__(context, pool, DISCOVERY, schedds.interval)
-        self.daemons = sorted({reading.kind.daemon for reading in wanted})
+        self.daemons = sorted({each.kind.daemon for each in config.readings(self._settings)} - {"collector"})
         self._timeout = schedds.timeout
         self._collectors = collectors
         self._roster = roster

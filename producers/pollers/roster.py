@@ -47,7 +47,7 @@ class Roster:
             for daemon in ("schedd", "startd")
         }
         self._unasked = set(config.pools)
-        self._members: dict[Member, Listing] = {}
+        self.members: dict[Member, Listing] = {}
 
     def update(self, pool: str, daemon: str, found: dict[str, Listing], complete_at: float | None) -> None:
         """Only complete answers count towards forgetting a daemon that is no longer listed."""
@@ -80,20 +80,17 @@ class Roster:
                         else:
                             members[member] = listing if newer else members.get(member, own)
             for pool, settings in self._config.pools.items():
-                for kind in map(KINDS.__getitem__, self._config.kinds_of(settings)):
-                    for name in self._config.reading(settings, kind).files:
+                for reading in self._config.readings(settings):
+                    daemon = reading.kind.daemon
+                    for name in reading.files:
                         known = ((m.pool, m.daemon, m.name.lower()) for m in members)
-                        if (pool, kind.daemon, name.lower()) not in known:
-                            members[Member(pool, kind.daemon, name)] = Listing(Place(name), 0, pool=pool)
-            self._members = members
-
-    @property
-    def members(self) -> dict[Member, Listing]:
-        return self._members
+                        if (pool, daemon, name.lower()) not in known:
+                            members[Member(pool, daemon, name)] = Listing(Place(name), 0, pool=pool)
+            self.members = members
 
     def schedds(self, pool: str) -> list[str]:
         """Those whose queues can be asked for."""
-        members = self._members.items()
+        members = self.members.items()
         return sorted(
             m.name for m, each in members if (m.pool, m.daemon) == (pool, "schedd") and each.place.address
         )

@@ -155,12 +155,9 @@ class Collectors:
             # It hung while this kind waited its turn; waiting as long again would tell nothing new.
             raise DeadlineError(str(failure))
         calls = [(host, *call) for call in calls]
+        status = self._statuses[host]
         try:
-            pages = list(
-                self._workers.stream_each(
-                    self._parameters, reading.timeout, query, calls, self._statuses[host]
-                )
-            )
+            pages = list(self._workers.stream_each(self._parameters, reading.timeout, query, calls, status))
         except UnavailableError as error:
             self._failures[host] = (time.monotonic(), error)
             raise

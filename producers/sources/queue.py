@@ -28,10 +28,8 @@ def read_queue(schedd: Place, reading: Reading, secrets: Secrets, expected: int 
     size = LEAN_PAGE if reading.projection else WHOLE_PAGE
     ranges = [ALL_JOBS]
     if expected is None or expected > size:
-        converter = Converter("job", secrets)
-        ids = map(
-            converter.convert, daemons.queue(schedd, reading.constraint, ALL_JOBS, ("ClusterId", "ProcId"))
-        )
+        listed = daemons.queue(schedd, reading.constraint, ALL_JOBS, ("ClusterId", "ProcId"))
+        ids = map(Converter("job", secrets).convert, listed)
         ranges = job_ranges((job_number(ad.get("ClusterId"), ad.get("ProcId")) for ad in ids), size)
         yield Page()
     for jobs in ranges:

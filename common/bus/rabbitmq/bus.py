@@ -13,7 +13,7 @@ from condorbus.common.bus.base import HOLD, DeadLetter, Depth
 from condorbus.common.config.settings import Access
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.message import Envelope
-from condorbus.common.messages.topics import DEAD, RECORDS, Queue, matches
+from condorbus.common.messages.topics import DEAD, RECORDS, Queue
 
 from .broker import REPLY_SECONDS, Broker, NotPermittedError
 from .inbox import AmqpInbox, envelope_of
@@ -39,7 +39,7 @@ class AmqpBus:
 
     def publish(self, envelope: Envelope) -> None:
         # The broker confirms a message that reached no queue, and `mandatory` is met by any subscriber.
-        is_record = any(matches(pattern, envelope.routing_key) for pattern in RECORDS.bindings)
+        is_record = RECORDS.takes(envelope.routing_key)
         if self._declared_on is None or self._declared_on is not self._link.connection:
             self.declare()
             self._declared_on = self._link.connection

@@ -101,9 +101,7 @@ def _items(request: Request, converter: Converter, raw: RawAd, banner: str) -> l
     """The constraint and projection apply here: at the daemon they would hide the checkpoint's records."""
     reading = request.reading
     try:
-        if _FILES[reading.kind.name] == "JOB_EPOCH_HISTORY" and not _is_of_kind(
-            raw, banner, reading.kind.name
-        ):
+        if reading.kind.name in ("epoch", "transfer") and not _is_of_kind(raw, banner, reading.kind.name):
             return []
         if reading.constraint and not matching.holds_raw(reading.constraint, raw):
             return []
@@ -124,7 +122,4 @@ def _is_of_kind(raw: RawAd, banner: str, name: str) -> bool:
         kind = kind_of(raw, banner)
     except RejectedError:
         return False
-    is_transfer = kind is not None and kind.name == "transfer"
-    return (
-        is_transfer if name == "transfer" else kind is not None and kind.family == "job" and not is_transfer
-    )
+    return kind is not None and kind.family == "job" and (kind.name == "transfer") == (name == "transfer")

@@ -32,18 +32,9 @@ def command(request: Request) -> list[str] | None:
     # Given an address, the tool reads the job history whichever it is asked for. Others need a collector.
     if kind.name == "history":
         source = ["-name", request.place.address] if request.place.address else None
-    elif request.collectors:
-        source = [
-            "-epochs",
-            "-type",
-            "all",
-            "-name",
-            request.place.name,
-            "-pool",
-            ",".join(request.collectors),
-        ]
     else:
-        source = None
+        by_name = ["-name", request.place.name, "-pool", ",".join(request.collectors)]
+        source = ["-epochs", "-type", "all", *by_name] if request.collectors else None
     return source and [program, *source, "-jsonl", "-scanlimit", str(_NO_LIMIT)]
 
 
