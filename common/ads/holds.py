@@ -42,29 +42,28 @@ _PHRASES = [
     for pattern, replacement in (
         (r"^Error from (?:starter on )?\S+: ", ""),
         (r" with arguments .*?(?=: \(errno|$)", ""),
-        (r"by user [^\s)]+", "by user USER"),
-        (r"(access point|execution point) (?!while |using )\S*[^\s.,:;]", r"\1 HOST"),
+        (r"(access point|execution point|by user|Site:|Hostname:) (?!while |using )[\w@.-]*\w", r"\1 *"),
     )
 ]
-_WORD = re.compile(
-    r"""
-    (?P<code>(?:errno|code|signal|status|error|exit|HTTP)[ =:(]{1,3}-?\d{1,4}(?![\w/]|\.\d))
-    | (?P<URL>[a-z][a-z\d+]*+://[^\s'"|)]*+)
-    | (?P<HOST><[\d[][^\s>]*+>?)
-    | [^\s'"`,;=|&()<>\[\]{}]++
+_INSIDE = r"""[^\s'"`,;:=|&()<>\[\]{}]"""
+"""A character of a word."""
+_VARYING = re.compile(
+    rf"""
+    (?<!{_INSIDE}) (?:
+        (?P<kept>
+            (?:errno|code|signal|status|exit|http) [ =:(]{{1,3}} -?\d{{1,4}} (?![\w/]|\.\d)  # tells the cause
+          | (?:(?:my|target)\.[a-z_]++ | x509[a-z_]*+ | ec2 | s3 | ipv[46] | sha\d++ | i/o) (?![\w/-]|\.\w)
+        )
+      | [a-z\d+]++://[^\s'"|)]*[^\s'"|):.,;]                # a URL
+      | (?<=<)[\d[][^\s<>]*+(?=>)                           # a daemon's address
+      | [\da-f]{{0,4}}(?::[\da-f]{{0,4}}){{2,7}}(?<!:)(?!\w)    # a time or an IPv6 address
+      | (?<=['"])/[^'"]*+(?=['"])                           # a path in quotes, which may have spaces
+      | (?={_INSIDE}*?(?:[\d/\\@]|\.\w)) {_INSIDE}+(?<!\.)  # a path, host, file, id or number
+    )
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_KINDS_OF_WORD = re.compile(
-    r"""
-    (?P<kept>(?:(?:my|target)\.)?[a-z_:*+!?-]*+$ | (?:x509\w*+|ec2|s3|ipv[46]|md5|sha\d++|and/or|i/o)$)
-    | (?P<N>[-+~]?\d[\d.:+/TZ-]*+[a-z%]{0,5}$)
-    | (?P<PATH>.*[/\\])
-    | (?P<HOST>.*@)
-    | (?P<NAME>.*[\d.])
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
+_SEVERAL = re.compile(r"\*(?:[ :,]++\*)++")
 
 
 def hold_fields(ad: Ad) -> Ad:
@@ -83,7 +82,7 @@ def hold_name(code: int) -> str:
 
 
 def hold_cause(reason: str) -> str:
-    """The reason, with a word such as PATH, HOST or N in the place of all that differs from job to job."""
+    """The reason, with `*` in the place of all that differs from job to job."""
     return _cause(reason[:MAX_REASON])
 
 
@@ -92,14 +91,5 @@ def _cause(reason: str) -> str:
     cause = " ".join(reason.split())
     for phrase, replacement in _PHRASES:
         cause = phrase.sub(replacement, cause)
-    cause = _WORD.sub(_general, cause)
+    cause = _SEVERAL.sub("*", _VARYING.sub(lambda found: found["kept"] or "*", cause))
     return cause if len(cause) <= MAX_CAUSE else cause[: MAX_CAUSE - 1] + "…"
-
-
-def _general(found: re.Match[str]) -> str:
-    word = found[0]
-    if word.isalpha() or found.lastgroup == "code":
-        return word
-    bare = word.rstrip(".:")
-    kind = found.lastgroup or ((known := _KINDS_OF_WORD.match(bare)) and known.lastgroup)
-    return word if kind in (None, "kept") else f"{kind}{word[len(bare) :]}"
