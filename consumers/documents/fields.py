@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -18,6 +18,8 @@ from condorbus.consumers.store.indices import FIELDS
 MAX_UNINDEXED = 10_000
 """Unindexed names are registered only to be counted, and only this many."""
 MAX_NAME = 200
+MAX_LIST_DEPTH = 19
+"""OpenSearch refuses a document with deeper lists in lists, also where it does not index them."""
 COMPANIONS = ("_EXPR", "_STRING", "_NUMBER")
 _OURS = {name.lower() for name in OWN_FIELDS}
 _GENERATED = re.compile(
@@ -59,6 +61,32 @@ def fits(kind: FieldType, value: Any) -> bool:
     if type(value) not in (int, float) or not -(2**63) < value < 2**63:
         return kind == "double" and type(value) is float
     return kind == "double" or (value == int(value) and (kind == "long" or 0 <= value <= LAST_DATE))
+
+
+def is_too_deep(value: Any, levels: int = MAX_LIST_DEPTH) -> bool:
+    """Whether it has more levels of lists in lists."""
+    if type(value) is not list:
+        return False
+    return levels == 0 or (list in map(type, value) and any(is_too_deep(item, levels - 1) for item in value))
+
+
+def indexable(value: Any, members: Collection[str]) -> Any:
+    """A well-known nested ad, or a list of them, without what a server would refuse the document for.
+
+    HTCondor writes nothing of that kind. A server reads a dot in a name as a path, and passes over a
+    value of the wrong type unless that is an ad.
+    """
+    if type(value) is list:
+        return [indexable(item, members) for item in value if type(item) is not list]
+    return value and {
+        name: member
+        for name, member in value.items()
+        if "." not in name and name.strip() and (type(member) is int or _is_passable(member, name in members))
+    }
+
+
+def _is_passable(member: Any, is_mapped: bool) -> bool:
+    return not is_too_deep(member, 1) and (not is_mapped or fits("keyword", member))
 
 
 class Fields:

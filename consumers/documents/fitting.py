@@ -7,12 +7,13 @@ from typing import Any
 import msgspec
 
 from condorbus.common.ads.catalogue import FieldType
+from condorbus.common.ads.nested import NESTED
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Index
 from condorbus.common.units import LAST_DATE
 from condorbus.consumers.store import Store
 
-from .fields import Field, Fields, fits, safe_name
+from .fields import Field, Fields, fits, indexable, is_too_deep, safe_name
 
 _MAX_CACHED_NAMES = 50_000
 _MAX_CACHED_CHARACTERS = 5_000_000
@@ -94,8 +95,14 @@ class Fitter:
             if name in document:
                 # Three or more names can come to one, as `a.b`, `a-b` and `a b` do.
                 rest[f"{name}_AD{len(rest) + 1}" if f"{name}_AD" in rest else f"{name}_AD"] = value
+            elif is_too_deep(value):
+                rest[f"{name}_STRING"] = _as_text(value)
             elif field is None or not field.indexed:
                 document[name] = value
+            elif name in NESTED and fits("object", value):
+                document[name] = indexable(value, NESTED[name])
+                if document[name] != value:
+                    rest[f"{name}_STRING"] = _as_text(value)
             else:
                 if fits(field.type, value):
                     document[name] = int(value) if field.type == "date" and type(value) is float else value

@@ -11,7 +11,7 @@ from condorbus.common.ads.kinds import KINDS, Kind
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Index
 from condorbus.consumers.documents.builder import derived_fields
-from condorbus.consumers.documents.fields import Fields
+from condorbus.consumers.documents.fields import Fields, safe_name
 from condorbus.consumers.state.groups import stored_groups
 from condorbus.consumers.store import Delete, Put, Store, indices
 
@@ -27,6 +27,8 @@ class Rewriter:
         store.refresh()
         self._store = store
         self._fields = Fields(store, config)
+        self._taken = [name for name in DERIVED_FIELDS if self._fields.find(name)]
+        """Names such as `job_id` that were a site's own attributes before they became our fields."""
         self._redact = redact
         self._pools = pools
         self._groups = cache(partial(stored_groups, store))
@@ -65,6 +67,9 @@ class Rewriter:
         new |= derived_fields(
             kind, self._fields.as_ad(new), 0 if kind.record else when, self._groups(old["pool"])
         )
+        for name in self._taken:
+            if name in old and old[name] != new.get(name):
+                new |= self._redact({safe_name(name): old[name]})
         new["key"] = old["key"]
         for name in ("TransferUrl", "TransferFileName") if kind.name == "transfer" else ():
             # A transfer's key has its file, and so had the secret too.

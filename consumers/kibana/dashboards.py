@@ -118,7 +118,11 @@ _LIVE_JOBS = (
         Panel("bars", "Idle jobs by user", JOBS, _WAITING, _JOBS, ("Owner",)),
         Panel("table", "Jobs by schedd", JOBS, ON_SLOTS, _JOBS, ("ScheddName",)),
     ),
-    (Panel("table", "Held jobs by reason code", JOBS, _HELD, _JOBS, ("HoldReasonCode",)), SEARCHES["held"]),
+    (
+        Panel("table", "Held jobs by reason code", JOBS, _HELD, _JOBS, ("HoldReasonCode", "HoldReasonName")),
+        Panel("table", "Held jobs by cause", JOBS, _HELD, _JOBS, ("HoldCause", "Owner")),
+    ),
+    (SEARCHES["held"],),
 )
 _HISTORY = (
     (

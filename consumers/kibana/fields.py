@@ -21,9 +21,13 @@ def fields_of(view: View) -> list[Field]:
     """Every field that is known without asking a server."""
     # Discover shows `_source` where no column is chosen.
     found = [_field("_source", "_source") | {"searchable": False}]
-    for name, mapping in mappings.properties(_row_fields(view) | mappings.fields_of(view.pattern)).items():
+    for name, mapping in mappings.full_properties(
+        _row_fields(view) | mappings.fields_of(view.pattern)
+    ).items():
         if mapping["type"] != "object":
             found.append(_field(name, mapping["type"]))
+        for member, inner in mapping.get("properties", {}).items():
+            found.append(_field(f"{name}.{member}", inner["type"]))
         for part, inner in mapping.get("fields", {}).items():
             found.append(_field(f"{name}.{part}", inner["type"]) | {"subType": {"multi": {"parent": name}}})
     return found

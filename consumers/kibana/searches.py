@@ -40,7 +40,7 @@ NO_BACKFILL = "NOT BackfillSlot:true"
 IN_SERVICE = "NOT Offline:true AND NOT Absent:true"
 AVAILABLE = f"{NO_BACKFILL} AND {IN_SERVICE} AND NOT SlotBrokenReason:*"
 ON_SLOTS = "NOT JobUniverse:(7 OR 12) AND NOT CountsAs:routed"
-_JOB = "pool Owner ScheddName ClusterId ProcId"
+_JOB = "pool Owner ScheddName job_id"
 SEARCHES = {
     search.name: search
     for search in (
@@ -49,7 +49,7 @@ SEARCHES = {
             "Why are my jobs held?",
             JOBS,
             "Status:Held",
-            f"{_JOB} HoldReasonCode HoldReason",
+            f"{_JOB} HoldReasonName HoldReason",
             "EnteredCurrentStatus",
         ),
         Search(

@@ -3,14 +3,16 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from condorbus.common.ads.catalogue import ATTRIBUTES, FieldType
 from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.nested import NESTED
 
+from . import words
 from .indices import PIPELINE_FIELDS, PIPELINE_PATTERNS, patterns_of
 
 FORMAT = 1
@@ -29,15 +31,53 @@ _TYPES: dict[FieldType, dict[str, Any]] = {
     "object": {"type": "object", "enabled": False},
 }
 _GROUPS = {"slot": ("any", "match", "slot"), "job": ("any", "match", "job"), "daemon": ("any", "daemon")}
-# A search that names no field would otherwise go to all of them, which is more than a server allows.
-_FREE_TEXT = """
-    key pool site group gpu_model Name Machine State Activity RemoteOwner Owner ProjectName ScheddName Status
-    Outcome Cmd JobBatchName HoldReason.text RemoveReason.text machine hosts error
-"""
+_MEMBERS: dict[FieldType, dict[str, Any]] = {
+    "keyword": _KEYWORD,
+    "double": {"type": "double", "ignore_malformed": True},
+}
+
+
+class Upgrade(NamedTuple):
+    """The bodies of the requests that bring an index from an earlier release as near to a new one as it can come."""
+
+    settings: dict[str, Any]
+    mappings: dict[str, Any]
 
 
 def properties(fields: Mapping[str, FieldType]) -> dict[str, Any]:
+    """Such as any index takes, at any time."""
     return {name: {"type": "date"} if name == "@timestamp" else _TYPES[kind] for name, kind in fields.items()}
+
+
+def full_properties(fields: Mapping[str, FieldType]) -> dict[str, Any]:
+    """For a new index: with the members of nested ads, and the sub-fields that need our analyzers."""
+    found = properties(fields)
+    for name, plain in found.items():
+        if name in NESTED:
+            members = {member: _MEMBERS[kind] for member, kind in NESTED[name].items()}
+            # `enabled` is said, so that it overrides the template of an earlier release.
+            found[name] = {"type": "object", "enabled": True, "dynamic": False, "properties": members}
+        elif parts := words.sub_fields(name):
+            found[name] = plain | {"fields": parts}
+    return found
+
+
+def upgrade(index: str, held: Mapping[str, Any]) -> Upgrade | None:
+    """From the index as the server describes it. None if it has all its sub-fields. What a site set there stays."""
+    settings, mapped = held["settings"]["index"], held["mappings"].get("properties", {})
+    has_analyzers = settings.get("analysis", {}).get("analyzer", {}).keys() >= words.ANALYZERS.keys()
+    changed = {}
+    for name in fields_of(index).keys() & mapped.keys():
+        own, parts = mapped[name].get("fields", {}), words.sub_fields(name, has_analyzers=has_analyzers)
+        if parts.keys() - own.keys():
+            changed[name] = mapped[name] | {"fields": parts | own}
+    if not changed:
+        return None
+    searched = settings.get("query", {}).get("default_field", [])
+    searched = [searched] if isinstance(searched, str) else searched
+    # A custom attribute that was there before our field of its name may be a number.
+    texts = [name for name in words.DEFAULT_FIELDS if mapped.get(name, _KEYWORD).get("type") == "keyword"]
+    return Upgrade({"query.default_field": list(dict.fromkeys(searched + texts))}, {"properties": changed})
 
 
 def templates(namespace: str) -> dict[str, dict[str, Any]]:
@@ -63,9 +103,10 @@ def index_body(fields: Mapping[str, FieldType]) -> dict[str, Any]:
             # While nobody searches, nothing is refreshed. The next search waits for that, up to a second.
             "search.idle.after": "2s",
             "mapping.total_fields.limit": FIELD_LIMIT,
-            "query.default_field": _FREE_TEXT.split(),
+            "query.default_field": words.DEFAULT_FIELDS,
+            "analysis": words.ANALYSIS,
         },
-        "mappings": {"dynamic": False, "_meta": _META, "properties": properties(fields)},
+        "mappings": {"dynamic": False, "_meta": _META, "properties": full_properties(fields)},
     }
 
 

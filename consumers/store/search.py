@@ -1,5 +1,6 @@
 """Documents in Elasticsearch or OpenSearch."""
 
+import logging
 import re
 import time
 from collections import deque
@@ -24,6 +25,7 @@ from .conditions import Condition
 from .indices import STATE
 from .transport import Transport, reason
 
+log = logging.getLogger(__name__)
 BULK_BYTES = 2 * MIB
 ORDINARY_BYTES = MIB // 2
 """A server that refuses a document below this size is at fault itself."""
@@ -137,7 +139,7 @@ class SearchStore:
 
     def _open_index(self, index: str) -> set[str]:
         """The fields that the index maps. It is created if need be, never without its mappings."""
-        reply = self._transport.request("GET", f"{self._path(index)}/_mapping", expect=[404])
+        reply = self._transport.request("GET", self._path(index), expect=[404])
         if reply.status == 404:
             body = None if self.prepare() else mappings.index_body(mappings.fields_of(index))
             created = self._transport.request("PUT", self._path(index), body, expect=[400])
@@ -145,8 +147,24 @@ class SearchStore:
                 raise UnavailableError(
                     f"{self._transport.name} cannot create an index: {reason(created.body)}"
                 )
-            reply = self._transport.request("GET", f"{self._path(index)}/_mapping")
+            reply = self._transport.request("GET", self._path(index))
+        for held in reply.body.values():
+            if upgrade := mappings.upgrade(index, held):
+                self._upgrade(index, upgrade)
         return {name for each in reply.body.values() for name in each["mappings"].get("properties", {})}
+
+    def _upgrade(self, index: str, upgrade: mappings.Upgrade) -> None:
+        """The mappings go last, since they show that it is done. A refusal must not keep documents out."""
+        for part, body in (("_settings", upgrade.settings), ("_mapping", upgrade.mappings)):
+            reply = self._transport.request("PUT", f"{self._path(index)}/{part}", body, expect=[400, 403])
+            if reply.status != 200:
+                log.warning(
+                    "%s did not add the fields for words to %s: %s",
+                    self._transport.name,
+                    index,
+                    reason(reply.body),
+                )
+                return
 
     def write(self, changes: Iterable[Put | Delete], *, in_order: bool = True) -> None:
         """A bulk request is in flight while the next is built. Two are faster: each gets one server thread."""

@@ -92,3 +92,16 @@ def test_a_run_that_was_cut_off_between_two_writes_is_finished_by_the_next(cli, 
     cli("rewrite")
     stored = everything(cli)
     assert (len(stored), "SECRET" in repr(stored)) == (5, False)
+
+
+def test_old_jobs_get_their_id_and_cause_and_an_attribute_of_that_name_is_kept(cli):
+    with closing(open_store(cli.config)) as store:
+        field = {"name": "job_id", "type": "keyword", "indexed": True, "reason": ""}
+        held = job(31, JobStatus=5, HoldReasonCode=14, HoldReason="Cannot access /home/a", job_id="mine")
+        store.write([Put(indices.FIELDS, "job_id", field), old("job", "tagged", held)])
+    for _ in range(2):
+        cli("rewrite")
+        with closing(open_store(cli.config)) as store:
+            [found] = store.get(indices.current("job"), ["p#tagged"]).values()
+        names = ("job_id", "job_id_AD", "HoldReasonName", "HoldCause")
+        assert [found[name] for name in names] == ["3.1", "mine", "IwdError", "Cannot access *"]

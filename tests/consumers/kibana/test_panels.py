@@ -34,7 +34,13 @@ SLOTS = [
 ]
 RECENT = {"EnteredCurrentStatus": NOW - 60, "CompletionDate": None}
 LIVE = [
-    job(1, **RECENT, JobStatus=5, HoldReasonCode=34, HoldReason="Job has gone over its memory limit"),
+    job(
+        1,
+        **RECENT,
+        JobStatus=5,
+        HoldReasonCode=34,
+        HoldReason="Job has gone over its memory limit of 2048 MB",
+    ),
     job(2, **RECENT | {"EnteredCurrentStatus": NOW - 90_000}, JobStatus=1, RequestGPUs=3),
     job(3, **RECENT, JobStatus=1, NumJobStarts=4),
     job(4, **RECENT, JobStatus=6),
@@ -98,6 +104,7 @@ FIGURES = {
     "history-badput-by-site": "history site badput_core_hours",
 }
 OTHERS = {
+    "jobs-held-jobs-by-cause",
     *(
         "history-jobs-by-outcome",
         "history-efficiency-by-user",
@@ -252,6 +259,13 @@ def test_the_panels_of_outcomes_and_efficiency_agree_with_the_records(board):
     means = [mean(each[name] for each in jobs) for name in ("CpuEff", "RequestMemory", "MemoryMB")]
     shown = board.figures("history-efficiency-by-user", "simulated")
     assert shown["sim_fold",] == pytest.approx([len(jobs), *means])
+
+
+def test_the_panels_of_holds_name_the_code_and_the_cause(board):
+    assert board.figures("jobs-held-jobs-by-reason-code", "p") == {(34, "JobOutOfResources"): [1]}
+    assert board.figures("jobs-held-jobs-by-cause", "p") == {
+        ("Job has gone over its memory limit of * MB", "user1"): [1]
+    }
 
 
 def test_the_panels_of_the_pipeline_agree_with_its_events(board):
