@@ -8,7 +8,7 @@ from tests.servers.opensearch import OpenSearch
 from tests.servers.rabbitmq import RabbitMQ
 from tests.support import compile_source
 
-from . import history, live, service
+from . import history, live, questions, service
 from .ads import has_corpus
 from .bench import TRIAL_SCALE, Bench
 
@@ -16,7 +16,7 @@ BENCHMARKS = {
     each.__name__: each
     for each in (
         *(history.history, history.backlog, history.indexers, live.slots, live.jobs),
-        *(service.hung, service.latency, service.idle, service.memory),
+        *(service.hung, service.latency, service.idle, service.memory, questions.questions, questions.room),
     )
 }
 

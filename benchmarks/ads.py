@@ -4,7 +4,7 @@ import gzip
 import random
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import classad2
@@ -46,7 +46,7 @@ class Population:
         return lines
 
 
-def write_history(path: Path, count: int) -> None:
+def write_history(path: Path, count: int, more: Callable[[int], Lines] = lambda _: {}) -> None:
     population = Population("job")
     with path.open("w") as file:
         offset = 0
@@ -55,7 +55,7 @@ def write_history(path: Path, count: int) -> None:
             lines = population.models[number % len(population.models)] | population.own_lines(number)
             lines |= {"ClusterId": cluster, "ProcId": proc, "JobStatus": 4, "EnteredCurrentStatus": ended}
             lines |= {"CompletionDate": ended, "GlobalJobId": f'"ap.example.org#{cluster}.{proc}#{EPOCH}"'}
-            record = "".join(f"{name} = {text}\n" for name, text in lines.items())
+            record = "".join(f"{name} = {text}\n" for name, text in (lines | more(number)).items())
             record += f"*** Offset = {offset} ClusterId = {cluster} ProcId = {proc} Owner = {lines['Owner']}"
             offset += file.write(f"{record} CompletionDate = {ended}\n")
     path.chmod(0o666)

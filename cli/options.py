@@ -33,12 +33,18 @@ Output = Annotated[
 ]
 Kinds = Annotated[str | None, typer.Option(metavar="KIND,...", help="The kinds of ad to read.")]
 Timeout = Annotated[str | None, typer.Option(metavar="S", help="How long a daemon may stay silent.")]
-_TIME = "a date, epoch seconds, or an age such as 24h"
+_TIME = "a date or month, yesterday, epoch seconds, or an age such as 24h"
 Since = Annotated[str | None, typer.Option(metavar="TIME", help=f"Records from this time on: {_TIME}.")]
 At = Annotated[
     str | None, typer.Option(metavar="TIME", help=f"Show what is stored nearest to this time: {_TIME}.")
 ]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Records before this time.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="QUERY", help="A ClassAd expression, or such as 'Owner=ann and Memory>=16G'. Repeats."
+    ),
+]
 AdFiles = Annotated[
     list[str] | None,
     typer.Option("--ads", metavar="FILE", help="Read saved ads; - is standard input. Repeats."),

@@ -1,17 +1,20 @@
 """The SQLite adapter behind the bus, the store and the producer's state."""
 
+import logging
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from . import datadir
 from .errors import CondorbusError, UnavailableError
 
+log = logging.getLogger(__name__)
 BUSY_SECONDS = 30
 
 
@@ -20,7 +23,10 @@ class DamagedError(UnavailableError):
 
 
 class Database:
-    """One versioned file. Threads may share it, and processes may open it at once."""
+    """One versioned file. Threads may share it, and processes may open it at once.
+
+    A file of an earlier version gets the `schema` too, beside its own tables, which its owner then empties.
+    """
 
     def __init__(self, path: Path, version: int, schema: Sequence[str]) -> None:
         self.path = path
@@ -56,7 +62,7 @@ class Database:
             )
         self.read("PRAGMA synchronous = FULL")
         self.read("PRAGMA journal_size_limit = 67108864")
-        if found == 0:
+        if found < version:
             self.read("PRAGMA journal_mode = WAL")
             with self.transaction() as connection:
                 for statement in (*schema, f"PRAGMA user_version = {version}"):
@@ -66,28 +72,42 @@ class Database:
         with self._errors():
             return self._connection.execute(statement, parameters).fetchall()
 
-    def stream(self, statement: str, parameters: Sequence[object] = ()) -> Iterator[Any]:
-        """Rows one by one, on a connection of their own, so that the reader may write meanwhile."""
-        with self._errors():
-            connection = sqlite3.connect(self.path, timeout=BUSY_SECONDS, check_same_thread=False)
-        try:
-            with self._errors():
-                cursor = connection.execute(statement, parameters)
-            while True:
-                with self._errors():
-                    rows = cursor.fetchmany(200)
-                if not rows:
-                    return
-                yield from rows
-        finally:
-            connection.close()
+    @contextmanager
+    def reader(self) -> Iterator[sqlite3.Connection]:
+        """A connection of its own that sees one moment of the file, so that its user may write meanwhile."""
+        connect = partial(sqlite3.connect, self.path, timeout=BUSY_SECONDS, check_same_thread=False)
+        with _explained(self.path), closing(connect()) as connection:
+            connection.execute("BEGIN")
+            yield connection
 
     @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self, *, writes: bool = True) -> Iterator[sqlite3.Connection]:
         """All or nothing, and on disk when the block ends."""
         with self._errors(), self._connection as connection:
-            connection.execute("BEGIN IMMEDIATE")
+            connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             yield connection
+
+    @contextmanager
+    def alone(self, work: str, if_waiting: str) -> Iterator[None]:
+        """Waits, however long, until no other process is at this work."""
+        with _explained(self.path):
+            lock = FileLock(
+                datadir.create(Path(f"{self.path}.{work}")), mode=datadir.file_mode(self.path.parent)
+            )
+            try:
+                lock.acquire(timeout=1)
+            except Timeout:
+                log.info("%s", if_waiting)
+                lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def compact(self) -> None:
+        """Needs as much free disk as the data takes."""
+        self.read("VACUUM")
+        self.read("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         with self._lock:
@@ -95,12 +115,24 @@ class Database:
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
-        try:
-            with self._lock:
-                yield
-        except (sqlite3.OperationalError, OSError) as error:
-            raise UnavailableError(f"cannot use {self.path}: {error}") from error
-        except sqlite3.DatabaseError as error:
-            if type(error) is not sqlite3.DatabaseError:
-                raise
-            raise DamagedError(f"{self.path} is damaged: {error}") from error
+        with _explained(self.path), self._lock:
+            yield
+
+
+@contextmanager
+def scratch() -> Iterator[sqlite3.Connection]:
+    """A database that is gone afterwards. What does not fit in a few megabytes goes to a temporary file."""
+    with _explained("a temporary file"), closing(sqlite3.connect("", check_same_thread=False)) as connection:
+        yield connection
+
+
+@contextmanager
+def _explained(what: object) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.OperationalError, OSError) as error:
+        raise UnavailableError(f"cannot use {what}: {error}") from error
+    except sqlite3.DatabaseError as error:
+        if type(error) is not sqlite3.DatabaseError:
+            raise
+        raise DamagedError(f"{what} is damaged: {error}") from error

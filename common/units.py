@@ -2,7 +2,9 @@
 
 import math
 import re
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
+from zoneinfo import ZoneInfo
 
 from condorbus.common import clock
 
@@ -10,6 +12,7 @@ from .errors import UsageError
 
 MIB = 1 << 20
 LAST_DATE = 253_402_300_799  # the end of the year 9999
+DAYS = ("today", "yesterday")
 _SECONDS = {
     name: seconds
     for seconds, names in (
@@ -42,33 +45,52 @@ def parse_duration(value: str | float) -> float:
     raise UsageError(f"{value!r} is not a duration; write seconds, or 90s, 15m, 2h, 30d")
 
 
-def parse_time(value: str, now: float | None = None) -> float:
-    """Epoch seconds, from an ISO date (UTC unless it says otherwise), epoch seconds, or an age such as 2h."""
-    words = value.strip()
+def parse_time(value: str, now: float | None = None, zone: tzinfo = UTC) -> float:
+    """Epoch seconds, from an ISO date or month, `today`, `yesterday`, epoch seconds, or an age such as 2h."""
+    return parse_period(value, now, zone)[0]
+
+
+def parse_period(value: str, now: float | None = None, zone: tzinfo = UTC) -> tuple[float, float]:
+    """When a day or a month begins and ends. Any other time is a moment. It is in `zone` unless it says otherwise."""
+    words, now = value.strip(), clock.now() if now is None else now
     if words == "0" or (re.fullmatch(r"\d{9,}(\.\d+)?", words) and float(words) <= LAST_DATE):
-        return float(words)
-    try:
-        moment = datetime.fromisoformat(words)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except ValueError:
-        pass
+        return float(words), float(words)
+    if words.lower() in DAYS:
+        words = str(datetime.fromtimestamp(now, zone).date() - timedelta(days=DAYS.index(words.lower())))
+    with suppress(ValueError, OverflowError):
+        is_month = bool(re.fullmatch(r"\d{4}-\d\d", words))
+        start = datetime.fromisoformat(f"{words}-01" if is_month else words)
+        start = start.replace(tzinfo=start.tzinfo or zone)
+        end = start + timedelta(days=31 if is_month else int(len(words) == len("2026-01-31")))
+        return start.timestamp(), (end.replace(day=1) if is_month else end).timestamp()
     # A bare small number could be an age, a year or a date, so it needs a unit.
     if re.search("[a-zA-Z]", words):
-        try:
-            age = parse_duration(words.lower().removeprefix("-").removesuffix("ago"))
-            return max(0.0, (clock.now() if now is None else now) - age)
-        except UsageError:
-            pass
-    raise UsageError(f"{value!r} is not a time; write 2026-01-31, 2026-01-31T08:00Z, epoch seconds or 24h")
+        with suppress(UsageError):
+            age = (
+                0
+                if words.lower() == "now"
+                else parse_duration(words.lower().removeprefix("-").removesuffix("ago"))
+            )
+            return max(0.0, now - age), max(0.0, now - age)
+    raise UsageError(
+        f"{value!r} is not a time; write 2026-01, 2026-01-31, 2026-01-31T08:00Z, yesterday, epoch seconds or 24h"
+    )
 
 
-def parse_range(since: str | None, until: str | None) -> tuple[float, float]:
+def parse_range(since: str | None, until: str | None, zone: tzinfo = UTC) -> tuple[float, float]:
     """An end that is not given is open."""
-    return parse_time(since or "0"), parse_time(until) if until else LAST_DATE
+    return parse_time(since or "0", zone=zone), parse_time(until, zone=zone) if until else LAST_DATE
+
+
+def parse_zone(name: str) -> tzinfo:
+    try:
+        return UTC if name.upper() == "UTC" else ZoneInfo(name)
+    except (ValueError, KeyError, OSError) as error:
+        raise UsageError(f"{name!r} is not a time zone; write UTC, or one such as America/Chicago") from error
 
 
 def parse_size(value: str, unit: str) -> int:
-    """In `unit`, which is K or M and is also what a bare number means. As in HTCondor, 1 GB is 1024 MB."""
+    """In `unit`, which is B, K or M and is also what a bare number means. As in HTCondor, 1 GB is 1024 MB."""
     found = re.fullmatch(rf"({_NUMBER})\s*(?:([kmgtp])i?b?|(b))?", value.strip().lower())
     if found is None or len(found[1]) > 18:
         raise UsageError(f"{value!r} is not a size; write 8G, 8 GiB, 500MB, or a number of {unit}iB")

@@ -1,7 +1,19 @@
-"""From messages to effects: the index, the host map, summaries, and your own services through `subscribe`."""
+"""From messages to effects: the index, the host map, summaries, and your own programs: `subscribe` and `query`."""
 
-from condorbus.common.messages.message import Message
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-from .subscription import Subscription, subscribe
+if TYPE_CHECKING:
+    from condorbus.common.messages.message import Message
 
-__all__ = ["Message", "Subscription", "subscribe"]
+    from .questions.api import query
+    from .subscription import Subscription, subscribe
+
+__all__ = ["Message", "Subscription", "query", "subscribe"]
+
+
+def __getattr__(name: str) -> object:
+    """Every command imports this package, and few need these."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(".questions.api" if name == "query" else ".subscription", __name__), name)

@@ -1,15 +1,15 @@
 """The API for subscribers: a loop over messages, which are acknowledged as the loop goes on."""
 
 import math
-import os
 import threading
 import time
 import weakref
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from typing import Self
 
 from condorbus.common.bus import Bus, open_bus
-from condorbus.common.config import loading
+from condorbus.common.config.loading import Place, config_of
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import AccessDeniedError, StoppedError, UsageError
 from condorbus.common.messages.message import Message
@@ -17,26 +17,27 @@ from condorbus.common.messages.topics import Queue, check_pattern, subscriber_qu
 from condorbus.common.retry import persist
 
 from .joiner import Joiner
+from .questions.sieve import Sieve, sieve_for
 from .receiver import Receiver
-
-Path = str | os.PathLike[str]
 
 
 def subscribe(
     *patterns: str,
     name: str | None = None,
+    where: str | Iterable[str] = (),
     whole: bool = False,
     timeout: float | None = None,
     broker: str | None = None,
     namespace: str | None = None,
-    data_dir: Path | None = None,
-    config: Path | Config | None = None,
+    data_dir: Place | None = None,
+    config: Place | Config | None = None,
 ) -> "Subscription":
     """Follow the topics that match any of the patterns, such as `snapshot.*.job`, from when this returns.
 
-    With a `name`, messages wait in a durable queue while the program is not running. With `whole`, the
-    batches of a snapshot come as one message. With a `timeout`, the loop ends after that many seconds without
-    a message, and an outage that lasts as long raises UnavailableError; without one, both are waited out.
+    With a `name`, messages wait in a durable queue while the program is not running. With `where`, a message
+    has only the ads that pass that query. With `whole`, the batches of a snapshot come as one message. With a
+    `timeout`, the loop ends after that many seconds without a message, and an outage that lasts as long raises
+    UnavailableError; without one, both are waited out.
 
     The other arguments are the command's options of those names, and the `CONDORBUS_*` variables apply. A
     `Config` is taken as it is. Raises UsageError for a wrong argument, and AccessDeniedError for a wrong login.
@@ -48,12 +49,8 @@ def subscribe(
     if timeout is not None and not timeout > 0:
         raise UsageError(f"the timeout is {timeout}; give seconds above 0, or None")
     queue = subscriber_queue(patterns, name)
-    if not isinstance(config, Config):
-        given = {"broker": broker, "namespace": namespace, "data_dir": data_dir, "config": config}
-        config = loading.load({key: os.fspath(value) for key, value in given.items() if value is not None})
-    elif broker or namespace or data_dir:
-        raise UsageError("a Config already has its broker, namespace and data_dir")
-    return Subscription(config, queue, whole, timeout)
+    config = config_of(config, broker=broker, namespace=namespace, data_dir=data_dir)
+    return Subscription(config, queue, whole, timeout, sieve_for(patterns, where, config))
 
 
 class Subscription:
@@ -63,13 +60,18 @@ class Subscription:
     Until then a named subscriber gets it again after a crash or an outage.
     """
 
-    def __init__(self, config: Config, queue: Queue, whole: bool, timeout: float | None) -> None:
+    def __init__(
+        self, config: Config, queue: Queue, whole: bool, timeout: float | None, sieve: Sieve
+    ) -> None:
+        self._sieve = sieve
         self._timeout = timeout
         self._closed = threading.Event()
         self._lock = threading.RLock()
         bus = open_bus(config)
         self._joiner = Joiner(bus, queue, whole)
-        self._close = weakref.finalize(self, _close, self._closed, self._lock, self._joiner.receiver, bus)
+        self._close = weakref.finalize(
+            self, _close, self._closed, self._lock, self._joiner.receiver, bus, sieve
+        )
         try:
             persist(self._joiner.connect, self._closed, timeout, unless=(AccessDeniedError,))
         except BaseException:
@@ -114,11 +116,16 @@ class Subscription:
         with self._lock:
             if self._closed.is_set():
                 raise StoppedError("the subscription is closed")
-            return self._joiner.get()
+            if (message := self._joiner.get()) and not (message := self._sieve.sift(message)):
+                self._joiner.release()
+            return message
 
 
-def _close(closed: threading.Event, lock: AbstractContextManager[bool], receiver: Receiver, bus: Bus) -> None:
+def _close(
+    closed: threading.Event, lock: AbstractContextManager[bool], receiver: Receiver, bus: Bus, sieve: Sieve
+) -> None:
     closed.set()
     with lock:
         receiver.close()
         bus.close()
+        sieve.close()

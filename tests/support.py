@@ -19,6 +19,7 @@ import kombu
 import pytest
 
 from condorbus.common.classad.raw import expression_text, is_expression
+from condorbus.common.compression import zstd
 from condorbus.common.messages.message import Message
 
 from . import forked
@@ -121,6 +122,14 @@ def delete_queue(config, queue):
         [(count,)] = database.execute("SELECT count(*) FROM messages WHERE queue = ?", [queue.name])
         database.execute("DELETE FROM queues WHERE name = ?", [queue.name])
     return count
+
+
+def unpacked_blocks(config):
+    """All the text that the SQLite store holds, in use or not."""
+    if not (path := config.directory / "store.sqlite").exists():
+        return []
+    with closing(sqlite3.connect(path)) as database:
+        return [zstd.decompress(body) for (body,) in database.execute("SELECT body FROM blocks")]
 
 
 class Outbox:

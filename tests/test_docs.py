@@ -13,12 +13,14 @@ from condorbus.common.messages import events
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import QUEUES
 from condorbus.common.units import MIB
+from condorbus.consumers.questions.accounting import accounts
 from condorbus.consumers.reports import history, jobs, slots
 from condorbus.consumers.reports.jobfields import compatible_fields
 from condorbus.consumers.reports.slotcsv import GPU_COLUMNS
 from condorbus.consumers.reports.tallies import summarise
 from condorbus.consumers.runner import Handler
 from condorbus.consumers.state.scopes import Scopes
+from condorbus.consumers.store.sqlite.schema import JOBS, SLOTS
 
 from .support import ROOT, job, message, schedd, slot
 
@@ -88,7 +90,7 @@ def test_every_summary_figure_is_documented():
 
 def test_every_figure_and_field_of_jobs_is_documented():
     ad = job(0, LastRemoteHost="slot1@a")
-    [row] = history.summarise_history([ad | {"pool": "p", "@timestamp": "2026"}], ())["p"]
+    [row] = accounts((), (), at_hand=[ad | {"pool": "p"}])["p"]
     bins = "|".join((*jobs.BINS, "older"))
     figures = [re.sub(rf".*_({bins})$", r"\1", name) for name in (*summarise("job", [ad], 0)[0], *row)]
     assert unmentioned([*figures, *jobs.DIMENSIONS, *history.DIMENSIONS], page("summaries")) == []
@@ -115,6 +117,12 @@ def test_the_spreadsheets_columns_are_documented_in_order():
         r"\| ([A-Z][\w ]+) \| `(\w+)`", page("reports").partition("Columns 1 to")[2].partition("##")[0]
     )
     assert cells[::2] + cells[1::2] == [column[:2] for column in GPU_COLUMNS]
+
+
+def test_the_columns_of_the_sqlite_store_are_documented():
+    text = (ROOT / "docs/queries.md").read_text()
+    for table in (JOBS, SLOTS):
+        assert " ".join(f"`{key.field}`" for key in table.keys[3:]) in text
 
 
 def test_the_files_that_the_pages_name_exist():

@@ -2,18 +2,19 @@
 
 import sys
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Annotated
 
 import typer
 
 from condorbus.cli.controls import printable
-from condorbus.cli.options import Options, command
+from condorbus.cli.options import Options, Where, command
 from condorbus.cli.output import is_terminal, print_json
 from condorbus.common.errors import StoppedError
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import check_pattern
 from condorbus.common.units import iso
+from condorbus.consumers.questions.sieve import Sieve, sieve_for
 from condorbus.consumers.runner import Handler
 from condorbus.consumers.supervisor import running
 
@@ -22,23 +23,31 @@ from condorbus.consumers.supervisor import running
 def tail(
     options: Options,
     pattern: Annotated[str, typer.Argument(help="STREAM.POOL.KIND; * is any word and # any words.")] = "#",
+    where: Where = None,
     count: Annotated[int | None, typer.Option(min=1, metavar="N", help="Exit after N messages.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="JSON lines in a terminal too.")] = False,
 ) -> None:
     """Follow a topic: JSON lines in a pipe, a line for each message in a terminal."""
     check_pattern(pattern)
-    with suppress(StoppedError), running(options.load()) as pipeline:
-        pipeline.listen((pattern,), _Printer(pipeline.stop, count, as_json or not is_terminal()))
+    config = options.load()
+    sieve = sieve_for([pattern], where or (), config)
+    with suppress(StoppedError), closing(sieve), running(config) as pipeline:
+        pipeline.listen((pattern,), _Printer(pipeline.stop, sieve, count, as_json or not is_terminal()))
         pipeline.wait()
 
 
 class _Printer(Handler):
-    def __init__(self, stop: threading.Event, count: int | None, as_json: bool) -> None:
+    def __init__(self, stop: threading.Event, sieve: Sieve, count: int | None, as_json: bool) -> None:
         self._stop = stop
+        self._sieve = sieve
         self._left = count
         self._as_json = as_json
 
     def handle(self, message: Message) -> None:
+        if sifted := self._sieve.sift(message):
+            self._print(sifted)
+
+    def _print(self, message: Message) -> None:
         if self._as_json:
             print_json(message)
         else:

@@ -89,6 +89,17 @@ def evaluate_in_match(expression: str, own: str, other: str) -> Any:
     return _plain(bindings("classad2").ExprTree(expression).eval(scope, _parse(other)), scope)
 
 
+def outcome(expression: str, ad: str) -> tuple[bool, Any]:
+    """Whether the expression is an error in the ad, and else its value. Raises RejectedError."""
+    scope = _parse(f"{ad.removesuffix(']').rstrip()}{'; ' if '=' in ad else ''}{RESULT} = {expression} ]")
+    try:
+        value = scope.eval(RESULT)
+        is_real = isinstance(value, float)
+        return value is bindings("classad2").Value.Error, value if is_real else _plain(value, scope)
+    except (ValueError, OverflowError, RecursionError, bindings("classad2").ClassAdException):
+        return True, None
+
+
 def _parse(text: str) -> Any:
     # htcondor2 gives the language what HTCondor adds to it: MY, CurrentTime, stringListMember and more.
     classad2 = bindings("htcondor2").classad

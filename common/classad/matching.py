@@ -21,7 +21,7 @@ def check_expression(option: str, text: str | None) -> None:
 
 
 def holds(constraint: str, ad: Ad) -> bool:
-    return holds_raw(constraint, _restore(ad))
+    return holds_raw(constraint, restored(ad))
 
 
 def narrowed(ad: Ad, names: Sequence[str]) -> Ad:
@@ -80,15 +80,15 @@ class JobMatch:
         return None
 
     def _text(self, slot: Ad) -> str:
-        inputs = _inputs(_restore(slot), self._names)
+        inputs = _inputs(restored(slot), self._names)
         # A projected ad may have Start alone, or neither.
         inputs.setdefault("requirements", expression("Start") if "start" in inputs else True)
         return unparse(inputs)
 
 
-def _restore(ad: Ad) -> RawAd:
+def restored(ad: Ad) -> RawAd:
     """A converted ad with its expressions back in their places."""
-    raw = {name: _restore(value) if isinstance(value, dict) else value for name, value in ad.items()}
+    raw = {name: restored(value) if isinstance(value, dict) else value for name, value in ad.items()}
     for name, value in ad.items():
         if name.endswith("_EXPR") and isinstance(value, str):
             raw[name.removesuffix("_EXPR")] = expression(value)

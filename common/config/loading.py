@@ -23,6 +23,7 @@ from .precedence import in_directory, with_credentials
 from .settings import Config, Pool
 from .shards import Shard
 
+Place = str | os.PathLike[str]
 MAX_FILE_BYTES = 4 * MIB
 MAX_KEY_PARTS = 32
 """The time that `tomllib` takes for a dotted key grows with the square of its parts."""
@@ -101,6 +102,16 @@ def pool_name(value: str) -> str:
 def names_collectors(value: str) -> bool:
     """Whether a value of `--pool` gives hosts, and not only the name of a pool."""
     return value.lower() == "localhost" or not re.fullmatch(r"[\w-]+", value)
+
+
+def config_of(config: Place | Config | None, **options: Place | None) -> Config:
+    """For the Python API, whose arguments are the common options. A `Config` is taken as it is."""
+    given = {name: os.fspath(value) for name, value in options.items() if value is not None}
+    if not isinstance(config, Config):
+        return load(given | ({} if config is None else {"config": os.fspath(config)}))
+    if given:
+        raise UsageError(f"a Config already has its {', '.join(options)}")
+    return config
 
 
 def unknown(what: str, word: str, choices: Collection[str]) -> UsageError:

@@ -1,6 +1,5 @@
 """The one message format, and its encoding on the wire."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
@@ -9,16 +8,12 @@ from typing import Any, NamedTuple
 import msgspec
 
 from condorbus.common.ads.values import Ad
+from condorbus.common.compression import zstd
 from condorbus.common.errors import RejectedError
 from condorbus.common.jsonsize import MAX_VALUES, count_values
 from condorbus.common.units import LAST_DATE, MIB
 
 from .topics import Topic
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 VERSION = 1
 # Each limit lies above all that conversion lets through, so a producer's message is never refused.

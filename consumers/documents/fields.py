@@ -104,6 +104,11 @@ class Fields:
         """The field for a name in any letter case."""
         return self._known.get(name.lower())
 
+    @property
+    def is_full(self) -> bool:
+        """Whether documents may have names that are not registered."""
+        return self._counts["generated"] + self._counts["budget"] >= MAX_UNINDEXED
+
     def is_custom(self, name: str) -> bool:
         return name.lower() not in ATTRIBUTES
 

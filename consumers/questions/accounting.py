@@ -1,14 +1,25 @@
-"""What the stored records of finished jobs come to."""
+"""What the records of finished jobs come to."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from datetime import UTC
 
 from condorbus.common.ads.values import Ad
-from condorbus.common.units import LAST_DATE, iso
-from condorbus.consumers.reports.history import FIELDS, summarise_history
+from condorbus.common.classad.sandbox import Sandbox
+from condorbus.common.config.settings import Index
+from condorbus.common.units import LAST_DATE
+from condorbus.consumers.documents.fields import Fields
+from condorbus.consumers.reports import history
 from condorbus.consumers.state.freshness import last_polls
 from condorbus.consumers.state.health import open_gaps
-from condorbus.consumers.store import Condition, Store
+from condorbus.consumers.store import Store
+from condorbus.consumers.store.arranging import Figure
+from condorbus.consumers.store.conditions import Test
+
+from .filter import Filter
+from .language.vocabulary import Vocabulary
+from .selection import Selection, within
+from .terms import Term, figure, group_key
 
 
 def history_rows(
@@ -19,24 +30,43 @@ def history_rows(
     pools: Collection[str] = (),
 ) -> list[Ad]:
     """A pool's rows are not `complete` while a schedd has an open gap in that time, or cannot be read."""
-    where = [Condition("@timestamp", ">=", iso(since)), Condition("@timestamp", "<", iso(until))]
-    if len(pools) == 1:
-        where += [Condition("pool", "is", pool) for pool in pools]
-    documents = store.search("records-history-*", where, fields=FIELDS)
-    by_pool = summarise_history(
-        (each for each in documents if not pools or each["pool"] in pools), dimensions
-    )
-    lacking: defaultdict[str, set[str]] = defaultdict(set)
-    for pool, gap in open_gaps(store, pools):
-        if gap.ad_kind == "history" and gap.start < until and gap.end >= since:
-            lacking[pool].add(gap.scope)
-    for pool, last in last_polls(store, pools):
-        if last.poll.ad_kind == "history" and not last.poll.ok and (last.ok_at or 0) < until:
-            lacking[pool].add(last.poll.scope)
+    by_pool = accounts(dimensions, within(pools, since, until), store)
+    lacking = lacking_schedds(store, "history", since, until, pools)
     for pool, rows in by_pool.items():
-        rows[0]["missing"] = sorted(lacking[pool])
+        rows[0]["missing"] = lacking.get(pool, [])
     return [
-        {"pool": pool, "kind": "history", "complete": not lacking[pool]} | row
+        {"pool": pool, "kind": "history", "complete": pool not in lacking} | row
         for pool, rows in by_pool.items()
         for row in rows
     ]
+
+
+def accounts(
+    dimensions: tuple[str, ...], tests: Sequence[Test], store: Store | None = None, at_hand: Sequence[Ad] = ()
+) -> dict[str, list[Ad]]:
+    """The rows of each pool. The store adds up the jobs that are alike, and the report those sums."""
+    vocabulary = Vocabulary("history", Fields(None, Index()))
+    selection = Selection(Filter(vocabulary, Sandbox()), tests, store, "records-history-*", at_hand)
+    names = history.alike_in(dimensions)
+    sums: list[tuple[Figure, Term | None]] = [
+        figure(vocabulary, f"sum({name})") for name in history.HOURS.values()
+    ]
+    groups = selection.groups(
+        [group_key(vocabulary, name, UTC) for name in names], [*sums, (Figure("count"), None)]
+    )
+    fields = (*names, *history.HOURS.values(), "count")
+    return history.summarise_history((dict(zip(fields, each, strict=True)) for each in groups), dimensions)
+
+
+def lacking_schedds(
+    store: Store, kind: str, since: float, until: float, pools: Collection[str]
+) -> dict[str, list[str]]:
+    """Of each pool that has any: those with an open gap in that time, or that cannot be read."""
+    lacking: defaultdict[str, set[str]] = defaultdict(set)
+    for pool, gap in open_gaps(store, pools):
+        if gap.ad_kind == kind and gap.start < until and gap.end >= since:
+            lacking[pool].add(gap.scope)
+    for pool, last in last_polls(store, pools):
+        if last.poll.ad_kind == kind and not last.poll.ok and (last.ok_at or 0) < until:
+            lacking[pool].add(last.poll.scope)
+    return {pool: sorted(schedds) for pool, schedds in lacking.items()}

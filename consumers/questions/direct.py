@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import groupby
 
 import msgspec
 
 from condorbus.common.ads.derived import OWN_FIELDS
-from condorbus.common.ads.jobs import filing_time
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.ads.values import Ad
@@ -17,12 +16,16 @@ from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.message import Message
 from condorbus.consumers.documents.builder import documents
 from condorbus.consumers.documents.fitting import Fitter
-from condorbus.consumers.reports import history
 from condorbus.consumers.reports.tallies import SUMMARISED, summarise
 
-from .lookup import Filter
+from .accounting import accounts
+from .answer import Answer
+from .language.tree import conjuncts
+from .question import Question
+from .selection import within
 
 _ENDING = re.compile(r"(_AD|_STRING|_NUMBER)+$", re.IGNORECASE)
+_HEAD = re.compile(r"(\w+)\.")
 _NAMING_GROUPS = {
     "accounting": ("Name", "IsAccountingGroup"),
     "job": ("AccountingGroup", "AcctGroup", "AcctGroupUser", "Owner"),
@@ -38,21 +41,44 @@ def with_groups(source: AdSource, found: PoolAds, *, jobs: bool = False) -> Pool
     return found
 
 
-def what_to_read(kind: str, chosen: Filter, names: list[str]) -> tuple[Sequence[str], str]:
-    """The attributes and the constraint that a query for these columns needs. No names mean whole ads."""
-    wanted = [*names, *chosen.names] if names else []
+def what_to_read(question: Question, config: Config, usual: list[str]) -> tuple[Sequence[str], str]:
+    """The attributes and the constraint that it needs of a daemon. No attributes mean whole ads.
+
+    `usual` are the columns that are shown where the question names none.
+    """
+    kind = KINDS[question.kind]
+    with closing(Answer(question, config)) as answer:
+        evaluation, tests = answer.filter.evaluation, conjuncts(answer.filter.tree)
+        wanted = [*answer.asked_about, *evaluation.fields, *usual, *kind.key]
     attributes = [name for name in wanted if name not in OWN_FIELDS]
     attributes += [base for name in attributes if (base := _ENDING.sub("", name)) != name]
-    if wanted and (KINDS[kind].family == "job" or {"group", "site", "gpu_model"} & set(wanted)):
-        attributes += KINDS[kind].needs if KINDS[kind].family == "job" else SUMMARISED["slot"]
+    # To a name that is not known yet, `_AD` has been added for a dot that may also lead into a nested ad.
+    attributes += [
+        head
+        for name in (*question.by, *question.show, *question.sort, *question.columns)
+        for head in _HEAD.findall(name)
+    ]
+    if kind.family == "job" or {"group", "site", "gpu_model"} & set(wanted):
+        attributes += kind.needs if kind.family == "job" else SUMMARISED["slot"]
+    is_whole = evaluation.is_unbounded or not (usual or question.columns or question.is_grouped)
     # Generic ads come from a search of the whole collector, so it is told which type is wanted.
     types = [
-        each.value
-        for each in chosen.indexed
-        if each[:2] == ("MyType", "=") and re.fullmatch(r"\w+", str(each.value), re.ASCII)
+        getattr(test.parts[1].value, "text", test.parts[1].value)
+        for test in tests
+        if kind.name == "generic"
+        and test.op in ("=", "==")
+        and [test.parts[0].value, test.parts[1].op] == ["MyType", "value"]
     ]
-    constraint = " && ".join(f'MyType == "{each}"' for each in types if kind == "generic")
-    return attributes or (KINDS[kind].key if wanted else ()), constraint
+    constraint = " && ".join(
+        f'MyType == "{each}"' for each in types if re.fullmatch(r"\w+", str(each), re.ASCII)
+    )
+    return () if is_whole else [name for name in attributes if name.isidentifier()], constraint
+
+
+def answer_at_hand(question: Question, config: Config, source: AdSource, found: list[PoolAds]) -> Answer:
+    fitter = Fitter(None, config.index)
+    made = [made for each in found for made in documents_of(with_groups(source, each), config, fitter)]
+    return Answer(question, config, None, made, fitter.fields)
 
 
 def summary_rows(found: PoolAds) -> list[Ad]:
@@ -66,9 +92,10 @@ def summary_rows(found: PoolAds) -> list[Ad]:
 def history_rows(
     found: PoolAds, config: Config, dimensions: tuple[str, ...], since: float, until: float
 ) -> list[Ad]:
-    made = documents_of(found, config, Fitter(None, config.index))
-    rows = history.summarise_history(
-        (each for each in made if since <= filing_time(each) < until), dimensions
+    rows = accounts(
+        dimensions,
+        within((), since, until),
+        at_hand=list(documents_of(found, config, Fitter(None, config.index))),
     )
     shared = {"pool": found.pool, "kind": "history", "complete": not found.doubt}
     return [shared | row for row in rows.get(found.pool, [])]

@@ -1,26 +1,20 @@
 """The stored summaries that are nearest to a time."""
 
-import math
-from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from collections.abc import Collection
 from typing import NamedTuple
 
 import msgspec
 
 from condorbus.common.ads.values import Ad
-from condorbus.common.units import LAST_DATE, iso
+from condorbus.common.units import iso
 from condorbus.consumers.reports import jobs, schedds, slots
 from condorbus.consumers.reports.figures import in_order
 from condorbus.consumers.state.freshness import usual_lifetime
-from condorbus.consumers.store import Condition, Store, latest
+from condorbus.consumers.store import Condition, Order, Store, latest
+from condorbus.consumers.store.arranging import TIME
+from condorbus.consumers.store.conditions import Operator
 
 DIMENSIONS = {"slots": slots.DIMENSIONS, "jobs": jobs.DIMENSIONS, "schedds": schedds.DIMENSIONS}
-_FIRST_RADIUS = 300.0
-_GROWTH = 8
-_FEW = 30
-"""No look reads more summaries' times than this."""
-_PRECISION = 0.001
-_TOTAL = Condition("key", "is", "total")
 _STORE_FIELDS = ("@timestamp", "origin")
 
 
@@ -49,43 +43,19 @@ def nearest_summaries(store: Store, when: float, pools: Collection[str] = ()) ->
 
 
 def _nearest(store: Store, pool: str, kind: str, when: float) -> Nearest:
-    if (found := _nearest_time(store, pool, kind, when)) is None:
+    pattern, of_pool = f"summary-{kind}-*", Condition("pool", "is", pool)
+    sides: dict[Operator, Order] = {"<=": "newest", ">": [TIME]}
+    near = [
+        found
+        for side, order in sides.items()
+        for found in store.search(
+            pattern, [of_pool, Condition(TIME.field, side, iso(max(0, when)))], order=order, limit=1
+        )
+    ]
+    if (nearest := min(near, key=lambda row: abs(row["observed_at"] - when), default=None)) is None:
         return Nearest(pool, kind, [])
     rows = [
         {name: value for name, value in document.items() if name not in _STORE_FIELDS}
-        for document in _between(store, pool, kind, found, found)
+        for document in store.search(pattern, [of_pool, Condition(TIME.field, "=", nearest[TIME.field])])
     ]
-    return Nearest(pool, kind, in_order(rows, DIMENSIONS[kind]), found - when)
-
-
-def _nearest_time(store: Store, pool: str, kind: str, when: float) -> float | None:
-    """Widens a window around `when` until it holds a summary, and narrows it until it holds only a few."""
-    empty, crowded, radius = 0.0, math.inf, _FIRST_RADIUS
-    nearest = None
-    while empty < LAST_DATE and crowded - empty > _PRECISION:
-        totals = _between(store, pool, kind, when - radius, when + radius, [_TOTAL], ["observed_at"])
-        if times := [float(total["observed_at"]) for total in islice(totals, _FEW)]:
-            nearest, crowded = min(times, key=lambda time: (abs(time - when), time)), radius
-            if len(times) < _FEW:
-                break
-        else:
-            empty = radius
-        radius = min(radius * _GROWTH, (empty + crowded) / 2)
-    return nearest
-
-
-def _between(
-    store: Store,
-    pool: str,
-    kind: str,
-    start: float,
-    end: float,
-    more: Sequence[Condition] = (),
-    fields: Sequence[str] | None = None,
-) -> Iterator[Ad]:
-    where = [
-        Condition("pool", "is", pool),
-        Condition("@timestamp", ">=", iso(min(max(start, 0), LAST_DATE))),
-        Condition("@timestamp", "<=", iso(min(max(end, 0), LAST_DATE))),
-    ]
-    return store.search(f"summary-{kind}-*", [*where, *more], fields=fields)
+    return Nearest(pool, kind, in_order(rows, DIMENSIONS[kind]), nearest["observed_at"] - when)

@@ -45,6 +45,7 @@ UNIVERSES: dict[float | None, str] = {
     12: "Local",
     13: "VM",
 }
+COMPATIBLE_FIELDS = ("RecordTime", "ScheddName", "StartdSlot", "StartdName", "Status", "Universe")
 
 
 def compatible_fields(ad: Ad, schedd: str = "") -> Ad:

@@ -4,7 +4,8 @@ from contextlib import AbstractContextManager, closing, nullcontext
 
 from condorbus.common.config.settings import Config
 
-from .base import Delete, Order, Put, Store
+from .arranging import Order
+from .base import Delete, Put, Store
 from .conditions import Condition
 
 __all__ = ["Condition", "Delete", "Order", "Put", "Store", "existing_store", "open_store"]

@@ -4,15 +4,13 @@ Indices are named without the namespace. A pattern is a name, perhaps with `*`; 
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from condorbus.common.ads.catalogue import FieldType
 from condorbus.common.ads.values import Ad
 
-from .conditions import Condition
-
-Order = Literal["any", "key", "newest"]
-"""`key` is by pool, then key. `newest` is by `@timestamp`, then as `key`."""
+from .arranging import Figure, Key, Order
+from .conditions import Check, Test
 
 
 class Put(NamedTuple):
@@ -29,6 +27,9 @@ class Delete(NamedTuple):
 
 
 class Store(Protocol):
+    estimates: tuple[str, ...]
+    """The functions whose figures `group` only estimates."""
+
     def check(self) -> str:
         """Prove that the store answers and has a format we know. Returns a description of it."""
 
@@ -53,17 +54,32 @@ class Store(Protocol):
     def search(
         self,
         pattern: str,
-        where: Sequence[Condition] = (),
+        where: Sequence[Test | Check] = (),
         *,
         fields: Sequence[str] | None = None,
         order: Order = "any",
+        limit: int | None = None,
     ) -> Iterator[Ad]:
-        """Every match, streamed. Conditions may name searchable fields only. It can lag until `refresh`."""
+        """Every match, streamed. Conditions may name searchable fields only. It can lag until `refresh`.
+
+        A document has at least those of `fields` that it has in the store.
+        """
+
+    def can_test(self, pattern: str, field: str) -> bool:
+        """Whether a condition on this searchable field is answered without reading the documents."""
+
+    def can_arrange(self, pattern: str, where: Sequence[Test], fields: Iterable[str]) -> bool:
+        """Whether these documents can be sorted and grouped by these searchable fields."""
+
+    def group(
+        self, pattern: str, where: Sequence[Test], keys: Sequence[Key], figures: Sequence[Figure]
+    ) -> Iterator[tuple[Any, ...]]:
+        """The keys and figures of each group, in any order; with no keys, one row. Ask `can_*` first."""
 
     def ids(self, index: str) -> Iterator[str]:
         """Those of all its documents, streamed."""
 
-    def count(self, pattern: str, where: Sequence[Condition] = ()) -> int: ...
+    def count(self, pattern: str, where: Sequence[Test | Check] = ()) -> int: ...
 
     def refresh(self, pattern: str = "*") -> None:
         """Make all that was written visible to `search` and `count`."""

@@ -1,55 +1,110 @@
-"""A test of one field, with the same meaning in both stores."""
+"""Tests of documents, with the same meaning in both stores."""
 
 import operator
 import string
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+import msgspec
 
 from condorbus.common.ads.values import Ad
 
-Operator = Literal["is", "=", "!=", "~", "<", "<=", ">", ">="]
-_ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
+Operator = Literal["is", "in", "=", "!=", "~", "<", "<=", ">", ">=", "exists"]
+ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
 }
-# ClassAds and the search servers both ignore the case of ASCII letters only.
 _FOLD = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
-class Condition(NamedTuple):
-    """`=`, `!=` and `~` (contains) ignore case, and `is` does not.
+class Condition(msgspec.Struct, frozen=True):
+    """`=`, `!=` and `~` (contains) ignore case. `is` does not, nor does `in`, which takes a tuple of texts.
 
     A list matches when one of its items does. A document without the field matches nothing, not even `!=`.
     """
 
     field: str
     operator: Operator
-    value: str | float | bool
+    value: Any = None
 
-    def holds(self, document: Ad) -> bool:
-        values = _scalars(document.get(self.field))
+    def holds(self, found: Any) -> bool:
+        """Of this value of the field."""
+        values = scalars(found)
+        if self.operator == "exists":
+            return bool(values)
         if self.operator == "!=":
             return bool(values) and not any(self._test("=", value) for value in values)
         return any(self._test(self.operator, value) for value in values)
 
     def _test(self, how: str, found: Any) -> bool:
         wanted = self.value
-        if isinstance(wanted, str):
-            found = found if isinstance(found, str) else str(found).lower()
-            if how in ("=", "~"):
-                found, wanted = found.translate(_FOLD), wanted.translate(_FOLD)
-        elif isinstance(found, str) and how == "=":
-            return found.translate(_FOLD) == str(wanted).lower()
-        elif isinstance(found, str) or isinstance(found, bool) != isinstance(wanted, bool):
+        if isinstance(wanted, str | tuple):
+            found = as_text(found)
+        elif isinstance(found, str):
             return False
-        if how in _ORDERINGS:
-            return _ORDERINGS[how](found, wanted)
-        return str(wanted) in str(found) if how == "~" else bool(found == wanted)
+        if how in ORDERINGS:
+            return ORDERINGS[how](found, wanted)
+        if how in ("=", "~") and isinstance(wanted, str):
+            found, wanted = fold(found), fold(wanted)
+        return bool(wanted in found if how == "~" else found in wanted if how == "in" else found == wanted)
 
 
-def _scalars(value: Any) -> list[Any]:
+class AllOf(msgspec.Struct, frozen=True):
+    tests: "tuple[Test, ...]"
+
+
+class AnyOf(msgspec.Struct, frozen=True):
+    tests: "tuple[Test, ...]"
+
+
+class Not(msgspec.Struct, frozen=True):
+    test: "Test"
+
+
+Test = Condition | AllOf | AnyOf | Not
+
+
+class Check(msgspec.Struct, frozen=True):
+    """A test that only Python can make. The store makes it on the documents that pass the other tests."""
+
+    fields: tuple[str, ...]
+    by_fields: Callable[[Ad], bool | None]
+    """Gets a document with at least `fields`, and gives None where those do not decide."""
+    by_whole: Callable[[Ad], bool]
+
+
+def as_check(test: Test) -> Check:
+    def passes(document: Ad, test: Test = test) -> bool:
+        if isinstance(test, Condition):
+            return test.holds(document.get(test.field))
+        if isinstance(test, Not):
+            return not passes(document, test.test)
+        return (all if isinstance(test, AllOf) else any)(passes(document, each) for each in test.tests)
+
+    return Check(tuple(each.field for each in conditions_in(test)), passes, passes)
+
+
+def conditions_in(test: Test) -> Iterator[Condition]:
+    if isinstance(test, Condition):
+        yield test
+    else:
+        for each in [test.test] if isinstance(test, Not) else test.tests:
+            yield from conditions_in(each)
+
+
+def fold(text: str) -> str:
+    """ClassAds, SQLite and the search servers all ignore the case of ASCII letters only."""
+    return text.lower() if text.isascii() else text.translate(_FOLD)
+
+
+def as_text(scalar: str | float) -> str:
+    """A number or a boolean as a field of text holds it."""
+    return scalar if isinstance(scalar, str) else str(scalar).lower()
+
+
+def scalars(value: Any) -> list[Any]:
     if isinstance(value, list):
-        return [scalar for item in value for scalar in _scalars(item)]
+        return [scalar for item in value for scalar in scalars(item)]
     return [] if value is None or isinstance(value, dict) else [value]

@@ -30,7 +30,7 @@ _TYPES: dict[FieldType, dict[str, Any]] = {
     "date": {"type": "date", "format": "epoch_second||strict_date_optional_time"},
     "object": {"type": "object", "enabled": False},
 }
-_GROUPS = {"slot": ("any", "match", "slot"), "job": ("any", "match", "job"), "daemon": ("any", "daemon")}
+GROUPS = {"slot": ("any", "match", "slot"), "job": ("any", "match", "job"), "daemon": ("any", "daemon")}
 _MEMBERS: dict[FieldType, dict[str, Any]] = {
     "keyword": _KEYWORD,
     "double": {"type": "double", "ignore_malformed": True},
@@ -113,7 +113,7 @@ def index_body(fields: Mapping[str, FieldType]) -> dict[str, Any]:
 def _families() -> Iterator[tuple[str, list[str], dict[str, FieldType]]]:
     """The name, index patterns and fields of each template."""
     yield "pipeline", PIPELINE_PATTERNS, PIPELINE_FIELDS
-    for family, groups in _GROUPS.items():
+    for family, groups in GROUPS.items():
         patterns = [
             pattern for kind in KINDS.values() if kind.family == family for pattern in patterns_of(kind)
         ]

@@ -19,10 +19,14 @@ _TYPES: dict[type, FieldType] = {
 }
 
 
+def row_documents(header: Message, rows: Mapping[str, Ad]) -> dict[str, Ad]:
+    shared = {"@timestamp": iso(header.observed_at), "pool": header.pool, "origin": header.origin}
+    return {key: {"key": key} | row | shared | {"kind": header.kind} for key, row in rows.items()}
+
+
 def row_puts(store: Store, index: str, header: Message, rows: Mapping[str, Ad]) -> list[Put]:
     """Maps the rows' fields, and returns the writes. Writing them twice changes nothing."""
-    shared = {"@timestamp": iso(header.observed_at), "pool": header.pool, "origin": header.origin}
-    documents = {key: {"key": key} | row | shared | {"kind": header.kind} for key, row in rows.items()}
+    documents = row_documents(header, rows)
     fields = {
         name: PIPELINE_FIELDS.get(name) or _TYPES[type(value)]
         for document in documents.values()

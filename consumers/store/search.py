@@ -3,25 +3,28 @@
 import logging
 import re
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 
 from condorbus.common.ads.catalogue import FieldType
+from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Access
 from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError
 from condorbus.common.machine import is_loopback, machine_name
 from condorbus.common.units import MIB
 
-from . import mappings
-from .base import Delete, Order, Put
-from .conditions import Condition
+from . import dsl, mappings
+from .arranging import Figure, Key, Order, keys_of
+from .base import Delete, Put
+from .conditions import AllOf, Check, Test
 from .indices import STATE
 from .transport import Transport, reason
 
@@ -30,23 +33,19 @@ BULK_BYTES = 2 * MIB
 ORDINARY_BYTES = MIB // 2
 """A server that refuses a document below this size is at fault itself."""
 PAGE_SIZE = 1000
+GROUPS_PER_PAGE = 10_000
 CHECK_SECONDS = 10
 STARTING_SECONDS = 5
 """How long a read waits for the shard of an index that is being created."""
 MAPPING_SECONDS = 60
 """How long a mapping is trusted to be there. Someone may delete an index at any time."""
-_RANGES = {"<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
-_BY_KEY: list[object] = [{"pool": "asc"}, {"key": "asc"}]
-_SORTS: dict[Order, list[object]] = {
-    "any": ["_doc"],
-    "key": _BY_KEY,
-    "newest": [{"@timestamp": "desc"}, *_BY_KEY],
-}
 # These come with status 400, but say nothing against the document.
 _OUTAGES = re.compile(r"shards open|cluster_block|index_closed|validation_exception")
 
 
 class SearchStore:
+    estimates: tuple[str, ...] = ("distinct", "percentile")
+
     def __init__(self, url: str, namespace: str, access: Access | None = None) -> None:
         self._transport = Transport(url, access)
         self._url = url
@@ -238,26 +237,91 @@ class SearchStore:
     def search(
         self,
         pattern: str,
-        where: Sequence[Condition] = (),
+        where: Sequence[Test | Check] = (),
         *,
         fields: Sequence[str] | None = None,
         order: Order = "any",
+        limit: int | None = None,
     ) -> Iterator[Ad]:
-        source = True if fields is None else list(fields) or False
-        body = {"query": _query(where), "size": PAGE_SIZE, "sort": _SORTS[order], "_source": source}
-        return (hit.get("_source", {}) for hit in self._hits(pattern, body))
+        checks = [each for each in where if isinstance(each, Check)]
+        needed = [*(fields or ()), *(field for check in checks for field in check.fields)]
+        body = _query(where) | {
+            "size": PAGE_SIZE if checks or not limit else min(limit + 1, PAGE_SIZE),
+            "sort": dsl.sort(keys_of(order)),
+            "_source": (fields is None and not checks) or needed or False,
+        }
+        hits = self._hits(pattern, body)
+        found = self._passing(hits, checks, fields) if checks else (hit.get("_source", {}) for hit in hits)
+        return islice(found, limit)
+
+    def _passing(
+        self, hits: Iterator[Any], checks: list[Check], fields: Sequence[str] | None
+    ) -> Iterator[Ad]:
+        """Whole documents are fetched only where they are wanted, or where their fields do not decide."""
+        while page := list(islice(hits, PAGE_SIZE)):
+            judged = [(hit, [each.by_fields(hit.get("_source", {})) for each in checks]) for hit in page]
+            judged = [(hit, verdicts) for hit, verdicts in judged if False not in verdicts]
+            wanted = defaultdict[str, list[str]](list)
+            for hit in (hit for hit, verdicts in judged if fields is None or None in verdicts):
+                wanted[hit["_index"]].append(hit["_id"])
+            whole = {i: self.get(i.removeprefix(f"{self._namespace}-"), ids) for i, ids in wanted.items()}
+            for hit, verdicts in judged:
+                if fields is not None and None not in verdicts:
+                    yield hit.get("_source", {})
+                elif (found := whole[hit["_index"]].get(hit["_id"])) and all(
+                    c.by_whole(found) for c in checks
+                ):
+                    yield found
+
+    def can_test(self, pattern: str, field: str) -> bool:
+        return True
+
+    def can_arrange(self, pattern: str, where: Sequence[Test], fields: Iterable[str]) -> bool:
+        """Not by a field that holds a list, since a server would count its document once for each item."""
+        values = {
+            field: {
+                "filter": {"exists": {"field": field}},
+                "aggs": {"values": {"value_count": {"field": field}}},
+            }
+            for field in set(fields) - OWN_FIELDS.keys()
+        }
+        counts = self._aggregate(pattern, where, values) if values else {}
+        return all(counts[field]["doc_count"] == counts[field]["values"]["value"] for field in counts)
+
+    def group(
+        self, pattern: str, where: Sequence[Test], keys: Sequence[Key], figures: Sequence[Figure]
+    ) -> Iterator[tuple[Any, ...]]:
+        metrics = dsl.metrics(figures)
+        if not keys:
+            found = self._aggregate(pattern, where, {"all": {"filter": {"match_all": {}}, "aggs": metrics}})
+            yield dsl.row(found["all"], keys, figures) if found else (0,) * len(figures)
+            return
+        # An estimate takes the server far more memory than a sum.
+        size = PAGE_SIZE if any(each.function in self.estimates for each in figures) else GROUPS_PER_PAGE
+        composite = {"size": size, "sources": dsl.sources(keys)}
+        while found := self._aggregate(pattern, where, {"page": {"composite": composite, "aggs": metrics}}):
+            yield from (dsl.row(bucket, keys, figures) for bucket in found["page"]["buckets"])
+            if len(found["page"]["buckets"]) < size:
+                return
+            composite["after"] = found["page"]["after_key"]
+
+    def _aggregate(self, pattern: str, where: Sequence[Test], aggregations: dsl.Json) -> dsl.Json:
+        """Empty where no index has that pattern."""
+        body = _query(where) | {"size": 0, "aggs": aggregations}
+        answer = self._read(f"{self._path(pattern)}/_search?ignore_unavailable=true", body)
+        return dict(answer.get("aggregations", {}))
 
     def ids(self, index: str) -> Iterator[str]:
         return (
             hit["_id"] for hit in self._hits(index, {"size": PAGE_SIZE, "sort": ["_doc"], "_source": False})
         )
 
-    def _hits(self, pattern: str, body: object) -> Iterator[Any]:
+    def _hits(self, pattern: str, body: dsl.Json) -> Iterator[Any]:
         page = self._read(f"{self._path(pattern)}/_search?scroll=5m&ignore_unavailable=true", body)
         try:
             while hits := page["hits"]["hits"]:
                 yield from hits
-                if len(hits) < PAGE_SIZE:
+                if len(hits) < body["size"]:
                     break
                 # A scroll has moved on even after a partial answer, so it is never asked twice.
                 page = self._read("/_search/scroll", {"scroll": "5m", "scroll_id": page["_scroll_id"]}, 0)
@@ -266,9 +330,11 @@ class SearchStore:
                 with suppress(UnavailableError):
                     self._transport.request("DELETE", "/_search/scroll", {"scroll_id": page["_scroll_id"]})
 
-    def count(self, pattern: str, where: Sequence[Condition] = ()) -> int:
+    def count(self, pattern: str, where: Sequence[Test | Check] = ()) -> int:
+        if any(isinstance(each, Check) for each in where):
+            return sum(1 for _ in self.search(pattern, where, fields=()))
         target = f"{self._path(pattern)}/_count?ignore_unavailable=true"
-        return int(self._read(target, {"query": _query(where)})["count"])
+        return int(self._read(target, _query(where))["count"])
 
     def _read(self, target: str, body: object, patience: float = STARTING_SECONDS) -> Any:
         """The server passes off the answer of some shards as a success, and a total must not rest on it."""
@@ -315,20 +381,5 @@ def _format(owner: dict[str, Any]) -> int:
     return int(meta.get("format", 0)) if meta.get("written_by") == "condorbus" else 0
 
 
-def _query(where: Sequence[Condition]) -> dict[str, Any]:
-    return {"bool": {"filter": [_clause(condition) for condition in where]}}
-
-
-def _clause(condition: Condition) -> dict[str, Any]:
-    field, how, value = condition
-    if how == "!=":
-        equal = _clause(Condition(field, "=", value))
-        return {"bool": {"filter": {"exists": {"field": field}}, "must_not": equal}}
-    if how in _RANGES:
-        return {"range": {field: {_RANGES[how]: value}}}
-    if how == "~":
-        literal = re.sub(r"[\\*?]", r"\\\g<0>", str(value))
-        return {"wildcard": {field: {"value": f"*{literal}*", "case_insensitive": True}}}
-    if how == "=" and isinstance(value, str) and field != "@timestamp":
-        return {"term": {field: {"value": value, "case_insensitive": True}}}
-    return {"term": {field: value}}
+def _query(where: Sequence[Test | Check]) -> dsl.Json:
+    return {"query": dsl.query(AllOf(tuple(each for each in where if not isinstance(each, Check))))}

@@ -1,44 +1,57 @@
-"""The search box: words that a key holds, and conditions as `query --where` takes them."""
+"""The search box: a query, or words that a key holds beside simple tests."""
 
 import re
-from itertools import islice
+from contextlib import closing
 
 from condorbus.common.ads.kinds import KINDS, Kind
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import unknown
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
-from condorbus.consumers.documents.fields import Fields
-from condorbus.consumers.questions.lookup import Filter, Lookup
+from condorbus.consumers.questions.answer import Answer
+from condorbus.consumers.questions.language.meaning import JOB_ID
+from condorbus.consumers.questions.question import Question
 from condorbus.consumers.store import Condition, Store
 from condorbus.consumers.store.indices import patterns_of
 
 MAX_FOUND = 100
 MAX_TEXT = 500
 _TERM = re.compile(
-    r'(?P<test>@?[\w.]+\s*(?:=[?!]=|[=!<>]=|[=<>~])\s*(?:"[^"]*"|\S*))|"(?P<quoted>[^"]*)"|\S+'
+    r'(?P<test>@?[\w.]+\s*(?:=[?!]=|[=!<>]=|[=<>~])\s*(?:"[^"]*"|[^\s"]+))|"(?P<quoted>[^"]*)"|(?P<word>\S+)'
 )
+_OF_A_QUERY = re.compile(r"(or|not|in|is|isnt|[-+*/%?:]|!.*|.*(\|\||[()]).*)", re.IGNORECASE)
 
 
-def find(config: Config, store: Store, pools: list[str], kind_name: str, text: str) -> list[Ad]:
-    """One more than `MAX_FOUND` at most."""
-    kind = _kind(kind_name)
+def find(
+    config: Config, store: Store, pools: list[str], kind_name: str, text: str
+) -> tuple[list[Ad], list[str]]:
+    """One more than `MAX_FOUND` at most, and remarks on them."""
     if len(text) > MAX_TEXT:
         raise UsageError(f"a search may have {MAX_TEXT} characters")
-    chosen = Filter(Fields(store, config.index))
-    for term in _TERM.finditer(text):
-        if term["test"]:
-            chosen.narrow(term["test"])
-        elif term[0] not in ("&&", "and", "AND"):
-            chosen.indexed.append(Condition("key", "~", term["quoted"] or term[0]))
-    lookup = Lookup(store, patterns_of(kind)[0], chosen, pools)
-    return list(islice(lookup.documents("newest" if kind.record else "key"), MAX_FOUND + 1))
+    where = _tests(_kind(kind_name), text)
+    question = Question(kind=kind_name, where=where, pools=tuple(pools), limit=MAX_FOUND + 1)
+    with closing(Answer(question, config, store)) as answer:
+        return list(answer.rows()), answer.remarks()
 
 
 def open_ad(store: Store, pools: list[str], kind_name: str, pool: str, key: str) -> Ad | None:
     where = [Condition("pool", "is", pool), Condition("key", "is", key)]
     pattern = patterns_of(_kind(kind_name))[0]
-    return None if pools and pool not in pools else next(store.search(pattern, where), None)
+    return None if pools and pool not in pools else next(store.search(pattern, where, limit=1), None)
+
+
+def _tests(kind: Kind, text: str) -> tuple[str, ...]:
+    """Words and simple tests may stand side by side. With anything else, the whole text is one query."""
+    terms = [term for term in _TERM.finditer(text) if term[0].lower() not in ("&&", "and")]
+    if any(_OF_A_QUERY.fullmatch(term["word"] or re.sub('".*', "", term["test"] or "")) for term in terms):
+        return (text,)
+    tests = []
+    for term in terms:
+        if term["test"] or (kind.family == "job" and JOB_ID.fullmatch(term[0])):
+            tests.append(term[0])
+        else:
+            tests += [f'key~"{part}"' for part in (term["quoted"] or term[0]).split('"') if part]
+    return tuple(tests)
 
 
 def _kind(name: str) -> Kind:

@@ -16,7 +16,7 @@ from condorbus.common.ads.values import Ad, date
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.units import ago, iso
-from condorbus.consumers.questions.lookup import columns_of
+from condorbus.consumers.questions.listing import usual_columns
 from condorbus.consumers.state.freshness import old_ads
 from condorbus.consumers.store import Store, open_store
 
@@ -62,11 +62,15 @@ class Page:
 
     def _search(self, store: Store, query: Query) -> Response:
         kind = query.get("kind", "slot")
-        found = find(self._config, store, self._pools, kind, query.get("q", ""))
+        found, remarks = find(self._config, store, self._pools, kind, query.get("q", ""))
         if len(found) == 1:
             return Response("", status=HTTPStatus.SEE_OTHER, location=_link(found[0]))
-        shown = {"found": found[:MAX_FOUND], "more": len(found) > MAX_FOUND, "columns": columns_of(kind)}
-        return self._render("found", query, **shown, notices=old_ads(store, kind, self._pools))
+        shown = {
+            "found": found[:MAX_FOUND],
+            "more": len(found) > MAX_FOUND,
+            "columns": usual_columns(kind, (), found),
+        }
+        return self._render("found", query, **shown, notices=[*old_ads(store, kind, self._pools), *remarks])
 
     def _ad(self, store: Store, query: Query) -> Response:
         ad = open_ad(store, self._pools, *(query.get(name, "") for name in ("kind", "pool", "key")))

@@ -9,7 +9,7 @@ from condorbus.common.units import iso
 from condorbus.consumers.index import rewrite
 from condorbus.consumers.store import Put, indices, latest, open_store
 from condorbus.producers.convert.secrets import redacted
-from tests.support import EPOCH, job
+from tests.support import EPOCH, job, unpacked_blocks
 
 URL = "https://h.invalid/a?api_key=SECRET01&page=2"
 TRANSFER = {"ClusterId": 1, "ProcId": 0, "EpochWriteDate": EPOCH, "TransferUrl": URL, "TransferTotalBytes": 5}
@@ -66,6 +66,7 @@ def test_it_removes_secrets_and_mends_totals_and_a_second_read_doubles_nothing(c
     ]
     stored = everything(cli)
     assert (len(stored), "SECRET" in repr(stored)) == (5, False)
+    assert not any(b"SECRET" in block for block in unpacked_blocks(cli.config))
     assert not any(b"SECRET" in path.read_bytes() for path in cli.config.directory.glob("store.sqlite*"))
     assert {line.split("\t")[2] for line in cli("rewrite").stdout.splitlines()[1:]} == {"0"}
 

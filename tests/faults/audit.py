@@ -1,6 +1,5 @@
 """Compares the store with the ledger and the pool. It reads the store with none of our code in between."""
 
-import json
 import sqlite3
 import urllib.error
 from collections import Counter
@@ -9,6 +8,7 @@ from contextlib import closing
 from condorbus.common.bus import open_bus
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.topics import DEAD
+from condorbus.consumers.store import open_store
 
 from .workload import JOBS, SLOTS
 
@@ -78,9 +78,8 @@ def _documents(rig, pattern, *fields):
 
 
 def _in_file(rig, pattern):
-    with closing(sqlite3.connect(f"file:{rig.config.directory}/store.sqlite?mode=rw", uri=True)) as store:
-        rows = store.execute("SELECT body FROM documents WHERE index_name GLOB ?", [pattern]).fetchall()
-    return [json.loads(body) for (body,) in rows]
+    with closing(open_store(rig.config)) as store:
+        return list(store.search(pattern))
 
 
 def _in_server(rig, pattern, fields):

@@ -6,7 +6,8 @@ import pytest
 from condorbus.common.config.settings import Config, Index
 from condorbus.common.units import iso
 from condorbus.consumers.index.indexer import Indexer
-from condorbus.consumers.reports.history import summarise_history
+from condorbus.consumers.questions.accounting import accounts
+from condorbus.consumers.reports.history import DIMENSIONS
 from condorbus.consumers.reports.jobfields import compatible_fields, job_fields
 from condorbus.consumers.reports.tallies import summarise
 from condorbus.consumers.summary.summariser import Summariser
@@ -177,7 +178,7 @@ def test_no_attribute_can_break_a_document_or_a_summary(value):
         ads = [whole | {name: value} for name in whole]
         rows = summarise("job", ads, NOW)
         documents = [ad | fields(ad) | {"pool": "p", "@timestamp": iso(NOW)} for ad in ads]
-        assert rows[0]["jobs"] == summarise_history(documents)["p"][0]["jobs"] == len(ads)
+        assert rows[0]["jobs"] == accounts(DIMENSIONS, (), at_hand=documents)["p"][0]["jobs"] == len(ads)
         assert b"null" not in msgspec.json.encode([rows, [fields(ad) for ad in ads]])
 
 

@@ -15,7 +15,7 @@ from tests.servers.proxy import proxy
 
 INDEX = "current-slot"
 
-NEWER = {"written_by": "condorbus", "format": 2}
+NEWER = {"written_by": "condorbus", "format": 9}
 
 
 def put(key, into=INDEX, replace=True, **fields):
@@ -118,8 +118,8 @@ def test_a_store_from_a_newer_release_is_refused(store, each_store, request):
         )
     else:
         with closing(sqlite3.connect(each_store.directory / "store.sqlite")) as connection:
-            connection.execute("PRAGMA user_version = 2")
-    with pytest.raises(CondorbusError, match="format 2, from a newer condorbus"):
+            connection.execute("PRAGMA user_version = 9")
+    with pytest.raises(CondorbusError, match="format 9, from a newer condorbus"):
         open_store(each_store).check()
 
 

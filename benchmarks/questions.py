@@ -1,0 +1,143 @@
+"""Questions to the store, and the room that it takes, beside release 0.1.0."""
+
+import compileall
+import resource
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from tests.servers.condor import Condor
+from tests.support import EPOCH, ROOT
+
+from .ads import Lines, slots, write_history
+from .bench import CONDORBUS, Bench, Site
+from .meter import Figures, Meter
+
+RELEASE = "6f365a3"
+JOBS = 1_000_000
+SLOTS = 2000
+POLLS = 4
+MONTH = 30 * 86400
+
+
+def questions(bench: Bench) -> None:
+    count = bench.size(JOBS)
+
+    def spread(number: int) -> Lines:
+        ended = str(EPOCH + number * MONTH // count)
+        return {
+            "ProjectName": f'"Project{number // 7 % 50}"',
+            "CompletionDate": ended,
+            "Tag": f'"t{number % 50_000}"',
+        }
+
+    with _releases(bench) as (old, new), bench.site() as searched:
+        write_history(file := new.directory / "history", count, spread)
+        for name, site in (("0.1.0", old), ("now", new)):
+            figures = _run(site, "import", file, "--pool", "p")
+            bench.note(f"import {count} jobs, {name}", figures | {"bytes a job": _size(site) / count})
+        _run(searched, "import", file, "--pool", "p")
+        file.unlink()
+        server = ("--search", bench.search.url, "--namespace", searched.config.namespace)
+        accounts = ("summary", "--history", "--by", "project,day", "--json")
+        grouped = ("query", "history", "--by", "ProjectName,day", "--show", "count,sum(CoreHr)")
+        cluster = count // 200 + 1
+        tagged = ("query", "history", "--where", "Tag=t7")
+        for _ in range(bench.runs):
+            for work, site, words in (
+                ("by project and day, SQLite, 0.1.0", old, accounts),
+                ("by project and day, SQLite, now", new, grouped),
+                ("summary --history, SQLite, now", new, accounts),
+                ("by project and day, OpenSearch, 0.1.0", old, (*accounts, *server)),
+                ("by project and day, OpenSearch, now", new, (*grouped, *server)),
+                ("one by its id, 0.1.0", old, (*tagged[:3], f"ClusterId={cluster}", "--where", "ProcId=0")),
+                ("one by its id, now", new, (*tagged[:2], f"{cluster}.0")),
+                ("by an attribute with no column, 0.1.0", old, tagged),
+                ("by an attribute with no column, now", new, tagged),
+            ):
+                bench.note(f"{count} jobs, {work}", _run(site, *words))
+                assert (
+                    '"ProjectName"' in (text := (site.directory / "log").read_text()) or '"project"' in text
+                )
+        del old.environment["PYTHONPATH"]
+        bench.note(
+            f"{count} jobs, migration from 0.1.0", _run(old, "status") | {"bytes a job": _size(old) / count}
+        )
+
+
+def room(bench: Bench) -> None:
+    """A month's growth is that of a poll with a sample every 15 minutes, and of one without every other minute."""
+    count = bench.size(SLOTS)
+    with _releases(bench) as sites, Condor() as pool:
+
+        def poll(site: Site, sample_interval: int) -> None:
+            site.write_config(
+                f"pools.p.collectors = ['{pool.address}']\nindex.sample_interval = {sample_interval}"
+            )
+            _run(site, "run", "--once")
+
+        def advertise(memory: int) -> None:
+            for batch in slots(range(count), memory):
+                pool.advertise(*batch)
+
+        for at, (name, site) in enumerate(zip(("0.1.0", "now"), sites, strict=True)):
+            advertise(1000 + at)
+            poll(site, 1)
+            sizes = [_size(site)]
+            for sample_interval in (0, 1):
+                for _ in range(POLLS):
+                    poll(site, sample_interval)
+                sizes.append(_size(site))
+            plain, sampled = ((sizes[n + 1] - sizes[n]) / POLLS for n in (0, 1))
+            month = sizes[0] + plain * MONTH / 60 + (sampled - plain) * MONTH / 900
+            advertise(2000 + at)
+            before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock
+            poll(site, 0)
+            written = (resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock - before) * 512
+            figures = {
+                "KB a poll": plain / 1e3,
+                "KB a sample": (sampled - plain) / 1e3,
+                "GB in 30 days": month / 1e9,
+            }
+            bench.note(
+                f"{count} slots in SQLite, {name}", figures | {"MB written when all change": written / 1e6}
+            )
+
+
+@contextmanager
+def _releases(bench: Bench) -> Iterator[tuple[Site, Site]]:
+    """With no servers. The first runs the release's code, from this repository's history."""
+    with ExitStack() as stack:
+        code = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        archive = ["git", "archive", "--prefix=condorbus/", "-o", code / "code.tar", RELEASE]
+        subprocess.run([*archive, "cli", "common", "consumers", "producers"], cwd=ROOT, check=True)
+        shutil.unpack_archive(code / "code.tar", code)
+        compileall.compile_dir(code, quiet=1)
+        old, new = stack.enter_context(bench.site()), stack.enter_context(bench.site())
+        for site in (old, new):
+            del site.environment["CONDORBUS_BROKER"], site.environment["CONDORBUS_SEARCH"]
+        old.environment["PYTHONPATH"] = str(code)
+        yield old, new
+
+
+def _run(site: Site, *words: object) -> Figures:
+    meter = Meter()
+    meter.run("condorbus", [*CONDORBUS, *words], site.environment, site.directory / "log")
+    return {
+        name: value
+        for name, value in meter.figures.items()
+        if name in ("seconds", "CPU s: all", "peak MB: condorbus")
+    }
+
+
+def _size(site: Site) -> int:
+    """Of the store's pages that are in use."""
+    with closing(sqlite3.connect(site.config.directory / "store.sqlite")) as store:
+        pages, free, size = (
+            store.execute(f"PRAGMA {n}").fetchone()[0] for n in ("page_count", "freelist_count", "page_size")
+        )
+    return int((pages - free) * size)

@@ -1,0 +1,109 @@
+"""Answers a question, from the store or from documents at hand, and says what could mislead."""
+
+from collections.abc import Iterator, Sequence
+
+from condorbus.common.ads.catalogue import ATTRIBUTES
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.values import Ad
+from condorbus.common.classad.sandbox import Sandbox
+from condorbus.common.config.settings import Config
+from condorbus.common.units import parse_range, parse_time, parse_zone
+from condorbus.consumers.documents.fields import Fields
+from condorbus.consumers.store import Store
+from condorbus.consumers.store.indices import patterns_of
+
+from . import remarks
+from .filter import Filter
+from .grouping import Grouping
+from .language.tree import quoted
+from .language.vocabulary import Vocabulary
+from .listing import Listing
+from .question import EVENTS, Question
+from .samples import nearest_samples
+from .selection import Selection, within
+
+
+class Answer:
+    """Raises UsageError for a question that makes no sense. Close it, since it may have started a worker."""
+
+    def __init__(
+        self,
+        question: Question,
+        config: Config,
+        store: Store | None = None,
+        at_hand: Sequence[Ad] = (),
+        fields: Fields | None = None,
+        sandbox: Sandbox | None = None,
+    ) -> None:
+        """`fields` are those of the documents `at_hand`. Answers may share a `sandbox`."""
+        self.question, self._config, self._store = question, config, store
+        self.zone = parse_zone(question.timezone)
+        self._sandbox = sandbox or Sandbox()
+        self._vocabulary = vocabulary = Vocabulary(question.kind, fields or Fields(store, config.index))
+        self.filter = Filter(vocabulary, self._sandbox, question.where, question.jobs, self.zone)
+        self.shape = (
+            Grouping(question, vocabulary, self.zone)
+            if question.is_grouped
+            else Listing(question, vocabulary)
+        )
+        self._times = parse_range(question.since, question.until, self.zone)
+        self._of_samples: list[str] = []
+        tests = within(question.pools, *self._times)
+        patterns = ["events-*"] if question.kind == EVENTS else patterns_of(KINDS[question.kind])
+        if question.at and store:
+            when, period = parse_time(question.at, zone=self.zone), config.index.sample_interval
+            test, self._of_samples = nearest_samples(store, patterns[1], when, period, question.pools)
+            tests.append(test)
+        self._selection = Selection(self.filter, tests, store, patterns[bool(question.at)], at_hand)
+        self._is_empty = True
+
+    @property
+    def asked_about(self) -> list[str]:
+        """The attributes that the question names."""
+        return list(dict.fromkeys([*self.filter.names, *(term.fields[0] for term in self.shape.terms)]))
+
+    def rows(self) -> Iterator[Ad]:
+        self._is_empty = self.question.limit != 0
+        for at, row in enumerate(self.shape.rows(self._selection)):
+            self._is_empty = isinstance(self.shape, Grouping) and not self.shape.ads
+            if at >= self.question.offset:
+                yield row
+
+    def total(self) -> int | None:
+        """How many rows there are without a limit, once those within it are taken, unless that is costly."""
+        return self.shape.groups if isinstance(self.shape, Grouping) else self._selection.count()
+
+    def remarks(self) -> list[str]:
+        """Once the rows are taken."""
+        question, store, found = self.question, self._store, [*self._of_samples]
+        if self._is_empty and self._with("true").is_empty():
+            return [remarks.of_no_ads(question, store)]
+        if self._is_empty:
+            found += ["Nothing matches.", *self.filter.remarks]
+        for name in self.asked_about:
+            why = remarks.why_not_kept(question, self._config, name) if store else ""
+            if self._no_ad_has(name, is_likely=self._is_empty or bool(why)):
+                found.append(remarks.of_absent(self._vocabulary, name, why))
+        if isinstance(self.shape, Grouping):
+            found += self.shape.remarks()
+        if store and question.is_past and (question.is_grouped or self._is_empty):
+            found += remarks.of_gaps(question, store, *self._times)
+        return found
+
+    def close(self) -> None:
+        self._sandbox.close()
+
+    def _no_ad_has(self, name: str, *, is_likely: bool) -> bool:
+        """Looking can take a pass over all ads, so it is done only where there is cause."""
+        vocabulary = self._vocabulary
+        if not vocabulary.is_known(name) and not vocabulary.may_be_spelt_otherwise(name):
+            return True
+        is_foreign = (
+            bool(vocabulary.family) and name.lower() in ATTRIBUTES and not vocabulary.is_catalogued(name)
+        )
+        names = [name, *vocabulary.stand_ins(name)]
+        has_it = " || ".join(f"{quoted(each)} != undefined" for each in names)
+        return (is_likely or is_foreign) and self._with(has_it).is_empty()
+
+    def _with(self, where: str) -> Selection:
+        return self._selection.narrowed_by(Filter(self._vocabulary, self._sandbox, [where]))

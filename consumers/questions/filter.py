@@ -1,0 +1,48 @@
+"""Which documents a question is about."""
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, tzinfo
+
+from condorbus.common.ads.values import Ad
+from condorbus.common.classad.sandbox import Sandbox
+from condorbus.consumers.store.conditions import Check
+
+from .language.evaluation import Evaluation
+from .language.meaning import Meaning, job_test
+from .language.operators import truth
+from .language.pushdown import Plan, Pushdown
+from .language.syntax import parse
+from .language.tree import Node, walk
+from .language.vocabulary import Vocabulary
+
+
+class Filter:
+    """All of `where` must hold, and one of the ids in `jobs` must fit. Raises UsageError."""
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        sandbox: Sandbox,
+        where: Iterable[str] = (),
+        jobs: Iterable[str] = (),
+        zone: tzinfo = UTC,
+    ) -> None:
+        meaning = Meaning(vocabulary, zone)
+        tests = [meaning.of_test(parse(text)) for text in where]
+        if ids := tuple(map(job_test, jobs)):
+            tests.append(Node("||", ids) if len(ids) > 1 else ids[0])
+        self.tree = Node("&&", tuple(tests)) if len(tests) != 1 else tests[0]
+        self.remarks = meaning.remarks
+        self.names = list(dict.fromkeys(each.value for each in walk(self.tree) if each.op == "name"))
+        self.evaluation = Evaluation(self.tree, vocabulary, sandbox)
+        self._vocabulary = vocabulary
+
+    def passes(self, document: Ad) -> bool:
+        return truth(self.evaluation.value(document)) is True
+
+    def as_check(self) -> Check:
+        needs_whole, passes = self.evaluation.needs_whole, self.passes
+        return Check(self.evaluation.fields, lambda part: None if needs_whole(part) else passes(part), passes)
+
+    def plan(self, can_test: Callable[[str], bool]) -> Plan:
+        return Pushdown(self._vocabulary, can_test).plan(self.tree)

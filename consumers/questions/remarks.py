@@ -1,0 +1,71 @@
+"""Sentences on why an answer has less than one might expect."""
+
+from collections.abc import Iterator
+
+from condorbus.common.ads.derived import OWN_FIELDS
+from condorbus.common.ads.kinds import DEFAULT_KINDS, KINDS
+from condorbus.common.ads.values import project
+from condorbus.common.config.settings import Config, Pool
+from condorbus.common.units import ago
+from condorbus.consumers.reports.jobfields import COMPATIBLE_FIELDS
+from condorbus.consumers.state.freshness import last_polls
+from condorbus.consumers.store import Store
+
+from .accounting import lacking_schedds
+from .language.vocabulary import Vocabulary
+from .listing import usual_columns
+from .question import Question
+
+
+def of_no_ads(question: Question, store: Store | None) -> str:
+    kind = question.kind
+    of = f" of {', '.join(question.pools)}" if question.pools and store else ""
+    if store is None:
+        when = " of that time" if question.since or question.until else ""
+        return f"Nothing matches: no {kind} ads{when} were found."
+    polls = last_polls(store, question.pools)
+    own = [last for _, last in polls if kind in (last.poll.ad_kind, "events")]
+    if not polls:
+        why = f"nothing{of} has been polled. `condorbus run` polls, and --pool NAME=HOST or --ads FILE reads directly"
+    elif not own:
+        why = f"{kind} is not being read. Add it to the producer's `kinds`"
+        why += "" if kind in DEFAULT_KINDS else "; it is not among the default ones"
+    elif question.at:
+        why = f"no sample of the {kind} ads{of} is within a day of that time"
+    elif question.since or question.until:
+        why = f"no {kind} record{of} is of that time"
+    elif failed := [last for last in own if not last.poll.ok]:
+        why = f"no {kind} ads{of} are stored, and their last poll failed: {failed[0].poll.error}"
+    else:
+        why = f"no {kind} ads{of} are stored. They were last polled {ago(max(last.observed_at for last in own))}"
+    return f"Nothing matches: {why}."
+
+
+def of_absent(vocabulary: Vocabulary, name: str, why_not_kept: str) -> str:
+    nearest = vocabulary.nearest(name, usual_columns(vocabulary.kind, (), []))
+    if nearest and not vocabulary.is_catalogued(name):
+        return f"No {vocabulary.kind} ad has {name}; did you mean {nearest}? {why_not_kept}".strip()
+    hint = "" if vocabulary.is_known(name) else f'If it is text, write "{name}" in double quotes.'
+    return f"No {vocabulary.kind} ad has {name}. {why_not_kept or hint}".strip()
+
+
+def why_not_kept(question: Question, config: Config, name: str) -> str:
+    """Empty unless the store has ads of that kind in a form that leaves the attribute out."""
+    if (kind := KINDS.get(question.kind)) is None or name in (*OWN_FIELDS, *COMPATIBLE_FIELDS):
+        return ""
+    for pool in [config.pools[n] for n in question.pools or config.pools if n in config.pools] or [Pool()]:
+        reading = config.reading(pool, kind)
+        if project({name: None}, reading.projection):
+            continue
+        if not reading.lean:
+            return f"It is not kept for {kind.name}: the config's `projection` leaves it out."
+        if question.at:
+            return "It is not kept in samples, which are lean."
+        if kind.name == "job":
+            return "It is not kept for live jobs, which are stored lean; --pool NAME=HOST asks the schedds."
+    return ""
+
+
+def of_gaps(question: Question, store: Store, since: float, until: float) -> Iterator[str]:
+    for pool, schedds in lacking_schedds(store, question.kind, since, until, question.pools).items():
+        yield f"The records of {pool} may be incomplete: `condorbus status` says why for {', '.join(schedds)}."

@@ -1,0 +1,78 @@
+"""What documents are sorted and grouped by, and the figures of a group, with one meaning in both stores."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from condorbus.common.ads.catalogue import FieldType
+
+from .conditions import as_text
+
+PERIODS = ("hour", "day", "week", "month")
+Cell = str | float | bytes | None
+"""A value as it is sorted and grouped. Bytes are the JSON of a boolean, a list or a nested ad."""
+Function = Literal["count", "numbers", "sum", "avg", "min", "max", "distinct", "percentile"]
+
+
+class Key(NamedTuple):
+    """Documents that lack it come last. A date is in epoch seconds; with a `period`, those of its start."""
+
+    field: str
+    type: FieldType | None = None
+    descending: bool = False
+    period: str = ""
+    zone: tzinfo = UTC
+
+    @property
+    def is_text(self) -> bool:
+        return self.type in ("keyword", "text")
+
+
+class Figure(NamedTuple):
+    """`count` counts the documents, or those that have `of`, and `numbers` those where it is a number."""
+
+    function: Function
+    of: Key | None = None
+    percent: float = 0
+
+
+TIME = Key("@timestamp", "date")
+Order = Literal["any", "key", "newest"] | Sequence[Key]
+_BY_KEY = (Key("pool", "keyword"), Key("key", "keyword"))
+_ORDERS = {"any": (), "key": _BY_KEY, "newest": (TIME._replace(descending=True), *_BY_KEY)}
+
+
+def keys_of(order: Order) -> Sequence[Key]:
+    return _ORDERS[order] if isinstance(order, str) else order
+
+
+def period_start(seconds: float, period: str, zone: tzinfo) -> int:
+    """A week begins on Monday."""
+    start = datetime.fromtimestamp(seconds, zone).replace(minute=0, second=0, microsecond=0)
+    if period != "hour":
+        days = {"day": 0, "week": start.weekday(), "month": start.day - 1}[period]
+        start = start.replace(hour=0, fold=0) - timedelta(days=days)
+    return int(start.timestamp())
+
+
+def to_cell(value: Any, key: Key) -> Cell:
+    """As a search server sees it: a field of text holds numbers as text, and a list of one is its item."""
+    if type(value) is str:
+        return datetime.fromisoformat(value).timestamp() if key.field == TIME.field else value
+    if value is None or value == []:
+        return None
+    if type(value) is list and len(value) == 1 and not isinstance(value[0], dict):
+        return to_cell(value[0], key)
+    if key.is_text and isinstance(value, int | float):
+        return as_text(value)
+    if type(value) is float or (type(value) is int and -(2**63) <= value < 2**63):
+        return value
+    return msgspec.json.encode(value)
+
+
+def from_cell(cell: Cell) -> Any:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**63:
+        return int(cell)
+    return msgspec.json.decode(cell) if isinstance(cell, bytes) else cell

@@ -1,0 +1,97 @@
+"""Tests, orders and groups in the part of the query language that Elasticsearch and OpenSearch share."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from .arranging import TIME, Figure, Key, from_cell
+from .conditions import AllOf, Condition, Not, Test
+
+Json = dict[str, Any]
+EXACT_DISTINCT = 40_000
+"""Up to about here a count of distinct values is nearly exact. No server takes more."""
+_RANGES = {"<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
+_METRICS: dict[str, tuple[str, Json]] = {
+    "count": ("value_count", {}),
+    "numbers": ("value_count", {}),
+    "distinct": ("cardinality", {"precision_threshold": EXACT_DISTINCT}),
+}
+
+
+def query(test: Test) -> Json:
+    if isinstance(test, Condition):
+        return _condition(test)
+    if isinstance(test, Not):
+        return {"bool": {"must_not": query(test.test)}}
+    clauses = list(map(query, test.tests))
+    if isinstance(test, AllOf):
+        return {"bool": {"filter": clauses}}
+    return {"bool": {"should": clauses, "minimum_should_match": 1}} if clauses else {"match_none": {}}
+
+
+def _condition(condition: Condition) -> Json:
+    field, how, value = condition.field, condition.operator, condition.value
+    if how == "exists":
+        return {"exists": {"field": field}}
+    if how == "!=":
+        return query(AllOf((Condition(field, "exists"), Not(Condition(field, "=", value)))))
+    if how in _RANGES:
+        return {"range": {field: {_RANGES[how]: value}}}
+    if how == "~":
+        literal = re.sub(r"[\\*?]", r"\\\g<0>", str(value))
+        return {"wildcard": {field: {"value": f"*{literal}*", "case_insensitive": True}}}
+    if how == "=" and isinstance(value, str) and field != TIME.field:
+        return {"term": {field: {"value": value, "case_insensitive": True}}}
+    return {"terms" if how == "in" else "term": {field: value}}
+
+
+def sort(keys: Sequence[Key]) -> list[object]:
+    """An index that does not map a field must take it for the type that it has in the others."""
+    types = ["keyword" if key.is_text else key.type for key in keys]
+    return [
+        {key.field: {"order": "desc" if key.descending else "asc", "unmapped_type": kind}}
+        for key, kind in zip(keys, types, strict=True)
+    ] or ["_doc"]
+
+
+def sources(keys: Sequence[Key]) -> list[Json]:
+    """Of a composite aggregation, the one that pages through any number of groups."""
+    return [
+        {
+            str(at): {
+                "date_histogram": {
+                    "field": key.field,
+                    "calendar_interval": key.period,
+                    "time_zone": str(key.zone),
+                }
+            }
+            if key.period
+            else {"terms": {"field": key.field, "missing_bucket": True}}
+        }
+        for at, key in enumerate(keys)
+    ]
+
+
+def metrics(figures: Sequence[Figure]) -> Json:
+    found = {}
+    for at, figure in enumerate(figures):
+        percentile = ("percentiles", {"percents": [figure.percent], "keyed": False})
+        name, options = (_METRICS | {"percentile": percentile}).get(figure.function, (figure.function, {}))
+        if figure.of:
+            found[f"figure{at}"] = {name: {"field": figure.of.field, **options}}
+    return found
+
+
+def row(bucket: Json, keys: Sequence[Key], figures: Sequence[Figure]) -> tuple[Any, ...]:
+    values = [_value(bucket["key"][str(at)], key) for at, key in enumerate(keys)]
+    for at, figure in enumerate(figures):
+        found = bucket.get(f"figure{at}") or {"value": bucket["doc_count"]}
+        value = (
+            (found["values"] or [{}])[0].get("value") if figure.function == "percentile" else found["value"]
+        )
+        values.append(_value(value, figure.of) if figure.of and figure.function not in _METRICS else value)
+    return tuple(values)
+
+
+def _value(value: Any, key: Key) -> Any:
+    return from_cell(value / 1000 if key.type == "date" and value is not None else value)

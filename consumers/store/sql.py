@@ -1,0 +1,125 @@
+"""Tests, orders and groups in SQL, for the SQLite store and for rows that are put into a temporary table."""
+
+import sqlite3
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import lru_cache, partial
+from typing import Any
+
+import msgspec
+
+from .arranging import TIME, Figure, Key, from_cell, period_start
+from .conditions import AllOf, Condition, Not, Test
+
+QUARTER = 900
+"""Every time zone's periods begin on a quarter of an hour."""
+NEVER_LISTS = ("pool", "key", TIME.field, "ClusterId")
+"""Their tests are plain, so that an index can answer them."""
+_TESTS = {
+    "is": "{} = ?",
+    "in": "{} IN (SELECT value FROM json_each(?))",
+    "=": "{} = ? COLLATE NOCASE",
+    "!=": "{} != ? COLLATE NOCASE",
+    "~": "instr(lower({}), lower(?))",
+    "exists": "{} IS NOT ?",
+} | {each: f"{{}} {each} ?" for each in ("<", "<=", ">", ">=")}
+_FIGURES = {
+    "count": "count({cell})",
+    "distinct": "count(DISTINCT {cell})",
+    "numbers": "count({number})",
+    "sum": "total({number})",
+    "avg": "avg({number})",
+    "min": "min({number})",
+    "max": "max({number})",
+    "percentile": "at_percent({number}, {percent})",
+}
+
+
+class Statement:
+    """Builds the parts of one statement, in the order in which they stand in it.
+
+    `columns` gives each field's column, which holds its cells. Values travel as `parameters`.
+    """
+
+    def __init__(self, connection: sqlite3.Connection, columns: Mapping[str, str]) -> None:
+        self.parameters: list[object] = []
+        self._connection = connection
+        self._columns = columns
+
+    def test(self, test: Test) -> str:
+        if isinstance(test, Condition):
+            return self._condition(test)
+        if isinstance(test, Not):
+            return f"({self.test(test.test)}) IS NOT TRUE"
+        word, if_none = (" AND ", "TRUE") if isinstance(test, AllOf) else (" OR ", "FALSE")
+        return word.join(f"({self.test(each)})" for each in test.tests) or if_none
+
+    def order(self, keys: Sequence[Key]) -> str:
+        terms = [
+            f"{self._columns[key.field]} {'DESC' if key.descending else 'ASC NULLS LAST'}" for key in keys
+        ]
+        return f" ORDER BY {', '.join(terms)}" if terms else ""
+
+    def groups(
+        self, source: str, keys: Sequence[Key], figures: Sequence[Figure]
+    ) -> Iterator[tuple[Any, ...]]:
+        """Runs the statement. `source` is what follows FROM."""
+        self._connection.create_aggregate("at_percent", 2, _Percentile)  # type: ignore[arg-type]
+        shown = [*map(self._key, keys), *map(self._figure, figures)]
+        by = f" GROUP BY {', '.join(str(at + 1) for at in range(len(keys)))}" if keys else ""
+        rows = self._connection.execute(f"SELECT {', '.join(shown)} FROM {source}{by}", self.parameters)
+        return (tuple(map(from_cell, row)) for row in rows)
+
+    def _condition(self, condition: Condition) -> str:
+        column, value = self._columns[condition.field], condition.value
+        if condition.field == TIME.field and value:
+            value = list(map(_seconds, value)) if condition.operator == "in" else _seconds(value)
+        self.parameters.append(msgspec.json.encode(value).decode() if condition.operator == "in" else value)
+        plain = _TESTS[condition.operator].format(column)
+        if condition.field in NEVER_LISTS:
+            return plain
+        of_list = self._function(lambda cell: condition.holds(from_cell(cell)))
+        return f"CASE WHEN {column} >= x'' THEN {of_list}({column}) ELSE {plain} END"
+
+    def _key(self, key: Key) -> str:
+        column = self._columns[key.field]
+        if not key.period:
+            return column
+        start = partial(period_start, period=key.period, zone=key.zone)
+        cached = self._function(lru_cache(maxsize=100_000)(lambda quarter: start(quarter * QUARTER)))
+        return f"{cached}(CAST({column} AS INTEGER) / {QUARTER})"
+
+    def _figure(self, figure: Figure) -> str:
+        cell = self._columns[figure.of.field] if figure.of else "*"
+        # SQLite puts all numbers before all text.
+        number = f"CASE WHEN {cell} < '' THEN {cell} END"
+        return _FIGURES[figure.function].format(cell=cell, number=number, percent=float(figure.percent))
+
+    def _function(self, function: Callable[[Any], Any]) -> str:
+        name = f"python_{id(function)}"
+        self._connection.create_function(name, 1, function, deterministic=True)
+        return name
+
+
+class _Percentile:
+    """Between two values it lies on the straight line from one to the other."""
+
+    def __init__(self) -> None:
+        self._values, self._percent = array("d"), 0.0
+
+    def step(self, value: float | None, percent: float) -> None:
+        if value is not None:
+            self._values.append(value)
+            self._percent = percent
+
+    def finalize(self) -> float | None:
+        if not (values := sorted(self._values)):
+            return None
+        below, part = divmod((len(values) - 1) * self._percent / 100, 1)
+        low, high = values[int(below)], values[min(int(below) + 1, len(values) - 1)]
+        return low + (high - low) * part
+
+
+def _seconds(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()

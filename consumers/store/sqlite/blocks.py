@@ -1,0 +1,76 @@
+"""Documents in compressed blocks. Ads of one kind are much alike, so together they take a tenth of the room."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from condorbus.common.compression import zstd
+
+from .schema import Table
+
+LINE_BITS = 12
+MAX_LINES = 1 << LINE_BITS
+BLOCK_BYTES = 256 << 10
+"""Before compression. To read one document, its whole block is unpacked."""
+OPEN_BYTES = 64 << 10
+"""An index's last block takes more documents while it is smaller, so those that come one by one pack well too."""
+CACHED_BLOCKS = 32
+_OPTIONS: dict[int, int] = {
+    zstd.CompressionParameter.compression_level: 2,
+    zstd.CompressionParameter.checksum_flag: 1,
+}
+
+
+class Blocks:
+    """For one transaction."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._cached = lru_cache(CACHED_BLOCKS)(self._lines)
+
+    def read(self, entry: int) -> bytes:
+        """Not for a transaction that writes blocks, since they are cached."""
+        return self._cached(entry >> LINE_BITS)[entry % MAX_LINES]
+
+    def append(self, index: int, documents: Iterable[bytes]) -> Iterator[int]:
+        """Gives each one's entry. The last block is written when they have all been taken."""
+        last = "SELECT block, documents, size FROM blocks WHERE index_number = ? ORDER BY block DESC LIMIT 1"
+        block, _, size = self._connection.execute(last, [index]).fetchone() or (0, 0, OPEN_BYTES)
+        lines = self._lines(block) if size < OPEN_BYTES else []
+        for document in documents:
+            if size >= BLOCK_BYTES or len(lines) in (0, MAX_LINES):
+                self._write(index, block, lines)
+                [(block,)] = self._connection.execute("SELECT coalesce(max(block), 0) + 1 FROM blocks")
+                lines, size = [], 0
+            yield block << LINE_BITS | len(lines)
+            lines.append(document)
+            size += len(document) + 1
+        self._write(index, block, lines)
+
+    def sweep(self, table: Table, block: int, *, thoroughly: bool = False) -> None:
+        """Blanks the lines that have lost their entry: by default only once most have, which bounds the cost."""
+        entries = f"SELECT entry % {MAX_LINES} FROM {table.name} WHERE entry BETWEEN ? AND ?"
+        first = block << LINE_BITS
+        alive = {line for (line,) in self._connection.execute(entries, [first, first + MAX_LINES - 1])}
+        [(index, held)] = self._connection.execute(
+            "SELECT index_number, documents FROM blocks WHERE block = ?", [block]
+        )
+        if not alive:
+            self._connection.execute("DELETE FROM blocks WHERE block = ?", [block])
+        elif len(alive) < (held if thoroughly else held / 2):
+            self._write(
+                index, block, [line if at in alive else b"" for at, line in enumerate(self._lines(block))]
+            )
+
+    def _lines(self, block: int) -> list[bytes]:
+        [(body,)] = self._connection.execute("SELECT body FROM blocks WHERE block = ?", [block])
+        try:
+            return zstd.decompress(body).split(b"\n")
+        except zstd.ZstdError as error:
+            raise sqlite3.DatabaseError(f"block {block} cannot be unpacked ({error})") from error
+
+    def _write(self, index: int, block: int, lines: list[bytes]) -> None:
+        if lines:
+            text = b"\n".join(lines)
+            row = [block, index, sum(map(bool, lines)), len(text), zstd.compress(text, options=_OPTIONS)]
+            self._connection.execute("INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?)", row)

@@ -1,0 +1,107 @@
+"""One question to the store: the columns answer what they can, and the documents the rest."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, pairwise
+from typing import Any, TypedDict
+
+import msgspec
+
+from condorbus.common.ads.values import Ad
+from condorbus.consumers.store.arranging import Figure, Key, Order, keys_of
+from condorbus.consumers.store.conditions import AllOf, Check, Condition, Test, as_check, conditions_in
+from condorbus.consumers.store.sql import Statement
+
+from .blocks import Blocks
+from .schema import table_of
+
+MAX_CHUNK = 65_536
+
+
+class Reading:
+    def __init__(self, connection: sqlite3.Connection, pattern: str, where: Sequence[Test | Check]) -> None:
+        self._connection = connection
+        self._table = table_of(pattern)
+        self._blocks = Blocks(connection)
+        found = connection.execute("SELECT number, name FROM indices WHERE name GLOB ?", [pattern]).fetchall()
+        assert all(table_of(name) is self._table for _, name in found), pattern
+        self._indices = [number for number, _ in found]
+        self._tests: list[Test] = []
+        self._checks: list[Check] = []
+        for each in where:
+            if isinstance(each, Check):
+                self._checks.append(each)
+            elif {condition.field for condition in conditions_in(each)} <= self._table.columns.keys():
+                self._tests.append(each)
+            else:
+                self._checks.append(as_check(each))
+
+    def documents(self, fields: Sequence[str] | None, order: Order, limit: int | None) -> Iterator[Ad]:
+        decode = _decoder(fields)
+        for entry in islice(self._passing(self._entries(order, None if self._checks else limit)), limit):
+            yield decode(self._blocks.read(entry))
+
+    def count(self) -> int:
+        if self._checks:
+            return sum(1 for _ in self._passing(self._entries("any", None)))
+        [(count,)] = self.groups((), [Figure("count")])
+        return int(count)
+
+    def groups(self, keys: Sequence[Key], figures: Sequence[Figure]) -> Iterator[tuple[Any, ...]]:
+        assert not self._checks
+        statement, source = self._source(self._indices)
+        return statement.groups(source, keys, figures)
+
+    def _source(self, indices: list[int]) -> tuple[Statement, str]:
+        statement = Statement(self._connection, self._table.columns)
+        # SQLite would rather take the index that is in order, and pass over every job.
+        by_id = any(
+            isinstance(t, Condition) and (t.field, t.operator) == ("ClusterId", "=") for t in self._tests
+        )
+        source = f"{self._table.name}{' INDEXED BY jobs_by_id' if by_id else ''}"
+        numbers = ", ".join(map(str, indices))
+        return (
+            statement,
+            f"{source} WHERE index_number IN ({numbers}) AND {statement.test(AllOf((*self._tests,)))}",
+        )
+
+    def _entries(self, order: Order, limit: int | None) -> Iterator[int]:
+        for indices in self._newest_first() if order == "newest" else [self._indices]:
+            statement, source = self._source(indices)
+            select = f"SELECT entry FROM {source}{statement.order(keys_of(order))} LIMIT ?"
+            for (entry,) in self._connection.execute(select, [*statement.parameters, limit or -1]):
+                yield entry
+
+    def _newest_first(self) -> list[list[int]]:
+        """Indices whose times do not overlap are read in turn, so that the first rows wait for no sort."""
+        end = f'(SELECT {{}}("@timestamp") FROM {self._table.name} WHERE index_number = ?1)'
+        select = f"SELECT {end.format('min')} AS first, {end.format('max')}, ?1 WHERE first IS NOT NULL"
+        spans = sorted(row for number in self._indices for row in self._connection.execute(select, [number]))
+        if all(earlier[1] < later[0] for earlier, later in pairwise(spans)):
+            return [[number] for *_, number in reversed(spans)]
+        return [self._indices]
+
+    def _passing(self, entries: Iterator[int]) -> Iterator[int]:
+        """Checks ever larger chunks, each in the order of its blocks, so that few are unpacked twice."""
+        if not self._checks:
+            yield from entries
+        size, read = 256, self._blocks.read
+        decode = _decoder([field for check in self._checks for field in check.fields])
+        while chunk := list(islice(entries, size)):
+            failed = set()
+            for entry in sorted(chunk):
+                part = decode(read(entry))
+                for check in self._checks:
+                    passes = check.by_fields(part)
+                    if not (check.by_whole(msgspec.json.decode(read(entry))) if passes is None else passes):
+                        failed.add(entry)
+                        break
+            yield from (entry for entry in chunk if entry not in failed)
+            size = min(4 * size, MAX_CHUNK)
+
+
+def _decoder(fields: Sequence[str] | None) -> Callable[[bytes], Ad]:
+    """One that skips the other fields is several times as fast."""
+    make: Any = TypedDict
+    part = Ad if fields is None else make("Part", dict.fromkeys(fields, Any), total=False)
+    return msgspec.json.Decoder(part).decode
