@@ -15,7 +15,7 @@ DERIVED_FIELDS = typed(
     double="WallClockHr CoreHr GpuHr CpuTimeHr CpuEff BadputHr BadputCoreHr QueueHrs MemoryMB"
     " TotalRequestCpus TotalRequestGPUs",
 )
-OWN_FIELDS = EVERY_DOCUMENT | DERIVED_FIELDS | typed(keyword="digest first_pool", boolean="partial")
+OWN_FIELDS = EVERY_DOCUMENT | DERIVED_FIELDS | typed(keyword="digest first_pool long_text", boolean="partial")
 """What we add to an ad's document."""
 
 

@@ -16,6 +16,8 @@ ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+LONG_TEXT = "long_text"
+"""On a search server, names the fields of a document whose text may be too long for the index."""
 _FOLD = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 

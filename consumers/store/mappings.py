@@ -18,9 +18,10 @@ from .indices import PIPELINE_FIELDS, PIPELINE_PATTERNS, patterns_of
 FORMAT = 1
 FIELD_LIMIT = 25_000
 """Room for the catalogue and the largest field budget, each name with its companions."""
+LONGEST_TEXT = 8191
 _META = {"written_by": "condorbus", "format": FORMAT}
 _PLACEMENT = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}
-_KEYWORD = {"type": "keyword", "ignore_above": 8191}
+_KEYWORD = {"type": "keyword", "ignore_above": LONGEST_TEXT}
 _TYPES: dict[FieldType, dict[str, Any]] = {
     "keyword": _KEYWORD,
     "text": _KEYWORD | {"fields": {"text": {"type": "text"}}},

@@ -24,7 +24,7 @@ from condorbus.common.units import MIB
 from . import dsl, mappings
 from .arranging import Figure, Key, Order, keys_of
 from .base import Delete, Put
-from .conditions import AllOf, Check, Test
+from .conditions import LONG_TEXT, AllOf, Check, Test
 from .indices import STATE
 from .transport import Transport, reason
 
@@ -198,7 +198,10 @@ class SearchStore:
         if isinstance(change, Delete):
             return msgspec.json.encode({"delete": target}) + b"\n"
         action = {"index" if change.replace else "create": target}
-        return b"%b\n%b\n" % (msgspec.json.encode(action), msgspec.json.encode(change.document))
+        body = msgspec.json.encode(change.document)
+        if len(body) > mappings.LONGEST_TEXT and (names := _with_long_text(change.document)):
+            body = msgspec.json.encode(change.document | {LONG_TEXT: names})
+        return b"%b\n%b\n" % (msgspec.json.encode(action), body)
 
     def _send(self, bulk: list[bytes]) -> list[str]:
         """Returns the reasons for the items that will never be taken."""
@@ -229,7 +232,7 @@ class SearchStore:
             body = {"ids": ids[start : start + PAGE_SIZE]}
             for each in self._transport.request("POST", f"{self._path(index)}/_mget", body).body["docs"]:
                 if each.get("found"):
-                    found[each["_id"]] = each["_source"]
+                    found[each["_id"]] = _document(each)
                 elif "error" in each and "index_not_found" not in reason(each):
                     raise UnavailableError(f"{self._transport.name} cannot read now: {reason(each)}")
         return found
@@ -251,7 +254,7 @@ class SearchStore:
             "_source": (fields is None and not checks) or needed or False,
         }
         hits = self._hits(pattern, body)
-        found = self._passing(hits, checks, fields) if checks else (hit.get("_source", {}) for hit in hits)
+        found = self._passing(hits, checks, fields) if checks else map(_document, hits)
         return islice(found, limit)
 
     def _passing(
@@ -277,16 +280,20 @@ class SearchStore:
         return True
 
     def can_arrange(self, pattern: str, where: Sequence[Test], fields: Iterable[str]) -> bool:
-        """Not by a field that holds a list, since a server would count its document once for each item."""
+        """Not by a list, whose document a server would count once for each item, nor by text that it lacks."""
+        fields = set(fields) - OWN_FIELDS.keys()
         values = {
             field: {
                 "filter": {"exists": {"field": field}},
                 "aggs": {"values": {"value_count": {"field": field}}},
             }
-            for field in set(fields) - OWN_FIELDS.keys()
+            for field in fields
         }
-        counts = self._aggregate(pattern, where, values) if values else {}
-        return all(counts[field]["doc_count"] == counts[field]["values"]["value"] for field in counts)
+        lacking = {LONG_TEXT: {"filter": {"terms": {LONG_TEXT: list(fields)}}}}
+        counts = self._aggregate(pattern, where, values | lacking) if values else {}
+        return not counts.pop(LONG_TEXT, {}).get("doc_count") and all(
+            counts[field]["doc_count"] == counts[field]["values"]["value"] for field in counts
+        )
 
     def group(
         self, pattern: str, where: Sequence[Test], keys: Sequence[Key], figures: Sequence[Figure]
@@ -383,3 +390,20 @@ def _format(owner: dict[str, Any]) -> int:
 
 def _query(where: Sequence[Test | Check]) -> dsl.Json:
     return {"query": dsl.query(AllOf(tuple(each for each in where if not isinstance(each, Check))))}
+
+
+def _with_long_text(document: Ad) -> list[str]:
+    """A server leaves such text out of its index without a word. It counts some characters twice."""
+    longest = mappings.LONGEST_TEXT // 2
+    return [
+        name
+        for name, value in document.items()
+        if (type(value) is str and len(value) > longest)
+        or (type(value) is list and any(type(item) is str and len(item) > longest for item in value))
+    ]
+
+
+def _document(hit: dsl.Json) -> Ad:
+    document: Ad = hit.get("_source", {})
+    document.pop(LONG_TEXT, None)
+    return document

@@ -112,7 +112,7 @@ def test_query_conditions_read_as_typed(loaded):
         assert loaded.keys("slot", *(f"--where={each}" for each in conditions)) == expected, conditions
     assert loaded.keys("slot", "--pool", "other") == []
     assert "holds a number" in loaded("query", "slot", "--where", "Cpus=lots", expect=2).stderr
-    assert loaded.keys("slot", "--where", "Cpus>1 && GPUs>0") == [gpu]
+    assert loaded.keys("slot", "--where", "Cpus>1 && GPUs>0") == [gpu, claimed]
 
 
 def test_text_from_ads_stays_text(cli):

@@ -9,9 +9,10 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.units import LAST_DATE, iso
 from condorbus.consumers.documents.fields import Field
-from condorbus.consumers.store.conditions import AllOf, AnyOf, Condition, Not, Test, conditions_in
+from condorbus.consumers.store.conditions import LONG_TEXT, AllOf, AnyOf, Condition, Not, Test, conditions_in
 
 from .operators import COMPARISONS, NUMBERS, Literal
 from .tree import Node, conjuncts
@@ -23,8 +24,6 @@ MAX_CONDITIONS = 300
 EVERYTHING, NOTHING = AllOf(()), AnyOf(())
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _LIKE_A_NUMBER = re.compile(r"[-.0-9].*|true|false", re.IGNORECASE | re.DOTALL)
-_LONG_EXPRESSIONS = ("Start_EXPR", "Requirements_EXPR", "Rank_EXPR")
-"""These can be longer than a search server indexes."""
 
 
 class Plan(NamedTuple):
@@ -81,14 +80,15 @@ class Pushdown:
         if not (field := self._vocabulary.field(name)) or not self._can_test(name):
             return None
         exists = Condition(name, "exists")
-        self._doubts += self._odd(name)
+        is_text = field.type in ("keyword", "text")
+        is_short_match = is_alone and op in ("=", "==") and len(str(value)) < 1000
+        self._doubts += self._odd(name) + (self._long(name) if is_text and not is_short_match else [])
         if op == "has":
             return exists, Not(exists)
         if op in ("=?=", "=!=") and value is None:
             # An empty list is not in the index, and is not undefined.
             self._doubts.append(Not(exists))
             return (NOTHING, exists) if op == "=?=" else (exists, NOTHING)
-        is_text = field.type in ("keyword", "text")
         equal = {"!=": "==", "=?=": "==", "=!=": "=="}.get(op, op)
         if (test := (self._of_text if is_text else _of_number)(field, equal, value)) is None:
             return None
@@ -113,13 +113,16 @@ class Pushdown:
             return value.typed is not None
         return not (is_alone and op == "==") or bool(_LIKE_A_NUMBER.fullmatch(value))
 
+    def _long(self, name: str) -> list[Test]:
+        """The documents whose text is not in the index."""
+        may_be_long = self._can_test(LONG_TEXT) and name not in OWN_FIELDS
+        return [Condition(LONG_TEXT, "is", name)] if may_be_long else []
+
     def _odd(self, name: str) -> list[Test]:
         """The documents that may have it in another field."""
         stand_ins = self._vocabulary.stand_ins(name)
         tests = [
-            Condition(each, "exists")
-            if self._can_test(each) and each not in _LONG_EXPRESSIONS
-            else EVERYTHING
+            _any([Condition(each, "exists"), *self._long(each)]) if self._can_test(each) else EVERYTHING
             for each in stand_ins
         ]
         return [AllOf((Not(Condition(name, "exists")), _any(tests)))] if tests else []

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 BATCH = 1000
 PROGRESS_SECONDS = 5
 # In the order of its key, which keeps each index's documents together.
-_NEXT = f"SELECT rowid, index_name, id, body FROM documents ORDER BY index_name, id LIMIT {BATCH}"
+_NEXT = "SELECT rowid, index_name, id, body FROM documents ORDER BY index_name, id LIMIT ?"
 
 
 def migrate(database: Database) -> None:
@@ -48,7 +48,7 @@ def _move_all(database: Database) -> None:
 
 def _move_batch(database: Database) -> int:
     with database.transaction() as connection:
-        rows = connection.execute(_NEXT).fetchall()
+        rows = connection.execute(_NEXT, [BATCH]).fetchall()
         connection.executemany("DELETE FROM documents WHERE rowid = ?", [row[:1] for row in rows])
         write(connection, [Put(index, name, msgspec.json.decode(body)) for _, index, name, body in rows])
         if not rows:

@@ -123,6 +123,23 @@ def test_text_in_a_query_stays_data(shelf):
     assert shelf.rows("slot", "'a\"; DROP' =?= undefined", by='x";--', show="count") == [(None, 5)]
 
 
+def test_text_that_is_too_long_for_an_index_is_found_and_grouped(shelf):
+    long = "x" * 9000 + "end"
+    shelf.add(
+        "slot", [slot("a", Note=long), slot("b", Note="short"), slot("c"), slot("d", Notes=["a", long])]
+    )
+    for text, expected in {
+        "Note~END": "a",
+        "Note!=short": "a",
+        "Note=undefined": "cd",
+        "Notes~end": "d",
+    }.items():
+        assert "".join(shelf.keys("slot", text)) == expected, text
+        assert shelf.rows("slot", text, show="count") == [(len(expected),)], text
+    assert shelf.rows("slot", by="Note", sort="Note") == [("short", 1), (long, 1), (None, 2)]
+    assert shelf.ask("slot", "Name=a")[0] == shelf.at_hand[:1]
+
+
 def test_a_long_or_deep_query_within_the_limits_is_answered(shelf):
     shelf.add("slot", SLOTS)
     assert shelf.keys("slot", f"Name in ({', '.join(f'n{n}' for n in range(1200))}, b)") == ["b"]
