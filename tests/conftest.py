@@ -33,7 +33,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         for name in sorted({"broker", "board", "account", "browser"} & set(item.fixturenames))[:1]:
             item.add_marker(pytest.mark.xdist_group(name))
-    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
+    items.sort(key=lambda item: -item.get_closest_marker("timeout", pytest.mark.timeout(0)).args[0])
 
 
 @pytest.fixture(scope="session")

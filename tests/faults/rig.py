@@ -89,6 +89,9 @@ class Rig:
             "kinds": ["slot", "schedd", "job", "history"],
             # A search server that shares two cores with other tests cannot keep up with more.
             "interval": 2 if self.servers else 1,
+            # The schedds cost the consumers most. Fewer of those polls let them catch up sooner after a fault.
+            "ads.schedd.interval": 5 if self.servers else 1,
+            "ads.history.interval": 3 if self.servers else 1,
             "timeout": 4,
             "warmup": WARMUP_SECONDS,
             "pools.p.collectors": [f"127.0.0.1:{self.relays['collector'].port}"],
