@@ -66,9 +66,9 @@ class Poller:
             poll.seconds = clock.now() - began
             self._journal.record(pool, kind, poll)
             if isinstance(self._exporter, Prometheus):
-                self._exporter.set_poll(pool, began, poll)
                 if not poll.ok:
                     self._exporter.set_summary(pool, f"{kind}s", [])
+                self._exporter.set_poll(pool, began, poll)
 
 
 def read_pipeline(config: Config, store: Store, pools: Collection[str], gauges: Gauges) -> None:

@@ -213,9 +213,9 @@ def test_promtool_accepts_the_endpoint_and_a_failed_poll_withdraws_its_figures(c
     assert values['condorbus_slots_by_state_slots{pool="p",state="Claimed"}'] == "4.0"
     assert float(values['condorbus_slots_memory_bytes{pool="p"}']) == 6 * 2048 * 2**20
     pool.stop()
-    assert "condorbus_slots_" not in wait_for(
-        lambda: scrape('poll_success{kind="schedd",pool="p"} 0'), "the failure"
-    )
+    wait_for(lambda: scrape('poll_success{kind="schedd",pool="p"} 0'), "the schedds to fail")
+    failed = wait_for(lambda: scrape('poll_success{kind="slot",pool="p"} 0'), "the slots to fail")
+    assert "condorbus_slots_" not in failed
 
 
 def test_labels_are_bounded_and_the_stored_pipeline_is_reported(cli):
