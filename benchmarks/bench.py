@@ -56,7 +56,7 @@ class Bench:
         )
         with ExitStack() as cleanup:
             cleanup.callback(shutil.rmtree, directory)
-            cleanup.callback(self.search.request, "DELETE", f"/{namespace}-*")
+            cleanup.callback(self.search.clear, namespace)
             for queue in QUEUES:
                 cleanup.callback(delete_queue, config, queue)
             yield cleanup.enter_context(Site(config, directory, self.search))

@@ -69,7 +69,7 @@ def configure(request, tmp_path):
 
     yield make
     for server, namespace in searched:
-        server.request("DELETE", f"/{namespace}-*")
+        server.clear(namespace)
 
 
 @pytest.fixture(params=["sqlite", "rabbitmq"])

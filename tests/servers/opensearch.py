@@ -1,5 +1,6 @@
 import json
 import shutil
+import urllib.error
 import urllib.request
 from contextlib import suppress
 
@@ -49,6 +50,12 @@ class OpenSearch(Server):
         with suppress(OSError):
             return self.request("GET", "/_cluster/health?wait_for_status=yellow&timeout=1s")
         return False
+
+    def clear(self, namespace):
+        """Its templates go too, since the server compares each new one with all that it has."""
+        self.request("DELETE", f"/{namespace}-*")
+        with suppress(urllib.error.HTTPError):
+            self.request("DELETE", f"/_index_template/{namespace}-*")
 
     def request(self, method, path, body=None):
         """With none of our code in between."""
