@@ -78,7 +78,7 @@ def test_the_page_shows_what_summary_does_and_a_search_opens_an_ad(each_cli, pag
     search(page, "history", record)
     assert page.inner_text("h1") == record
     assert "TARGET.Memory >= RequestMemory" in page.inner_text("table")
-    search(page, "slot", "Cpus>many")
+    search(page, "slot", "Cpus=many")
     assert "Cpus holds a number" in page.inner_text("[role=alert]")
     assert all(each.startswith((url, "data:")) for each in page.requested)
     page.set_viewport_size({"width": 360, "height": 700})
