@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -37,8 +38,10 @@ def questions(bench: Bench) -> None:
 
     with _releases(bench) as (old, new), bench.site() as searched:
         write_history(file := new.directory / "history", count, spread)
-        for name, site in (("0.1.0", old), ("now", new)):
-            figures = _run(site, "import", file, "--pool", "p")
+        # At the same time, so that both have the same machine.
+        with ThreadPoolExecutor(2) as threads:
+            imports = list(threads.map(lambda site: _run(site, "import", file, "--pool", "p"), (old, new)))
+        for name, site, figures in zip(("0.1.0", "now"), (old, new), imports, strict=True):
             bench.note(f"import {count} jobs, {name}", figures | {"bytes a job": _size(site) / count})
         _run(searched, "import", file, "--pool", "p")
         file.unlink()

@@ -62,7 +62,7 @@ def parse_period(value: str, now: float | None = None, zone: tzinfo = UTC) -> tu
         start = datetime.fromisoformat(f"{words}-01" if is_month else words)
         start = start.replace(tzinfo=start.tzinfo or zone)
         end = start + timedelta(days=31 if is_month else int(len(words) == len("2026-01-31")))
-        return start.timestamp(), (end.replace(day=1) if is_month else end).timestamp()
+        return _within_dates(start), _within_dates(end.replace(day=1) if is_month else end)
     # A bare small number could be an age, a year or a date, so it needs a unit.
     if re.search("[a-zA-Z]", words):
         with suppress(UsageError):
@@ -75,6 +75,10 @@ def parse_period(value: str, now: float | None = None, zone: tzinfo = UTC) -> tu
     raise UsageError(
         f"{value!r} is not a time; write 2026-01, 2026-01-31, 2026-01-31T08:00Z, yesterday, epoch seconds or 24h"
     )
+
+
+def _within_dates(moment: datetime) -> float:
+    return max(0.0, min(moment.timestamp(), LAST_DATE))
 
 
 def parse_range(since: str | None, until: str | None, zone: tzinfo = UTC) -> tuple[float, float]:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from condorbus.common.ads.catalogue import ATTRIBUTES
-from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
+from condorbus.common.classad.raw import unparse
 from condorbus.common.classad.sandbox import Sandbox
 from condorbus.common.config.settings import Config
 from condorbus.common.units import parse_range, parse_time, parse_zone
 from condorbus.consumers.documents.fields import Fields
+from condorbus.consumers.state.freshness import last_polls
 from condorbus.consumers.store import Store
-from condorbus.consumers.store.indices import patterns_of
 
 from . import remarks
 from .filter import Filter
@@ -18,9 +18,11 @@ from .grouping import Grouping
 from .language.tree import quoted
 from .language.vocabulary import Vocabulary
 from .listing import Listing
-from .question import EVENTS, Question
+from .question import Question
 from .samples import nearest_samples
 from .selection import Selection, within
+
+_USUAL_ERRORS = "as for a wrong function or argument, or text compared with a number."
 
 
 class Answer:
@@ -49,12 +51,11 @@ class Answer:
         self._times = parse_range(question.since, question.until, self.zone)
         self._of_samples: list[str] = []
         tests = within(question.pools, *self._times)
-        patterns = ["events-*"] if question.kind == EVENTS else patterns_of(KINDS[question.kind])
         if question.at and store:
             when, period = parse_time(question.at, zone=self.zone), config.index.sample_interval
-            test, self._of_samples = nearest_samples(store, patterns[1], when, period, question.pools)
+            test, self._of_samples = nearest_samples(store, question.pattern, when, period, question.pools)
             tests.append(test)
-        self._selection = Selection(self.filter, tests, store, patterns[bool(question.at)], at_hand)
+        self._selection = Selection(self.filter, tests, store, question.pattern, at_hand)
         self._is_empty = True
 
     @property
@@ -80,10 +81,18 @@ class Answer:
             return [remarks.of_no_ads(question, store)]
         if self._is_empty:
             found += ["Nothing matches.", *self.filter.remarks]
+        if self._is_empty and self.filter.errors:
+            found.append(f"The query was an error for {self.filter.errors} ads, {_USUAL_ERRORS}")
+        found += self._of_pools_left_out()
+        grouped_by = [term.fields[0] for term in self.shape.terms] if question.is_grouped else []
         for name in self.asked_about:
             why = remarks.why_not_kept(question, self._config, name) if store else ""
             if self._no_ad_has(name, is_likely=self._is_empty or bool(why)):
-                found.append(remarks.of_absent(self._vocabulary, name, why))
+                found.append(
+                    remarks.of_absent(self._vocabulary, name, why, is_tested=name in self.filter.names)
+                )
+            elif (self._is_empty or name in grouped_by) and self._is_never_known(name):
+                found.append(f"{name} is an expression with no value of its own; its text is in {name}_EXPR.")
         if isinstance(self.shape, Grouping):
             found += self.shape.remarks()
         if store and question.is_past and (question.is_grouped or self._is_empty):
@@ -92,6 +101,23 @@ class Answer:
 
     def close(self) -> None:
         self._sandbox.close()
+
+    def _of_pools_left_out(self) -> list[str]:
+        question, store = self.question, self._store
+        pools = set(
+            question.pools or (pool for pool, _ in (last_polls(store) if store and question.at else ()))
+        )
+        what = "sample of that time" if question.at else f"such {question.kind} ads"
+        lacking = [
+            pool
+            for pool in sorted(pools)
+            if len(pools) > 1 and self._with(f"pool == {unparse(pool)}").is_empty()
+        ]
+        return [f"The pool {pool} has no {what}." for pool in lacking]
+
+    def _is_never_known(self, name: str) -> bool:
+        is_expression = f"{name}_EXPR" in self._vocabulary.stand_ins(name)
+        return is_expression and self._with(f"{quoted(name)} != undefined").is_empty()
 
     def _no_ad_has(self, name: str, *, is_likely: bool) -> bool:
         """Looking can take a pass over all ads, so it is done only where there is cause."""

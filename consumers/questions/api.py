@@ -9,7 +9,7 @@ from itertools import chain, islice
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import Place, config_of
 from condorbus.common.config.settings import Config
-from condorbus.common.units import iso
+from condorbus.common.units import LAST_DATE, iso
 from condorbus.consumers.store import open_store
 
 from .answer import Answer
@@ -79,6 +79,6 @@ def _terms(given: Texts) -> tuple[str, ...]:
 
 
 def _time(given: Time) -> str | None:
-    if isinstance(given, int | float):
+    if isinstance(given, int | float) and 0 <= given <= LAST_DATE:
         return iso(given)
     return None if given is None else str(given)

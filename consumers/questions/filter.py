@@ -9,7 +9,7 @@ from condorbus.consumers.store.conditions import Check
 
 from .language.evaluation import Evaluation
 from .language.meaning import Meaning, job_test
-from .language.operators import truth
+from .language.operators import ERROR, truth
 from .language.pushdown import Plan, Pushdown
 from .language.syntax import parse
 from .language.tree import Node, walk
@@ -35,10 +35,14 @@ class Filter:
         self.remarks = meaning.remarks
         self.names = list(dict.fromkeys(each.value for each in walk(self.tree) if each.op == "name"))
         self.evaluation = Evaluation(self.tree, vocabulary, sandbox)
+        self.errors = 0
+        """For how many documents it has been an error."""
         self._vocabulary = vocabulary
 
     def passes(self, document: Ad) -> bool:
-        return truth(self.evaluation.value(document)) is True
+        found = truth(self.evaluation.value(document))
+        self.errors += found is ERROR
+        return found is True
 
     def as_check(self) -> Check:
         needs_whole, passes = self.evaluation.needs_whole, self.passes

@@ -28,6 +28,8 @@ class Grouping:
         self._question = question
         self._by = {name: group_key(vocabulary, name, zone) for name in question.by}
         self.names = list(dict.fromkeys((*self._by, *(question.show or ["count"]))))
+        if len(self.names) == len(self._by) or not self._by.keys().isdisjoint(question.show):
+            raise UsageError("--by takes attributes, and --show takes figures such as count or sum(CoreHr)")
         has_period = any(term.key.period for term in self._by.values())
         if has_period and not question.is_past:
             raise UsageError(f"only records have periods; --at shows the {question.kind} ads of a past time")

@@ -46,6 +46,9 @@ def usual_columns(kind: str, asked_about: Sequence[str] = (), rows: Sequence[Ad]
         if rows is None or any(name in row for row in rows)
     ]
     own = _COLUMNS.get(kind, "Name Machine MyAddress").split()
+    if "job_id" in own and not all("job_id" in row for row in rows or ()):
+        # What 0.1.0 stored has none until `rewrite` has run.
+        more = ["ClusterId", "ProcId", *more]
     return list(dict.fromkeys(["pool", *own, *[n for n in asked_about if n not in _IMPLIED][:4], *more]))
 
 

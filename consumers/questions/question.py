@@ -5,8 +5,10 @@ import msgspec
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
+from condorbus.consumers.store.indices import patterns_of
 
 EVENTS = "events"
+MAX_ROWS = 10**12
 
 
 class Question(msgspec.Struct, frozen=True, kw_only=True):
@@ -42,12 +44,17 @@ class Question(msgspec.Struct, frozen=True, kw_only=True):
             )
         if self.columns and self.is_grouped:
             raise UsageError("--columns is for lists of ads; a group's columns are those of --by and --show")
-        if min(self.limit or 0, self.offset) < 0:
-            raise UsageError("a limit and an offset cannot be below 0")
+        if not all(0 <= each <= MAX_ROWS for each in (self.limit or 0, self.offset)):
+            raise UsageError(f"a limit and an offset are from 0 to {MAX_ROWS:,}")
 
     @property
     def is_past(self) -> bool:
         return self.kind == EVENTS or KINDS[self.kind].record
+
+    @property
+    def pattern(self) -> str:
+        """Of the indices that it is about."""
+        return "events-*" if self.kind == EVENTS else patterns_of(KINDS[self.kind])[bool(self.at)]
 
     @property
     def is_grouped(self) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from condorbus.common.ads.derived import OWN_FIELDS
+from condorbus.common.ads.derived import DERIVED_FIELDS, OWN_FIELDS
 from condorbus.common.ads.kinds import DEFAULT_KINDS, KINDS
 from condorbus.common.ads.values import project
 from condorbus.common.config.settings import Config, Pool
@@ -15,6 +15,7 @@ from .accounting import lacking_schedds
 from .language.vocabulary import Vocabulary
 from .listing import usual_columns
 from .question import Question
+from .selection import within
 
 
 def of_no_ads(question: Question, store: Store | None) -> str:
@@ -25,15 +26,19 @@ def of_no_ads(question: Question, store: Store | None) -> str:
         return f"Nothing matches: no {kind} ads{when} were found."
     polls = last_polls(store, question.pools)
     own = [last for _, last in polls if kind in (last.poll.ad_kind, "events")]
-    if not polls:
-        why = f"nothing{of} has been polled. `condorbus run` polls, and --pool NAME=HOST or --ads FILE reads directly"
+    if (question.since or question.until) and list(
+        store.search(question.pattern, within(question.pools), limit=1)
+    ):
+        why = f"no {kind} record{of} is of that time"
+    elif not polls:
+        why = (
+            f"no {kind} ads{of} are stored, and nothing has been polled. Try `condorbus run`, --pool or --ads"
+        )
     elif not own:
         why = f"{kind} is not being read. Add it to the producer's `kinds`"
         why += "" if kind in DEFAULT_KINDS else "; it is not among the default ones"
     elif question.at:
         why = f"no sample of the {kind} ads{of} is within a day of that time"
-    elif question.since or question.until:
-        why = f"no {kind} record{of} is of that time"
     elif failed := [last for last in own if not last.poll.ok]:
         why = f"no {kind} ads{of} are stored, and their last poll failed: {failed[0].poll.error}"
     else:
@@ -41,16 +46,22 @@ def of_no_ads(question: Question, store: Store | None) -> str:
     return f"Nothing matches: {why}."
 
 
-def of_absent(vocabulary: Vocabulary, name: str, why_not_kept: str) -> str:
+def of_absent(vocabulary: Vocabulary, name: str, why_not_kept: str, *, is_tested: bool) -> str:
+    has_none = f"No {vocabulary.kind} ad has {name}"
+    if name in DERIVED_FIELDS:
+        return f"{has_none}. `condorbus rewrite` adds the derived fields to what an earlier release stored."
     nearest = vocabulary.nearest(name, usual_columns(vocabulary.kind, (), []))
     if nearest and not vocabulary.is_catalogued(name):
-        return f"No {vocabulary.kind} ad has {name}; did you mean {nearest}? {why_not_kept}".strip()
-    hint = "" if vocabulary.is_known(name) else f'If it is text, write "{name}" in double quotes.'
-    return f"No {vocabulary.kind} ad has {name}. {why_not_kept or hint}".strip()
+        otherwise = f" Otherwise, {name} {why_not_kept}" if why_not_kept else ""
+        return f"{has_none}; did you mean {nearest}?{otherwise}"
+    if why_not_kept:
+        return f"{has_none}. It {why_not_kept}"
+    may_be_text = is_tested and not vocabulary.is_known(name)
+    return f'{has_none}. If it is text, write "{name}" in double quotes.' if may_be_text else f"{has_none}."
 
 
 def why_not_kept(question: Question, config: Config, name: str) -> str:
-    """Empty unless the store has ads of that kind in a form that leaves the attribute out."""
+    """The end of a sentence. Empty unless the store has ads of that kind in a form that leaves the attribute out."""
     if (kind := KINDS.get(question.kind)) is None or name in (*OWN_FIELDS, *COMPATIBLE_FIELDS):
         return ""
     for pool in [config.pools[n] for n in question.pools or config.pools if n in config.pools] or [Pool()]:
@@ -58,11 +69,11 @@ def why_not_kept(question: Question, config: Config, name: str) -> str:
         if project({name: None}, reading.projection):
             continue
         if not reading.lean:
-            return f"It is not kept for {kind.name}: the config's `projection` leaves it out."
+            return f"is not kept for {kind.name}: the config's `projection` leaves it out."
         if question.at:
-            return "It is not kept in samples, which are lean."
+            return "is not kept in samples, which are lean."
         if kind.name == "job":
-            return "It is not kept for live jobs, which are stored lean; --pool NAME=HOST asks the schedds."
+            return "is not kept for live jobs, which are stored lean; --pool NAME=HOST asks the schedds."
     return ""
 
 

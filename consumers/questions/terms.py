@@ -38,6 +38,8 @@ def split_terms(text: str) -> tuple[str, ...]:
 
 
 def attribute(vocabulary: Vocabulary, written: str) -> Term:
+    if not re.fullmatch(r"@?[\w.-]+", written) and not vocabulary.field(written):
+        raise UsageError(f"{written!r} is not an attribute's name; only --where can calculate")
     head, *path = written.split(".")
     if not path or vocabulary.field(written) or not vocabulary.field(head):
         head, path = written, []

@@ -10,6 +10,7 @@ from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
 from condorbus.consumers.questions.answer import Answer
 from condorbus.consumers.questions.language.meaning import JOB_ID
+from condorbus.consumers.questions.language.syntax import parse
 from condorbus.consumers.questions.question import Question
 from condorbus.consumers.store import Condition, Store
 from condorbus.consumers.store.indices import patterns_of
@@ -19,7 +20,7 @@ MAX_TEXT = 500
 _TERM = re.compile(
     r'(?P<test>@?[\w.]+\s*(?:=[?!]=|[=!<>]=|[=<>~])\s*(?:"[^"]*"|[^\s"]+))|"(?P<quoted>[^"]*)"|(?P<word>\S+)'
 )
-_OF_A_QUERY = re.compile(r"(or|not|in|is|isnt|[-+*/%?:]|!.*|.*(\|\||[()]).*)", re.IGNORECASE)
+_OF_A_QUERY = re.compile(r"and|or|not|in|is|isnt|.*[!<>=~()|&].*", re.IGNORECASE)
 
 
 def find(
@@ -41,9 +42,8 @@ def open_ad(store: Store, pools: list[str], kind_name: str, pool: str, key: str)
 
 
 def _tests(kind: Kind, text: str) -> tuple[str, ...]:
-    """Words and simple tests may stand side by side. With anything else, the whole text is one query."""
-    terms = [term for term in _TERM.finditer(text) if term[0].lower() not in ("&&", "and")]
-    if any(_OF_A_QUERY.fullmatch(term["word"] or re.sub('".*', "", term["test"] or "")) for term in terms):
+    terms = list(_TERM.finditer(text))
+    if _is_one_query(text, terms):
         return (text,)
     tests = []
     for term in terms:
@@ -52,6 +52,18 @@ def _tests(kind: Kind, text: str) -> tuple[str, ...]:
         else:
             tests += [f'key~"{part}"' for part in (term["quoted"] or term[0]).split('"') if part]
     return tuple(tests)
+
+
+def _is_one_query(text: str, terms: list[re.Match[str]]) -> bool:
+    """Otherwise it is words and simple tests side by side, as in `State=Claimed node7`."""
+    if any(_OF_A_QUERY.fullmatch(term["word"] or "") for term in terms):
+        return True
+    try:
+        tree = parse(text)
+    except UsageError:
+        return False
+    has_more_words = tree.op in ("=", "!=") and tree.parts[1].op == "word" and " " in tree.parts[1].value
+    return any(term["test"] for term in terms) and not has_more_words
 
 
 def _kind(name: str) -> Kind:

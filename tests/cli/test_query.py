@@ -11,6 +11,7 @@ from condorbus.common.messages.message import encode
 from condorbus.consumers import query, subscribe
 from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.store import open_store
+from condorbus.consumers.web.finding import find
 from tests.support import EPOCH, Outbox, append_history, job, message, slot
 
 HELD = job(420, JobStatus=5, HoldReason="No room in /scratch/a", HoldReasonCode=12, MyTag="a")
@@ -45,6 +46,10 @@ def test_a_column_has_the_name_as_typed_in_every_form(cli, history):
     parts = {"by": ["outcome", "day"], "show": "count,Sum(corehr)", "sort": "-sum(CoreHr)"}
     assert list(query("history", **parts, config=cli.config)) == rows
     assert len(cli.ads("history", "--since", "2026-01", "--until", "2026-01-02")) == 2
+    assert (
+        "no history record is of that time"
+        in cli("query", "history", "--since", "9999-12-31T23:59-10:00").stderr
+    )
 
 
 def test_a_table_has_the_columns_that_fit_the_question(cli, history):
@@ -88,7 +93,7 @@ def test_an_empty_answer_says_why(cli, tmp_path):
     assert said("history", "--where", "Owner=nobody") == "Nothing matches.\n"
 
 
-def test_at_reads_each_pools_nearest_sample(each_store):
+def test_at_reads_each_pools_nearest_sample(each_store, caplog):
     def state(states, at, **fields):
         return message([slot(f"s{n}", State=each) for n, each in enumerate(states)], at=EPOCH + at, **fields)
 
@@ -106,7 +111,8 @@ def test_at_reads_each_pools_nearest_sample(each_store):
     assert states("2026-01-01 00:05") == {"A": 2, "B": 1, "D": 1}
     assert states(EPOCH + 600, pool="p") == {"B": 1, "C": 1}
     assert states("2026-01-01 01:16", timezone="Europe/Paris", where="State!=B") == {"C": 1, "D": 1}
-    assert len(list(query("job", at=EPOCH, config=each_store))) == 2
+    assert len(list(query("job", at=EPOCH, pool="p,q", config=each_store))) == 2
+    assert "The pool q has no sample of that time." in caplog.text
 
 
 def test_a_program_gets_an_error_where_it_calls_and_remarks_in_its_log(cli, history, caplog):
@@ -118,6 +124,29 @@ def test_a_program_gets_an_error_where_it_calls_and_remarks_in_its_log(cli, hist
     ] == [1, 0]
     assert list(query("history", where="Onwer=a", config=cli.config)) == []
     assert "did you mean Owner?" in caplog.text
+
+
+def test_the_search_box_takes_a_query_or_words_beside_tests(configure):
+    config = configure()
+    ads = [
+        slot("node7", Cpus=2, HasSIF=True, Note="out of memory"),
+        slot("node8", Memory=20_000, State="Claimed"),
+    ]
+    index(config, message(ads), message([job(420), job(17420)], "job", scope="ap"))
+    with closing(open_store(config)) as store:
+        for text, expected in {
+            "node": "78",
+            "State=Claimed node": "8",
+            "DE7 Cpus>1 State=Unclaimed": "7",
+            "HasSIF && Cpus>1": "7",
+            "!(Cpus*2 > 3)": "8",
+            "Memory/Cpus > 2000": "8",
+            "Memory>=16 GB": "8",
+            "Note~out of memory": "7",
+            "Name=node7||Name=node8": "78",
+        }.items():
+            assert "".join(ad["key"][-1] for ad in find(config, store, [], "slot", text)[0]) == expected, text
+        assert [ad["job_id"] for ad in find(config, store, [], "job", "42.0")[0]] == ["42.0"]
 
 
 def test_a_subscriber_gets_the_ads_that_pass(configure):

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import tzinfo
 
 from condorbus.common import clock
+from condorbus.common.ads.derived import DERIVED_FIELDS
 from condorbus.common.ads.holds import HOLD_NAMES
 from condorbus.common.ads.measures import DATE, Unit, unit_of
 from condorbus.common.errors import UsageError
@@ -30,7 +31,9 @@ _NAMED: dict[str, dict[str, object]] = {
     for attribute in attributes.split()
 }
 _NUMBER = re.compile(r"[-+]?([0-9]*\.)?[0-9]+(e[-+]?[0-9]{1,2})?")
-_WORD = re.compile(r"([A-Za-z_]\w*)[\w.@/:-]*")
+_HEAD = re.compile(r"([A-Za-z_]\w*)\.?")
+_WORD = re.compile(r"[\w.@/:-]+")
+_DERIVED_FIGURES = {name.lower() for name, kind in DERIVED_FIELDS.items() if kind == "double"}
 
 
 class Meaning:
@@ -66,7 +69,7 @@ class Meaning:
                 return self._of(parse(node.value), unit, for_classad2=for_classad2)
             case "call" if node.value.lower() == "time" and not node.parts:
                 return constant(self._now)
-            case "select" if _is_word(node.parts[0], *_SELF) and not for_classad2:
+            case "select" if _is_own(node) and not for_classad2:
                 return self._name(Node("quoted name", (), safe_name(node.value)))
             case "select" if _is_word(node.parts[0], "target", "parent") and not for_classad2:
                 self.remarks.append(f"A query has no {node.parts[0].value}; write {node.value} alone.")
@@ -76,7 +79,7 @@ class Meaning:
                     raise UsageError("inside a function, write == and quotes in place of =, ~ and `in`")
                 return self._literal_test(node.op, *node.parts)
             case "!=" if not for_classad2 and self._is_literal(*node.parts):
-                return Node("!", (self._literal_test("=", *node.parts),))
+                return Node("!", (self._literal_test("!=", *node.parts),))
         if node.op in (*COMPARISONS, "=?=", "=!="):
             unit = self._unit_in(node)
             if not for_classad2 and (special := self._comparison(node, unit)):
@@ -102,7 +105,8 @@ class Meaning:
 
     def _comparison(self, node: Node, unit: Unit | None) -> Node | None:
         """Those of an attribute with a value that is not what it would be in a ClassAd."""
-        name, other = sorted(node.parts, key=lambda part: part.op != "name")
+        parts = [self._of(part, None) if _is_own(part) else part for part in node.parts]
+        name, other = sorted(parts, key=lambda part: part.op != "name")
         if name.op != "name":
             return None
         if _is_word(other, "undefined") and node.op == "==":
@@ -112,15 +116,18 @@ class Meaning:
         if _is_word(name, "job_id") and other.op == "number" and node.op == "==":
             return self._literal_test("=", name, other)
         is_text = other.op == "value" and type(other.value) is str
-        if unit is DATE and (is_text or other.op == "quantity") and node.op in COMPARISONS:
+        age = other.parts[0] if other.op == "-" and len(other.parts) == 1 else other
+        if unit is DATE and (is_text or age.op == "quantity") and node.op in COMPARISONS:
             with suppress(UsageError):
-                when = constant(parse_time(other.value, self._now, self._zone))
-                return node._replace(parts=tuple(when if p is other else self._name(p) for p in node.parts))
+                when = constant(parse_time(age.value, self._now, self._zone))
+                return node._replace(parts=tuple(when if p is other else self._name(p) for p in parts))
         if field := self._vocabulary.fixed(name.value):
             if other.op == "date" and field.type != "date":
                 raise UsageError(
                     f"{other.value} is a date, and {field.name} is none; put spaces around a minus"
                 )
+            if other.op == "name" and other.value.lower() in _NAMED.get(field.name, ()):
+                self.remarks.append(f"For a code by its name, write {field.name}={other.value}.")
             if field.type in ("keyword", "text") and other.op == "number":
                 self.remarks.append(f'{field.name} holds text; write "{other.value}" in quotes.')
             if field.type in ("long", "double", "boolean") and is_text:
@@ -139,13 +146,25 @@ class Meaning:
             return True
         if parsed.op in ("date", "quantity"):
             return True
-        head = (found := _WORD.fullmatch(word.value)) and found[1].lower()
-        return bool(head) and not (
-            head in (*_CONSTANTS, *_SELF, "target", "currenttime")
-            or self._vocabulary.is_catalogued(str(head))
+        if parsed.op == "name":
+            return not self._is_attribute(parsed.value)
+        if not (head := _HEAD.match(word.value)) or head[0].lower() in (
+            f"{each}." for each in (*_SELF, "target")
+        ):
+            return False
+        # A host's name may begin like an attribute's, but nothing is calculated with text.
+        field = self._vocabulary.fixed(left.value) if left.op == "name" else None
+        is_text = field is not None and field.type in ("keyword", "text")
+        return is_text or (bool(_WORD.fullmatch(word.value)) and not self._is_attribute(head[1]))
+
+    def _is_attribute(self, word: str) -> bool:
+        is_figure = self._vocabulary.family == "job" and word.lower() in _DERIVED_FIGURES
+        return (
+            is_figure or word.lower() in (*_CONSTANTS, "currenttime") or self._vocabulary.is_catalogued(word)
         )
 
     def _literal_test(self, op: str, written: Node, literal: Node) -> Node:
+        """For `!=` too, it is the test for equality."""
         left, text, is_bare = self._of(written, None), literal.value, not literal.op.startswith("quoted")
         field = self._vocabulary.fixed(left.value) if left.op == "name" else None
         kind = field.type if field else None
@@ -170,7 +189,7 @@ class Meaning:
             holds = {"boolean": "true or false", "object": "a nested ad"}.get(field.type, f"a number{names}")
             raise UsageError(
                 f"{field.name} holds {holds}, not {text!r}. Put text in quotes; for an attribute or"
-                f" a calculation write {field.name} == ({text})"
+                f" a calculation write {field.name} {'==' if op == '=' else op} ({text})"
             )
         return Node("=", (left, constant(Literal(text, typed))))
 
@@ -213,6 +232,10 @@ def job_test(text: str) -> Node:
     return Node(
         "&&", tuple(Node("==", (Node("name", (), name), constant(int(n)))) for name, n in numbers if n)
     )
+
+
+def _is_own(node: Node) -> bool:
+    return node.op == "select" and _is_word(node.parts[0], *_SELF)
 
 
 def _is_word(node: Node, *words: str) -> bool:

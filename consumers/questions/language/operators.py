@@ -111,9 +111,11 @@ def _item(whole: Any, place: Any) -> Any:
 
 
 def _equals(found: Any, literal: Literal) -> Any:
+    text = fold(literal.text)
+    if type(found) is str:
+        return fold(found) == text
     if not (items := scalars(found)):
         return None
-    text = fold(literal.text)
     return any(
         fold(as_text(item)) == text or (type(item) is not str and item == literal.typed) for item in items
     )

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from condorbus.common.ads.catalogue import FieldType
 from condorbus.common.ads.values import Ad
 from condorbus.common.database import Database
@@ -14,12 +12,13 @@ from condorbus.consumers.store.arranging import Figure, Key, Order
 from condorbus.consumers.store.base import Delete, Put
 from condorbus.consumers.store.conditions import Check, Test
 
-from .blocks import Blocks
+from .blocks import Blocks, decoder
 from .migration import migrate
 from .reading import Reading
 from .schema import FORMAT, SCHEMA, table_of
 from .writing import entries_of, write
 
+_WHOLE = decoder()
 _OF_INDEX = "index_number = (SELECT number FROM indices WHERE name = ?)"
 
 
@@ -56,7 +55,7 @@ class SqliteStore:
     def get(self, index: str, ids: Sequence[str]) -> dict[str, Ad]:
         with self._database.transaction(writes=False) as connection:
             blocks, entries = Blocks(connection), entries_of(connection, index, ids)
-            return {name: msgspec.json.decode(blocks.read(entry)) for name, entry in entries.items()}
+            return {name: _WHOLE(blocks.read(entry)) for name, entry in entries.items()}
 
     def search(
         self,

@@ -1,9 +1,13 @@
 """Documents in compressed blocks. Ads of one kind are much alike, so together they take a tenth of the room."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from typing import Any, TypedDict
 
+import msgspec
+
+from condorbus.common.ads.values import Ad
 from condorbus.common.compression import zstd
 
 from .schema import Table
@@ -14,11 +18,29 @@ BLOCK_BYTES = 256 << 10
 """Before compression. To read one document, its whole block is unpacked."""
 OPEN_BYTES = 64 << 10
 """An index's last block takes more documents while it is smaller, so those that come one by one pack well too."""
-CACHED_BLOCKS = 32
+CACHED_BLOCKS = 16
 _OPTIONS: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 2,
     zstd.CompressionParameter.checksum_flag: 1,
 }
+Line = bytes | memoryview
+_LINES: Any = msgspec.msgpack.Decoder(list[memoryview])
+
+
+def as_line(document: Ad) -> bytes:
+    """MessagePack, in which fields are passed over four times as fast as in JSON. It has only 64-bit integers."""
+    try:
+        return msgspec.msgpack.encode(document)
+    except OverflowError:
+        return msgspec.json.encode(document)
+
+
+def decoder(fields: Sequence[str] | None = None) -> Callable[[Line], Ad]:
+    """For a whole document, or for these fields of it."""
+    make: Any = TypedDict
+    part = Ad if fields is None else make("Part", dict.fromkeys(fields, Any), total=False)
+    of_json, of_msgpack = msgspec.json.Decoder(part).decode, msgspec.msgpack.Decoder(part).decode
+    return lambda line: of_json(line) if line[0] == ord("{") else of_msgpack(line)
 
 
 class Blocks:
@@ -28,7 +50,7 @@ class Blocks:
         self._connection = connection
         self._cached = lru_cache(CACHED_BLOCKS)(self._lines)
 
-    def read(self, entry: int) -> bytes:
+    def read(self, entry: int) -> Line:
         """Not for a transaction that writes blocks, since they are cached."""
         return self._cached(entry >> LINE_BITS)[entry % MAX_LINES]
 
@@ -62,15 +84,15 @@ class Blocks:
                 index, block, [line if at in alive else b"" for at, line in enumerate(self._lines(block))]
             )
 
-    def _lines(self, block: int) -> list[bytes]:
+    def _lines(self, block: int) -> list[Line]:
         [(body,)] = self._connection.execute("SELECT body FROM blocks WHERE block = ?", [block])
         try:
-            return zstd.decompress(body).split(b"\n")
+            return _LINES.decode(zstd.decompress(body))
         except zstd.ZstdError as error:
             raise sqlite3.DatabaseError(f"block {block} cannot be unpacked ({error})") from error
 
-    def _write(self, index: int, block: int, lines: list[bytes]) -> None:
+    def _write(self, index: int, block: int, lines: list[Line]) -> None:
         if lines:
-            text = b"\n".join(lines)
+            text = msgspec.msgpack.encode(lines)
             row = [block, index, sum(map(bool, lines)), len(text), zstd.compress(text, options=_OPTIONS)]
             self._connection.execute("INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?)", row)

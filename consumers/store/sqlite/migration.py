@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import msgspec
 
+from condorbus.common.ads.values import Ad
 from condorbus.common.database import Database
 from condorbus.common.errors import UnavailableError
 from condorbus.consumers.store.base import Put
@@ -16,7 +17,7 @@ log = logging.getLogger(__name__)
 BATCH = 1000
 PROGRESS_SECONDS = 5
 # In the order of its key, which keeps each index's documents together.
-_NEXT = "SELECT rowid, index_name, id, body FROM documents ORDER BY index_name, id LIMIT ?"
+_NEXT = "SELECT rowid, index_name, id, CAST(body AS BLOB) FROM documents ORDER BY index_name, id LIMIT ?"
 
 
 def migrate(database: Database) -> None:
@@ -43,14 +44,28 @@ def _move_all(database: Database) -> None:
     # Without the room for this, the file keeps its size and is filled again from within.
     with suppress(UnavailableError):
         database.compact()
-    log.info("converted %s, which now has %d MB", database.path, database.path.stat().st_size / 1e6)
+    log.info(
+        "converted %s, which now has %d MB; `condorbus rewrite` adds the new fields",
+        database.path,
+        database.path.stat().st_size / 1e6,
+    )
 
 
 def _move_batch(database: Database) -> int:
     with database.transaction() as connection:
         rows = connection.execute(_NEXT, [BATCH]).fetchall()
         connection.executemany("DELETE FROM documents WHERE rowid = ?", [row[:1] for row in rows])
-        write(connection, [Put(index, name, msgspec.json.decode(body)) for _, index, name, body in rows])
+        puts = []
+        for _, index, name, body in rows:
+            try:
+                puts.append(Put(index, name, msgspec.json.decode(body, type=Ad)))
+            except (msgspec.DecodeError, UnicodeError) as error:
+                log.warning(
+                    "%s in %s is damaged (%s); it is kept in the table `unreadable`", name, index, error
+                )
+                connection.execute("CREATE TABLE IF NOT EXISTS unreadable (index_name, id, body)")
+                connection.execute("INSERT INTO unreadable VALUES (?, ?, ?)", [index, name, body])
+        write(connection, puts)
         if not rows:
             connection.execute("DROP TABLE documents")
     return len(rows)

@@ -1,18 +1,16 @@
 """One question to the store: the columns answer what they can, and the documents the rest."""
 
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
-from typing import Any, TypedDict
-
-import msgspec
+from typing import Any
 
 from condorbus.common.ads.values import Ad
 from condorbus.consumers.store.arranging import Figure, Key, Order, keys_of
 from condorbus.consumers.store.conditions import AllOf, Check, Condition, Test, as_check, conditions_in
 from condorbus.consumers.store.sql import Statement
 
-from .blocks import Blocks
+from .blocks import Blocks, decoder
 from .schema import table_of
 
 MAX_CHUNK = 65_536
@@ -37,7 +35,7 @@ class Reading:
                 self._checks.append(as_check(each))
 
     def documents(self, fields: Sequence[str] | None, order: Order, limit: int | None) -> Iterator[Ad]:
-        decode = _decoder(fields)
+        decode = decoder(fields)
         for entry in islice(self._passing(self._entries(order, None if self._checks else limit)), limit):
             yield decode(self._blocks.read(entry))
 
@@ -85,23 +83,16 @@ class Reading:
         """Checks ever larger chunks, each in the order of its blocks, so that few are unpacked twice."""
         if not self._checks:
             yield from entries
-        size, read = 256, self._blocks.read
-        decode = _decoder([field for check in self._checks for field in check.fields])
+        size, read, whole = 256, self._blocks.read, decoder()
+        decode = decoder([field for check in self._checks for field in check.fields])
         while chunk := list(islice(entries, size)):
             failed = set()
             for entry in sorted(chunk):
                 part = decode(read(entry))
                 for check in self._checks:
                     passes = check.by_fields(part)
-                    if not (check.by_whole(msgspec.json.decode(read(entry))) if passes is None else passes):
+                    if not (check.by_whole(whole(read(entry))) if passes is None else passes):
                         failed.add(entry)
                         break
             yield from (entry for entry in chunk if entry not in failed)
             size = min(4 * size, MAX_CHUNK)
-
-
-def _decoder(fields: Sequence[str] | None) -> Callable[[bytes], Ad]:
-    """One that skips the other fields is several times as fast."""
-    make: Any = TypedDict
-    part = Ad if fields is None else make("Part", dict.fromkeys(fields, Any), total=False)
-    return msgspec.json.Decoder(part).decode

@@ -1,6 +1,6 @@
 """The tables of `store.sqlite`.
 
-A document is a line of JSON in a compressed block. Its entry, a number made of the block and the line, is the
+A document is a line of a compressed block. Its entry, a number made of the block and the line, is the
 key of a row that has its much-used fields, so that most questions never open a block.
 """
 

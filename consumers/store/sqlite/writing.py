@@ -4,12 +4,10 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
 
-import msgspec
-
 from condorbus.consumers.store.arranging import to_cell
 from condorbus.consumers.store.base import Delete, Put
 
-from .blocks import LINE_BITS, Blocks
+from .blocks import LINE_BITS, Blocks, as_line
 from .schema import table_of
 
 
@@ -46,7 +44,7 @@ def _write_index(connection: sqlite3.Connection, index: str, changes: dict[str, 
     ]
     if not puts:
         return
-    entries = list(blocks.append(number, (msgspec.json.encode(each.document) for each in puts)))
+    entries = list(blocks.append(number, (as_line(each.document) for each in puts)))
     placed = list(zip(entries, puts, strict=True))
     connection.executemany("INSERT INTO ids VALUES (?, ?, ?)", [(number, put.id, at) for at, put in placed])
     connection.executemany(

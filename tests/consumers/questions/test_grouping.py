@@ -145,6 +145,9 @@ def test_both_stores_give_the_same_rows_past_10000_groups(configure):
     ("kind", "parts", "words"),
     [
         ("history", {"show": "total(CoreHr)"}, "is not a figure"),
+        ("history", {"show": "sum(CoreHr*2)"}, "only --where can calculate"),
+        ("history", {"by": "Owner", "show": "Owner"}, "--show takes figures"),
+        ("history", {"limit": 10**20}, "a limit and an offset are from 0"),
         ("history", {"show": "sum(Owner)"}, "needs numbers"),
         ("history", {"by": "Owner", "sort": "CoreHr"}, "groups sort by a figure"),
         ("history", {"sort": "sum(CoreHr)"}, "without --by"),

@@ -48,6 +48,8 @@ def test_the_conveniences_select_slots(shelf):
         "Machine!=node-1.example.org": "ac",
         "OpSysLongName=red hat 9 or (group=(none) and GPUs=2)": "ab",
         "OpSysLongName~'d H'": "a",
+        "Machine!=gpus.example.org and Name!=root and Name!=a*b and Name!=memory-01": "abc",
+        "Cpus!=Memory-2046": "a",
         "GPUs=undefined": "ac",
         "GPUs != undefined": "b",
         "GPUs == undefined": "",
@@ -105,6 +107,8 @@ def test_the_conveniences_select_jobs(shelf):
         "QDate>2h && QDate<5m": "1742.0",
         "time() - QDate < 1h && CurrentTime > QDate": "1742.0",
         "RemoteWallClockTime > 1d": "1742.0",
+        "QDate>-2h && MY.QDate > 2h": "1742.0",
+        "CoreHr != WallClockHr and 1742": "1742.0",
         "WallClockHr > 1h30m": "1742.0",
         "@timestamp>2h and 1742": "1742.0",
     }.items():
@@ -120,7 +124,7 @@ def test_text_in_a_query_stays_data(shelf):
     for at, text in enumerate(texts):
         quoted = text.replace("\\", "\\\\").replace('"', '\\"')
         assert shelf.keys("slot", f'State == "{quoted}"', f'Note == "{quoted}"') == [f"s{at}"]
-    assert shelf.rows("slot", "'a\"; DROP' =?= undefined", by='x";--', show="count") == [(None, 5)]
+    assert shelf.rows("slot", "'a\"; DROP' =?= undefined", by="x--", show="count") == [(None, 5)]
 
 
 def test_text_that_is_too_long_for_an_index_is_found_and_grouped(shelf):
@@ -161,6 +165,8 @@ def test_a_long_or_deep_query_within_the_limits_is_answered(shelf):
         ("Cpus=many", "Cpus holds a number, not 'many'"),
         ("JobStatus=Hled", "or one of unexpanded, idle, running"),
         ("Memory=TotalMemory", "write Memory == (TotalMemory)"),
+        ("Memory!=Custom", "write Memory != (Custom)"),
+        ("Cpus" + " in (1,2,3,4,5,6,7,8,9)" * 9, "more than 20,000 parts"),
         ("Cpus~4", "~ looks for text"),
         ("Custom > 16G", "the unit to turn 16G into is not known"),
         ("Memory + Disk > 1G", "the unit to turn 1G into is not known"),
@@ -191,6 +197,8 @@ def test_functions_and_expressions_are_left_to_classad2(shelf):
         "noSuchFunction(Name)": "",
     }.items():
         assert "".join(shelf.keys("slot", text)) == expected, text
+    assert "was an error for 4 ads" in shelf.ask("slot", 'regex("a", Name)')[1][1]
+    assert "its text is in Start_EXPR" in shelf.ask("slot", by="Start")[1][0]
 
 
 def test_a_function_that_will_not_end_is_stopped(monkeypatch):

@@ -141,6 +141,16 @@ def test_a_migration_that_fills_the_disk_goes_on(tmp_path):
     assert (0 < left < 2500, stored) == (True, documents)
 
 
+def test_a_damaged_document_is_set_aside_and_the_others_move(tmp_path, caplog):
+    documents = format_1(tmp_path, 3)
+    with closing(sqlite3.connect(tmp_path / "store.sqlite")) as database:
+        database.executescript("UPDATE documents SET body = '{\"cut' WHERE id = 'j1'")
+        del documents["j1"]
+        assert left_and_stored(tmp_path) == (3, documents)
+        assert database.execute("SELECT id, body FROM unreadable").fetchall() == [("j1", b'{"cut')]
+    assert "j1 in records-history-2026.01 is damaged" in caplog.text
+
+
 def test_processes_that_start_together_migrate_once(tmp_path):
     documents = format_1(tmp_path)
     for process in [open_in_a_process(tmp_path) for _ in range(3)]:

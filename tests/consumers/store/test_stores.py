@@ -30,6 +30,13 @@ def test_a_document_comes_back_as_it_went_in(store):
     assert repr(store.get(INDEX, [change.id, "absent"])) == repr({change.id: change.document})
 
 
+def test_an_integer_of_more_than_64_bits_comes_back_too(store):
+    store.write([change := put("a", Nested={"a": 10**30}, Cpus=1)])
+    store.refresh()
+    assert list(store.search(INDEX)) == [change.document]
+    assert list(store.search(INDEX, fields=["Cpus"])) == [{"Cpus": 1}]
+
+
 def test_a_put_replaces_unless_told_that_the_first_wins(store, stored):
     store.write([put("a", Cpus=1), put("b", Cpus=1)])
     store.write([put("a", Cpus=2), put("b", replace=False, Cpus=2), put("c", replace=False, Cpus=2)])
