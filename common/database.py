@@ -75,8 +75,11 @@ class Database:
     @contextmanager
     def reader(self) -> Iterator[sqlite3.Connection]:
         """A connection of its own that sees one moment of the file, so that its user may write meanwhile."""
-        connect = partial(sqlite3.connect, self.path, timeout=BUSY_SECONDS, check_same_thread=False)
-        with _explained(self.path), closing(connect()) as connection:
+        connect = partial(sqlite3.connect, uri=True, timeout=BUSY_SECONDS, check_same_thread=False)
+        with (
+            _explained(self.path),
+            closing(connect(f"{self.path.absolute().as_uri()}?mode=rw")) as connection,
+        ):
             connection.execute("BEGIN")
             yield connection
 

@@ -41,7 +41,10 @@ class Sieve:
         """None where no ad is left, unless that is news: a snapshot's batch comes even when it is empty."""
         if not self._where:
             return message
-        is_ads = message.stream in ("snapshot", "change", "record") and message.kind in KINDS
+        kind = KINDS.get(message.kind)
+        is_ads = kind is not None and message.stream in (
+            ("record",) if kind.record else ("snapshot", "change")
+        )
         if is_ads:
             self._groups.learn(message.kind, message.ads)
             found = list(documents(message, self._fitter, self._groups))

@@ -24,7 +24,7 @@ _OPTIONS: dict[int, int] = {
     zstd.CompressionParameter.checksum_flag: 1,
 }
 Line = bytes | memoryview
-_LINES: Any = msgspec.msgpack.Decoder(list[memoryview])
+_LINES = msgspec.msgpack.Decoder(list[memoryview])
 
 
 def as_line(document: Ad) -> bytes:
@@ -87,7 +87,7 @@ class Blocks:
     def _lines(self, block: int) -> list[Line]:
         [(body,)] = self._connection.execute("SELECT body FROM blocks WHERE block = ?", [block])
         try:
-            return _LINES.decode(zstd.decompress(body))
+            return [*_LINES.decode(zstd.decompress(body))]
         except zstd.ZstdError as error:
             raise sqlite3.DatabaseError(f"block {block} cannot be unpacked ({error})") from error
 
