@@ -77,10 +77,14 @@ class Answer:
     def remarks(self) -> list[str]:
         """Once the rows are taken."""
         question, store, found = self.question, self._store, [*self._of_samples]
+        is_gone = question.kind == "job" and question.jobs
+        elsewhere = (
+            [f"If it has finished, try `condorbus query history {question.jobs[0]}`."] if is_gone else []
+        )
         if self._is_empty and self._with("true").is_empty():
-            return [remarks.of_no_ads(question, store)]
+            return [remarks.of_no_ads(question, store), *elsewhere]
         if self._is_empty:
-            found += ["Nothing matches.", *self.filter.remarks]
+            found += ["Nothing matches.", *self.filter.remarks, *elsewhere]
         if self._is_empty and self.filter.errors:
             found.append(f"The query was an error for {self.filter.errors} ads, {_USUAL_ERRORS}")
         found += self._of_pools_left_out()

@@ -83,6 +83,7 @@ def test_an_empty_answer_says_why(cli, tmp_path):
     assert "No job ad has Stauts; did you mean Status?" in said("job", "--where", "Stauts=Held")
     assert "No job ad has State; did you mean Status?" in said("job", "--where", "State=Held")
     assert 'If it is text, write "alice" in double quotes' in said("history", "--where", "Owner == alice")
+    assert "try `condorbus query history 9.9`" in said("job", "9.9")
     assert "epoch is not being read" in said("epoch")
     assert "not kept for live jobs" in said("job", "--where", "Iwd=/home")
     assert "not kept for live jobs" in cli("query", "job", "--where", "MyTag=undefined").stderr

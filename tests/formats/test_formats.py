@@ -20,6 +20,9 @@ def test_what_a_release_stored_opens_whole_and_work_goes_on(version, setup, tmp_
     if setup == "files":
         cli = scene.command_line(version.name, tmp_path)
         saved.restore_files(folder, cli.config.directory)
+        if version.name != "v1":
+            # The bus remembers its store, and this one is a copy in another place.
+            cli("init", "--adopt-queues")
     else:
         rabbitmq, opensearch = map(request.getfixturevalue, ("rabbitmq", "opensearch"))
         cli = scene.command_line(version.name, tmp_path, rabbitmq.url, opensearch.url)
