@@ -61,6 +61,8 @@ class Database:
                 f"{self.path} has format {found}, from a newer condorbus; this release reads format {version}"
             )
         self.read("PRAGMA synchronous = FULL")
+        # Some builds overwrite every freed page, which doubles the writing. `compact` leaves no old text.
+        self.read("PRAGMA secure_delete = FAST")
         self.read("PRAGMA journal_size_limit = 67108864")
         if found < version:
             self.read("PRAGMA journal_mode = WAL")
