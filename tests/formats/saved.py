@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import sqlite3
+import uuid
 from contextlib import closing, suppress
 from functools import partial
 
@@ -72,13 +73,14 @@ def restore_broker(folder, rabbitmq):
         for each in saved["queues"]:
             channel.queue_declare(each["name"], **_properties(each))
         # Bound for a moment to one queue alone, this exchange lets each message keep its routing key.
-        channel.exchange_declare("restoring", "fanout", auto_delete=False)
+        restoring = f"restoring.{uuid.uuid4().hex}"
+        channel.exchange_declare(restoring, "fanout", auto_delete=False)
         for each in saved["messages"]:
-            channel.queue_bind(each["queue"], "restoring")
+            channel.queue_bind(each["queue"], restoring)
             message = amqp.Message(base64.b64decode(each["body"]), **each["properties"])
-            channel.basic_publish_confirm(message, "restoring", each["routing_key"])
-            channel.queue_unbind(each["queue"], "restoring")
-        channel.exchange_delete("restoring")
+            channel.basic_publish_confirm(message, restoring, each["routing_key"])
+            channel.queue_unbind(each["queue"], restoring)
+        channel.exchange_delete(restoring)
         for each in saved["bindings"]:
             channel.queue_bind(each["destination"], each["source"], each["routing_key"])
 
