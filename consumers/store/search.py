@@ -1,50 +1,30 @@
-"""Documents in Elasticsearch or OpenSearch."""
+"""The store on Elasticsearch or OpenSearch: its templates, indices and mappings. Documents go through its parts."""
 
 import logging
-import re
 import time
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-import msgspec
-
 from condorbus.common.ads.catalogue import FieldType
-from condorbus.common.ads.derived import OWN_FIELDS
-from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Access
 from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError
 from condorbus.common.machine import is_loopback, machine_name
-from condorbus.common.units import MIB
 
-from . import dsl, mappings
-from .arranging import Figure, Key, Order, keys_of
-from .base import Delete, Put
-from .conditions import LONG_TEXT, AllOf, Check, Test
+from . import mappings
+from .bulks import Bulks
 from .indices import STATE
+from .searches import ESTIMATES, Searches
 from .transport import Transport, reason
 
 log = logging.getLogger(__name__)
-BULK_BYTES = 2 * MIB
-ORDINARY_BYTES = MIB // 2
-"""A server that refuses a document below this size is at fault itself."""
-PAGE_SIZE = 1000
-GROUPS_PER_PAGE = 10_000
 CHECK_SECONDS = 10
-STARTING_SECONDS = 5
-"""How long a read waits for the shard of an index that is being created."""
 MAPPING_SECONDS = 60
 """How long a mapping is trusted to be there. Someone may delete an index at any time."""
-# These come with status 400, but say nothing against the document.
-_OUTAGES = re.compile(r"shards open|cluster_block|index_closed|validation_exception")
 
 
 class SearchStore:
-    estimates: tuple[str, ...] = ("distinct", "percentile")
+    estimates: tuple[str, ...] = ESTIMATES
 
     def __init__(self, url: str, namespace: str, access: Access | None = None) -> None:
         self._transport = Transport(url, access)
@@ -53,6 +33,15 @@ class SearchStore:
         self._mapped: dict[str, set[str]] = {}
         self._mapped_until = 0.0
         self._is_checked = False
+        self.write = Bulks(self._transport, namespace, lambda index: self.map_fields(index, {})).write
+        searches = Searches(self._transport, namespace, self._check_format)
+        self.get, self.search, self.ids, self.count = (
+            searches.get,
+            searches.search,
+            searches.ids,
+            searches.count,
+        )
+        self.can_test, self.can_arrange, self.group = searches.can_test, searches.can_arrange, searches.group
 
     def check(self) -> str:
         about = self._about()
@@ -165,199 +154,6 @@ class SearchStore:
                 )
                 return
 
-    def write(self, changes: Iterable[Put | Delete], *, in_order: bool = True) -> None:
-        """A bulk request is in flight while the next is built. Two are faster: each gets one server thread."""
-        refusals: list[str] = []
-        at_once, sending = 1 if in_order else 2, deque[Future[list[str]]]()
-        with ThreadPoolExecutor(at_once, "bulk") as sender:
-            for bulk in self._bulks(changes):
-                refusals += sending.popleft().result() if len(sending) == at_once else []
-                sending.append(sender.submit(self._send, bulk))
-        refusals += (refusal for each in sending for refusal in each.result())
-        if refusals:
-            raise RejectedError(f"{self._transport.name} refused {len(refusals)} documents: {refusals[0]}")
-
-    def _bulks(self, changes: Iterable[Put | Delete]) -> Iterator[list[bytes]]:
-        opened: set[str] = set()
-        bulk: list[bytes] = []
-        size = 0
-        for change in changes:
-            if change.into not in opened and isinstance(change, Put):
-                self.map_fields(change.into, {})
-                opened.add(change.into)
-            bulk.append(self._encode(change))
-            size += len(bulk[-1])
-            if size >= BULK_BYTES:
-                yield bulk
-                bulk, size = [], 0
-        if bulk:
-            yield bulk
-
-    def _encode(self, change: Put | Delete) -> bytes:
-        target = {"_index": f"{self._namespace}-{change.into}", "_id": change.id}
-        if isinstance(change, Delete):
-            return msgspec.json.encode({"delete": target}) + b"\n"
-        action = {"index" if change.replace else "create": target}
-        body = msgspec.json.encode(change.document)
-        if len(body) > mappings.LONGEST_TEXT and (names := _with_long_text(change.document)):
-            body = msgspec.json.encode(change.document | {LONG_TEXT: names})
-        return b"%b\n%b\n" % (msgspec.json.encode(action), body)
-
-    def _send(self, bulk: list[bytes]) -> list[str]:
-        """Returns the reasons for the items that will never be taken."""
-        target = "/_bulk?filter_path=errors,items.*.error,items.*.status"
-        reply = self._transport.request("POST", target, b"".join(bulk), expect=[413])
-        if reply.status == 413:
-            if len(bulk) == 1 and len(bulk[0]) < ORDINARY_BYTES:
-                raise UnavailableError(
-                    f"{self._transport.name} answered 413 to one ordinary document; raise its limit on requests"
-                )
-            if len(bulk) == 1:
-                return ["a document is larger than the server takes"]
-            return self._send(bulk[: len(bulk) // 2]) + self._send(bulk[len(bulk) // 2 :])
-        refusals = []
-        for item in reply.body["items"] if reply.body["errors"] else ():
-            [(action, result)] = item.items()
-            if "error" not in result or (action, result["status"]) in (("create", 409), ("delete", 404)):
-                continue
-            if result["status"] != 400 or _OUTAGES.search(reason(result)):
-                raise UnavailableError(f"{self._transport.name} cannot write now: {reason(result)}")
-            refusals.append(reason(result))
-        return refusals
-
-    def get(self, index: str, ids: Sequence[str]) -> dict[str, Ad]:
-        self._check_format()
-        found = {}
-        for start in range(0, len(ids), PAGE_SIZE):
-            body = {"ids": ids[start : start + PAGE_SIZE]}
-            for each in self._transport.request("POST", f"{self._path(index)}/_mget", body).body["docs"]:
-                if each.get("found"):
-                    found[each["_id"]] = _document(each)
-                elif "error" in each and "index_not_found" not in reason(each):
-                    raise UnavailableError(f"{self._transport.name} cannot read now: {reason(each)}")
-        return found
-
-    def search(
-        self,
-        pattern: str,
-        where: Sequence[Test | Check] = (),
-        *,
-        fields: Sequence[str] | None = None,
-        order: Order = "any",
-        limit: int | None = None,
-    ) -> Iterator[Ad]:
-        checks = [each for each in where if isinstance(each, Check)]
-        needed = [*(fields or ()), *(field for check in checks for field in check.fields)]
-        body = _query(where) | {
-            "size": PAGE_SIZE if checks or not limit else min(limit + 1, PAGE_SIZE),
-            "sort": dsl.sort(keys_of(order)),
-            "_source": (fields is None and not checks) or needed or False,
-        }
-        hits = self._hits(pattern, body)
-        found = self._passing(hits, checks, fields) if checks else map(_document, hits)
-        return islice(found, limit)
-
-    def _passing(
-        self, hits: Iterator[Any], checks: list[Check], fields: Sequence[str] | None
-    ) -> Iterator[Ad]:
-        """Whole documents are fetched only where they are wanted, or where their fields do not decide."""
-        while page := list(islice(hits, PAGE_SIZE)):
-            judged = [(hit, [each.by_fields(hit.get("_source", {})) for each in checks]) for hit in page]
-            judged = [(hit, verdicts) for hit, verdicts in judged if False not in verdicts]
-            wanted = defaultdict[str, list[str]](list)
-            for hit in (hit for hit, verdicts in judged if fields is None or None in verdicts):
-                wanted[hit["_index"]].append(hit["_id"])
-            whole = {i: self.get(i.removeprefix(f"{self._namespace}-"), ids) for i, ids in wanted.items()}
-            for hit, verdicts in judged:
-                if fields is not None and None not in verdicts:
-                    yield hit.get("_source", {})
-                elif (found := whole[hit["_index"]].get(hit["_id"])) and all(
-                    c.by_whole(found) for c in checks
-                ):
-                    yield found
-
-    def can_test(self, pattern: str, field: str) -> bool:
-        return True
-
-    def can_arrange(self, pattern: str, where: Sequence[Test], fields: Iterable[str]) -> bool:
-        """Not by a list, whose document a server would count once for each item, nor by text that it lacks."""
-        fields = set(fields) - OWN_FIELDS.keys()
-        values = {
-            field: {
-                "filter": {"exists": {"field": field}},
-                "aggs": {"values": {"value_count": {"field": field}}},
-            }
-            for field in fields
-        }
-        lacking = {LONG_TEXT: {"filter": {"terms": {LONG_TEXT: list(fields)}}}}
-        counts = self._aggregate(pattern, where, values | lacking) if values else {}
-        return not counts.pop(LONG_TEXT, {}).get("doc_count") and all(
-            counts[field]["doc_count"] == counts[field]["values"]["value"] for field in counts
-        )
-
-    def group(
-        self, pattern: str, where: Sequence[Test], keys: Sequence[Key], figures: Sequence[Figure]
-    ) -> Iterator[tuple[Any, ...]]:
-        metrics = dsl.metrics(figures)
-        if not keys:
-            found = self._aggregate(pattern, where, {"all": {"filter": {"match_all": {}}, "aggs": metrics}})
-            yield dsl.row(found["all"], keys, figures) if found else (0,) * len(figures)
-            return
-        # An estimate takes the server far more memory than a sum.
-        size = PAGE_SIZE if any(each.function in self.estimates for each in figures) else GROUPS_PER_PAGE
-        composite = {"size": size, "sources": dsl.sources(keys)}
-        while found := self._aggregate(pattern, where, {"page": {"composite": composite, "aggs": metrics}}):
-            yield from (dsl.row(bucket, keys, figures) for bucket in found["page"]["buckets"])
-            if len(found["page"]["buckets"]) < size:
-                return
-            composite["after"] = found["page"]["after_key"]
-
-    def _aggregate(self, pattern: str, where: Sequence[Test], aggregations: dsl.Json) -> dsl.Json:
-        """Empty where no index has that pattern."""
-        body = _query(where) | {"size": 0, "aggs": aggregations}
-        answer = self._read(f"{self._path(pattern)}/_search?ignore_unavailable=true", body)
-        return dict(answer.get("aggregations", {}))
-
-    def ids(self, index: str) -> Iterator[str]:
-        return (
-            hit["_id"] for hit in self._hits(index, {"size": PAGE_SIZE, "sort": ["_doc"], "_source": False})
-        )
-
-    def _hits(self, pattern: str, body: dsl.Json) -> Iterator[Any]:
-        page = self._read(f"{self._path(pattern)}/_search?scroll=5m&ignore_unavailable=true", body)
-        try:
-            while hits := page["hits"]["hits"]:
-                yield from hits
-                if len(hits) < body["size"]:
-                    break
-                # A scroll has moved on even after a partial answer, so it is never asked twice.
-                page = self._read("/_search/scroll", {"scroll": "5m", "scroll_id": page["_scroll_id"]}, 0)
-        finally:
-            if page.get("_scroll_id"):
-                with suppress(UnavailableError):
-                    self._transport.request("DELETE", "/_search/scroll", {"scroll_id": page["_scroll_id"]})
-
-    def count(self, pattern: str, where: Sequence[Test | Check] = ()) -> int:
-        if any(isinstance(each, Check) for each in where):
-            return sum(1 for _ in self.search(pattern, where, fields=()))
-        target = f"{self._path(pattern)}/_count?ignore_unavailable=true"
-        return int(self._read(target, _query(where))["count"])
-
-    def _read(self, target: str, body: object, patience: float = STARTING_SECONDS) -> Any:
-        """The server passes off the answer of some shards as a success, and a total must not rest on it."""
-        self._check_format()
-        deadline = time.monotonic() + patience
-        while True:
-            is_last = time.monotonic() >= deadline
-            status, answer = self._transport.request("POST", target, body, expect=() if is_last else [503])
-            if status != 503:
-                shards = answer["_shards"]
-                if shards["successful"] >= shards["total"] and not answer.get("timed_out"):
-                    return answer
-            if is_last:
-                raise UnavailableError(f"{self._transport.name} answered from only some of its shards")
-            time.sleep(0.2)
-
     def refresh(self, pattern: str = "*") -> None:
         self._transport.request("POST", f"{self._path(pattern)}/_refresh?ignore_unavailable=true")
 
@@ -386,24 +182,3 @@ def _format(owner: dict[str, Any]) -> int:
     """That of a template or of an index's mappings; 0 if it is not ours."""
     meta = owner.get("_meta", {})
     return int(meta.get("format", 0)) if meta.get("written_by") == "condorbus" else 0
-
-
-def _query(where: Sequence[Test | Check]) -> dsl.Json:
-    return {"query": dsl.query(AllOf(tuple(each for each in where if not isinstance(each, Check))))}
-
-
-def _with_long_text(document: Ad) -> list[str]:
-    """A server leaves such text out of its index without a word. It counts some characters twice."""
-    longest = mappings.LONGEST_TEXT // 2
-    return [
-        name
-        for name, value in document.items()
-        if (type(value) is str and len(value) > longest)
-        or (type(value) is list and any(type(item) is str and len(item) > longest for item in value))
-    ]
-
-
-def _document(hit: dsl.Json) -> Ad:
-    document: Ad = hit.get("_source", {})
-    document.pop(LONG_TEXT, None)
-    return document
