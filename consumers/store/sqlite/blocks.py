@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypedDict
 
 import msgspec
@@ -48,7 +48,7 @@ class Blocks:
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self._cached = lru_cache(CACHED_BLOCKS)(self._lines)
+        self._cached = lru_cache(CACHED_BLOCKS)(partial(_lines, connection))
 
     def read(self, entry: int) -> Line:
         """Not for a transaction that writes blocks, since they are cached."""
@@ -58,7 +58,7 @@ class Blocks:
         """Gives each one's entry. The last block is written when they have all been taken."""
         last = "SELECT block, documents, size FROM blocks WHERE index_number = ? ORDER BY block DESC LIMIT 1"
         block, _, size = self._connection.execute(last, [index]).fetchone() or (0, 0, OPEN_BYTES)
-        lines = self._lines(block) if size < OPEN_BYTES else []
+        lines = _lines(self._connection, block) if size < OPEN_BYTES else []
         for document in documents:
             if size >= BLOCK_BYTES or len(lines) in (0, MAX_LINES):
                 self._write(index, block, lines)
@@ -81,18 +81,21 @@ class Blocks:
             self._connection.execute("DELETE FROM blocks WHERE block = ?", [block])
         elif len(alive) < (held if thoroughly else held / 2):
             self._write(
-                index, block, [line if at in alive else b"" for at, line in enumerate(self._lines(block))]
+                index,
+                block,
+                [line if at in alive else b"" for at, line in enumerate(_lines(self._connection, block))],
             )
-
-    def _lines(self, block: int) -> list[Line]:
-        [(body,)] = self._connection.execute("SELECT body FROM blocks WHERE block = ?", [block])
-        try:
-            return [*_LINES.decode(zstd.decompress(body))]
-        except zstd.ZstdError as error:
-            raise sqlite3.DatabaseError(f"block {block} cannot be unpacked ({error})") from error
 
     def _write(self, index: int, block: int, lines: list[Line]) -> None:
         if lines:
             text = msgspec.msgpack.encode(lines)
             row = [block, index, sum(map(bool, lines)), len(text), zstd.compress(text, options=_OPTIONS)]
             self._connection.execute("INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?)", row)
+
+
+def _lines(connection: sqlite3.Connection, block: int) -> list[Line]:
+    [(body,)] = connection.execute("SELECT body FROM blocks WHERE block = ?", [block])
+    try:
+        return [*_LINES.decode(zstd.decompress(body))]
+    except zstd.ZstdError as error:
+        raise sqlite3.DatabaseError(f"block {block} cannot be unpacked ({error})") from error
