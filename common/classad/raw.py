@@ -98,11 +98,13 @@ def unparse(value: Any) -> str:
     if isinstance(value, list):
         return "{ " + ",".join(map(unparse, value)) + " }"
     if isinstance(value, dict):
-        return "[ " + "; ".join(f"{_quoted(name)} = {unparse(item)}" for name, item in value.items()) + " ]"
+        return "[ " + "; ".join(f"{_written(name)} = {unparse(item)}" for name, item in value.items()) + " ]"
     return "undefined" if value is None else str(value).lower()
 
 
-def _quoted(name: str) -> str:
-    if name.isascii() and name.isidentifier():
-        return name
+def _written(name: str) -> str:
+    return name if name.isascii() and name.isidentifier() else quoted(name)
+
+
+def quoted(name: str) -> str:
     return "'" + name.replace("\\", "\\\\").replace("'", "\\'") + "'"

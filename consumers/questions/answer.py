@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from condorbus.common.ads.catalogue import ATTRIBUTES
 from condorbus.common.ads.values import Ad
-from condorbus.common.classad.raw import unparse
+from condorbus.common.classad.raw import quoted, unparse
 from condorbus.common.classad.sandbox import Sandbox
 from condorbus.common.config.settings import Config
 from condorbus.common.units import parse_range, parse_time, parse_zone
@@ -15,7 +15,6 @@ from condorbus.consumers.store import Store
 from . import remarks
 from .filter import Filter
 from .grouping import Grouping
-from .language.tree import quoted
 from .language.vocabulary import Vocabulary
 from .listing import Listing
 from .question import Question

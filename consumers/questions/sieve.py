@@ -11,7 +11,6 @@ from condorbus.common.classad.sandbox import Sandbox
 from condorbus.common.config.settings import Config, Index
 from condorbus.common.messages.message import Message
 from condorbus.consumers.documents.builder import documents
-from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.documents.fitting import Fitter
 from condorbus.consumers.store.rows import row_documents
 
@@ -35,7 +34,7 @@ class Sieve:
         for text in self._where:
             parse(text)
         for kind in kinds:
-            Filter(Vocabulary(kind, Fields(None, config)), self._sandbox, self._where)
+            Filter(Vocabulary(kind, self._fitter.fields), self._sandbox, self._where)
 
     def sift(self, message: Message) -> Message | None:
         """None where no ad is left, unless that is news: a snapshot's batch comes even when it is empty."""

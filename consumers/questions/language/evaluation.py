@@ -5,12 +5,12 @@ from typing import Any
 
 from condorbus.common.ads.values import Ad
 from condorbus.common.classad.matching import restored
-from condorbus.common.classad.raw import expression, names_in, reachable, unparse
+from condorbus.common.classad.raw import expression, names_in, quoted, reachable, unparse
 from condorbus.common.classad.sandbox import Sandbox
 from condorbus.consumers.store.arranging import TIME, to_cell
 
 from .operators import BINARY, ERROR, UNARY, truth
-from .tree import Node, as_classad, quoted, walk
+from .tree import Node, as_classad, walk
 from .vocabulary import Vocabulary
 
 Value = Callable[[Ad], Any]

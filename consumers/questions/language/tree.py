@@ -3,12 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from condorbus.common.classad.raw import unparse
+from condorbus.common.classad.raw import quoted, unparse
 
 from .operators import ERROR
-
-OURS = ("=", "~", "has")
-"""The tests that ClassAds do not have: a literal's, and whether there is a value."""
 
 
 class Node(NamedTuple):
@@ -40,7 +37,7 @@ def conjuncts(node: Node) -> list[Node]:
 
 
 def as_classad(node: Node) -> str:
-    """The text of a tree that has none of `OURS`."""
+    """The text of a tree that has none of our own tests: `=`, `~` and `has`."""
     parts = list(map(as_classad, node.parts))
     match node.op:
         case "value":
@@ -62,7 +59,3 @@ def as_classad(node: Node) -> str:
         case "?":
             return f"({parts[0]} ? {parts[1]} : {parts[2]})"
     return f"({node.op}{parts[0]})" if len(parts) == 1 else f"({f' {node.op} '.join(parts)})"
-
-
-def quoted(name: str) -> str:
-    return "'" + name.replace("\\", "\\\\").replace("'", "\\'") + "'"
