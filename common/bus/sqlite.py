@@ -146,8 +146,10 @@ class SqliteBus:
 
     def _has_reader(self, name: str) -> bool:
         lock = self._lock(name)
-        free = _take(lock)
-        lock.release()
+        # A look holds the lock for a moment, so two at once would take each other for readers.
+        with self.database.alone("look", "waiting for another process to look at the queues"):
+            free = _take(lock)
+            lock.release()
         return not free
 
 

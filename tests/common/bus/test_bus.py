@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import msgspec
@@ -231,3 +232,14 @@ def test_a_full_queue_does_not_cost_a_producer_its_lock(bus, connect):
         for _ in range(100):
             bus.publish(Envelope("summary.p.slots", bytes(100)))
     assert not connect().hold("lock.p.0")
+
+
+def test_two_that_look_at_a_queue_do_not_take_each_other_for_its_reader(configure):
+    def look(_):
+        with closing(open_bus(config)) as bus:
+            bus.declare()
+            return {bus.depth(RECORDS).consumers for _ in range(300)}
+
+    config = configure()
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(look, range(4))) == [{0}] * 4
