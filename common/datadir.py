@@ -6,7 +6,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-_OUR_NAMES = re.compile(r"(bus|store|producer)\.sqlite.*|locks|simulation")
+_OUR_NAMES = re.compile(r"(bus|store|producer|sub\..+)\.sqlite.*|locks|simulation")
 
 
 def make_directory(directory: Path) -> None:

@@ -25,5 +25,16 @@ class RejectedError(CondorbusError):
     """Never: this input will not work however often it is tried."""
 
 
+class MissedError(CondorbusError):
+    """Records left the log before a subscriber had read them."""
+
+    def __init__(self, message: str, start: int = 0, end: int = 0, cursor: str = "") -> None:
+        super().__init__(message)
+        self.start, self.end = start, end
+        """They were published between these times, in epoch seconds."""
+        self.cursor = cursor
+        """Give it as `after` to go on with the oldest record that is left."""
+
+
 class StoppedError(CondorbusError):
     """The process was asked to stop before the work was done."""

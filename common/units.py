@@ -25,6 +25,7 @@ _SECONDS = {
     )
     for name in names.split()
 }
+Time = str | float | datetime | None
 _NUMBER = r"\d+(?:\.\d+)?|\.\d+"
 _PART = rf"({_NUMBER})\s*([a-z]+)\s*"
 
@@ -48,6 +49,13 @@ def parse_duration(value: str | float) -> float:
 def parse_time(value: str, now: float | None = None, zone: tzinfo = UTC) -> float:
     """Epoch seconds, from an ISO date or month, `today`, `yesterday`, epoch seconds, or an age such as 2h."""
     return parse_period(value, now, zone)[0]
+
+
+def time_text(given: Time) -> str | None:
+    """A program's time as a person would write it."""
+    if isinstance(given, int | float) and 0 <= given <= LAST_DATE:
+        return iso(given)
+    return None if given is None else str(given)
 
 
 def parse_period(value: str, now: float | None = None, zone: tzinfo = UTC) -> tuple[float, float]:

@@ -48,5 +48,6 @@ for queue in records live; do
   }" >/dev/null
 done
 
-# Nobody reads these two at a site.
+# Nobody reads these at a site. A log then keeps only the file that it is writing to.
 rabbitmqctl set_policy --apply-to queues "$namespace-unread" "^$namespace\.v1\.(hostmap|summary)\$" '{"max-length": 1}'
+rabbitmqctl set_policy --apply-to queues "$namespace-no-log" "^$namespace\.v1\.log\." '{"max-length-bytes": 1}'

@@ -4,10 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from condorbus.common.messages.message import Message
-
     from .questions.api import query
-    from .subscription import Subscription, subscribe
+    from .subscription import Message, Subscription, subscribe
 
 __all__ = ["Message", "Subscription", "query", "subscribe"]
 

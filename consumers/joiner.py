@@ -2,22 +2,26 @@
 
 import logging
 import time
+from collections import Counter, deque
 
 import msgspec
 
-from condorbus.common.bus import Bus, Delivery
+from condorbus.common.bus import Bus, Delivery, Inbox
+from condorbus.common.bus.subscriber import Subscriber
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.message import Message
-from condorbus.common.messages.topics import Queue
 
 from .batches import OpenSnapshots, Snapshot
 from .receiver import Received, Receiver
 
 log = logging.getLogger(__name__)
 HOLD_BATCHES = 512
-"""Past this many, the batches of unfinished snapshots are acknowledged early, or no more would come."""
+"""So many batches may be out at first. It doubles whenever unfinished snapshots hold them all."""
+MAX_HOLD = 65535
+"""The most that AMQP can ask for."""
 UNFINISHED_SECONDS = 900
 """Less than the half hour for which RabbitMQ lets a message be held."""
+SUPERSEDED, TIMED_OUT = "superseded", "timed out"
 
 
 class _Batches(msgspec.Struct):
@@ -29,30 +33,39 @@ class _Batches(msgspec.Struct):
 
 
 class Joiner:
-    def __init__(self, bus: Bus, queue: Queue, whole: bool) -> None:
-        self.receiver = Receiver(bus, queue, HOLD_BATCHES if whole else 1, self._start_afresh)
+    def __init__(self, bus: Bus, subscriber: Subscriber, whole: bool) -> None:
+        self.receiver = Receiver(subscriber.queue, self._listen)
         self.heard_at = time.monotonic()
+        self.cursor = ""
+        """That of the last message that `get` gave."""
+        self.skipped: Counter[str] = Counter()
+        """How many snapshots were never handed over, by cause."""
         self._bus = bus
+        self._subscriber = subscriber
         self._whole = whole
+        self._hold = HOLD_BATCHES if whole else 1
         self._given: list[Delivery] = []
         self._open = OpenSnapshots(lambda _: _Batches(), self._skip)
+        self._counted: deque[tuple[str, str]] = deque(maxlen=1000)
 
     def connect(self) -> None:
         with self.receiver.connected():
             pass
 
     def get(self) -> Message | None:
-        """Waits only briefly. Raises UnavailableError."""
-        with self.receiver.connected():
-            self._make_room()
-            if (received := self.receiver.get()) is None:
-                return None
+        """Waits only briefly. Raises UnavailableError and MissedError."""
+        self._make_room()
+        received = self.receiver.get()
+        if received or self._subscriber.is_behind:
             self.heard_at = time.monotonic()
-            # Records need no joining, and must not be dropped with a batch that is late.
-            if self._whole and received.message.stream != "record":
-                return self._join(received)
-            self._given = [received.delivery]
-            return received.message
+        if received is None:
+            return None
+        self.cursor = received.delivery.cursor
+        # Records need no joining, and must not be dropped with a batch that is late.
+        if self._whole and received.message.stream != "record":
+            return self._join(received)
+        self._given = [received.delivery]
+        return received.message
 
     def release(self, reason: str = "") -> None:
         """Acknowledges the last message, or gives it up for a reason. After an outage it comes again."""
@@ -65,7 +78,7 @@ class Joiner:
     def _join(self, received: Received) -> Message | None:
         message, delivery = received
         if (snapshot := self._open.receive(message, _Batches.keep)) is None:
-            log.warning("skipped a batch on %s, since a later snapshot has begun", message.topic)
+            self._count(str(message.topic), message.snapshot_id, SUPERSEDED, "a later one had begun")
             self.receiver.ack([delivery])
             return None
         snapshot.value.deliveries.append(delivery)
@@ -81,19 +94,37 @@ class Joiner:
         return msgspec.structs.replace(ordered[-1], batch=0, batches=1, complete=snapshot.complete, **lists)
 
     def _make_room(self) -> None:
+        self.connect()
         for place, snapshot in list(self._open.items()):
             if time.monotonic() - snapshot.began > UNFINISHED_SECONDS:
-                self._open.drop(place)
+                self._skip(place[0], self._open.pop(place), TIMED_OUT)
         held = [each.value.deliveries for each in self._open.values() if each.value.deliveries]
-        if sum(map(len, held)) >= HOLD_BATCHES:
+        if sum(map(len, held)) < self._hold:
+            return
+        if self._subscriber.queue.temporary:
+            # This queue goes with its reader, so nothing in it could come again anyway.
             self.receiver.ack([held[0].pop(0)])
+        elif self._hold < MAX_HOLD:
+            # A broker sets a consumer's limit only when it begins.
+            self._hold = min(2 * self._hold, MAX_HOLD)
+            self.receiver.close()
 
-    def _skip(self, topic: str, snapshot: Snapshot[_Batches]) -> None:
-        log.warning("skipped a snapshot on %s of which only %d batches came", topic, len(snapshot.batches))
+    def _skip(self, topic: str, snapshot: Snapshot[_Batches], cause: str = SUPERSEDED) -> None:
+        self._count(topic, snapshot.snapshot_id, cause, f"only {len(snapshot.batches)} batches came")
         self.receiver.ack(snapshot.value.deliveries)
 
-    def _start_afresh(self) -> None:
-        """What was held comes again. The batches are kept, since those acknowledged early do not."""
+    def _count(self, topic: str, snapshot_id: str, cause: str, detail: str) -> None:
+        """Once for a snapshot, however many of its batches come late."""
+        if (topic, snapshot_id) not in self._counted:
+            self._counted.append((topic, snapshot_id))
+            self.skipped[cause] += 1
+            log.warning(
+                "skipped a snapshot on %s: %s (%d %s so far)", topic, detail, self.skipped[cause], cause
+            )
+
+    def _listen(self) -> Inbox:
+        """What was held comes again, unless the queue was temporary. For that case the batches are kept."""
         self._bus.declare()
         for snapshot in self._open.values():
             snapshot.value.deliveries = []
+        return self._subscriber.listen(self._bus, self._hold)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from condorbus.common.bus import Bus, Delivery, Inbox
+from condorbus.common.bus import Delivery, Inbox
 from condorbus.common.errors import RejectedError, UnavailableError
 from condorbus.common.messages.message import Message, decode
 from condorbus.common.messages.topics import Queue
@@ -22,23 +22,20 @@ class Received(NamedTuple):
 class Receiver:
     """After an UnavailableError, all that was not acknowledged comes again, and the next call connects anew.
 
-    `on_connect` runs before each connection, and may raise. At most `hold` messages are out at a time.
+    `connect` gives the inbox for each connection, and may raise.
     """
 
-    def __init__(self, bus: Bus, queue: Queue, hold: int, on_connect: Callable[[], None]) -> None:
+    def __init__(self, queue: Queue, connect: Callable[[], Inbox]) -> None:
         self.dead_letters = 0
-        self._bus = bus
         self._queue = queue
-        self._hold = hold
-        self._on_connect = on_connect
+        self._connect = connect
         self._inbox: Inbox | None = None
 
     @contextmanager
     def connected(self) -> Iterator[Inbox]:
         try:
             if self._inbox is None:
-                self._on_connect()
-                self._inbox = self._bus.listen(self._queue, self._hold)
+                self._inbox = self._connect()
             yield self._inbox
         except UnavailableError:
             self.close()

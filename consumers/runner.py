@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from condorbus.common.bus import HOLD, Bus, Inbox, open_bus
+from condorbus.common.bus.subscriber import Subscriber
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, RejectedError
 from condorbus.common.messages.message import Message, join_records
@@ -43,12 +44,13 @@ class Runner:
     def __init__(
         self,
         config: Config,
-        queue: Queue,
+        source: Queue | Subscriber,
         handler: Handler,
         stop: threading.Event,
         patience: float | None = None,
     ) -> None:
-        self.queue = queue
+        self.queue = source.queue if isinstance(source, Subscriber) else source
+        self._source = source
         self.listening = threading.Event()
         self.handled = self.dead_letters = 0
         self.shared = False
@@ -59,7 +61,7 @@ class Runner:
         self._handler = handler
         self._stop = stop
         self._patience = patience
-        self._at_once = MAX_JOINED if queue == RECORDS else 1
+        self._at_once = MAX_JOINED if source == RECORDS else 1
         self._draining = threading.Event()
         self._on_empty: Callable[[], object] = tuple
         self._must_take_over = True
@@ -74,16 +76,19 @@ class Runner:
     def run(self) -> None:
         """Blocks until stopped or drained. Raises StoppedError if it was stopped during an outage."""
         self._bus = persist(lambda: open_bus(self._config), self._stop, self._patience)
-        self._receiver = Receiver(self._bus, self.queue, HOLD + self._at_once - 1, self._connect)
+        self._receiver = Receiver(self.queue, self._connect)
         with closing(self._bus), closing(self._receiver):
             while not self._stop.is_set() and persist(self._step, self._stop, self._patience):
                 pass
             self.dead_letters = self._receiver.dead_letters
 
-    def _connect(self) -> None:
+    def _connect(self) -> Inbox:
         self._must_take_over = True
         if self.listening.is_set():
             self.on_reconnect(self._bus)
+        if isinstance(self._source, Subscriber):
+            return self._source.listen(self._bus, HOLD)
+        return self._bus.listen(self.queue, HOLD + self._at_once - 1)
 
     def _step(self) -> bool:
         """False once the queue is drained."""

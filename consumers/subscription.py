@@ -4,26 +4,53 @@ import math
 import threading
 import time
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
+from functools import cached_property
 from typing import Self
 
-from condorbus.common.bus import Bus, open_bus
-from condorbus.common.config.loading import Place, config_of
-from condorbus.common.config.settings import Config
-from condorbus.common.errors import AccessDeniedError, StoppedError, UsageError
-from condorbus.common.messages.message import Message
-from condorbus.common.messages.topics import Queue, check_pattern, subscriber_queue
-from condorbus.common.retry import persist
+import msgspec
 
-from .joiner import Joiner
+from condorbus.common.ads.values import Ad
+from condorbus.common.bus import Bus, open_bus
+from condorbus.common.bus.subscriber import Subscriber
+from condorbus.common.config.loading import Place, config_of
+from condorbus.common.config.settings import Config, Index
+from condorbus.common.errors import AccessDeniedError, StoppedError, UsageError
+from condorbus.common.messages import message as wire
+from condorbus.common.messages.patterns import check_pattern
+from condorbus.common.retry import persist
+from condorbus.common.units import Time, parse_time, time_text
+
+from .joiner import SUPERSEDED, TIMED_OUT, Joiner
 from .questions.sieve import Sieve, sieve_for
 from .receiver import Receiver
+
+
+class Message(wire.Message, kw_only=True, dict=True):
+    """A message as a subscriber gets it."""
+
+    cursor: str = ""
+    """Give it as `after` to go on with the records that follow. Empty where no pattern matches records."""
+
+    @classmethod
+    def of(cls, message: wire.Message, cursor: str, build: Callable[[wire.Message], list[Ad]]) -> Self:
+        made = cls(**msgspec.structs.asdict(message), cursor=cursor)
+        vars(made)["_build"] = build
+        return made
+
+    @cached_property
+    def documents(self) -> list[Ad]:
+        """One for each ad, as the store has it: with the derived fields. They are made when first asked for."""
+        build = vars(self).get("_build") or Sieve((), Index()).documents
+        return build(self)
 
 
 def subscribe(
     *patterns: str,
     name: str | None = None,
+    since: Time = None,
+    after: str | None = None,
     where: str | Iterable[str] = (),
     whole: bool = False,
     timeout: float | None = None,
@@ -34,10 +61,13 @@ def subscribe(
 ) -> "Subscription":
     """Follow the topics that match any of the patterns, such as `snapshot.*.job`, from when this returns.
 
-    With a `name`, messages wait in a durable queue while the program is not running. With `where`, a message
-    has only the ads that pass that query. With `whole`, the batches of a snapshot come as one message. With a
-    `timeout`, the loop ends after that many seconds without a message, and an outage that lasts as long raises
-    UnavailableError; without one, both are waited out.
+    With a `name`, it goes on where the last program of that name stopped. Records come from a log: a subscriber
+    with no place in it begins `since` that time, and `after` a message's `cursor` moves any. The loop raises
+    MissedError if records have left the log unread.
+
+    With `where`, a message has only the ads that pass that query. With `whole`, the batches of a snapshot come
+    as one message. With a `timeout`, the loop ends after that many seconds without a message, and an outage
+    that lasts as long raises UnavailableError; without one, both are waited out.
 
     The other arguments are the command's options of those names, and the `CONDORBUS_*` variables apply. A
     `Config` is taken as it is. Raises UsageError for a wrong argument, and AccessDeniedError for a wrong login.
@@ -48,9 +78,10 @@ def subscribe(
         check_pattern(pattern)
     if timeout is not None and not timeout > 0:
         raise UsageError(f"the timeout is {timeout}; give seconds above 0, or None")
-    queue = subscriber_queue(patterns, name)
+    start = None if (text := time_text(since)) is None else parse_time(text)
+    subscriber = Subscriber(patterns, name, start, after)
     config = config_of(config, broker=broker, namespace=namespace, data_dir=data_dir)
-    return Subscription(config, queue, whole, timeout, sieve_for(patterns, where, config))
+    return Subscription(config, subscriber, whole, timeout, sieve_for(patterns, where, config))
 
 
 class Subscription:
@@ -61,14 +92,14 @@ class Subscription:
     """
 
     def __init__(
-        self, config: Config, queue: Queue, whole: bool, timeout: float | None, sieve: Sieve
+        self, config: Config, subscriber: Subscriber, whole: bool, timeout: float | None, sieve: Sieve
     ) -> None:
         self._sieve = sieve
         self._timeout = timeout
         self._closed = threading.Event()
         self._lock = threading.RLock()
         bus = open_bus(config)
-        self._joiner = Joiner(bus, queue, whole)
+        self._joiner = Joiner(bus, subscriber, whole)
         self._close = weakref.finalize(
             self, _close, self._closed, self._lock, self._joiner.receiver, bus, sieve
         )
@@ -77,6 +108,16 @@ class Subscription:
         except BaseException:
             self.close()
             raise
+
+    @property
+    def superseded(self) -> int:
+        """With `whole`, how many snapshots were skipped since a later one began before they were whole."""
+        return self._joiner.skipped[SUPERSEDED]
+
+    @property
+    def timed_out(self) -> int:
+        """With `whole`, how many snapshots were skipped since the rest of them never came."""
+        return self._joiner.skipped[TIMED_OUT]
 
     def __iter__(self) -> Self:
         return self
@@ -118,7 +159,7 @@ class Subscription:
                 raise StoppedError("the subscription is closed")
             if (message := self._joiner.get()) and not (message := self._sieve.sift(message)):
                 self._joiner.release()
-            return message
+            return Message.of(message, self._joiner.cursor, self._sieve.documents) if message else None
 
 
 def _close(

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 from condorbus.common import interpreter
 from condorbus.common.bus import open_bus
 from condorbus.common.bus.publisher import Publisher
+from condorbus.common.bus.subscriber import Subscriber
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import AccessDeniedError, CondorbusError, StoppedError, UnavailableError
 from condorbus.common.messages.events import Poll
@@ -103,16 +104,21 @@ class Pipeline:
             while thread.is_alive():
                 thread.join(0.1)
 
-    def consume(self, queue: Queue, handler: Handler) -> Runner:
-        runner = Runner(self.config, queue, handler, self.stop, self._patience)
-        if self._owner and not queue.temporary:
+    def consume(self, source: Queue | Subscriber, handler: Handler) -> Runner:
+        runner = Runner(self.config, source, handler, self.stop, self._patience)
+        if self._owner and not runner.queue.temporary:
             runner.on_reconnect = self._owner.confirm
-        self._runners[runner] = self._aside(queue.name, runner.run)
+        self._runners[runner] = self._aside(runner.queue.name, runner.run)
         return runner
 
-    def listen(self, patterns: tuple[str, ...], handler: Handler) -> None:
-        """Follow topics from now on, on a queue that leaves with this process."""
-        runner = self.consume(subscriber_queue(patterns), handler)
+    def listen(self, patterns: tuple[str, ...], handler: Handler, since: float | None = None) -> None:
+        """Follow topics from now on, on a queue that leaves with this process, and records `since` then."""
+        source = subscriber_queue(patterns) if since is None else Subscriber(patterns, since=since)
+        if isinstance(source, Subscriber):
+            # A log that is missing, or closed to this account, is no outage to sit out.
+            with closing(open_bus(self.config)) as bus:
+                self._reach(bus.log(source.logs[0]).last)
+        runner = self.consume(source, handler)
         while not self.stop.is_set() and not runner.listening.wait(0.1):
             pass
         if runner.listening.is_set():

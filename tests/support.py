@@ -124,6 +124,24 @@ def delete_queue(config, queue):
     return count
 
 
+def logged(bus, log, start=None):
+    """The records in a log, from an offset on."""
+    log = bus.log(log)
+    last, found = log.last(), []
+    with closing(log.read(log.first().offset if start is None else start)) as reader:
+        while not found or found[-1].offset < last.offset:
+            found.append(wait_for(lambda: reader.get() or bus.wait(0.1) or reader.get(), "an entry"))
+    return [each for each in found if each.envelope.routing_key]
+
+
+def delete_log(config, log):
+    if config.broker:
+        delete_queue(config, log)
+        return
+    with closing(sqlite3.connect(config.directory / "bus.sqlite", timeout=60)) as database, database:
+        database.execute("DELETE FROM logs WHERE name = ?", [log.name])
+
+
 def unpacked_blocks(config):
     """All the text that the SQLite store holds, in use or not."""
     if not (path := config.directory / "store.sqlite").exists():

@@ -47,6 +47,7 @@ def test_every_config_key_is_documented():
         settings.AdOptions,
         settings.Secrets,
         settings.Index,
+        settings.RecordLog,
         settings.HostMap,
         settings.Slots,
         settings.Metrics,

@@ -12,8 +12,8 @@ from condorbus.cli.options import Options, Where, command
 from condorbus.cli.output import is_terminal, print_json
 from condorbus.common.errors import StoppedError
 from condorbus.common.messages.message import Message
-from condorbus.common.messages.topics import check_pattern
-from condorbus.common.units import iso
+from condorbus.common.messages.patterns import check_pattern
+from condorbus.common.units import iso, parse_time
 from condorbus.consumers.questions.sieve import Sieve, sieve_for
 from condorbus.consumers.runner import Handler
 from condorbus.consumers.supervisor import running
@@ -24,15 +24,22 @@ def tail(
     options: Options,
     pattern: Annotated[str, typer.Argument(help="STREAM.POOL.KIND; * is any word and # any words.")] = "#",
     where: Where = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Begin with the records that were published since then."),
+    ] = None,
     count: Annotated[int | None, typer.Option(min=1, metavar="N", help="Exit after N messages.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="JSON lines in a terminal too.")] = False,
 ) -> None:
     """Follow a topic: JSON lines in a pipe, a line for each message in a terminal."""
     check_pattern(pattern)
+    start = None if since is None else parse_time(since)
     config = options.load()
     sieve = sieve_for([pattern], where or (), config)
     with suppress(StoppedError), closing(sieve), running(config) as pipeline:
-        pipeline.listen((pattern,), _Printer(pipeline.stop, sieve, count, as_json or not is_terminal()))
+        pipeline.listen(
+            (pattern,), _Printer(pipeline.stop, sieve, count, as_json or not is_terminal()), start
+        )
         pipeline.wait()
 
 

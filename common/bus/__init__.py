@@ -11,7 +11,7 @@ def open_bus(config: Config) -> Bus:
     if config.broker:
         from .rabbitmq.bus import AmqpBus
 
-        return AmqpBus(config.broker, config.namespace, config.broker_access)
+        return AmqpBus(config.broker, config.namespace, config.broker_access, config.record_log)
     from .sqlite import SqliteBus
 
-    return SqliteBus(config.directory)
+    return SqliteBus(config.directory, config.record_log)

@@ -4,15 +4,35 @@ import hashlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
+from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.message import Envelope
 from condorbus.common.messages.topics import Queue
 
 HOLD = 8
+FROM_LOG = 0
+"""The tag of a delivery that is in no queue."""
 
 
 class Delivery(NamedTuple):
     envelope: Envelope
     tag: int
+    cursor: str = ""
+    """A subscriber's place in the logs once it is done with this."""
+
+
+class Entry(NamedTuple):
+    """A message in a log. One with no routing key is only there so that the log is never empty."""
+
+    offset: int
+    """It grows with each entry, mostly by one: RabbitMQ uses some for itself."""
+    at: float
+    """When it was published."""
+    envelope: Envelope
+
+
+class NoLogError(UnavailableError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"there is no log {name}; run `condorbus init`, with a record_log.size above 0")
 
 
 class Depth(NamedTuple):
@@ -58,9 +78,45 @@ class Inbox(Protocol):
         """Never raises."""
 
 
+class LogReader(Protocol):
+    def get(self) -> Entry | None:
+        """The next entry that the log still has, without waiting. `Bus.wait` lets more arrive."""
+
+    def close(self) -> None:
+        """Never raises."""
+
+
+class Log(Protocol):
+    """Messages in the order of their arrival, which stay when they are read. The oldest go at its limits."""
+
+    name: str
+
+    def first(self) -> Entry: ...
+
+    def last(self) -> Entry: ...
+
+    def find(self, since: float) -> tuple[Entry, bool]:
+        """The first entry that arrived at that time or later, and True. Else the last one, and False."""
+
+    def read(self, offset: int) -> LogReader: ...
+
+
+class Bookmark(Protocol):
+    """Where a named subscriber keeps its cursor, for good."""
+
+    def load(self) -> str | None:
+        """None if none was ever saved, and empty if it was lost."""
+
+    def save(self, cursor: str) -> None:
+        """Blocks until it is on disk. Fails once the name's lock is lost."""
+
+    def close(self) -> None:
+        """Never raises."""
+
+
 class Bus(Protocol):
     def declare(self) -> None:
-        """Create the exchange and the pipeline's queues where they are missing."""
+        """Create the exchange, the logs and the pipeline's queues where they are missing."""
 
     def publish(self, envelope: Envelope) -> None:
         """Block until the message is on disk in every queue that is bound to its key.
@@ -71,6 +127,15 @@ class Bus(Protocol):
 
     def listen(self, queue: Queue, hold: int = HOLD) -> Inbox:
         """Declare the queue and begin to read it, with at most `hold` messages not acknowledged."""
+
+    def log(self, log: Queue) -> Log:
+        """One of `LOGS`."""
+
+    def bookmark(self, subscriber: str) -> Bookmark | None:
+        """Holds that name's lock. None while another bus does."""
+
+    def wait(self, seconds: float) -> None:
+        """Return when a message may have arrived for any reader, or after that long."""
 
     def depth(self, queue: Queue) -> Depth | None:
         """How much is waiting, or None if the queue does not exist."""

@@ -13,42 +13,49 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from condorbus.common import datadir
+from condorbus.common.config.settings import RecordLog
 from condorbus.common.database import Database
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.message import Envelope
-from condorbus.common.messages.topics import DEAD, QUEUES, RECORDS, Queue, matches
+from condorbus.common.messages.topics import DEAD, LOGS, QUEUES, RECORDS, Queue, matches
 from condorbus.common.units import MIB
 
 from .base import HOLD, DeadLetter, Delivery, Depth
+from .sqlitelog import SCHEMA, SqliteBookmark, SqliteLog, append_entry, declare_logs
 
-FORMAT = 1
+FORMAT = 2
 POLL_SECONDS = 0.1
 _SCHEMA = (
-    """CREATE TABLE queues (name TEXT PRIMARY KEY, bindings TEXT NOT NULL, max_bytes INTEGER NOT NULL,
+    """CREATE TABLE IF NOT EXISTS queues (name TEXT PRIMARY KEY, bindings TEXT NOT NULL, max_bytes INTEGER NOT NULL,
         refuses INTEGER NOT NULL, temporary INTEGER NOT NULL, bytes INTEGER NOT NULL DEFAULT 0)""",
-    """CREATE TABLE messages (id INTEGER PRIMARY KEY AUTOINCREMENT, queue TEXT NOT NULL,
+    """CREATE TABLE IF NOT EXISTS messages (id INTEGER PRIMARY KEY AUTOINCREMENT, queue TEXT NOT NULL,
         routing_key TEXT NOT NULL, encoding TEXT NOT NULL, from_queue TEXT, reason TEXT,
         body BLOB NOT NULL)""",
-    "CREATE INDEX messages_by_queue ON messages (queue, id)",
-    "CREATE TABLE witnesses (name TEXT PRIMARY KEY, queue TEXT NOT NULL)",
-    """CREATE TRIGGER deleted AFTER DELETE ON queues BEGIN
+    "CREATE INDEX IF NOT EXISTS messages_by_queue ON messages (queue, id)",
+    "CREATE TABLE IF NOT EXISTS witnesses (name TEXT PRIMARY KEY, queue TEXT NOT NULL)",
+    """CREATE TRIGGER IF NOT EXISTS deleted AFTER DELETE ON queues BEGIN
         DELETE FROM messages WHERE queue = old.name; DELETE FROM witnesses WHERE queue = old.name; END""",
-    """CREATE TRIGGER added AFTER INSERT ON messages BEGIN
+    """CREATE TRIGGER IF NOT EXISTS added AFTER INSERT ON messages BEGIN
         UPDATE queues SET bytes = bytes + length(new.body) WHERE name = new.queue; END""",
-    """CREATE TRIGGER removed AFTER DELETE ON messages BEGIN
+    """CREATE TRIGGER IF NOT EXISTS removed AFTER DELETE ON messages BEGIN
         UPDATE queues SET bytes = bytes - length(old.body) WHERE name = old.queue; END""",
 )
 _DELETE_QUEUE = "DELETE FROM queues WHERE name = ?"
 
 
 class SqliteBus:
-    def __init__(self, directory: Path) -> None:
-        self.database = Database(directory / "bus.sqlite", FORMAT, _SCHEMA)
+    def __init__(self, directory: Path, limits: RecordLog | None = None) -> None:
+        self.database = Database(directory / "bus.sqlite", FORMAT, _SCHEMA + SCHEMA)
+        self._limits = limits
+        self._is_declared = False
         self._locks = directory / "locks"
         self._held: dict[str, FileLock] = {}
 
     def declare(self) -> None:
+        with self.database.transaction() as connection:
+            declare_logs(connection, self._limits)
         self._declare(*QUEUES)
+        self._is_declared = True
 
     def _declare(self, *queues: Queue) -> None:
         with self.database.transaction() as connection:
@@ -60,7 +67,7 @@ class SqliteBus:
 
     def publish(self, envelope: Envelope) -> None:
         is_record = RECORDS.takes(envelope.routing_key)
-        if is_record and not self._exists(RECORDS.name):
+        if is_record and not (self._is_declared and self._exists(RECORDS.name)):
             self.declare()
         with self.database.transaction() as connection:
             queues = connection.execute("SELECT name, bindings, temporary FROM queues").fetchall()
@@ -73,11 +80,24 @@ class SqliteBus:
                     connection.execute(_DELETE_QUEUE, [name])
                 else:
                     _append(connection, name, envelope)
+            for each in LOGS:
+                if each.takes(envelope.routing_key):
+                    append_entry(connection, each.name, envelope)
 
     def listen(self, queue: Queue, hold: int = HOLD) -> "SqliteInbox":
         inbox = SqliteInbox(self.database, queue, self._lock(queue.name))
         self._declare(queue)
         return inbox
+
+    def log(self, log: Queue) -> SqliteLog:
+        return SqliteLog(self.database, log.name)
+
+    def bookmark(self, subscriber: str) -> SqliteBookmark | None:
+        path = self.database.path.with_name(f"{subscriber}.sqlite")
+        return SqliteBookmark(path) if self.hold(f"{subscriber}.LOCK") else None
+
+    def wait(self, seconds: float) -> None:
+        time.sleep(min(seconds, POLL_SECONDS))
 
     def depth(self, queue: Queue) -> Depth | None:
         if not self._exists(queue.name):

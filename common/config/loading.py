@@ -16,7 +16,7 @@ import msgspec
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.classad.raw import LENIENT
 from condorbus.common.errors import UsageError
-from condorbus.common.units import MIB, parse_duration
+from condorbus.common.units import MIB, parse_duration, parse_size
 
 from .addresses import COLLECTOR_PORT, check_url, parse_address, parse_endpoint, split_list, without_password
 from .precedence import in_directory, with_credentials
@@ -187,6 +187,8 @@ def _build(expected: Any, value: object, key: str, directory: Path | None = None
             value = split_list(value)
         elif isinstance(value, str) and getattr(arguments and arguments[-1], "title", None) == "duration":
             value = parse_duration(value)
+        elif isinstance(value, str) and getattr(arguments and arguments[-1], "title", None) == "size":
+            value = parse_size(value, "B")
         elif typing.get_origin(expected) is typing.Literal and value not in arguments:
             raise unknown("choice", str(value), arguments)
         return msgspec.convert(value, expected)
@@ -247,6 +249,8 @@ def _check(config: Config) -> None:
         for host in pool.collectors:
             if not _HOST.fullmatch(host) or not 0 < parse_address(host).port < 65536:
                 raise UsageError(f"the collector {host!r} of pool {name} is not HOST or HOST:PORT")
+    if config.record_log and 0 < config.record_log.size < 1 << 16:
+        raise UsageError('record_log.size is under 64 KiB; give its unit, as in "2GiB", or 0 for no log')
     if config.hostmap.file and Path(config.hostmap.file).suffix.lower() not in MAP_SUFFIXES:
         raise UsageError("hostmap.file must end in .json or .pkl")
     sections: list[Config | Pool] = [config, *config.pools.values()]

@@ -8,10 +8,12 @@ import msgspec
 import platformdirs
 
 from condorbus.common.ads.kinds import DEFAULT_KINDS, KINDS, Kind
+from condorbus.common.messages.topics import LOG_BYTES
 
 T = TypeVar("T")
 Duration = Annotated[float, msgspec.Meta(ge=0, le=100 * 365 * 86400, title="duration")]
 Period = Annotated[float, msgspec.Meta(ge=0.01, le=30 * 86400, title="duration")]
+Size = Annotated[int, msgspec.Meta(ge=0, le=1 << 50, title="size")]
 Reader = Literal["auto", "files", "condor_history", "bindings"]
 Parameters = dict[str, str | bool | int | float]
 TOKEN, TOKEN_FILE = "token", "token_file"
@@ -73,6 +75,11 @@ class Index(msgspec.Struct, frozen=True, kw_only=True):
     keep_summaries: Duration = 400 * 86400
     keep_events: Duration = 90 * 86400
     keep_records: Duration = 0
+
+
+class RecordLog(msgspec.Struct, frozen=True, kw_only=True):
+    keep: Annotated[float, msgspec.Meta(ge=1, le=100 * 365 * 86400, title="duration")] = 30 * 86400
+    size: Size = LOG_BYTES
 
 
 class HostMap(msgspec.Struct, frozen=True, kw_only=True):
@@ -145,6 +152,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     pools: dict[str, Pool] = {}
     secrets: Secrets = Secrets()
     index: Index = Index()
+    record_log: RecordLog | None = None
     hostmap: HostMap = HostMap()
     slots: Slots = Slots()
     metrics: Metrics = Metrics()

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from condorbus.common.ads.kinds import KINDS
 from condorbus.common.errors import RejectedError, UsageError
 from condorbus.common.units import MIB
 
-STREAMS = ("snapshot", "change", "record", "summary", "hostmap", "event")
-SUBSCRIBER = "sub."
 ABANDONED_SECONDS = 7 * 86400
 
 
@@ -43,14 +42,13 @@ class Queue(msgspec.Struct, frozen=True):
     """Read by any number of consumers at once."""
     temporary: bool = False
     """Deleted when its reader leaves."""
-
-    @property
-    def expires(self) -> bool:
-        """RabbitMQ deletes it when nobody has read it for `ABANDONED_SECONDS`."""
-        return self.name.startswith(SUBSCRIBER)
+    expires: bool = False
+    """RabbitMQ deletes it when nobody has read it for `ABANDONED_SECONDS`."""
+    former: tuple[str, ...] = ()
+    """Bindings that are taken away. What came by them is still delivered."""
 
     def takes(self, routing_key: str) -> bool:
-        return any(matches(pattern, routing_key) for pattern in self.bindings)
+        return any(matches(pattern, routing_key) for pattern in self.bindings + self.former)
 
 
 # A gap is reported only once, so it travels with the records, where nothing is dropped.
@@ -68,6 +66,20 @@ DEAD = Queue("v1.dead", (), 1024 * MIB, refuses=True, shared=True)
 QUEUES = (RECORDS, LIVE, HOSTMAP, SUMMARY, DEAD)
 OWNER = Queue("v1.owner", (), MIB, shared=True)
 """Its one message names the store that the other queues belong to."""
+# Finished jobs have a log to themselves, so that no other kind can push them out.
+HISTORY_LOG = Queue("v1.log.history", ("record.*.history",), 1536 * MIB)
+OTHER_LOG = Queue(
+    "v1.log.other",
+    tuple(f"record.*.{name}" for name, kind in KINDS.items() if kind.record and name != "history"),
+    512 * MIB,
+)
+LOGS = (HISTORY_LOG, OTHER_LOG)
+LOG_BYTES = sum(each.max_bytes for each in LOGS)
+
+
+def share_of(log: Queue, size: int) -> int:
+    """This log's bytes, if all together have `size`."""
+    return size * log.max_bytes // LOG_BYTES
 
 
 def subscriber_queue(patterns: tuple[str, ...], name: str | None = None) -> Queue:
@@ -76,7 +88,7 @@ def subscriber_queue(patterns: tuple[str, ...], name: str | None = None) -> Queu
         return Queue(f"tail.{uuid.uuid4().hex}", patterns, 64 * MIB, temporary=True)
     if not re.fullmatch(r"[a-z0-9_.-]{1,100}", name):
         raise UsageError(f"the subscriber's name {name!r} must be 1 to 100 of a-z, 0-9, _, . and -")
-    return Queue(SUBSCRIBER + name, patterns, 256 * MIB)
+    return Queue(f"sub.{name}", patterns, 256 * MIB, expires=True)
 
 
 @lru_cache(maxsize=4096)
@@ -92,18 +104,3 @@ def matches(pattern: str, routing_key: str) -> bool:
         if not reached:
             return False
     return len(words) in reached
-
-
-def check_pattern(pattern: str) -> None:
-    """Refuse a pattern that no message can ever match."""
-    words = pattern.split(".")
-    fixed = [word for word in words if word != "#"]
-    well_formed = all(re.fullmatch(r"[a-z0-9_-]+|\*|#", word) for word in words) and len(pattern) < 256
-    if not well_formed or len(fixed) > 3 or (len(fixed) == len(words) != 3):
-        raise UsageError(
-            f"the pattern {pattern!r} can match nothing: keys are STREAM.POOL.KIND, as in 'snapshot.*.slot'"
-        )
-    # Three words leave nothing for a `#` before them.
-    stream = fixed[0] if len(fixed) == 3 else words[0]
-    if stream not in (*STREAMS, "*", "#"):
-        raise UsageError(f"there is no stream {stream!r}; choose from {', '.join(STREAMS)}")

@@ -3,13 +3,12 @@
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from datetime import datetime
 from itertools import chain, islice
 
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import Place, config_of
 from condorbus.common.config.settings import Config
-from condorbus.common.units import LAST_DATE, iso
+from condorbus.common.units import Time, time_text
 from condorbus.consumers.store import open_store
 
 from .answer import Answer
@@ -18,7 +17,6 @@ from .terms import split_terms
 
 log = logging.getLogger(__name__)
 Texts = str | Iterable[str]
-Time = str | float | datetime | None
 
 
 def query(
@@ -50,9 +48,9 @@ def query(
         kind=kind.lower(),
         jobs=tuple(map(str, jobs)),
         where=tuple(filter(None, [where] if isinstance(where, str) else where)),
-        since=_time(since),
-        until=_time(until),
-        at=_time(at),
+        since=time_text(since),
+        until=time_text(until),
+        at=time_text(at),
         timezone=timezone,
         by=_terms(by),
         show=_terms(show),
@@ -76,9 +74,3 @@ def _rows(question: Question, config: Config) -> Iterator[Ad]:
 
 def _terms(given: Texts) -> tuple[str, ...]:
     return split_terms(given if isinstance(given, str) else ",".join(given))
-
-
-def _time(given: Time) -> str | None:
-    if isinstance(given, int | float) and 0 <= given <= LAST_DATE:
-        return iso(given)
-    return None if given is None else str(given)

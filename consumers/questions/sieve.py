@@ -7,6 +7,7 @@ import msgspec
 
 from condorbus.common.ads.derived import Groups
 from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.values import Ad
 from condorbus.common.classad.sandbox import Sandbox
 from condorbus.common.config.settings import Config, Index
 from condorbus.common.messages.message import Message
@@ -38,20 +39,16 @@ class Sieve:
 
     def sift(self, message: Message) -> Message | None:
         """None where no ad is left, unless that is news: a snapshot's batch comes even when it is empty."""
+        if _has_ads(message):
+            self._groups.learn(message.kind, message.ads)
         if not self._where:
             return message
-        kind = KINDS.get(message.kind)
-        is_ads = kind is not None and message.stream in (
-            ("record",) if kind.record else ("snapshot", "change")
-        )
-        if is_ads:
-            self._groups.learn(message.kind, message.ads)
-            found = list(documents(message, self._fitter, self._groups))
-        else:
-            found = list(row_documents(message, dict(zip(message.keys, message.ads, strict=True))).values())
+        found = self.documents(message)
         # Made anew each time, since a time such as `2h` moves on.
         chosen = Filter(
-            Vocabulary(message.kind if is_ads else "", self._fitter.fields), self._sandbox, self._where
+            Vocabulary(message.kind if _has_ads(message) else "", self._fitter.fields),
+            self._sandbox,
+            self._where,
         )
         passed = list(map(chosen.passes, found))
         if not (any(passed) or message.gone or message.stream == "snapshot"):
@@ -59,5 +56,16 @@ class Sieve:
         lists = {name: list(compress(getattr(message, name), passed)) for name in ("ads", "keys", "digests")}
         return msgspec.structs.replace(message, **lists)
 
+    def documents(self, message: Message) -> list[Ad]:
+        if _has_ads(message):
+            return list(documents(message, self._fitter, self._groups))
+        return list(row_documents(message, dict(zip(message.keys, message.ads, strict=True))).values())
+
     def close(self) -> None:
         self._sandbox.close()
+
+
+def _has_ads(message: Message) -> bool:
+    """As opposed to rows."""
+    kind = KINDS.get(message.kind)
+    return kind is not None and message.stream in (("record",) if kind.record else ("snapshot", "change"))

@@ -85,6 +85,18 @@ def test_whole_snapshots_are_joined_whatever_is_repeated_mixed_in_or_lost(bus, f
             ("p", [], True),
         ]
     assert "only 1 batches came" in caplog.text
+    assert (snapshots.superseded, snapshots.timed_out) == (1, 0)
+
+
+def test_a_snapshot_that_never_ends_is_counted_and_does_not_come_again(bus, follow, monkeypatch, caplog):
+    monkeypatch.setattr(joiner, "UNFINISHED_SECONDS", -1)
+    with follow(name="mine", whole=True, timeout=None) as snapshots:
+        send(bus, "lost", batches=None)
+        send(bus, "x", pool="q")
+        assert next(snapshots).keys == ["x"]
+    assert (snapshots.superseded, snapshots.timed_out) == (0, 1)
+    assert "1 timed out so far" in caplog.text
+    assert keys(follow(name="mine")) == []
 
 
 def test_a_whole_snapshot_comes_again_after_a_crash(bus, follow):
@@ -98,10 +110,14 @@ def test_a_whole_snapshot_comes_again_after_a_crash(bus, follow):
 
 def test_a_snapshot_of_more_batches_than_may_be_held_still_arrives(bus, follow, monkeypatch):
     monkeypatch.setattr(joiner, "HOLD_BATCHES", 2)
-    with follow(name="mine", whole=True) as snapshots:
-        for number, name in enumerate("abcde"):
-            send(bus, name, at=1, batch=number, batches=5 if name == "e" else None)
-        assert keys(snapshots) == ["abcde"]
+    first, unnamed = (follow(name=name, whole=True, timeout=None) for name in ("mine", None))
+    for number, name in enumerate("abcde"):
+        send(bus, name, at=1, batch=number, batches=5 if name == "e" else None)
+    with closing(first), unnamed:
+        assert keys([next(first), next(unnamed)]) == ["abcde"] * 2
+    # None of its batches was acknowledged.
+    with follow(name="mine", whole=True, timeout=None) as again:
+        assert keys([next(again)]) == ["abcde"]
 
 
 def test_a_bad_or_rejected_message_goes_to_the_dead_letters_and_the_loop_goes_on(bus, follow):

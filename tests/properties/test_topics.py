@@ -9,7 +9,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from condorbus.common.errors import UsageError
-from condorbus.common.messages.topics import STREAMS, check_pattern, matches
+from condorbus.common.messages.patterns import TOPICS, by_stream, check_pattern
+from condorbus.common.messages.topics import matches
 
 WORDS = ("change", "a", "b")
 KEYS = [".".join(words) for length in (1, 2, 3, 4) for words in product(WORDS[:2], repeat=length)]
@@ -45,9 +46,12 @@ def test_a_pattern_matches_the_keys_that_rabbitmq_routes_to_it(channel, pattern,
 
 
 @example("#.a.a.a")
-@given(st.lists(st.sampled_from([*WORDS, "*", "#"]), min_size=1, max_size=5).map(".".join))
+@given(st.lists(st.sampled_from([*WORDS, "slot", "history", "*", "#"]), min_size=1, max_size=5).map(".".join))
 def test_a_pattern_is_refused_just_when_no_key_can_match_it(pattern):
-    possible = any(matches(pattern, ".".join(words)) for words in product(STREAMS, WORDS, WORDS))
+    pools = (*WORDS, "slot", "history")
+    keys = [f"{stream}.{pool}.{kind}" for stream in TOPICS for pool in pools for kind in TOPICS[stream]]
+    possible = [key for key in keys if matches(pattern, key)]
+    assert [key for key in keys if any(matches(str(each), key) for each in by_stream([pattern]))] == possible
     try:
         check_pattern(pattern)
     except UsageError:

@@ -1,6 +1,7 @@
 """The RabbitMQ accounts of docs/security.md, with the very permissions that it prints."""
 
 import re
+import shlex
 from contextlib import ExitStack, closing, suppress
 
 import amqp
@@ -11,7 +12,7 @@ from condorbus.common.bus import open_bus
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import AccessDeniedError, UnavailableError
 from condorbus.common.messages.message import Envelope, encode
-from condorbus.common.messages.topics import DEAD, LIVE, QUEUES, RECORDS, Queue
+from condorbus.common.messages.topics import DEAD, HISTORY_LOG, LIVE, QUEUES, RECORDS, Queue
 from condorbus.common.units import MIB
 from condorbus.consumers import subscribe
 from tests.servers.server import wait_for
@@ -247,3 +248,24 @@ def test_a_subscriber_can_subscribe_under_her_own_names_alone(accounts, pipeline
             assert next(messages).pool == "north"
     with pytest.raises(AccessDeniedError, match=r"sub\.bob"):
         subscribe("#", name="bob", broker=accounts["alice"])
+
+
+def test_a_subscriber_who_may_not_read_the_log_is_told_the_line_that_lets_her(broker, pipeline, north, alice):
+    def follow(**more):
+        return subscribe("record.*.history", name="alice.log", config=alice.config, timeout=60, **more)
+
+    broker.run(["sh", "-c", SUBSCRIBER.replace(r"|v1\.log\.[a-z]+", "")])
+    try:
+        with pytest.raises(AccessDeniedError, match="may not read the log") as caught:
+            follow()
+        line = str(caught.value).partition("run there: ")[2]
+        assert shlex.split(line) == shlex.split(SUBSCRIBER.replace("\\\n", ""))
+        assert line in alice.cli("tail", "record.#", "--since", "1h", expect=1).stderr
+    finally:
+        broker.run(["sh", "-c", SUBSCRIBER])
+    follow().close()
+    north.bus.publish(encode(message([job(1)], "history", stream="record", pool="north")))
+    with follow() as messages:
+        assert next(messages).ads == [job(1)]
+    assert not alice.may_publish(f"{NS}.{HISTORY_LOG.name}", "record.north.history")
+    assert not alice.may("queue_delete", f"{NS}.{HISTORY_LOG.name}")

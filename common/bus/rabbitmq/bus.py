@@ -10,14 +10,16 @@ from typing import Any
 import amqp
 
 from condorbus.common.bus.base import HOLD, DeadLetter, Depth
-from condorbus.common.config.settings import Access
+from condorbus.common.config.settings import Access, RecordLog
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.message import Envelope
 from condorbus.common.messages.topics import DEAD, RECORDS, Queue
 
+from .bookmark import AmqpBookmark
 from .broker import REPLY_SECONDS, Broker, NotPermittedError
 from .inbox import AmqpInbox, envelope_of
 from .link import Link
+from .log import AmqpLog
 from .queues import Queues
 
 IN_A_ROW_SECONDS = 0.05
@@ -25,9 +27,9 @@ IN_A_ROW_SECONDS = 0.05
 
 
 class AmqpBus:
-    def __init__(self, url: str, namespace: str, access: Access) -> None:
+    def __init__(self, url: str, namespace: str, access: Access, limits: RecordLog | None = None) -> None:
         self._link = Link(Broker(url, access))
-        self._queues = Queues(self._link, namespace)
+        self._queues = Queues(self._link, namespace, limits)
         self._namespace = namespace
         self._letters: Any = None
         self._declared_on: Any = None
@@ -58,6 +60,18 @@ class AmqpBus:
             with self._link.minding_refusal(channel):
                 self._queues.declare(channel, queue)
                 return AmqpInbox(self._link, self._queues, channel, queue, hold)
+
+    def log(self, log: Queue) -> AmqpLog:
+        return AmqpLog(self._link, self._queues.full(log.name))
+
+    def bookmark(self, subscriber: str) -> AmqpBookmark | None:
+        # No other thread may drop the connection between the two.
+        with self._link.connected():
+            is_held = self.hold(f"{subscriber}.LOCK")
+            return AmqpBookmark(self._link, self._queues, subscriber) if is_held else None
+
+    def wait(self, seconds: float) -> None:
+        self._link.wait(seconds)
 
     def depth(self, queue: Queue) -> Depth | None:
         return self._queues.depth(queue)
@@ -102,8 +116,7 @@ class AmqpBus:
             time.sleep(0.02)
         with self._link.spare_channel() as channel:
             self._queues.declare(channel, note)
-            channel.exchange_declare(name, "fanout", durable=True, auto_delete=False)
-            channel.queue_bind(name, name)
+            self._queues.declare_inlet(channel, note)
             # A crash after the new message and before the acknowledgement of the old one leaves both.
             taken = list(iter(partial(channel.basic_get, name), None))
             body = envelope_of(taken[-1]).body if taken else b""

@@ -6,7 +6,7 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
-from condorbus.common.bus.base import Delivery
+from condorbus.common.bus.base import FROM_LOG, Delivery
 from condorbus.common.errors import CondorbusError, UnavailableError
 from condorbus.common.messages.message import Envelope
 from condorbus.common.messages.topics import DEAD, QUEUES, Queue
@@ -98,7 +98,8 @@ class AmqpInbox:
                 delivery.envelope.routing_key,
                 reason,
             )
-        self.ack(delivery)
+        if delivery.tag != FROM_LOG:
+            self.ack(delivery)
 
     def has_company(self) -> bool:
         if not self._queue.shared:

@@ -8,6 +8,7 @@ from typing import Any
 
 import amqp
 
+from condorbus.common import clock
 from condorbus.common.errors import CondorbusError, UnavailableError
 from condorbus.common.messages.message import Envelope
 
@@ -79,6 +80,7 @@ class Link:
             content_type="application/json",
             content_encoding=envelope.encoding,
             delivery_mode=2,
+            timestamp=int(clock.now()),
             application_headers=headers or {},
         )
         with self.connected(), self.minding_refusal(self._channel):
@@ -89,6 +91,10 @@ class Link:
                 timeout=WRITE_SECONDS,
                 confirm_timeout=REPLY_SECONDS,
             )
+
+    def wait(self, seconds: float) -> None:
+        with self.connected() as connection, suppress(TimeoutError):
+            connection.drain_events(timeout=seconds)
 
     def tick(self) -> None:
         if (connection := self.connection) is not None:

@@ -1,23 +1,35 @@
 """The exchanges and queues of one namespace on RabbitMQ: their names, their declarations and their depths."""
 
+import json
+import logging
+import math
+import re
+import shlex
+import uuid
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import amqp
 
 from condorbus.common.bus.base import Depth
+from condorbus.common.config.settings import RecordLog
 from condorbus.common.errors import AccessDeniedError
-from condorbus.common.messages.topics import ABANDONED_SECONDS, DEAD, QUEUES, RECORDS, Queue
+from condorbus.common.messages.message import Envelope
+from condorbus.common.messages.topics import ABANDONED_SECONDS, DEAD, LOGS, QUEUES, RECORDS, Queue, share_of
+from condorbus.common.units import MIB
 
 from .broker import NotPermittedError
 from .link import Link
 
+log = logging.getLogger(__name__)
 # By default a quorum queue drops a message after 20 deliveries, and every disconnect counts as one.
 DELIVERY_LIMIT = 1_000_000_000
 
 
 class Queues:
-    def __init__(self, link: Link, namespace: str) -> None:
+    def __init__(self, link: Link, namespace: str, limits: RecordLog | None) -> None:
+        self._limits = limits
         self._link = link
         self._namespace = namespace
         self._may_declare = True
@@ -30,6 +42,8 @@ class Queues:
             with self._link.spare_channel() as channel:
                 channel.exchange_declare(self._namespace, "topic", durable=True, auto_delete=False)
                 channel.exchange_declare(self.full("dead"), "fanout", durable=True, auto_delete=False)
+                for each in LOGS if self._limits is None or self._limits.size else ():
+                    self._declare_log(each)
                 for queue in QUEUES:
                     self.declare(channel, queue)
                 channel.queue_bind(self.full(DEAD.name), self.full("dead"))
@@ -65,6 +79,38 @@ class Queues:
         )
         for pattern in queue.bindings:
             channel.queue_bind(name, self._namespace, pattern)
+        for pattern in queue.former:
+            channel.queue_unbind(name, self._namespace, pattern)
+
+    def declare_inlet(self, channel: Any, queue: Queue) -> None:
+        """An exchange of the queue's name. Writing through the default one would need rights to all queues."""
+        name = self.full(queue.name)
+        channel.exchange_declare(name, "fanout", durable=True, auto_delete=False)
+        channel.queue_bind(name, name)
+
+    def _declare_log(self, stream: Queue) -> None:
+        """A process that has no setting takes the log as it is."""
+        name, limits = self.full(stream.name), self._limits or RecordLog()
+        size = share_of(stream, limits.size)
+        # The broker drops whole segments, and only when it begins a new one.
+        segment = min(size // 32, 256 * MIB)
+        policy = {"max-length-bytes": size - segment, "max-age": f"{math.ceil(limits.keep)}s"}
+        arguments = {f"x-{key}": value for key, value in policy.items()}
+        arguments |= {"x-queue-type": "stream", "x-stream-max-segment-size-bytes": segment}
+        is_new = self.depth(stream) is None
+        if is_new or self._limits:
+            with self._link.spare_channel() as channel:
+                try:
+                    channel.queue_declare(name, durable=True, auto_delete=False, arguments=arguments)
+                except amqp.exceptions.PreconditionFailed:
+                    _tell_of_other_limits(name, channel.connection.virtual_host, json.dumps(policy))
+        with self._link.spare_channel() as channel:
+            for pattern in stream.bindings:
+                channel.queue_bind(name, self._namespace, pattern)
+            # A reader cannot tell an empty stream from a slow one. The count lags, so this can repeat.
+            if is_new or not channel.queue_declare(name, passive=True).message_count:
+                self.declare_inlet(channel, stream)
+                self._link.send(name, Envelope("", uuid.uuid4().hex.encode()))
 
     def ensure_records(self) -> None:
         """The queue may be gone, or a consumer that has just declared it anew may not have bound it yet."""
@@ -99,3 +145,14 @@ class Queues:
         except NotPermittedError:
             # Newer brokers tell an account nothing of a queue on which it has no permission.
             return self.has_exchange(self._namespace)
+
+
+@cache
+def _tell_of_other_limits(name: str, vhost: str, policy: str) -> None:
+    words = ["-p", vhost, "--apply-to", "queues", name, f"^{re.escape(name)}$", policy]
+    log.warning(
+        "the log %s was made with other limits than record_log has, and only a policy can change them."
+        " Run this on the broker, and then take record_log out of the config: rabbitmqctl set_policy %s",
+        name,
+        shlex.join(words),
+    )

@@ -10,7 +10,8 @@ from condorbus.common.bus.publisher import Publisher
 from condorbus.common.errors import RejectedError, UsageError
 from condorbus.common.messages import message as wire
 from condorbus.common.messages.message import Envelope, decode, encode, zstd
-from condorbus.common.messages.topics import LIVE, check_pattern
+from condorbus.common.messages.patterns import check_pattern
+from condorbus.common.messages.topics import LIVE
 from condorbus.common.units import MIB
 from tests.support import message, slot
 
@@ -67,8 +68,17 @@ def test_batches_are_cut_by_bytes_and_the_last_gives_their_number(configure):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["snapshot", "snapshot.*", "snapshots.*.slot", "a.b.c.d", "snapshot.os*.slot"]
+    "pattern",
+    [
+        "snapshot",
+        "snapshot.*",
+        "snapshots.*.slot",
+        "a.b.c.d",
+        "snapshot.os*.slot",
+        "record.*.job",
+        "#.histroy",
+    ],
 )
 def test_a_pattern_that_can_match_nothing_is_refused(pattern):
-    with pytest.raises(UsageError):
+    with pytest.raises(UsageError, match=r"\.POOL\.\{(slot|history),"):
         check_pattern(pattern)
