@@ -2,10 +2,8 @@
 
 import logging
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 
 import msgspec
 
@@ -73,7 +71,8 @@ class SubscriberInbox:
         self._tracks: dict[str, Track] = {}
         self._queue: Inbox | None = None
         self._bookmark: Bookmark | None = None
-        self._sources: deque[Callable[[], Delivery | None]] = deque()
+        self._waiting: Delivery | None = None
+        """From the queue. It lets the records go first that were published before it."""
         self._backlog = 0
         """So many messages are still to come from the queue, before any from the logs."""
         self._unacknowledged = 0
@@ -112,7 +111,6 @@ class SubscriberInbox:
         for each in subscriber.logs:
             source = self._bus.log(each)
             self._tracks[each.name] = Track(source, settle(source, places.get(each.name, start)))
-            self._sources.append(partial(self._from_log, self._tracks[each.name]))
         self._save(self._places())
         subscriber.is_moved = False
 
@@ -122,7 +120,6 @@ class SubscriberInbox:
         if queue.bindings or not queue.temporary:
             self._backlog = depth.messages if (depth := self._bus.depth(queue)) else 0
             self._queue = self._bus.listen(queue, self._hold)
-            self._sources.append(self._from_queue)
 
     def get(self, timeout: float) -> Delivery | None:
         deadline = time.monotonic() + timeout
@@ -139,20 +136,20 @@ class SubscriberInbox:
                 self._bus.wait(min(deadline - now, WAIT_SECONDS))
 
     def _next(self) -> Delivery | None:
-        if self._backlog:
-            if delivery := self._from_queue():
-                self._backlog -= 1
-            elif not (depth := self._bus.depth(self._subscriber.queue)) or not depth.messages:
-                self._backlog = 0
-            return delivery
-        for _ in range(len(self._sources)):
-            self._sources.rotate()
-            if delivery := self._sources[0]():
-                return delivery
-        return None
-
-    def _from_queue(self) -> Delivery | None:
-        delivery = self._queue.get(0) if self._queue else None
+        if self._queue and not self._waiting:
+            self._waiting = self._queue.get(0)
+        if not self._backlog:
+            before = self._places()
+            for track in sorted(self._tracks.values(), key=lambda each: each.place.at):
+                if delivery := self._from_log(track):
+                    return delivery
+            if self._places() != before:
+                return None
+        elif self._waiting:
+            self._backlog -= 1
+        elif not (depth := self._bus.depth(self._subscriber.queue)) or not depth.messages:
+            self._backlog = 0
+        delivery, self._waiting = self._waiting, None
         return delivery and delivery._replace(cursor=write_cursor(self._places()))
 
     def _from_log(self, track: Track) -> Delivery | None:
