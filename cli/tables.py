@@ -86,6 +86,7 @@ VIEWS = {
 _IF_ANY = {
     "offline": "offline_cpus",
     "broken": "broken_cpus",
+    "unmaterialized": "unmaterialized",
     "routed": "routed_jobs",
     "routed core h": "routed_core_hours",
     "uncounted": "uncounted",

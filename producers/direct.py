@@ -10,7 +10,7 @@ import msgspec
 from condorbus.common import clock
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import PoolAds
-from condorbus.common.ads.values import Ad, Item
+from condorbus.common.ads.values import Ad
 from condorbus.common.classad import matching
 from condorbus.common.config.settings import Config, Reading
 from condorbus.common.errors import CondorbusError, UnavailableError, UsageError
@@ -20,7 +20,7 @@ from .htcondor.interface import LOCATION, Place, place_of
 from .htcondor.workers import Workers
 from .sources.failover import Collectors
 from .sources.files import FilePage, Files
-from .sources.queue import is_wanted, read_queue
+from .sources.queue import QueuePage, is_wanted, read_queue
 
 
 def _add(found: PoolAds, key: str, scope: str, ad: Ad) -> None:
@@ -71,11 +71,12 @@ class LivePools:
             return str(error)
         return ""
 
-    def _jobs(self, pool: str, schedd: Place, reading: Reading, expected: int | None = None) -> list[Item]:
+    def _jobs(
+        self, pool: str, schedd: Place, reading: Reading, expected: int | None = None
+    ) -> list[QueuePage]:
         parameters = self.config.parameters(self.config.pools[pool])
         arguments = (schedd, reading, self.config.secrets, expected)
-        pages = self.workers.stream(parameters, reading.timeout, read_queue, *arguments)
-        return [item for page in pages for item in page.items]
+        return list(self.workers.stream(parameters, reading.timeout, read_queue, *arguments))
 
     def _reading(self, pool: str, kind: str, attributes: Sequence[str], constraint: str) -> Reading:
         reading = self.config.reading(self.config.pools[pool], KINDS[kind])
@@ -96,8 +97,10 @@ class LivePools:
             answers = [threads.submit(self._jobs, found.pool, place, reading) for place in places]
         for place, answer in zip(places, answers, strict=True):
             try:
-                for item in answer.result():
-                    _add(found, item.key, place.name, msgspec.json.decode(item.body))
+                for page in answer.result():
+                    found.factories += page.factories
+                    for item in page.items:
+                        _add(found, item.key, place.name, msgspec.json.decode(item.body))
             except UnavailableError as error:
                 found.missing.append(place.name)
                 doubts.append(f"schedd {place.name}: {error}")

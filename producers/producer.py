@@ -25,6 +25,7 @@ from .pollers.discovery import Discovery
 from .pollers.history import RecordPoller
 from .pollers.queue import QueuePoller
 from .pollers.roster import Member, Roster
+from .pollers.throttle import Throttle
 from .sources.failover import Collectors
 
 if TYPE_CHECKING:
@@ -47,7 +48,10 @@ class Producer:
         self.config = config
         state = State(config.directory)
         workers, times = Workers(config.workers), PollTimes(state)
-        context = Context(config, publisher, workers, state, times, Witnesses(publisher, state), stop)
+        throttle = Throttle(publisher, config.workers, stop)
+        context = Context(
+            config, publisher, workers, state, times, Witnesses(publisher, state), stop, throttle
+        )
         self._context = context
         self._since = since
         self._shard = Shard.parse(config.shard)
@@ -99,6 +103,9 @@ class Producer:
         members = [poller for poller in chain(*self._member_pollers.values()) if poller.pool not in taken]
         done |= self._run_once(members)
         done |= self._run_once(slots)
+        for poller, report in done.items():
+            poller.finish()
+            self._journal.record(poller.pool, poller.name, report)
         return reports + [(poller.pool, done[poller]) for poller in pollers + members]
 
     def record_sources(self) -> tuple[list[RecordPoller], bool]:

@@ -4,16 +4,17 @@ import threading
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import cast
 
 import msgspec
 
 from condorbus.common.ads.values import Ad, Item
 from condorbus.common.config.settings import Config
-from condorbus.common.errors import StoppedError, UnavailableError
+from condorbus.common.errors import AccessDeniedError, StoppedError, UnavailableError
 from condorbus.common.messages.events import Gap
 from condorbus.common.messages.message import Message, encode
+from condorbus.common.messages.topics import Queue
 from condorbus.common.retry import persist
 
 from . import open_bus
@@ -96,6 +97,13 @@ class Publisher:
     def has_witness(self, name: str) -> bool:
         with self._turn():
             return self._bus.has_witness(name)
+
+    def backlog(self, queue: Queue) -> int:
+        """How many messages wait for the queue's consumer. 0 if it has none, or this account may not ask."""
+        with self._turn(), suppress(AccessDeniedError):
+            depth = self._bus.depth(queue)
+            return depth.messages if depth and depth.consumers else 0
+        return 0
 
     def counts(self) -> dict[str, int]:
         """How many messages were made, by routing key. It does not wait for a broker that hangs."""

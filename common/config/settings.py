@@ -125,6 +125,11 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     reader: Reader = "auto"
     files: dict[str, str] = {}
 
+    @property
+    def lean_names(self) -> set[str]:
+        """In lower case, what a lean ad and its whole form have in common. Empty where there is one form."""
+        return {name.lower() for name in self.projection if self.lean}
+
 
 class Config(msgspec.Struct, frozen=True, kw_only=True):
     namespace: str = "condorbus"

@@ -56,6 +56,8 @@ class Message(msgspec.Struct, kw_only=True):
     """When the collector started, if that is less than a warm-up ago."""
     lean: bool = False
     """The ads are in their lean projection."""
+    changes_follow: bool = False
+    """The whole ads of those that have changed come next, so a consumer may keep the ones it has until then."""
     imported: bool = False
     """The ads come from a file."""
     replace: bool = False
@@ -66,6 +68,8 @@ class Message(msgspec.Struct, kw_only=True):
     """The `CollectorHost` of the schedd in `scope`."""
     schedds: list[str] = []
     """With jobs and their polls, all schedds that are read under this pool."""
+    factories: list[Ad] = []
+    """In each batch of a snapshot of jobs, the clusters that have jobs yet to materialize."""
     ads: list[Ad] = []
     keys: list[str] = []
     """One for each ad."""
@@ -116,7 +120,7 @@ def decode(envelope: Envelope) -> Message:
     message.stream = message.stream or topic.stream
     if len(message.ads) > MAX_ADS:
         raise RejectedError(f"the message has more than {MAX_ADS:,} ads")
-    _check_shape(message.ads)
+    _check_shape(message.ads + message.factories)
     if is_large:
         _check_strings(message)
     if message.topic != topic:

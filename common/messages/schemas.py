@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from condorbus.common.ads.kinds import COLLECTOR_KINDS, KINDS
+from condorbus.common.ads.kinds import KINDS
 
 from .events import Expiry, Finding, Gap, Poll
 from .message import VERSION, Message
@@ -24,13 +24,10 @@ class Channel(NamedTuple):
     """None where `ads` holds ads."""
 
 
+_LIVE = tuple(name for name, kind in KINDS.items() if not kind.record)
 CHANNELS = {
-    "snapshot": Channel(
-        "snapshot", tuple(n for n, kind in KINDS.items() if not kind.record), "Everything alive at one poll."
-    ),
-    "change": Channel(
-        "change", COLLECTOR_KINDS, "Whole ads that are new or changed, and the keys of those gone."
-    ),
+    "snapshot": Channel("snapshot", _LIVE, "Everything alive at one poll."),
+    "change": Channel("change", _LIVE, "Whole ads that are new or changed, and the keys of those gone."),
     "record": Channel(
         "record", tuple(n for n, kind in KINDS.items() if kind.record), "Things that happened once."
     ),

@@ -5,20 +5,27 @@ from collections import defaultdict
 from datetime import datetime
 from typing import NamedTuple
 
-from condorbus.common.ads.derived import Groups
+from condorbus.common.ads.derived import OWN_FIELDS, Groups
 from condorbus.common.ads.jobs import is_running
-from condorbus.common.ads.values import digest_of
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.values import Ad, digest_of
 from condorbus.common.clock import is_older
 from condorbus.common.config.settings import Index
 from condorbus.common.messages.message import Message
 from condorbus.consumers.documents.builder import documents, kind_of
+from condorbus.consumers.documents.fields import COMPANIONS
 from condorbus.consumers.documents.fitting import Fitter
+from condorbus.consumers.reports.jobfields import COMPATIBLE_FIELDS
 from condorbus.consumers.state.scopes import INDEXER, Scopes
 from condorbus.consumers.store import Condition, Delete, Put, Store, indices
 
 RELOAD_SECONDS = 3600
 """What is remembered of the store is read again this often, in case someone has changed it."""
 FIRST_RELOAD_SECONDS = 2
+_OF_A_LEAN_JOB = {
+    *map(str.lower, (*OWN_FIELDS, *COMPATIBLE_FIELDS)),
+    *(f"{name}{ending}".lower() for name in KINDS["job"].lean for ending in ("", *COMPANIONS)),
+}
 
 
 class _Stored(NamedTuple):
@@ -41,6 +48,8 @@ class Current:
         self._fitter = fitter
         self._sample_interval = config.sample_interval
         self._loaded: dict[tuple[str, str], _Loaded] = {}
+        self._awaited: dict[tuple[str, str, str], float] = {}
+        """By pool, kind and key, the time of the snapshot that said that a new whole ad would follow."""
         self.expect_stray_writes()
 
     def expect_stray_writes(self) -> None:
@@ -67,6 +76,7 @@ class Current:
             self.scopes.commit(message, snapshot, *_deletes(message.pool, message.kind, gone), **sampled)
             for key in gone:
                 del stored[key]
+                self._awaited.pop((message.pool, message.kind, key), None)
 
     def forget(self, pool: str, kind: str, scope: str) -> None:
         """Delete all of a scope, and its row."""
@@ -94,18 +104,33 @@ class Current:
     def _write(self, message: Message, groups: Groups) -> None:
         stored, index = self.stored(message.pool, message.kind, message.scope), indices.current(message.kind)
         digests = message.digests or [digest_of(ad) for ad in message.ads]
-        news = [
-            at for at, key in enumerate(message.keys) if _is_news(message, at, digests[at], stored.get(key))
-        ]
+        ids = {
+            at: indices.document_id(message.pool, key)
+            for at, key in enumerate(message.keys)
+            if _is_news(message, at, digests[at], stored.get(key)) and not self._awaits(message, key, stored)
+        }
+        # A job keeps the rest of its attributes. A slot does not, since its name passes to other jobs.
+        is_overlay = message.lean and message.kind == "job"
+        whole = [name for at, name in ids.items() if is_overlay and _is_whole(stored.get(message.keys[at]))]
+        earlier = self._store.get(index, whole) if whole else {}
         puts = []
-        for at, document in zip(
-            news, documents(message, self._fitter, groups, lambda _: index, news), strict=True
-        ):
-            document.update(digest=digests[at], partial=message.lean)
-            puts.append(Put(index, indices.document_id(message.pool, document["key"]), document))
+        made = documents(message, self._fitter, groups, lambda _: index, list(ids))
+        for (at, name), document in zip(ids.items(), made, strict=True):
+            document.update(digest=digests[at], partial=message.lean and name not in earlier)
+            puts.append(
+                Put(index, name, _laid_over(earlier[name], document) if name in earlier else document)
+            )
         self._store.write(puts)
-        for at in news:
-            stored[message.keys[at]] = _Stored(digests[at], message.observed_at, message.lean)
+        for document in (put.document for put in puts):
+            stored[document["key"]] = _Stored(document["digest"], message.observed_at, document["partial"])
+            self._awaited.pop((message.pool, message.kind, document["key"]), None)
+
+    def _awaits(self, message: Message, key: str, stored: dict[str, _Stored]) -> bool:
+        """A whole document gives way to a lean one only if its new whole ad has not come by the next poll."""
+        if not (message.changes_follow and _is_whole(stored.get(key))):
+            return False
+        since = self._awaited.setdefault((message.pool, message.kind, key), message.observed_at)
+        return since == message.observed_at
 
     def _is_sampled(self, message: Message) -> bool:
         """The first snapshot of each period is kept. Should it stay unfinished, the next overwrites it."""
@@ -125,6 +150,15 @@ class Current:
 
 def _deletes(pool: str, kind: str, keys: list[str]) -> list[Delete]:
     return [Delete(indices.current(kind), indices.document_id(pool, key)) for key in keys]
+
+
+def _is_whole(stored: _Stored | None) -> bool:
+    return stored is not None and not stored.partial
+
+
+def _laid_over(whole: Ad, lean: Ad) -> Ad:
+    """What a lean job could have and does not, such as the reason of a hold that has ended, is gone."""
+    return {name: value for name, value in whole.items() if name.lower() not in _OF_A_LEAN_JOB} | lean
 
 
 def _is_news(message: Message, at: int, digest: str, stored: _Stored | None) -> bool:

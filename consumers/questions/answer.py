@@ -88,14 +88,15 @@ class Answer:
             found.append(f"The query was an error for {self.filter.errors} ads, {_USUAL_ERRORS}")
         found += self._of_pools_left_out()
         grouped_by = [term.fields[0] for term in self.shape.terms] if question.is_grouped else []
+        of_lean = self._of_lean_ads()
         for name in self.asked_about:
             why = remarks.why_not_kept(question, self._config, name) if store else ""
             if self._no_ad_has(name, is_likely=self._is_empty or bool(why)):
-                found.append(
-                    remarks.of_absent(self._vocabulary, name, why, is_tested=name in self.filter.names)
-                )
+                may_be_text = name in self.filter.names and not of_lean
+                found.append(remarks.of_absent(self._vocabulary, name, why, is_tested=may_be_text))
             elif (self._is_empty or name in grouped_by) and self._is_never_known(name):
                 found.append(f"{name} is an expression with no value of its own; its text is in {name}_EXPR.")
+        found += of_lean
         if isinstance(self.shape, Grouping):
             found += self.shape.remarks()
         if store and question.is_past and (question.is_grouped or self._is_empty):
@@ -117,6 +118,14 @@ class Answer:
             if len(pools) > 1 and self._with(f"pool == {unparse(pool)}").is_empty()
         ]
         return [f"The pool {pool} has no {what}." for pool in lacking]
+
+    def _of_lean_ads(self) -> list[str]:
+        if not (
+            self._store and (remark := remarks.of_lean_ads(self.question, self._config, self.asked_about))
+        ):
+            return []
+        lean = Filter(self._vocabulary, self._sandbox, ["partial == true"], self.question.jobs)
+        return [] if self._selection.narrowed_by(lean).is_empty() else [remark]
 
     def _is_never_known(self, name: str) -> bool:
         is_expression = f"{name}_EXPR" in self._vocabulary.stand_ins(name)

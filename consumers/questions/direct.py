@@ -82,7 +82,7 @@ def answer_at_hand(question: Question, config: Config, source: AdSource, found: 
 
 
 def summary_rows(found: PoolAds) -> list[Ad]:
-    rows = summarise(found.kind, found.ads, found.observed_at, found.groups)
+    rows = summarise(found.kind, found.ads, found.observed_at, found.groups, found.factories)
     if found.kind == "job":
         rows[0]["missing"] = found.missing
     shared = {"pool": found.pool, "kind": f"{found.kind}s", "complete": not found.doubt}

@@ -1,6 +1,6 @@
 """Sentences on why an answer has less than one might expect."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from condorbus.common.ads.derived import DERIVED_FIELDS, OWN_FIELDS
 from condorbus.common.ads.kinds import DEFAULT_KINDS, KINDS
@@ -64,7 +64,7 @@ def why_not_kept(question: Question, config: Config, name: str) -> str:
     """The end of a sentence. Empty unless the store has ads of that kind in a form that leaves the attribute out."""
     if (kind := KINDS.get(question.kind)) is None or name in (*OWN_FIELDS, *COMPATIBLE_FIELDS):
         return ""
-    for pool in [config.pools[n] for n in question.pools or config.pools if n in config.pools] or [Pool()]:
+    for pool in _pools(question, config):
         reading = config.reading(pool, kind)
         if project({name: None}, reading.projection):
             continue
@@ -72,9 +72,31 @@ def why_not_kept(question: Question, config: Config, name: str) -> str:
             return f"is not kept for {kind.name}: the config's `projection` leaves it out."
         if question.at:
             return "is not kept in samples, which are lean."
-        if kind.name == "job":
-            return "is not kept for live jobs, which are stored lean; --pool NAME=HOST asks the schedds."
     return ""
+
+
+def of_lean_ads(question: Question, config: Config, names: Sequence[str]) -> str:
+    """What to say if any of the ads is stored in lean form. Empty if that form has all these attributes."""
+    if (kind := KINDS.get(question.kind)) is None or not kind.lean or question.at:
+        return ""
+    added = [config.reading(pool, kind).projection for pool in _pools(question, config)]
+    lacking = [
+        name
+        for name in names
+        if name not in (*OWN_FIELDS, *COMPATIBLE_FIELDS)
+        and not all(project({name: None}, (*kind.lean, *each)) for each in added)
+    ]
+    remedy = (
+        f"A producer with {kind.name} in its `kinds` stores whole ones"
+        if kind.record
+        else "Whole ads follow each poll, and --pool NAME=HOST asks the pool now"
+    )
+    lean = f"The {kind.name} ads with partial=true are stored in lean form, without {', '.join(lacking)}"
+    return f"{lean}, so the answer may be wrong for them. {remedy}." if lacking else ""
+
+
+def _pools(question: Question, config: Config) -> list[Pool]:
+    return [config.pools[name] for name in question.pools or config.pools if name in config.pools] or [Pool()]
 
 
 def of_gaps(question: Question, store: Store, since: float, until: float) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import heapq
 from bisect import bisect_left
+from collections.abc import Iterable
 from itertools import product
 
 import msgspec
@@ -38,7 +39,7 @@ _COUNTS = ("jobs", "idle", "running", "held", "other")
 _FIGURES = (
     *_COUNTS,
     *(f"{apart}_{name}" for apart in ("local", "routed") for name in _COUNTS),
-    "uncounted",
+    *("unmaterialized", "uncounted"),
     *(f"{state}_{name}" for state in ("idle", "running", "held") for name in _BIN_NAMES),
     *("idle_cpus", "idle_gpus"),
     *(f"requested_{name}" for name in ("cpus", "gpus", "memory_mb", "disk_kb")),
@@ -79,12 +80,15 @@ class JobSums(msgspec.Struct):
 class JobTally:
     """`observed_at` is the clock for ads that have none."""
 
-    def __init__(self, observed_at: float, schedd: str, groups: Groups) -> None:
+    def __init__(self, observed_at: float, schedd: str, groups: Groups, factories: Iterable[Ad]) -> None:
         self._observed_at = observed_at
         self._schedd = schedd
         self._groups = groups
         # An empty queue still has its row.
         self.sums = JobSums({f"schedd#{schedd}": {}} if schedd else {})
+        for ad in factories:
+            rows = rows_for(self._keys(ad, {"group": groups.of(ad)}, "other"))
+            add_up(self.sums.sums, rows, {"unmaterialized": amount(ad, "unmaterialized") or 0})
 
     def add(self, ad: Ad) -> None:
         now = date(ad, "ServerTime") or self._observed_at

@@ -21,9 +21,9 @@ class Tally(Protocol):
     def rows(self) -> list[Ad]: ...
 
 
-def new_tally(kind: str, observed_at: float, groups: Groups, schedd: str = "") -> Tally:
+def new_tally(kind: str, observed_at: float, groups: Groups, schedd: str, factories: Iterable[Ad]) -> Tally:
     if kind == "job":
-        return jobs.JobTally(observed_at, schedd, groups)
+        return jobs.JobTally(observed_at, schedd, groups, factories)
     return slots.SlotTally(groups) if kind == "slot" else schedds.ScheddTally()
 
 
@@ -33,5 +33,11 @@ def add_all(tally: Tally, ads: Iterable[Ad]) -> Tally:
     return tally
 
 
-def summarise(kind: str, ads: Iterable[Ad], observed_at: float = 0, groups: Groups | None = None) -> list[Ad]:
-    return add_all(new_tally(kind, observed_at, groups or Groups()), ads).rows()
+def summarise(
+    kind: str,
+    ads: Iterable[Ad],
+    observed_at: float = 0,
+    groups: Groups | None = None,
+    factories: Iterable[Ad] = (),
+) -> list[Ad]:
+    return add_all(new_tally(kind, observed_at, groups or Groups(), "", factories), ads).rows()

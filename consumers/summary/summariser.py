@@ -60,7 +60,8 @@ class Summariser(Handler):
                 self._close(each)
 
     def _new_tally(self, first: Message) -> Tally:
-        return new_tally(first.kind, first.observed_at, stored_groups(self._store, first.pool), first.scope)
+        groups = stored_groups(self._store, first.pool)
+        return new_tally(first.kind, first.observed_at, groups, first.scope, first.factories)
 
     def _note_poll(self, event: Message, poll: Poll) -> None:
         if poll.ad_kind not in ("job", DISCOVERY):

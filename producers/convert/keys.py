@@ -19,16 +19,13 @@ _MAX_ATTEMPTS = 1000
 def items_of(kind: Kind, ad: Ad, schedd: str, converter: Converter, lean: Collection[str] = ()) -> list[Item]:
     """One item, or one for each file of a transfer record. Raises RejectedError for an ad with no identity.
 
-    The digest of a daemon's ad covers only the `lean` attributes, if any are given, in lower case. A lean ad
+    The digest of a live ad covers only the `lean` attributes, if any are given, in lower case. A lean ad
     and its whole form then share a digest, which tells the indexer that they agree.
     """
     if kind.family != "job":
         if (key := daemon_key(kind, ad)) is None:
             raise RejectedError("it has no Name")
-        # A collector spells projected names as they were asked for, so the case is left out.
-        lowered = zip(map(str.lower, ad), ad.values(), strict=True)
-        shared = {name: value for name, value in lowered if name in lean} if lean else ad
-        return [Item(key, converter.encode(ad), digest_of(shared))]
+        return [Item(key, converter.encode(ad), _digest(ad, lean))]
     if kind.name == "transfer":
         files = _transfers(ad, schedd)
         return [Item(distinct_key(kind.name, key, file), converter.encode(file)) for key, file in files]
@@ -36,11 +33,16 @@ def items_of(kind: Kind, ad: Ad, schedd: str, converter: Converter, lean: Collec
     if key is None:
         raise RejectedError(_NO_ID)
     if not kind.record:
-        # The schedd stamps every answer, which must not make a waiting job look changed.
-        waiting = {name: value for name, value in ad.items() if name != "ServerTime"}
-        return [Item(key, converter.encode(ad), digest_of(waiting))]
+        # The schedd stamps every answer, which must not make a job look changed.
+        return [Item(key, converter.encode(ad), _digest(ad | {"ServerTime": None}, lean))]
     key = record_key(key, ad) + ("" if kind.name == "history" else f"#{run_number(ad)}")
     return [Item(distinct_key(kind.name, key, ad), converter.encode(ad))]
+
+
+def _digest(ad: Ad, lean: Collection[str]) -> str:
+    # A daemon spells projected names as they were asked for, so the case is left out.
+    lowered = zip(map(str.lower, ad), ad.values(), strict=True)
+    return digest_of({name: value for name, value in lowered if name in lean} if lean else ad)
 
 
 def _transfers(ad: Ad, schedd: str) -> Iterator[tuple[str, Ad]]:

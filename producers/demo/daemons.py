@@ -38,8 +38,14 @@ class SimulatedDaemons:
     def local(self, daemon: str) -> Place | None:
         return None
 
-    def queue(self, schedd: Place, constraint: str, jobs: Jobs, projection: tuple[str, ...]) -> list[RawAd]:
-        return [_project(ad, projection) for ad in _of(schedd, self._all("job")) if _within(ad, jobs)]
+    def queue(
+        self, schedd: Place, constraint: str, jobs: Jobs, projection: tuple[str, ...], limit: int = -1
+    ) -> list[RawAd]:
+        found = [_project(ad, projection) for ad in _of(schedd, self._all("job")) if _within(ad, jobs)]
+        return found if limit < 0 else found[:limit]
+
+    def factories(self, schedd: Place, constraint: str, projection: tuple[str, ...]) -> list[RawAd]:
+        return []
 
     def history(
         self,

@@ -3,7 +3,7 @@
 import re
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -74,10 +74,14 @@ class CondorDaemons:
             )
         return Place(name, address, version)
 
-    def queue(self, schedd: Place, constraint: str, jobs: Jobs, projection: tuple[str, ...]) -> list[RawAd]:
-        arguments = (_all_of(*_job_clauses(jobs), constraint) or "true", _as_one(projection))
-        found = self._read(schedd.address, lambda: self._htcondor.Schedd(_location(schedd)).query(*arguments))
-        return list(_drain(found))
+    def queue(
+        self, schedd: Place, constraint: str, jobs: Jobs, projection: tuple[str, ...], limit: int = -1
+    ) -> list[RawAd]:
+        return self._query(schedd, _all_of(*_job_clauses(jobs), constraint), projection, limit=limit)
+
+    def factories(self, schedd: Place, constraint: str, projection: tuple[str, ...]) -> list[RawAd]:
+        chosen = _all_of("ProcId =?= undefined", "JobMaterializeDigestFile =!= undefined", constraint)
+        return self._query(schedd, chosen, projection, opts=self._htcondor.QueryOpt.IncludeClusterAd)
 
     def history(
         self,
@@ -125,6 +129,14 @@ class CondorDaemons:
         with self._asking(schedd.address):
             self._htcondor.Schedd(_location(schedd)).act(self._htcondor.JobAction.Remove, constraint)
 
+    def _query(self, schedd: Place, constraint: str, projection: tuple[str, ...], **more: Any) -> list[RawAd]:
+        def ask() -> Any:
+            return self._htcondor.Schedd(_location(schedd)).query(
+                constraint or "true", _as_one(projection), **more
+            )
+
+        return list(_drain(self._read(schedd.address, ask)))
+
     def _read(self, address: str, call: Callable[[], T]) -> T:
         """Only for calls that change nothing, since it may make one twice.
 
@@ -168,6 +180,13 @@ def _job_clauses(jobs: Jobs | Half) -> Iterator[str]:
     for bound, test in ((jobs.low, "=?="), (jobs.high, "=!=")):
         if bound is not None:
             yield f"({_JOB_NUMBER} >= {bound}) {test} true"
+    if jobs.only is not None:
+        yield _is_among(f"string({_JOB_NUMBER})", jobs.only)
+
+
+def _is_among(text: str, names: Iterable[object]) -> str:
+    """A nested ad is a hash table, which costs the daemon a tenth of what member() does."""
+    return "[" + ";".join(f"'{name}'=1" for name in names) + f"][{text}] =?= 1"
 
 
 def _all_of(*clauses: str) -> str:
@@ -198,9 +217,8 @@ def _constraint(kind: Kind, selection: Selection) -> str:
     if selection.before_name is not None:
         clauses.append(f"Name < {unparse(selection.before_name)}")
     if selection.names is not None:
-        # A nested ad is a hash table, which costs the collector a tenth of what member() does.
         plain = [name for name in selection.names if not re.search(_ODD_CHARACTER, name)]
-        chosen = "[" + ";".join(f"'{name}'=1" for name in plain) + "][Name] =?= 1"
+        chosen = _is_among("Name", plain)
         if len(plain) < len(selection.names):
             chosen += f' || regexp("{_ODD_CHARACTER}", Name)'
         clauses.append(chosen)

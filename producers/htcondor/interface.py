@@ -43,8 +43,12 @@ class Jobs(NamedTuple):
 
     low: int | None = None
     high: int | None = None
+    only: frozenset[int] | None = None
+    """If set, just these of the range."""
 
     def holds(self, number: int | None) -> bool:
+        if self.only is not None and number not in self.only:
+            return False
         if number is None:
             return self.low is None
         return (self.low is None or number >= self.low) and (self.high is None or number < self.high)
@@ -88,8 +92,11 @@ class Daemons(Protocol):
         """This machine's schedd or startd, by the files that it keeps while it runs."""
 
     def queue(
-        self, schedd: Place, constraint: str, jobs: Jobs, projection: tuple[str, ...]
+        self, schedd: Place, constraint: str, jobs: Jobs, projection: tuple[str, ...], limit: int = -1
     ) -> list[RawAd]: ...
+
+    def factories(self, schedd: Place, constraint: str, projection: tuple[str, ...]) -> list[RawAd]:
+        """The ads of the clusters whose jobs materialize late. Such a cluster may have no job in the queue."""
 
     def history(
         self,

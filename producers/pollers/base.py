@@ -17,6 +17,9 @@ from condorbus.producers.memory.polltimes import PollTimes
 from condorbus.producers.memory.state import State
 from condorbus.producers.memory.witness import Witnesses
 
+from .changes import Changes
+from .throttle import Throttle
+
 log = logging.getLogger(__name__)
 MAX_THREADS = 1024
 MAX_SLOWDOWN = 8
@@ -31,10 +34,14 @@ class Context(NamedTuple):
     times: PollTimes
     witnesses: Witnesses
     stop: threading.Event
+    throttle: Throttle
 
 
 class Poller(ABC):
     """One kind of ad from one daemon, or from one pool's collectors."""
+
+    changes: Changes | None = None
+    """Sends the whole ads, where the ads are live ones."""
 
     def __init__(self, context: Context, pool: str, kind: str, interval: float, scope: str = "") -> None:
         self.context = context
@@ -61,7 +68,8 @@ class Poller(ABC):
 
     def take_over(self) -> None:
         """Another producer has been polling the pool."""
-        return
+        if self.changes:
+            self.changes.take_over()
 
     def has_news(self) -> bool:
         """Whether a look that costs the daemon nothing shows that a poll would find something."""
@@ -94,6 +102,8 @@ class Poller(ABC):
         began = time.monotonic()
         observed_at = self.context.times.stamp()
         report = Poll(ad_kind=self.kind, scope=self.scope)
+        if self.changes:
+            self.changes.tell(report)
         try:
             self.poll(observed_at, report)
         except StoppedError:
@@ -107,6 +117,20 @@ class Poller(ABC):
         limit = max(1, min(MAX_SLOWDOWN, int(MAX_BACKOFF_SECONDS / self.interval)))
         self._slowdown = min(limit, self._slowdown * 2 if not report.ok else 2 if report.overloaded else 1)
         report.interval = self.interval * self._slowdown
+        self._announce(observed_at, report)
+        return report
+
+    def finish(self) -> None:
+        """Waits for the last poll's whole ads, and amends its report, where no later poll would tell of them."""
+        if self.changes and self.last:
+            self.changes.wait()
+            observed_at, report = self.last
+            error = report.error
+            if self.changes.tell(report):
+                report.ok = report.ok and report.error == error
+                self._announce(observed_at, report)
+
+    def _announce(self, observed_at: float, report: Poll) -> None:
         header = self.header("event", observed_at)
         header.kind, header.source, header.schedds = "poll", report.source, self.schedds()
         try:
@@ -116,4 +140,3 @@ class Poller(ABC):
         except CondorbusError as error:
             report.ok, report.error = False, report.error or str(error)
         self.last = (observed_at, report)
-        return report

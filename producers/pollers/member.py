@@ -1,6 +1,6 @@
 """What the pollers that ask one schedd or startd share."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import TypeVar
 
 import msgspec
@@ -41,11 +41,14 @@ class MemberPoller(Poller):
         return msgspec.structs.replace(
             super().header(stream, observed_at),
             source=self.scope,
+            lean=self.reading.lean and stream != "event",
             collectors=self.context.config.pools[self.pool].collectors,
             collector_host=self.roster.members.get(self._member, self._listing).collector_host,
         )
 
-    def ask(self, query: Callable[..., Iterator[T]], calls: Iterable[tuple[object, ...]]) -> Iterator[T]:
+    def ask(
+        self, query: Callable[..., Iterator[T]], calls: Iterable[tuple[object, ...]]
+    ) -> Generator[T, None, None]:
         """Runs the query in a worker with each set of arguments, and names the daemon in its errors."""
         workers, parameters = self.context.workers, self.context.config.parameters(self.listed_by)
         try:

@@ -1,33 +1,53 @@
-"""Publishes one schedd's live jobs as a snapshot."""
+"""Publishes one schedd's live jobs: a snapshot of all, and the whole ads that changed."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import chain
 
 from condorbus.common.ads.values import Item
+from condorbus.common.config.settings import Reading
 from condorbus.common.messages.events import Poll
-from condorbus.producers.sources.queue import read_queue
+from condorbus.producers.sources.page import Page
+from condorbus.producers.sources.queue import read_queue, read_whole_jobs
 
+from .base import Context
+from .changes import Changes
 from .member import MemberPoller
+from .roster import Member, Roster
 
 
 class QueuePoller(MemberPoller):
-    _expected: int | None = None
+    changes: Changes
+
+    def __init__(self, context: Context, member: Member, reading: Reading, roster: Roster) -> None:
+        super().__init__(context, member, reading, roster)
+        self.changes = Changes(context.publisher, context.throttle, reading.interval)
+        self._expected: int | None = None
 
     def poll(self, observed_at: float, report: Poll) -> None:
-        call = (self.locate(report), self.reading, self.context.config.secrets, self._expected)
-        notes: Counter[str] = Counter()
+        self.locate(report)
+        secrets, notes = self.context.config.secrets, Counter(report.notes)
         report.notes = notes
+        numbers: dict[str, int | None] = {}
 
         def items() -> Iterator[Item]:
-            for page in self.ask(read_queue, [call]):
+            for page in chain([first], pages):
                 notes.update(page.notes)
                 report.ads += len(page.items)
+                numbers.update(zip((item.key for item in page.items), page.numbers, strict=True))
                 yield from page.items
 
-        header = self.header("snapshot", observed_at)
-        header.lean, header.schedds = self.reading.lean, self.schedds()
-        # Should the read fail, the last batch is never sent, so the snapshot deletes nothing.
-        self.context.publisher.publish(header, items())
+        def fetch(keys: Sequence[str]) -> Page:
+            wanted = frozenset(number for key in keys if (number := numbers[key]) is not None)
+            [page] = self.ask(read_whole_jobs, [(self._listing.place, self.reading, secrets, wanted)])
+            return page
+
+        call = (self._listing.place, self.reading, secrets, self._expected)
+        with closing(self.ask(read_queue, [call])) as pages:
+            first, header = next(pages), self.header("snapshot", observed_at)
+            header.schedds, header.factories = self.schedds(), first.factories
+            self.changes.publish_snapshot(header, items(), fetch)
         self._expected = report.ads
 
     def schedds(self) -> list[str]:

@@ -70,7 +70,7 @@ def _page(
 ) -> CollectorPage:
     converter = Converter(reading.kind.family, secrets)
     page = CollectorPage(notes=converter.notes)
-    lean = {name.lower() for name in reading.projection if reading.lean}
+    lean = reading.lean_names
     for raw in connect().ads(host, reading.kind, selection, projection):
         ad = converter.convert(raw)
         try:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -25,6 +25,7 @@ from .collector import (
     read_start_time,
     read_whole,
 )
+from .page import Page
 
 T = TypeVar("T")
 START_TOLERANCE = 1
@@ -78,6 +79,8 @@ class Collectors:
         self._failures: dict[str, tuple[float, UnavailableError]] = {}
         # One kind at a time: that is gentle on the collector, and a hung one ties up few workers.
         self._turn = threading.Lock()
+        # Whole ads take turns among themselves, so that no snapshot waits for a page of them.
+        self._whole_turn = threading.Lock()
 
     def snapshot(self, reading: Reading) -> Answer:
         """The best answer to be had. Raises UnavailableError if no collector answers."""
@@ -113,14 +116,15 @@ class Collectors:
         """Raises UnavailableError unless this very collector answers."""
         self._ask(host, reading, time.monotonic(), read_range, [(reading, self._secrets, EVERYTHING)])
 
-    def whole(self, host: str, reading: Reading, names: tuple[str, ...]) -> Answer:
-        asked_at = time.monotonic()
-        with self._turn:
+    def whole(self, host: str, reading: Reading, names: Sequence[str]) -> Page:
+        asked_at, call = time.monotonic(), (reading, self._secrets, tuple(names))
+        with self._whole_turn:
             try:
-                pages = self._ask(host, reading, asked_at, read_whole, [(reading, self._secrets, names)])
+                pages = self._ask(host, reading, asked_at, read_whole, [call])
             except UnavailableError as error:
                 raise UnavailableError(f"collector {host}: {error}") from error
-        return _gather(host, pages)
+        answer = _gather(host, pages)
+        return Page(items=list(answer.items.values()), notes=answer.notes)
 
     def _rank(self, host: str, last: _Last | None) -> tuple[bool, bool, bool]:
         warming = self._memory.hosts.get(host, _Host()).warm_at > clock.now()

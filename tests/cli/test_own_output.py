@@ -83,11 +83,13 @@ def test_a_job_printed_from_a_pool_fits_as_the_job_itself_does(make_cli, condor)
     assert json.loads(fit(columns).stdout)[0]["empty"] == 0
 
     cli("run", "--once", "--kinds", "job", *where)
-    lean = cli.ads("job")[0]
+    assert [json.loads(fit(ad).stdout)[0]["empty"] for ad in cli.ads("job")] == [0, 8]
+    lean = cli.ads("job", "--at", "now")[0] | {"partial": True}
     assert "only some of the job's attributes" in fit(lean, expect=2).stderr
     other = make_cli()
     other("import", save(cli, "lean", [lean]), "--pool", "p")
-    assert other.ads("job")[0] | {"@timestamp": None} == lean | {"@timestamp": None}
+    of_the_reading = dict.fromkeys(("@timestamp", "digest", "complete"))
+    assert other.ads("job")[0] | of_the_reading == lean | of_the_reading
 
 
 def test_a_printed_value_stays_when_the_inputs_of_its_expression_were_left_out(cli):

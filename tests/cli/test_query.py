@@ -71,6 +71,25 @@ def test_a_table_has_the_columns_that_fit_the_question(cli, history):
     assert "2 of 3; see more" in cli("query", "history", "--format", "table", "--limit", "2").stderr
 
 
+def test_an_answer_says_when_a_job_that_is_only_lean_may_have_the_attribute(cli):
+    def warns(*words):
+        return "stored in lean form, without MyTag" in cli("query", "job", *words).stderr
+
+    jobs = [job(number, JobStatus=1) for number in (10, 20)]
+    whole = [ad | {"MyTag": "a"} for ad in jobs]
+    index(cli.config, message(jobs, "job", EPOCH, scope="ap", lean=True))
+    assert warns("--where", "MyTag=a")
+    index(cli.config, message(whole[:1], "job", EPOCH, scope="ap", stream="change"))
+    assert warns("--where", "MyTag=a")
+    assert warns("--where", "MyTag=undefined")
+    assert warns("--by", "MyTag")
+    assert warns("2.0", "--columns", "MyTag")
+    assert not warns("1.0", "--columns", "MyTag")
+    assert cli("query", "job", "--where", "Owner=user1", "--format", "table").stderr == ""
+    index(cli.config, message(whole, "job", EPOCH, scope="ap", stream="change"))
+    assert not warns("--where", "MyTag=undefined")
+
+
 def test_an_empty_answer_says_why(cli, tmp_path):
     def said(*words):
         done = cli("query", *words)
@@ -85,8 +104,7 @@ def test_an_empty_answer_says_why(cli, tmp_path):
     assert 'If it is text, write "alice" in double quotes' in said("history", "--where", "Owner == alice")
     assert "try `condorbus query history 9.9`" in said("job", "9.9")
     assert "epoch is not being read" in said("epoch")
-    assert "not kept for live jobs" in said("job", "--where", "Iwd=/home")
-    assert "not kept for live jobs" in cli("query", "job", "--where", "MyTag=undefined").stderr
+    assert said("job", "--where", "Iwd=/home") == "Nothing matches.\nNo job ad has Iwd.\n"
     assert "not kept in samples" in said("slot", "--at", "now", "--where", "KFlops>0")
     assert "no sample of the slot ads is within a day" in said("slot", "--at", "2020-01")
     assert "no history record is of that time" in said("history", "--until", "2020-01")

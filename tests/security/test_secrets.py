@@ -18,6 +18,7 @@ ATTRIBUTES = {
     "Copied": f'"{CLAIM}"',
     "PRESIGNED_Put": f'"{PLANTED}"',
     "Environment": f'"KEY={PLANTED}"',
+    "Arguments": f'"--password {PLANTED}"',
     "InputUrl": f'"https://ada:{PLANTED}@data.example.org/f?authz={PLANTED}"',
     "Nested": f'[Kept = 1; claimid = "{PLANTED}"; Inner = [TransferKey = "{PLANTED}"; Note = "{CLAIM}"]]',
     "Listed": f'{{ [Kept = 2; EC2SecretAccessKey = "{PLANTED}"], {{ "{CLAIM}" }} }}',
@@ -47,17 +48,18 @@ def test_planted_secrets_reach_no_message_or_document(make_cli, broker, opensear
     wait_for(lambda: history.exists() and PLANTED in history.read_text(), "the job's record")
     assert PLANTED in repr(plain_pool.query("Startd")[0]["Nested"])
 
-    cli.write_config("ads.job.projection = ['*']")
     seen = cli.tail("#")
     done = cli("run", "--once", "-v", "--kinds", "slot,job,history", "--pool", f"p={plain_pool.address}")
 
     def carriers():
-        return {each["kind"] for each in seen() if any("Nested" in ad for ad in each["ads"])}
+        return {
+            (each["stream"], each["kind"]) for each in seen() if any("Nested" in ad for ad in each["ads"])
+        }
 
-    wait_for(lambda: carriers() == {"slot", "job", "history"}, "tail to catch up")
+    wait_for(lambda: carriers() == {("change", "slot"), ("change", "job"), ("record", "history")}, "tail")
     hits = opensearch.request("GET", f"/{cli.config.namespace}-*/_search?size=1000")["hits"]["hits"]
     kept = [hit["_source"]["Nested"]["Kept"] for hit in hits if "Nested" in hit["_source"]]
-    assert kept[:3] == [1, 1, 1]
+    assert kept == [1, 1, 1]
     assert PLANTED not in json.dumps([seen(), hits]) + done.stdout + done.stderr
 
 

@@ -67,6 +67,43 @@ def test_a_slot_is_partial_until_its_whole_ad_arrives_and_again_if_a_change_is_l
     assert state() == (True, None, 2)
 
 
+def test_a_whole_slot_waits_one_poll_for_the_change_that_is_to_follow(index, stored):
+    def lean(cpus, seconds):
+        return message(
+            [A | {"Cpus": cpus}], at=NOW + seconds, lean=True, changes_follow=True, digests=[str(cpus)]
+        )
+
+    def whole(cpus, seconds):
+        ad = A | {"Cpus": cpus, "Extra": cpus}
+        return message([ad], at=NOW + seconds, stream="change", digests=[str(cpus)])
+
+    index(lean(1, 0), whole(1, 0), lean(2, 1), whole(2, 1), lean(3, 2), lean(3, 2))
+    assert stored("current-slot")["a"].items() >= {"partial": False, "Cpus": 2, "Extra": 2}.items()
+    index(lean(3, 3), lean(3, 4))
+    document = stored("current-slot")["a"]
+    assert (document["partial"], document["Cpus"], "Extra" in document) == (True, 3, False)
+
+
+def test_a_lean_job_keeps_its_whole_document_current(index, stored):
+    def poll(seconds, ad, **fields):
+        ad = ad | {"ServerTime": NOW + seconds}
+        index(message([ad], "job", NOW + seconds, scope="ap", digests=[str(ad["JobStatus"])], **fields))
+        [document] = stored("current-job").values()
+        return document
+
+    running = job(1, JobStatus=2, JobCurrentStartDate=NOW, RemoteWallClockTime=0, RemoteHost="slot1@a")
+    held = job(1, JobStatus=5, HoldReason="too large", HoldReasonCode=34)
+    assert poll(0, running, lean=True)["partial"]
+    poll(0, running | {"MyTag": "a"}, stream="change")
+    assert poll(1800, running, lean=True).items() >= {"partial": False, "MyTag": "a", "CoreHr": 1}.items()
+    document = poll(1900, held, lean=True)
+    assert (document["Status"], document["MyTag"], document["HoldCause"]) == ("Held", "a", "too large")
+    assert document.keys().isdisjoint(("RemoteHost", "StartdName"))
+    document = poll(2000, running, lean=True)
+    assert (document["MyTag"], [name for name in document if name.startswith("Hold")]) == ("a", [])
+    assert list(stored("current-job", Condition("MyTag", "=", "a"))) == [running["GlobalJobId"]]
+
+
 def test_one_snapshot_in_each_period_is_sampled(index, store):
     for seconds in (0, 60, 899, 900, 960):
         index(message([A, B], at=NOW + seconds))

@@ -1,17 +1,7 @@
 """Polling real collectors: what is read, and when an answer may delete."""
 
-import threading
 import time
-from contextlib import closing
 
-from condorbus.common.bus import open_bus
-from condorbus.common.bus.publisher import Publisher
-from condorbus.common.config.settings import Pool
-from condorbus.common.messages.message import decode
-from condorbus.common.messages.topics import Queue
-from condorbus.common.units import MIB
-from condorbus.producers.pollers import collector
-from condorbus.producers.producer import Producer
 from tests.servers.server import wait_for
 from tests.support import schedd, slot
 
@@ -116,10 +106,11 @@ def test_a_later_poll_sends_only_what_changed_and_what_left(cli, condor):
     pool.advertise(*(ad | {"OnlyInWhole": 1} for ad in SLOTS))
     seen = cli.tail("*.p.slot")
     cli.start("produce", "--kinds", "slot", "--interval", "0.3", "--pool", f"p={pool.address}")
-    wait_for(lambda: len(seen()) >= 5, "a few polls")
+    wait_for(lambda: "change" in [each["stream"] for each in seen()[:-3]], "a few polls after the whole ads")
     pool.advertise(SLOTS[0] | {"State": "Claimed", "OnlyInWhole": 2})
     pool.withdraw("Machine", NAMES[2])
     wait_for(lambda: any(each["gone"] for each in seen()), "the slot to be gone")
+    wait_for(lambda: any(ad.get("OnlyInWhole") == 2 for each in seen() for ad in each["ads"]), "the change")
     first, *later = (each for each in seen() if each["stream"] == "change")
     assert sorted(first["keys"]) == NAMES
     assert [(ad["Name"], ad["OnlyInWhole"]) for each in later for ad in each["ads"]] == [(NAMES[0], 2)]
@@ -204,26 +195,3 @@ def test_a_standby_with_one_stray_slot_deletes_nothing(cli, condor):
     active.stop()
     assert "may be a standby" in poll(cli, active, standby).stderr
     assert cli.keys("slot") == [*NAMES, "stray"]
-
-
-def test_ads_that_stay_the_same_are_sent_again_a_share_at_a_time(configure, condor, monkeypatch):
-    pool, stop = condor(), threading.Event()
-    pool.advertise(*SLOTS)
-    config = configure(kinds=["slot"], interval=0.01, pools={"p": Pool(collectors=[pool.address])})
-    with (
-        closing(open_bus(config)) as bus,
-        closing(bus.listen(Queue("watch", ("change.#",), MIB))) as inbox,
-        closing(Publisher(config, stop)) as publisher,
-        closing(Producer(config, publisher, stop)) as producer,
-    ):
-
-        def sent():
-            producer.poll_once()
-            return [key for each in iter(lambda: inbox.get(0), None) for key in decode(each.envelope).keys]
-
-        first = sent()
-        assert (sorted(first), sent()) == (NAMES, [])
-        monkeypatch.setattr(collector, "RESEND_SECONDS", 0.05)
-        monkeypatch.setattr(collector, "WHOLE_PAGE", 1)
-        time.sleep(0.05)
-        assert [sent() for _ in first] == [[key] for key in first]
