@@ -22,6 +22,10 @@ class DamagedError(UnavailableError):
     """The file is not a sound SQLite database."""
 
 
+class ReplacedError(UnavailableError):
+    """The file was deleted or replaced while it was open. The next call uses the one that is there now."""
+
+
 class Database:
     """One versioned file. Threads may share it, and processes may open it at once.
 
@@ -30,8 +34,13 @@ class Database:
 
     def __init__(self, path: Path, version: int, schema: Sequence[str]) -> None:
         self.path = path
+        self._format = version, schema
         self._lock = threading.RLock()
-        with self._errors():
+        self._open()
+
+    def _open(self) -> None:
+        path = self.path
+        with _explained(path):
             datadir.make_directory(path.parent)
             turn = datadir.create(Path(f"{path}.open"))
             beside = [Path(f"{path}{suffix}") for suffix in ("-wal", "-shm")]
@@ -42,32 +51,34 @@ class Database:
                     for each in beside:
                         each.unlink(missing_ok=True)
                     datadir.create(path)
-                self._connection = sqlite3.connect(
+                inode = _inode(path)
+                connection = sqlite3.connect(
                     path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
                 )
                 try:
-                    self._set_up(version, schema)
+                    self._set_up(connection, *self._format)
                     # SQLite gives these the file's mode, but the group of whoever came first.
                     for each in beside:
                         datadir.share(each)
                 except BaseException:
-                    self._connection.close()
+                    connection.close()
                     raise
+        self._connection, self._inode = connection, inode
 
-    def _set_up(self, version: int, schema: Sequence[str]) -> None:
-        found = self.read("PRAGMA user_version")[0][0]
+    def _set_up(self, connection: sqlite3.Connection, version: int, schema: Sequence[str]) -> None:
+        [(found,)] = connection.execute("PRAGMA user_version")
         if found > version:
             raise CondorbusError(
                 f"{self.path} has format {found}, from a newer condorbus; this release reads format {version}"
             )
-        self.read("PRAGMA synchronous = FULL")
         # Some builds overwrite every freed page, which doubles the writing. `compact` leaves no old text.
-        self.read("PRAGMA secure_delete = FAST")
-        self.read("PRAGMA journal_size_limit = 67108864")
+        connection.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 67108864"
+        )
         if found < version:
-            self.read("PRAGMA journal_mode = WAL")
-            with self.transaction() as connection:
-                for statement in (*schema, f"PRAGMA user_version = {version}"):
+            connection.executescript("PRAGMA journal_mode = WAL")
+            with connection:
+                for statement in ("BEGIN IMMEDIATE", *schema, f"PRAGMA user_version = {version}"):
                     connection.execute(statement)
 
     def read(self, statement: str, parameters: Sequence[object] = ()) -> list[Any]:
@@ -78,6 +89,7 @@ class Database:
     def reader(self) -> Iterator[sqlite3.Connection]:
         """A connection of its own that sees one moment of the file, so that its user may write meanwhile."""
         connect = partial(sqlite3.connect, uri=True, timeout=BUSY_SECONDS, check_same_thread=False)
+        self._notice_replacement()
         with (
             _explained(self.path),
             closing(connect(f"{self.path.absolute().as_uri()}?mode=rw")) as connection,
@@ -121,7 +133,26 @@ class Database:
     @contextmanager
     def _errors(self) -> Iterator[None]:
         with _explained(self.path), self._lock:
+            self._notice_replacement()
             yield
+
+    def _notice_replacement(self) -> None:
+        """SQLite would go on writing to a deleted file, and all of that would be lost."""
+        if self._inode == _inode(self.path):
+            return
+        with self._lock:
+            if self._inode != _inode(self.path):
+                spent = self._connection
+                self._open()
+                spent.close()
+        raise ReplacedError(f"{self.path} is gone, or another file has taken its place")
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
 
 
 @contextmanager

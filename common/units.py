@@ -3,7 +3,7 @@
 import math
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
 from condorbus.common import clock
@@ -12,6 +12,7 @@ from .errors import UsageError
 
 MIB = 1 << 20
 LAST_DATE = 253_402_300_799  # the end of the year 9999
+_FIRST_DAY = date(1970, 1, 1).toordinal()
 DAYS = ("today", "yesterday")
 _SECONDS = {
     name: seconds
@@ -125,3 +126,12 @@ def brief(seconds: float) -> str:
 
 def ago(when: float | None) -> str:
     return "never" if when is None else f"{brief(max(0, clock.now() - when))} ago"
+
+
+def day_of(seconds: float) -> date:
+    """In UTC."""
+    return date.fromordinal(_FIRST_DAY + int(seconds // 86400))
+
+
+def start_of(day: date) -> int:
+    return (day.toordinal() - _FIRST_DAY) * 86400

@@ -10,6 +10,7 @@ from contextlib import closing
 from condorbus.common.bus import HOLD, Bus, Inbox, open_bus
 from condorbus.common.bus.subscriber import Subscriber
 from condorbus.common.config.settings import Config
+from condorbus.common.database import ReplacedError
 from condorbus.common.errors import CondorbusError, RejectedError
 from condorbus.common.messages.message import Message, join_records
 from condorbus.common.messages.topics import RECORDS, Queue
@@ -33,6 +34,9 @@ class Handler(ABC):
 
     def take_over(self) -> None:  # noqa: B027
         """Forget what is cached: another consumer may have been at work."""
+
+    def tick(self, is_caught_up: Callable[[], bool], *, is_last: bool = False) -> None:  # noqa: B027
+        """Called between messages. `is_caught_up` says that none waits, and that no other consumer holds one."""
 
     def finish(self) -> None:  # noqa: B027
         """The queue is drained and the runner is about to end."""
@@ -101,6 +105,7 @@ class Runner:
                 self._on_empty()
                 if (first := self._receiver.get()) is None:
                     self.shared = inbox.has_company()
+                    self._handler.tick(lambda: not self.shared, is_last=True)
                     self._handler.finish()
                     return False
             if first is not None:
@@ -108,6 +113,7 @@ class Runner:
                 while len(group) < self._at_once and (more := self._receiver.get(JOIN_SECONDS)):
                     group.append(more)
                 self._deliver(inbox, group)
+            self._handler.tick(lambda: first is None and not draining and not inbox.has_company())
             return True
 
     def _deliver(self, inbox: Inbox, group: list[Received]) -> None:
@@ -144,7 +150,11 @@ class Runner:
                 log.debug("taking over the queue %s", self.queue.name)
                 self._handler.take_over()
                 self._must_take_over = False
-            self._handler.handle(message)
+            try:
+                self._handler.handle(message)
+            except ReplacedError:
+                self._must_take_over = True
+                raise
 
         # The message is held through an outage of the store. Handing it back would reorder the queue.
         persist(handle, self._stop, self._patience, between=check_inbox)

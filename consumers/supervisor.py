@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
@@ -53,7 +53,7 @@ class Pipeline:
         self._owner: QueueOwner | None = None
         self._is_started = False
 
-    def start(self, roles: Sequence[str]) -> None:
+    def start(self, roles: Collection[str]) -> None:
         with closing(self._reach(lambda: open_bus(self.config))) as bus:
             self._reach(bus.declare)
         self.publisher = self.open(lambda: Publisher(self.config, self.stop, self._patience))
@@ -86,7 +86,7 @@ class Pipeline:
         gauges.set_process(not troubles, published, handled)
         return gauges
 
-    def start_consumers(self, roles: Sequence[str]) -> None:
+    def start_consumers(self, roles: Collection[str]) -> None:
         self._confirm_store(roles)
         for role in roles:
             queues, make_handler = ROLES[role]
@@ -192,7 +192,7 @@ class Pipeline:
         finally:
             done.set()
 
-    def _confirm_store(self, roles: Sequence[str]) -> None:
+    def _confirm_store(self, roles: Collection[str]) -> None:
         """Before anything is taken from the queues, or published for them."""
 
         def confirm() -> QueueOwner:

@@ -2,25 +2,28 @@
 
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.config.settings import Config
 from condorbus.common.config.shards import Shard
-from condorbus.common.errors import CondorbusError, StoppedError
+from condorbus.common.errors import CondorbusError, StoppedError, UnavailableError
 from condorbus.common.messages.events import Poll
 from condorbus.common.polllog import Journal
 
 from .htcondor.workers import Workers
+from .memory.ledger import Ledger
 from .memory.polltimes import PollTimes
 from .memory.state import State
-from .memory.witness import Witnesses
 from .pollers.base import MAX_THREADS, Context, Poller
 from .pollers.checks import CheckPoller
 from .pollers.collector import CollectorPoller
+from .pollers.counts import Counts
 from .pollers.discovery import Discovery
 from .pollers.history import RecordPoller
 from .pollers.queue import QueuePoller
@@ -31,10 +34,12 @@ from .sources.failover import Collectors
 if TYPE_CHECKING:
     from .schedule import Schedule
 
+T = TypeVar("T")
 TAKEN = "another producer is polling it"
 LINGERING = "its lock is not free yet; the broker may take 30 s to notice that our last connection is lost"
 FOLLOW_SECONDS = 2
 LOCK_SECONDS = 5
+TIDY_SECONDS = 3600
 LINGER_SECONDS = 40
 """RabbitMQ keeps the lock of a lost connection for up to three heartbeats. After four it is another's."""
 
@@ -49,12 +54,11 @@ class Producer:
         state = State(config.directory)
         workers, times = Workers(config.workers), PollTimes(state)
         throttle = Throttle(publisher, config.workers, stop)
-        context = Context(
-            config, publisher, workers, state, times, Witnesses(publisher, state), stop, throttle
-        )
+        context = Context(config, publisher, workers, state, times, Ledger(state), stop, throttle)
         self._context = context
         self._since = since
         self._shard = Shard.parse(config.shard)
+        self._counts = [Counts(context, pool, self._shard) for pool in config.pools]
         self._journal = Journal()
         self._roster = Roster(config, context.state)
         self._pool_pollers: list[Poller] = []
@@ -106,7 +110,20 @@ class Producer:
         for poller, report in done.items():
             poller.finish()
             self._journal.record(poller.pool, poller.name, report)
+        self._counts = [each for each in self._counts if not replay and each.pool not in taken]
+        self._context.ledger.drop_old_keys()
+        for counts in self._counts:
+            self._count(counts, counts.publish)
         return reports + [(poller.pool, done[poller]) for poller in pollers + members]
+
+    def refill_once(self) -> list[tuple[str, Poll]]:
+        """After `poll_once`: reads again the days that an indexer has asked for, if any."""
+        reports = []
+        for counts in self._counts:
+            if asked := self._count(counts, counts.pass_on_requests):
+                reports += [(counts.pool, report) for report in self._run_once(list(asked)).values()]
+                self._count(counts, counts.publish)
+        return reports
 
     def record_sources(self) -> tuple[list[RecordPoller], bool]:
         """Finds the daemons without polling them. Returns their pollers, and whether every pool answered."""
@@ -126,6 +143,10 @@ class Producer:
             # The daemons known from earlier runs need not wait for a collector.
             self._roster.resolve()
             self._reconcile(schedule)
+            for counts in self._counts:
+                name = f"{counts.pool}/counts"
+                schedule.add(name, name, counts.interval, partial(self._counts_turn, counts))
+            schedule.add("dropping keys", "", TIDY_SECONDS, self._context.ledger.drop_old_keys)
             schedule.add("following files", "", FOLLOW_SECONDS, partial(self._follow, schedule))
             schedule.add("taking locks", "", LOCK_SECONDS, partial(self._take_locks, schedule))
             while not self._context.stop.wait(1):
@@ -213,6 +234,30 @@ class Producer:
                 # A pool that is another producer's is not waited for.
                 self._roster.resolve(poller.pool)
             self._reconcile(schedule)
+
+    def _counts_turn(self, counts: Counts) -> None:
+        with suppress(StoppedError):
+            if self._holds(counts.pool):
+                self._count(counts, counts.publish)
+                for poller in self._count(counts, counts.pass_on_requests) or ():
+                    poller.is_overdue = True
+
+    def _count(self, counts: Counts, step: Callable[[list[RecordPoller]], T]) -> T | None:
+        """A step that fails is only logged, since the next turn does the same."""
+        report = Poll(ad_kind="")
+        try:
+            return step(
+                [
+                    each
+                    for each in self._pollers()
+                    if isinstance(each, RecordPoller) and each.pool == counts.pool
+                ]
+            )
+        except UnavailableError as error:
+            report.error = str(error)
+            return None
+        finally:
+            self._journal.record(counts.pool, step.__name__, report)
 
     def _holds(self, pool: str) -> bool:
         with self._locking:

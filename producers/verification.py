@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import msgspec
 
 from condorbus.common import clock
-from condorbus.common.ads.jobs import filing_time, identity_of
+from condorbus.common.ads.jobs import Comparison, filing_time, identity_of
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.events import Gap, Poll
@@ -17,8 +17,7 @@ from .pollers.history import RecordPoller
 from .sources.history.marks import Checkpoint
 
 STORING_SECONDS = 10
-Compare = Callable[[Iterable[tuple[str, Ad]]], tuple[list[str], list[str]]]
-"""From keys and records to the keys that the store lacks, and those under which it has a different record."""
+Compare = Callable[[Iterable[tuple[str, Ad]]], Comparison]
 
 
 class Verification:
@@ -32,6 +31,8 @@ class Verification:
         self.clashes: list[str] = []
         """Keys under which the store has a different record."""
         self.missing: list[str] = []
+        self.pools: Counter[str] = Counter()
+        """How many of the records are stored under each pool."""
         self.doubted = False
         self._compare = compare
         self._warn = warn
@@ -48,7 +49,8 @@ class Verification:
                 ads = [(item.key, msgspec.json.decode(item.body)) for item in page.items]
                 ads = [(key, ad) for key, ad in ads if filing_time(ad) < self._end]
                 self._held.update(iso(filing_time(ad))[:10] for ad in dict(ads).values())
-                lacking, different = self._compare(ads)
+                lacking, different, pools = self._compare(ads)
+                self.pools.update(pools)
                 by_key = dict(ads)
                 absent = {key: identity_of(by_key[key]) for key in lacking}
                 self.found |= absent
@@ -69,7 +71,7 @@ class Verification:
         source = self.source
         deadline = time.monotonic() + (STORING_SECONDS if repair else 0)
         # Another indexer may still hold what was sent.
-        while missing := self._compare(self.found.items())[0]:
+        while missing := self._compare(self.found.items()).missing:
             if time.monotonic() > deadline or source.context.stop.wait(1):
                 break
         self.missing = missing
@@ -81,7 +83,12 @@ class Verification:
         ours = (pool, gap.ad_kind, gap.scope) == (self.source.pool, self.source.kind, self.source.scope)
         if not ours or self.missing or self.doubted or not self._oldest_at or gap.reason == "malformed":
             return False
+        if gap.missing:
+            return len(self._repaired(gap)) >= gap.missing
         return gap.after in self._seen if gap.after else self._oldest_at < (gap.start or gap.end)
+
+    def _repaired(self, gap: Gap) -> list[str]:
+        return [key for key, ad in self.found.items() if gap.start <= filing_time(ad) <= gap.end]
 
     def days(self) -> list[tuple[object, ...]]:
         missing = Counter(iso(filing_time(self.found[key]))[:10] for key in self.missing)

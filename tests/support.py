@@ -142,6 +142,15 @@ def delete_log(config, log):
         database.execute("DELETE FROM logs WHERE name = ?", [log.name])
 
 
+def purge_queue(config, queue):
+    """Returns how many messages it had."""
+    if config.broker:
+        with kombu.Connection(config.broker) as connection:
+            return connection.channel().queue_purge(f"{config.namespace}.{queue.name}")
+    with closing(sqlite3.connect(config.directory / "bus.sqlite", timeout=60)) as database, database:
+        return database.execute("DELETE FROM messages WHERE queue = ?", [queue.name]).rowcount
+
+
 def unpacked_blocks(config):
     """All the text that the SQLite store holds, in use or not."""
     if not (path := config.directory / "store.sqlite").exists():
@@ -158,6 +167,12 @@ class Outbox:
 
     def publish_rows(self, header, rows):
         self.sent.append((str(header.topic), dict(rows)))
+
+    def publish_events(self, pool, kind, rows, *_):
+        self.sent.append((f"event.{pool}.{kind}", dict(rows)))
+
+    def add_queue(self, queue):
+        pass
 
 
 class Cli:

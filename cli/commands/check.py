@@ -21,7 +21,7 @@ from condorbus.common.config.settings import Check, Config
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.messages.events import Finding
 from condorbus.common.units import parse_duration
-from condorbus.consumers.state.servers import check_servers
+from condorbus.consumers.state.servers import check_records, check_servers
 from condorbus.producers.checks.findings import SEVERITY, worst
 from condorbus.producers.checks.gather import check_collectors, check_pool
 from condorbus.producers.direct import LivePools
@@ -91,6 +91,8 @@ def check(
         checks = list(config.checks.values()) if asked == Check() else [asked]
         while True:
             results = [] if ads else [("", each) for each in check_servers(config)]
+            if not ads and asked == Check() and worst(each for _, each in results) == "OK":
+                results += check_records(config, options.chosen_pools(config))
             for result in _check_pools(options, config, checks, ads, stored):
                 results.append(result)
             if worst(each for _, each in results) == "OK" or time.monotonic() + RETRY_SECONDS > deadline:

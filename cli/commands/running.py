@@ -140,6 +140,10 @@ def _poll(config: Config, roles: Sequence[str], once: bool, since: str | None, o
         with pipeline.starting_consumers(roles):
             reports = producer.poll_once()
         pipeline.drain()
+        if refills := producer.refill_once():
+            reports += refills
+            pipeline.start_consumers({"index"}.intersection(roles))
+            pipeline.drain()
         print_rows(output, [_table_of(reports)])
         if not all(report.ok for _, report in reports):
             raise typer.Exit(1)

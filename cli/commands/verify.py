@@ -1,5 +1,6 @@
 """`verify`."""
 
+from collections import Counter
 from contextlib import closing
 from functools import partial
 from typing import Annotated
@@ -18,7 +19,7 @@ from condorbus.common.ads.measures import DATE
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.units import iso, parse_range
 from condorbus.consumers.index.records import compare_records
-from condorbus.consumers.state.health import open_gaps
+from condorbus.consumers.state.gaps import floor_of, open_gaps
 from condorbus.consumers.store import open_store
 from condorbus.consumers.supervisor import running
 from condorbus.producers.setup import resolve_config
@@ -49,7 +50,13 @@ def verify(
         producer = open_producer(pipeline)
         sources, all_answered = producer.record_sources()
         checks = [
-            Verification(source, partial(compare_records, store, source.kind), start, end, say)
+            Verification(
+                source,
+                partial(compare_records, store, source.kind),
+                max(start, floor_of(store, source.pool)),
+                end,
+                say,
+            )
             for source in sorted(sources, key=lambda each: each.name)
         ]
         watch = frozenset(gap.after for _, gap in open_gaps(store, config.pools))
@@ -70,6 +77,7 @@ def verify(
                 say(f"Closed the {gap.describe()}")
             pipeline.drain()
     _print(checks, repair, output)
+    _say_where(checks)
     if not sources:
         say("No schedd was found.")
     if missing := sum(len(check.missing) for check in checks):
@@ -82,6 +90,18 @@ def verify(
         )
     if not all_answered or any(check.doubted for check in checks):
         raise CondorbusError("nothing is missing of what could be read, but not all could be")
+
+
+def _say_where(checks: list[Verification]) -> None:
+    elsewhere = Counter[tuple[str, str]]()
+    for check in checks:
+        elsewhere.update({(check.source.pool, pool): count for pool, count in check.pools.items()})
+    for (own, pool), count in sorted(elsewhere.items()):
+        if pool != own:
+            say(
+                f"{count:,} records of {own} are stored under the pool {pool}."
+                f" If that was its name, `condorbus rename {pool} {own}` brings them along."
+            )
 
 
 def _print(checks: list[Verification], repair: bool, output: Format | None) -> None:

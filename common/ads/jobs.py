@@ -1,5 +1,7 @@
 """A job's identity and its own time, which producers and consumers must agree on."""
 
+from typing import NamedTuple
+
 from .values import Ad, date, digest_of, number, text
 
 IDLE, RUNNING, REMOVED, COMPLETED, HELD, TRANSFERRING_OUTPUT, SUSPENDED = range(1, 8)
@@ -15,6 +17,17 @@ _IDENTITY = (
     *("ClusterId", "ProcId", "Node", "JobPid", "JobStatus", "ExitCode", "RemoteHost"),
     *("JobCurrentStartDate", "RequestCpus", "RemoteUserCpu"),
 )
+
+
+class Comparison(NamedTuple):
+    """Some records against the store."""
+
+    missing: list[str]
+    """The keys that it lacks."""
+    different: list[str]
+    """The keys under which it has another record."""
+    pools: list[str]
+    """For each record that it has, the pool that it is under."""
 
 
 def job_id(ad: Ad, schedd: str = "") -> str | None:
@@ -104,3 +117,7 @@ def is_running(ad: Ad) -> bool:
 def filing_time(ad: Ad) -> float:
     """The time that a record is filed under. It follows from the record alone, so copies meet."""
     return record_time(ad) or date(ad, "QDate") or 0
+
+
+def startd_name(ad: Ad) -> str | None:
+    return (text(ad, "RemoteHost", "LastRemoteHost") or "").rpartition("@")[2] or None

@@ -118,6 +118,9 @@ class Bus(Protocol):
     def declare(self) -> None:
         """Create the exchange, the logs and the pipeline's queues where they are missing."""
 
+    def add_queue(self, queue: Queue) -> None:
+        """Create it if it is missing."""
+
     def publish(self, envelope: Envelope) -> None:
         """Block until the message is on disk in every queue that is bound to its key.
 
@@ -154,11 +157,8 @@ class Bus(Protocol):
         If `change` raises, the message stays as it is.
         """
 
-    def set_witness(self, name: str) -> bool:
-        """Leave a mark that goes when the records queue does. False if the account may not."""
-
-    def has_witness(self, name: str) -> bool:
-        """If so, nothing that the records queue took since `set_witness` was deleted along with it."""
+    def take(self, queue: Queue) -> list[Envelope]:
+        """Remove and return all that waits in a shared queue. It needs only the right to read."""
 
     def hold(self, lock: str) -> bool:
         """Take or keep a named lock, without waiting. It is released when this bus closes or dies."""

@@ -13,7 +13,7 @@ from condorbus.common.ads.values import Ad, Item
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import AccessDeniedError, StoppedError, UnavailableError
 from condorbus.common.messages.events import Gap
-from condorbus.common.messages.message import Message, encode
+from condorbus.common.messages.message import Envelope, Message, encode
 from condorbus.common.messages.topics import Queue
 from condorbus.common.retry import persist
 
@@ -58,11 +58,16 @@ class Publisher:
     def publish_rows(self, header: Message, rows: Mapping[str, object]) -> None:
         self.publish(header, (Item(key, msgspec.json.encode(row)) for key, row in rows.items()))
 
-    def publish_gap(self, pool: str, gap: Gap, observed_at: float) -> None:
+    def publish_events(
+        self, pool: str, kind: str, rows: Mapping[str, object], observed_at: float, scope: str = ""
+    ) -> None:
         header = Message(
-            stream="event", pool=pool, kind="gap", source=gap.scope, scope=gap.scope, observed_at=observed_at
+            stream="event", pool=pool, kind=kind, source=scope, scope=scope, observed_at=observed_at
         )
-        self.publish_rows(header, {gap.key: gap})
+        self.publish_rows(header, rows)
+
+    def publish_gap(self, pool: str, gap: Gap, observed_at: float) -> None:
+        self.publish_events(pool, "gap", {gap.key: gap}, observed_at, gap.scope)
 
     def send(self, message: Message, *, patiently: bool = False) -> None:
         message.origin = message.origin or self._config.origin
@@ -90,13 +95,13 @@ class Publisher:
                 self._troubles.clear()
             return is_held
 
-    def set_witness(self, name: str) -> bool:
-        with self._turn():
-            return self._bus.set_witness(name)
+    def add_queue(self, queue: Queue) -> None:
+        with self._lock:
+            self._bus.add_queue(queue)
 
-    def has_witness(self, name: str) -> bool:
-        with self._turn():
-            return self._bus.has_witness(name)
+    def take(self, queue: Queue) -> list[Envelope]:
+        with self._lock:
+            return self._bus.take(queue)
 
     def backlog(self, queue: Queue) -> int:
         """How many messages wait for the queue's consumer. 0 if it has none, or this account may not ask."""

@@ -32,9 +32,9 @@ _SCHEMA = (
         routing_key TEXT NOT NULL, encoding TEXT NOT NULL, from_queue TEXT, reason TEXT,
         body BLOB NOT NULL)""",
     "CREATE INDEX IF NOT EXISTS messages_by_queue ON messages (queue, id)",
-    "CREATE TABLE IF NOT EXISTS witnesses (name TEXT PRIMARY KEY, queue TEXT NOT NULL)",
-    """CREATE TRIGGER IF NOT EXISTS deleted AFTER DELETE ON queues BEGIN
-        DELETE FROM messages WHERE queue = old.name; DELETE FROM witnesses WHERE queue = old.name; END""",
+    "DROP TRIGGER IF EXISTS deleted",
+    "DROP TABLE IF EXISTS witnesses",
+    "CREATE TRIGGER deleted AFTER DELETE ON queues BEGIN DELETE FROM messages WHERE queue = old.name; END",
     """CREATE TRIGGER IF NOT EXISTS added AFTER INSERT ON messages BEGIN
         UPDATE queues SET bytes = bytes + length(new.body) WHERE name = new.queue; END""",
     """CREATE TRIGGER IF NOT EXISTS removed AFTER DELETE ON messages BEGIN
@@ -56,6 +56,9 @@ class SqliteBus:
             declare_logs(connection, self._limits)
         self._declare(*QUEUES)
         self._is_declared = True
+
+    def add_queue(self, queue: Queue) -> None:
+        self._declare(queue)
 
     def _declare(self, *queues: Queue) -> None:
         with self.database.transaction() as connection:
@@ -130,16 +133,12 @@ class SqliteBus:
             connection.execute("DELETE FROM messages WHERE queue = ?", [note.name])
             _append(connection, note.name, Envelope("", body))
 
-    def set_witness(self, name: str) -> bool:
-        self.declare()
+    def take(self, queue: Queue) -> list[Envelope]:
         with self.database.transaction() as connection:
-            connection.execute(
-                "INSERT INTO witnesses SELECT ?, name FROM queues WHERE name = ?", [name, RECORDS.name]
-            )
-        return True
-
-    def has_witness(self, name: str) -> bool:
-        return bool(self.database.read("SELECT 1 FROM witnesses WHERE name = ?", [name]))
+            select = "SELECT routing_key, body, encoding FROM messages WHERE queue = ? ORDER BY id"
+            rows = connection.execute(select, [queue.name]).fetchall()
+            connection.execute("DELETE FROM messages WHERE queue = ?", [queue.name])
+        return [Envelope(*row) for row in rows]
 
     def hold(self, lock: str) -> bool:
         if lock not in self._held:

@@ -229,6 +229,11 @@ def _choose_pools(config: Config, values: Sequence[str]) -> dict[str, Pool]:
     return chosen
 
 
+def check_pool_name(name: str) -> None:
+    if not re.fullmatch(r"[a-z0-9_-]{1,100}", name):
+        raise UsageError(f"the pool name {name!r} must be 1 to 100 of a-z, 0-9, _ and -")
+
+
 def _check(config: Config) -> None:
     if not re.fullmatch(r"[a-z0-9][a-z0-9_]{0,63}", config.namespace):
         raise UsageError(
@@ -244,8 +249,7 @@ def _check(config: Config) -> None:
     if config.listen:
         parse_endpoint("--listen", config.listen)
     for name, pool in config.pools.items():
-        if not re.fullmatch(r"[a-z0-9_-]{1,100}", name):
-            raise UsageError(f"the pool name {name!r} must be 1 to 100 of a-z, 0-9, _ and -")
+        check_pool_name(name)
         for host in pool.collectors:
             if not _HOST.fullmatch(host) or not 0 < parse_address(host).port < 65536:
                 raise UsageError(f"the collector {host!r} of pool {name} is not HOST or HOST:PORT")

@@ -1,6 +1,7 @@
 """The rows of the `event` stream: the pipeline's own health."""
 
 import zlib
+from datetime import date
 from typing import Literal
 
 import msgspec
@@ -45,6 +46,8 @@ class Gap(msgspec.Struct, kw_only=True):
     """Names the last record that was read before it, if there was one."""
     detail: str = ""
     remedy: str = ""
+    missing: int = 0
+    """How many records, where that is known."""
     closed: bool = False
 
     @property
@@ -54,6 +57,42 @@ class Gap(msgspec.Struct, kw_only=True):
     def describe(self) -> str:
         start = iso(self.start) if self.start else "its beginning"
         return f"gap in the {self.ad_kind} of {self.scope} from {start} to {iso(self.end)}: {self.detail}"
+
+
+class Reread(msgspec.Struct):
+    """The last time that a day was read again."""
+
+    at: float
+    gone: int
+    """How many of its records the daemon did not give then."""
+
+
+class Count(msgspec.Struct, kw_only=True):
+    """How many distinct records a producer has ever sent from one daemon, by their day in UTC."""
+
+    ad_kind: str
+    scope: str
+    name: str = ""
+    """The daemon as these records name it, in `ScheddName` or `StartdName`."""
+    shard: int = 0
+    days: dict[date, int] = {}
+    newest: float = 0
+    """The time of the latest of them."""
+    reread: dict[date, Reread] = {}
+    gaps: list[Gap] = []
+    """The daemon's latest gaps, said again in case their events were lost."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.ad_kind}#{self.scope}#{self.name}"
+
+
+class Refill(msgspec.Struct, kw_only=True):
+    """Asks a pool's producer to send one daemon's records of these days again."""
+
+    ad_kind: str
+    scope: str
+    days: list[date]
 
 
 class Expiry(msgspec.Struct, kw_only=True):

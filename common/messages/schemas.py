@@ -9,7 +9,7 @@ import msgspec
 
 from condorbus.common.ads.kinds import KINDS
 
-from .events import Expiry, Finding, Gap, Poll
+from .events import Count, Expiry, Finding, Gap, Poll, Refill
 from .message import VERSION, Message
 from .rows import HostRow, SummaryRow
 
@@ -35,6 +35,8 @@ CHANNELS = {
     "hostmap": Channel("hostmap", ("schedd",), "Entries of the host map that changed.", HostRow),
     "poll": Channel("event", ("poll",), "How a poll went.", Poll),
     "gap": Channel("event", ("gap",), "Records that could not be read.", Gap),
+    "count": Channel("event", ("count",), "How many records a producer has sent.", Count),
+    "refill": Channel("event", ("refill",), "Asks a producer to send records again.", Refill),
     "expiry": Channel("event", ("expiry",), "The jobs of a schedd that has left were deleted.", Expiry),
     "check": Channel("event", ("check",), "The results of a configured check.", Finding),
 }
@@ -99,10 +101,19 @@ def asyncapi(namespace: str) -> Schema:
 
 def _schema_of(struct: type[msgspec.Struct]) -> Schema:
     """The string below a field is its description. Python keeps it in the source alone."""
-    schema: Schema = msgspec.json.schema(struct)["$defs"][struct.__name__]
+    found = msgspec.json.schema(struct)["$defs"]
+    schema: Schema = _inlined(found[struct.__name__], found)
     [definition] = ast.parse(inspect.getsource(struct)).body
     for statements in pairwise(ast.iter_child_nodes(definition)):
         match statements:
             case ast.AnnAssign(target=ast.Name(id=field)), ast.Expr(value=ast.Constant(value=str(text))):
                 schema["properties"][field]["description"] = text
     return schema
+
+
+def _inlined(part: Any, definitions: Schema) -> Any:
+    """A schema may stand anywhere in a document, so it refers to no other."""
+    if not isinstance(part, dict):
+        return part
+    part = definitions[part["$ref"].rpartition("/")[2]] if "$ref" in part else part
+    return {name: _inlined(each, definitions) for name, each in part.items()}

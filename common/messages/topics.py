@@ -51,8 +51,10 @@ class Queue(msgspec.Struct, frozen=True):
         return any(matches(pattern, routing_key) for pattern in self.bindings + self.former)
 
 
-# A gap is reported only once, so it travels with the records, where nothing is dropped.
-RECORDS = Queue("v1.records", ("record.#", "event.*.gap"), 2048 * MIB, refuses=True, shared=True)
+# Gaps and counts travel behind the records that they are about.
+RECORDS = Queue(
+    "v1.records", ("record.#", "event.*.gap", "event.*.count"), 2048 * MIB, refuses=True, shared=True
+)
 LIVE = Queue(
     "v1.live", ("snapshot.#", "change.#", "event.*.poll", "event.*.check", "event.*.expiry"), 1024 * MIB
 )
@@ -80,6 +82,11 @@ LOG_BYTES = sum(each.max_bytes for each in LOGS)
 def share_of(log: Queue, size: int) -> int:
     """This log's bytes, if all together have `size`."""
     return size * log.max_bytes // LOG_BYTES
+
+
+def refill_queue(pool: str, shard: int) -> Queue:
+    """Requests for one producer. They are repeated until they are met, so the oldest may be dropped."""
+    return Queue(f"v1.refill.{pool}.{shard}", (f"event.{pool}.refill",), MIB, shared=True)
 
 
 def subscriber_queue(patterns: tuple[str, ...], name: str | None = None) -> Queue:

@@ -7,6 +7,7 @@ from condorbus.common.bus.publisher import Publisher
 from condorbus.common.messages.events import Expiry, Gap
 from condorbus.common.messages.message import Message
 from condorbus.consumers.state.freshness import GRACE_SECONDS, LastPoll, lifetime
+from condorbus.consumers.state.gaps import note_gap
 from condorbus.consumers.store import Store, latest
 
 from .current import Current
@@ -39,5 +40,6 @@ def expire(store: Store, publisher: Publisher, current: Current, discovery: Mess
                 detail="the schedd left the pool and could not be read to its end",
                 remedy="`condorbus import` its history files, then run `condorbus verify --close-gaps`",
             )
+            store.write(note_gap(pool, gap, now))
             publisher.publish_gap(pool, gap, now)
         store.write([latest.delete("poll", pool, key)])

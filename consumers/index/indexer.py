@@ -1,5 +1,8 @@
 """The indexer: current ads, samples, records and events, into the store."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 import msgspec
 
 from condorbus.common.bus.publisher import Publisher
@@ -10,12 +13,14 @@ from condorbus.common.messages.message import Message
 from condorbus.consumers.documents.builder import kind_of
 from condorbus.consumers.documents.fitting import Fitter
 from condorbus.consumers.runner import Handler
-from condorbus.consumers.state.freshness import note_poll
+from condorbus.consumers.state.freshness import LastPoll, note_poll
+from condorbus.consumers.state.gaps import note_gap
 from condorbus.consumers.state.groups import groups_after
 from condorbus.consumers.state.ownership import Ownership
 from condorbus.consumers.store import Store, indices, latest
 from condorbus.consumers.store.rows import row_puts
 
+from .audit import Auditor
 from .current import Current
 from .expiry import expire
 from .records import file_records
@@ -31,16 +36,36 @@ class Indexer(Handler):
         self._publisher = publisher
         self._retention = Retention(store, config.index)
         self._ownership = Ownership(store, config.expire_after)
+        self._auditor = Auditor(store, publisher, config.index)
 
     def take_over(self) -> None:
         self._store.refresh(indices.FIELDS)
         self._fitter = Fitter(self._store, self._config.index)
         self._current = Current(self._store, self._fitter, self._config.index)
+        self._polled: set[tuple[str, str]] = set()
+
+    def tick(self, is_caught_up: Callable[[], bool], *, is_last: bool = False) -> None:
+        with self._minding_outages():
+            self._auditor.settle(is_caught_up, is_last=is_last)
 
     def handle(self, message: Message) -> None:
-        if message.stream == "event":
-            self._store_events(message)
-            return
+        with self._minding_outages():
+            if message.stream != "event":
+                self._store_ads_or_reload(message)
+            elif message.kind == "count":
+                self._auditor.look(message)
+            else:
+                self._store_events(message)
+
+    @contextmanager
+    def _minding_outages(self) -> Iterator[None]:
+        try:
+            yield
+        except UnavailableError:
+            self._auditor.note_outage()
+            raise
+
+    def _store_ads_or_reload(self, message: Message) -> None:
         kind_of(message)
         try:
             self._store_ads(message)
@@ -72,11 +97,18 @@ class Indexer(Handler):
         puts = row_puts(self._store, indices.events(message.observed_at), message, rows)
         for key, row in rows.items():
             if message.kind == "poll":
-                puts += note_poll(self._store, message, key, row)
+                puts += note_poll(message, key, row, self._last_poll(message.pool, key))
             elif message.kind == "gap":
-                # A repeat of the event must not open a gap again that has been closed.
-                gap = latest.put("gap", message.pool, key, message.observed_at, msgspec.convert(row, Gap))
-                puts.append(gap._replace(replace=bool(row.get("closed"))))
+                puts += note_gap(message.pool, msgspec.convert(row, Gap), message.observed_at)
         self._store.write(puts)
         if any(each.ad_kind == DISCOVERY and each.complete for each in polls):
             expire(self._store, self._publisher, self._current, message, self._config.expire_after)
+
+    def _last_poll(self, pool: str, key: str) -> LastPoll | None:
+        last = latest.get(self._store, "poll", pool, key, LastPoll)
+        if last is None and (pool, key) in self._polled:
+            # The pool was forgotten, or the store emptied, so what is remembered of it is wrong.
+            self.take_over()
+        elif last is not None:
+            self._polled.add((pool, key))
+        return last

@@ -7,11 +7,12 @@ from datetime import datetime
 import msgspec
 
 from condorbus.common.ads.derived import Groups
-from condorbus.common.ads.jobs import distinct_key, filing_time, is_same_record, plain_key
+from condorbus.common.ads.jobs import Comparison, distinct_key, filing_time, is_same_record, plain_key
 from condorbus.common.ads.values import Ad
 from condorbus.common.messages.message import Message
 from condorbus.consumers.documents.builder import documents
 from condorbus.consumers.documents.fitting import Fitter
+from condorbus.consumers.state.gaps import floor_of
 from condorbus.consumers.state.ownership import UNNAMED, Owner
 from condorbus.consumers.store import Delete, Put, Store, indices
 
@@ -26,17 +27,19 @@ def find_records(store: Store, kind: str, ads: Mapping[str, Ad]) -> dict[str, Ad
     return {distinct_key(kind, each["key"], each): each for each in found}
 
 
-def compare_records(store: Store, kind: str, ads: Iterable[tuple[str, Ad]]) -> tuple[list[str], list[str]]:
-    """The keys that the store lacks, and those under which it has a different record."""
+def compare_records(store: Store, kind: str, ads: Iterable[tuple[str, Ad]]) -> Comparison:
     ads = list(ads)
     stored = find_records(store, kind, dict(ads))
-    missing = [key for key, _ in ads if key not in stored]
-    return missing, [key for key, ad in ads if key in stored and not is_same_record(ad, stored[key])]
+    return Comparison(
+        missing=[key for key, _ in ads if key not in stored],
+        different=[key for key, ad in ads if key in stored and not is_same_record(ad, stored[key])],
+        pools=[stored[key]["pool"] for key in dict(ads) if key in stored],
+    )
 
 
 def file_records(store: Store, message: Message, fitter: Fitter, groups: Groups, owner: Owner) -> None:
     """Another site's copy is filed too, since the schedd's own site may be cut off. That one's then wins."""
-    kind = message.kind
+    kind, message = message.kind, _above_floor(store, message, owner.pool)
     keys = [distinct_key(kind, key, ad) for key, ad in zip(message.keys, message.ads, strict=True)]
     rivals = owner.rivals if owner.pool == message.pool and owner.rank != UNNAMED else []
     # A job's record in the history is the bulk of all, and needs no look at the store.
@@ -59,6 +62,16 @@ def file_records(store: Store, message: Message, fitter: Fitter, groups: Groups,
                 yield _put(index, new, replace=True)
 
     store.write(puts(), in_order=False)
+
+
+def _above_floor(store: Store, message: Message, pool: str) -> Message:
+    """What was deleted on purpose comes back only by an import."""
+    if message.imported or not (floor := floor_of(store, pool)):
+        return message
+    kept = [at for at, ad in enumerate(message.ads) if filing_time(ad) >= floor]
+    return msgspec.structs.replace(
+        message, ads=[message.ads[at] for at in kept], keys=[message.keys[at] for at in kept]
+    )
 
 
 def _move_to_their_keys(store: Store, stored: Mapping[str, Ad]) -> None:

@@ -1,7 +1,7 @@
 """Gives an exporter its figures: from pools, files or the store, or from the bus."""
 
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection
 from contextlib import closing
 from functools import partial
@@ -84,7 +84,8 @@ def read_pipeline(config: Config, store: Store, pools: Collection[str], gauges: 
         for source in each_pool.sources:
             gauges.set_poll(each_pool.pool, source.observed_at, source)
     depths = {queue.queue: queue.messages for queue in health.queues if queue.messages is not None}
-    gaps = dict.fromkeys((each.pool for each in health.pools), 0) | Counter(gap.pool for gap in health.gaps)
+    # A pool that was forgotten keeps its gaps, for its totals, and alerts no more.
+    gaps = {each.pool: [gap for gap in health.gaps if gap.pool == each.pool] for each in health.pools}
     depths[f"{config.namespace}.{DEAD.name}"] = health.dead_letters
     gauges.set_pipeline(depths, gaps, {each.pool: each.stale for each in health.pools})
 

@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from condorbus.common.ads.values import Ad
-from condorbus.common.messages.events import Poll
+from condorbus.common.messages.events import Gap, Poll
 from condorbus.consumers.state.freshness import LastPoll, lifetime, why_old
 
 from .labels import distinct
@@ -88,15 +88,19 @@ class Gauges(Collector):
     def set_pipeline(
         self,
         depths: Mapping[str, int],
-        gaps: Mapping[str, int] | None = None,
+        gaps: Mapping[str, Sequence[Gap]] | None = None,
         stale: Mapping[str, bool] | None = None,
     ) -> None:
         """`depths` is by queue, the dead letters' included, and the others are by pool."""
         families = _Families()
         for queue, depth in depths.items():
             families.add("queue_messages", "Messages waiting in a queue", {"queue": queue}, depth)
-        for pool, count in (gaps or {}).items():
-            families.add("open_gaps", "Gaps in the records that are not closed", {"pool": pool}, count)
+        for pool, found in (gaps or {}).items():
+            families.add("open_gaps", "Gaps in the records that are not closed", {"pool": pool}, len(found))
+            missing = sum(gap.missing for gap in found)
+            families.add(
+                "missing_records", "Records that were sent and are not stored", {"pool": pool}, missing
+            )
         for pool, is_stale in (stale or {}).items():
             families.add("pool_stale", "Whether no source has been read in time", {"pool": pool}, is_stale)
         self._pipeline = list(families.values())

@@ -11,7 +11,7 @@ from condorbus.common.units import LAST_DATE
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.reports import history
 from condorbus.consumers.state.freshness import last_polls
-from condorbus.consumers.state.health import open_gaps
+from condorbus.consumers.state.gaps import open_gaps
 from condorbus.consumers.store import Store
 from condorbus.consumers.store.arranging import Figure
 from condorbus.consumers.store.conditions import Test

@@ -9,6 +9,7 @@ from condorbus.common.ads.jobs import (
     is_running,
     record_time,
     schedd_name,
+    startd_name,
 )
 from condorbus.common.ads.values import Ad, amount, date, flag, number, text, unusable
 
@@ -50,12 +51,11 @@ COMPATIBLE_FIELDS = ("RecordTime", "ScheddName", "StartdSlot", "StartdName", "St
 
 def compatible_fields(ad: Ad, schedd: str = "") -> Ad:
     """The fields that condor_adstash adds, so that dashboards made for it carry over."""
-    host = (text(ad, "RemoteHost", "LastRemoteHost") or "").split("@")
     fields = {
         "RecordTime": record_time(ad),
         "ScheddName": schedd_name(ad) or schedd or None,
-        "StartdSlot": host[0] or None,
-        "StartdName": host[-1] or None,
+        "StartdSlot": (text(ad, "RemoteHost", "LastRemoteHost") or "").partition("@")[0] or None,
+        "StartdName": startd_name(ad),
         "Status": STATUSES.get(number(ad, "JobStatus")),
         "Universe": UNIVERSES.get(number(ad, "JobUniverse")),
     }

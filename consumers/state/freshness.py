@@ -74,9 +74,9 @@ def old_ads(store: Store, kind: str, pools: Collection[str] = ()) -> list[str]:
     ]
 
 
-def note_poll(store: Store, message: Message, key: str, row: Ad) -> list[Put]:
+def note_poll(message: Message, key: str, row: Ad, last: LastPoll | None) -> list[Put]:
     poll, when = msgspec.convert(row, Poll), message.observed_at
-    last = latest.get(store, "poll", message.pool, key, LastPoll) or LastPoll(poll, 0)
+    last = last or LastPoll(poll, 0)
     if clock.is_older(when, last.observed_at):
         return []
     ok_at, fresh_until = (when, when + lifetime(poll)) if poll.ok else (last.ok_at, last.fresh_until)

@@ -7,10 +7,11 @@ import msgspec
 from condorbus.common.bus import Bus
 from condorbus.common.messages.events import Gap, Poll
 from condorbus.common.messages.topics import DEAD, QUEUES, Queue
-from condorbus.consumers.store import Condition, Store, latest
+from condorbus.consumers.store import Condition, Store
 from condorbus.consumers.store.indices import FIELDS
 
 from .freshness import LastPoll, last_polls
+from .gaps import open_gaps
 
 _WORST_FIRST = ("failing", "stale", "incomplete", "ok")
 
@@ -52,11 +53,6 @@ class Health(msgspec.Struct, kw_only=True):
     gaps: list[PoolGap]
     dead_letters: int
     fields: dict[str, int]
-
-
-def open_gaps(store: Store, pools: Collection[str] = ()) -> list[tuple[str, Gap]]:
-    found = latest.every(store, "gap", Gap)
-    return [(pool, gap) for pool, _, gap in found if not gap.closed and (not pools or pool in pools)]
 
 
 def gather(store: Store, bus: Bus, namespace: str, pools: Collection[str] = ()) -> Health:

@@ -1,6 +1,6 @@
 """The `state` index: one document for the latest of each thing, such as a source's last poll."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 import msgspec
@@ -33,3 +33,9 @@ def every(store: Store, kind: str, struct: type[T], pool: str | None = None) -> 
     where = [Condition("kind", "is", kind), *([Condition("pool", "is", pool)] if pool else [])]
     for document in store.search(STATE, where, order="key"):
         yield document["pool"], document["key"], msgspec.convert(document["value"], struct)
+
+
+def some(store: Store, kind: str, pool: str, keys: Iterable[str], struct: type[T]) -> dict[str, T]:
+    """Those that exist, by key."""
+    found = store.get(STATE, [document_id(kind, pool, key) for key in keys])
+    return {document["key"]: msgspec.convert(document["value"], struct) for document in found.values()}

@@ -62,8 +62,8 @@ class SimulatedDaemons:
         found = [_project(ad, projection) for ad in newer if _within(ad, jobs)]
         return iter(found if limit < 0 else found[:limit])
 
-    def scan_limit(self, place: Place) -> int | None:
-        return None
+    def setting(self, place: Place, name: str) -> str:
+        return ""
 
     def _all(self, kind: str) -> list[RawAd]:
         ads = msgspec.json.decode((self._directory / "ads.json").read_bytes(), type=dict[str, list[RawAd]])

@@ -110,14 +110,10 @@ class CondorDaemons:
 
         return _drain(self._read(place.address, ask))
 
-    def scan_limit(self, place: Place) -> int | None:
-        def ask() -> Any:
-            return self._htcondor.RemoteParam(_location(place))["HISTORY_HELPER_MAX_HISTORY"]
-
-        with suppress(UnavailableError, KeyError, ValueError):
-            limit = int(self._read(place.address, ask))
-            return limit if limit > 0 else None
-        return None
+    def setting(self, place: Place, name: str) -> str:
+        with suppress(UnavailableError, KeyError):
+            return str(self._read(place.address, lambda: self._htcondor.RemoteParam(_location(place))[name]))
+        return ""
 
     def submit(self, schedd: Place, description: Mapping[str, str]) -> int:
         """The one thing that changes a pool, for `canary`. Returns the cluster's number."""

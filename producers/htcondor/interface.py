@@ -113,5 +113,5 @@ class Daemons(Protocol):
         For `epoch` and `transfer` it gives every entry of the file that they share.
         """
 
-    def scan_limit(self, place: Place) -> int | None:
-        """How many records the daemon looks at for one question, if it will say."""
+    def setting(self, place: Place, name: str) -> str:
+        """A value from the daemon's own config. Empty if it has none, or will not say."""

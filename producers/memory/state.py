@@ -1,22 +1,30 @@
 """What a producer remembers between runs: checkpoints, and what it knows of each pool."""
 
 import logging
+import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from condorbus.common import clock
-from condorbus.common.database import DamagedError, Database
+from condorbus.common.database import DamagedError, Database, ReplacedError
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-FORMAT = 1
+FORMAT = 2
 _AGAIN = "reading all that the daemons still hold again"
-_SCHEMA = ("CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL)",)
+_SCHEMA = (
+    "CREATE TABLE IF NOT EXISTS state (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    # The ledger's.
+    """CREATE TABLE days (number INTEGER PRIMARY KEY, pool, kind, scope, name, day, count DEFAULT 0, keys DEFAULT 0,
+        newest DEFAULT 0, sent_at, reread_at, gone, UNIQUE (pool, kind, scope, name, day))""",
+    "CREATE TABLE keys (number INTEGER, digest BLOB, PRIMARY KEY (number, digest)) WITHOUT ROWID",
+    "CREATE TABLE gaps (pool, kind, scope, key, gap, UNIQUE (pool, kind, scope, key))",
+)
 
 
 class State:
@@ -29,7 +37,7 @@ class State:
 
     def get(self, key: str, struct: type[T]) -> T | None:
         statement = "SELECT CAST(value AS BLOB) FROM state WHERE key = ?"
-        for (value,) in self._use(lambda database: database.read(statement, [key])):
+        for (value,) in self.read(statement, [key]):
             try:
                 return msgspec.json.decode(value, type=struct)
             except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -37,11 +45,19 @@ class State:
         return None
 
     def put(self, key: str, value: object) -> None:
+        text = msgspec.json.encode(value).decode()
+        self.change(lambda connection: connection.execute("REPLACE INTO state VALUES (?, ?)", [key, text]))
+
+    def read(self, statement: str, parameters: Sequence[object]) -> list[Any]:
+        return self._use(lambda database: database.read(statement, parameters))
+
+    def change(self, work: Callable[[sqlite3.Connection], object]) -> None:
+        """In one transaction."""
+
         def write(database: Database) -> None:
             with database.transaction() as connection:
-                connection.execute("REPLACE INTO state VALUES (?, ?)", [key, text])
+                work(connection)
 
-        text = msgspec.json.encode(value).decode()
         self._use(write)
 
     def close(self) -> None:
@@ -49,16 +65,14 @@ class State:
 
     def _use(self, action: Callable[[Database], T]) -> T:
         with self._lock:
-            if self._inode == _inode(self._path):
-                try:
-                    return action(self._database)
-                except DamagedError:
-                    pass
-            elif not self._path.exists():
-                log.warning("%s is gone; %s", self._path, _AGAIN)
-            spent = self._database
-            self._open()
-            spent.close()
+            try:
+                return action(self._database)
+            except ReplacedError as error:
+                log.warning("%s; %s", error, _AGAIN)
+            except DamagedError:
+                spent = self._database
+                self._open()
+                spent.close()
             return action(self._database)
 
     def _open(self) -> None:
@@ -73,17 +87,10 @@ class State:
                 path.rename(aside)
             log.warning("%s; kept as %s; %s", error, aside.name, _AGAIN)
             database = self._connect()
-        self._database, self._inode = database, _inode(path)
+        self._database = database
 
     def _connect(self) -> Database:
         database = Database(self._path, FORMAT, _SCHEMA)
         if database.read("PRAGMA quick_check") != [("ok",)]:
             raise DamagedError(f"{self._path} is damaged")
         return database
-
-
-def _inode(path: Path) -> int | None:
-    try:
-        return path.stat().st_ino
-    except OSError:
-        return None

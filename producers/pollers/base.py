@@ -13,9 +13,9 @@ from condorbus.common.errors import CondorbusError, StoppedError
 from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
 from condorbus.producers.htcondor.workers import Workers
+from condorbus.producers.memory.ledger import Ledger
 from condorbus.producers.memory.polltimes import PollTimes
 from condorbus.producers.memory.state import State
-from condorbus.producers.memory.witness import Witnesses
 
 from .changes import Changes
 from .throttle import Throttle
@@ -32,7 +32,7 @@ class Context(NamedTuple):
     workers: Workers
     state: State
     times: PollTimes
-    witnesses: Witnesses
+    ledger: Ledger
     stop: threading.Event
     throttle: Throttle
 

@@ -1,35 +1,47 @@
-"""Publishes one kind of record from one daemon, and keeps its checkpoint."""
+"""Publishes one kind of record from one daemon, and keeps its checkpoint and its ledger."""
 
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 
 import msgspec
 
+from condorbus.common import clock
+from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.events import Gap, Poll
+from condorbus.common.units import day_of, start_of
+from condorbus.producers.memory.ledger import Source
 from condorbus.producers.sources.history.backlog import read_backlog
 from condorbus.producers.sources.history.marks import Checkpoint, label_of
 from condorbus.producers.sources.history.reader import read_records
-from condorbus.producers.sources.history.steps import HistoryPage, Request, rotation_gap
+from condorbus.producers.sources.history.rotation import may_have_rotated
+from condorbus.producers.sources.history.steps import HistoryPage, Request, unproven_start_gap
 
 from .member import MemberPoller
 
 log = logging.getLogger(__name__)
 PROGRESS_SECONDS = 5
+REREAD_SECONDS = 3600
+"""No day is read again sooner than this."""
 
 
 class _Saved(msgspec.Struct):
-    witness: str
-    """The checkpoint holds only while the records queue is the one that confirmed it."""
     checkpoint: Checkpoint
+    counted: bool = False
+    """The records before the checkpoint are in the ledger. Format 1 had none."""
+    empty_at: int = 0
+    """The hour in which the history was last seen empty, if no read has ended since."""
 
 
 class RecordPoller(MemberPoller):
     since: float | None = None
     """If set, records are read again from then and replace their documents. The checkpoint stays."""
+    wanted_days: frozenset[date] = frozenset()
+    """The next poll reads these again."""
     _path = ""
     """The file that the last poll read to its end."""
     _look: object = None
@@ -37,36 +49,81 @@ class RecordPoller(MemberPoller):
     def has_news(self) -> bool:
         return bool(self._path) and _look_at(self._path) != self._look
 
+    @property
+    def source(self) -> Source:
+        return Source(self.pool, self.kind, self.scope)
+
+    def want_again(self, days: Iterable[date]) -> None:
+        allowed = self.context.ledger.not_reread_since(self.source, clock.now() - REREAD_SECONDS)
+        self.wanted_days |= allowed.intersection(days)
+
     def poll(self, observed_at: float, report: Poll) -> None:
         self._path, self._look = "", _look_at(self._path) if self._path else None
+        if self.since is not None:
+            for page in self.read(report, Checkpoint(), self.since):
+                self._send(page, observed_at, report)
+            return
+        self._send_new(observed_at, report)
+        if days := self.wanted_days:
+            try:
+                self._send_again(days, observed_at, report)
+            finally:
+                self.wanted_days = frozenset()
+
+    def _send_new(self, observed_at: float, report: Poll) -> None:
         state, key = self.context.state, f"checkpoint#{self.pool}#{self.kind}#{self.scope}"
-        replay = self.since is not None
-        # Asked before the read, so that a checkpoint never vouches for what went to an earlier queue.
-        witness = "" if replay else self.context.witnesses.of(self.pool)
-        saved = (None if replay else state.get(key, _Saved)) or _Saved(witness, Checkpoint())
-        checkpoint = saved.checkpoint if saved.witness == witness else Checkpoint()
-        # When all is read again, the proof is that the old checkpoint's record goes by.
-        unseen = frozenset(map(label_of, saved.checkpoint.marks[: saved.witness != witness]))
-        header = self.header("record", observed_at)
-        header.replace = replay
-        for page in self.read(report, checkpoint, self.since or 0, unseen):
-            unseen -= page.seen
-            if unseen and page.oldest_at is not None and not page.gap:
-                page.gap = self._named(rotation_gap(saved.checkpoint.time, page.oldest_at), saved.checkpoint)
-            if page.items:
-                # A read that has begun waits for room, or a backlog larger than the queue would never end.
-                self.context.publisher.publish(header, page.items, patiently=report.ads > 0)
-                report.ads += len(page.items)
+        saved = state.get(key, _Saved) or _Saved(Checkpoint(), counted=True)
+        if not saved.counted:
+            log.info("%s: counting the records that an earlier release sent", self.name)
+            for page in self.read(Poll(ad_kind=self.kind), Checkpoint()):
+                self.context.ledger.add(self.source, page.entries)
+        for page in self.read(report, saved.checkpoint, empty_at=saved.empty_at):
+            self._send(page, observed_at, report)
             if page.gap:
-                report.complete, report.error = False, f"{page.gap.describe()}; {page.gap.remedy}"
-                if not replay:
-                    self.context.publisher.publish_gap(self.pool, page.gap, observed_at)
-            if page.checkpoint is not None and not replay and saved != _Saved(witness, page.checkpoint):
-                state.put(key, _Saved(witness, page.checkpoint))
+                self.context.ledger.add_gap(self.source, page.gap)
+                self.context.publisher.publish_gap(self.pool, page.gap, observed_at)
+            if page.checkpoint is not None:
+                reached = _Saved(page.checkpoint, counted=True, empty_at=saved.empty_at)
+                if page.oldest_at is not None:
+                    reached.empty_at = 0 if page.checkpoint.marks else int(observed_at // 3600 * 3600)
+                if reached != saved:
+                    state.put(key, saved := reached)
             self._path = page.path
 
+    def _send_again(self, days: frozenset[date], observed_at: float, report: Poll) -> None:
+        log.info("%s: the store may lack records; reading %s to %s again", self.name, min(days), max(days))
+        held: Counter[tuple[str, date]] = Counter()
+        try:
+            for page in self.read(report, Checkpoint(), start_of(min(days))):
+                wanted = [at for at, entry in enumerate(page.entries) if day_of(entry.time) in days]
+                page.items = [page.items[at] for at in wanted]
+                page.entries = [page.entries[at] for at in wanted]
+                self._send(page, observed_at, report)
+                held.update((entry.name, day_of(entry.time)) for entry in page.entries)
+        except UnavailableError:
+            if held:
+                self.context.ledger.note_reread(self.source, days, self.context.times.stamp(), None)
+            raise
+        self.context.ledger.note_reread(self.source, days, self.context.times.stamp(), held)
+
+    def _send(self, page: HistoryPage, observed_at: float, report: Poll) -> None:
+        if page.items:
+            header = self.header("record", observed_at)
+            header.replace = self.since is not None
+            # A read that has begun waits for room, or a backlog larger than the queue would never end.
+            self.context.publisher.publish(header, page.items, patiently=report.ads > 0)
+            self.context.ledger.add(self.source, page.entries)
+            report.ads += len(page.items)
+        if page.gap:
+            report.complete, report.error = False, f"{page.gap.describe()}; {page.gap.remedy}"
+
     def read(
-        self, report: Poll, checkpoint: Checkpoint, since: float, watch: frozenset[str] = frozenset()
+        self,
+        report: Poll,
+        checkpoint: Checkpoint,
+        since: float = 0,
+        watch: frozenset[str] = frozenset(),
+        empty_at: int = 0,
     ) -> Iterator[HistoryPage]:
         """The records after the checkpoint and from `since` on, with progress in the log."""
         config, place = self.context.config, self.locate(report)
@@ -79,11 +136,20 @@ class RecordPoller(MemberPoller):
             checkpoint=checkpoint,
             since=since,
             watch=watch,
+            empty_at=empty_at,
         )
-        notes: Counter[str] = Counter()
-        report.notes = notes
+        notes = report.notes = Counter(report.notes)
         count, tell_at = 0, time.monotonic() + PROGRESS_SECONDS
+        size = 0
         for page in self._pages(request):
+            size += page.size
+            if (
+                size
+                and page.oldest_at is not None
+                and not page.gap
+                and all(list(self.ask(may_have_rotated, [(request, size)])))
+            ):
+                page.gap = unproven_start_gap(empty_at, page.oldest_at)
             report.reader = page.reader
             report.overloaded = report.overloaded and page.reader != "files"
             notes.update(page.notes)

@@ -41,7 +41,7 @@ def test_the_first_read_after_a_restart_works_and_a_submit_is_not_repeated(condo
     restart()
     read_all()
     restart()
-    assert daemons.scan_limit(schedd)
+    assert daemons.setting(schedd, "HISTORY_HELPER_MAX_HISTORY")
 
     tries = []
 

@@ -12,14 +12,13 @@ from condorbus.common.bus import open_bus
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import AccessDeniedError, UnavailableError
 from condorbus.common.messages.message import Envelope, encode
-from condorbus.common.messages.topics import DEAD, HISTORY_LOG, LIVE, QUEUES, RECORDS, Queue
+from condorbus.common.messages.topics import DEAD, HISTORY_LOG, LIVE, QUEUES, RECORDS, Queue, refill_queue
 from condorbus.common.units import MIB
 from condorbus.consumers import subscribe
 from tests.servers.server import wait_for
 from tests.support import ROOT, Cli, append_history, delete_queue, job, message
 
 NS = "condorbus"
-WITNESS = f"{NS}.witness.north.0a"
 RECORD = Envelope("record.north.history", b"{}")
 
 
@@ -132,7 +131,6 @@ def test_a_producer_says_to_run_init_and_then_works(pipeline, north, alice, plai
     pipeline.cli("init")
     seen = alice.cli.tail("record.#")
     (plain_pool.spool / "history").unlink(missing_ok=True)
-    # The second run finds its witness in place, and so takes another path.
     for numbers in (range(5), range(5, 8)):
         append_history(plain_pool.spool / "history", map(job, numbers))
         done = north.cli(*produce)
@@ -140,14 +138,36 @@ def test_a_producer_says_to_run_init_and_then_works(pipeline, north, alice, plai
         assert done.stderr == ""
     wait_for(lambda: sum(len(each["ads"]) for each in seen()) == 8, "the subscriber to see the records")
 
-    # The witness works with these permissions too: what went with the queue is sent again.
+    # These permissions let the indexer ask for what went with the queue.
     assert delete_queue(pipeline.config, RECORDS) > 0
     pipeline.bus.declare()
+    north.cli(*produce)
+    pipeline.cli("consume", "index", "--drain")
     assert "north\thistory\t8\tok" in north.cli(*produce).stdout
     for role in ("index", "hostmap", "summary"):
         pipeline.cli("consume", role, "--drain")
     assert len(pipeline.cli.keys("history")) == 8
     assert pipeline.cli.json("status")["pools"][0]["pool"] == "north"
+
+
+def test_an_account_that_cannot_read_requests_still_gets_the_gap_and_its_remedy(broker, pipeline, tmp_path):
+    broker.control("add_user", "old", "hunter2")
+    witness = r"^condorbus\.(lock|witness)\.old\.[0-9a-f]+$"
+    broker.control("set_permissions", "-p", NS, "old", witness, r"^condorbus(\.v1\.records)?$", witness)
+    append_history(tmp_path / "history", map(job, range(5)))
+    with ExitStack() as resources:
+        old = Account(f"amqp://old:hunter2@127.0.0.1:{broker.port}/{NS}", tmp_path / "old", resources).cli
+        old.write_config(f"kinds = ['history']\npools.old.ads.history.files.ap = '{tmp_path}/history'")
+        assert "the indexer cannot ask for lost records" in old("produce", "--once").stderr
+        pipeline.do("queue_purge", f"{NS}.{RECORDS.name}")
+        old("produce", "--once")
+        pipeline.cli("consume", "index", "--drain")
+        [gap] = pipeline.cli.json("status")["gaps"]
+        assert gap["missing"] == 5
+        old(*re.search("`condorbus (.*)`", gap["remedy"])[1].split())
+        old("produce", "--once")
+    pipeline.cli("consume", "index", "--drain")
+    assert (len(pipeline.cli.keys("history")), pipeline.cli.json("status")["gaps"]) == (5, [])
 
 
 def test_a_producer_given_another_sites_pool_is_told_so(pipeline, north, plain_pool):
@@ -159,7 +179,6 @@ def test_a_producer_given_another_sites_pool_is_told_so(pipeline, north, plain_p
 
 
 def test_a_producer_can_publish_only_its_own_pools(pipeline, north):
-    assert north.bus.set_witness(WITNESS.removeprefix(f"{NS}."))
     for key in (
         "record.south.history",
         "snapshot.northern.slot",
@@ -167,7 +186,7 @@ def test_a_producer_can_publish_only_its_own_pools(pipeline, north):
         "hostmap.north.schedd",
     ):
         assert not north.may_publish(NS, key), key
-    for exchange in ("", f"{NS}.dead", WITNESS):
+    for exchange in ("", f"{NS}.dead"):
         assert not north.may_publish(exchange, f"{NS}.{RECORDS.name}"), exchange
     assert not north.may_publish(NS, "record.north.history", CC=["record.south.history"])
     assert [pipeline.bus.depth(queue).messages for queue in QUEUES] == [0] * len(QUEUES)
@@ -180,7 +199,8 @@ def test_a_producer_can_read_nothing_and_hold_no_other_pool(pipeline, north):
     assert north.bus.hold("lock.north.0")
     assert not north.may("queue_declare", f"{NS}.lock.south.0", exclusive=True)
     assert not north.may("queue_declare", f"{NS}.tail.0a", exclusive=True)
-    assert not north.bus.set_witness("witness.south.0a")
+    pipeline.bus.add_queue(refill_queue("south", 0))
+    assert not north.may("basic_get", f"{NS}.v1.refill.south.0")
     assert not north.may("queue_bind", f"{NS}.lock.north.0", NS, "#")
     assert not north.may("queue_unbind", f"{NS}.{RECORDS.name}", NS, "record.#")
 
@@ -196,7 +216,8 @@ def test_neither_can_touch_the_pipelines_queues(pipeline, north, alice):
 def test_a_refusal_costs_a_producer_neither_its_lock_nor_its_next_message(pipeline, north):
     assert north.bus.hold("lock.north.0")
     north.bus.declare()
-    assert north.bus.set_witness("witness.north.0b")
+    with pytest.raises(AccessDeniedError, match="refill"):
+        north.bus.take(refill_queue("south", 0))
     with pytest.raises(AccessDeniedError, match=r"lock\.south"):
         north.bus.hold("lock.south.0")
     with pytest.raises(AccessDeniedError, match=r"record\.south\.history"):

@@ -16,7 +16,7 @@ from condorbus.common.messages.message import Envelope
 from condorbus.common.messages.topics import DEAD, RECORDS, Queue
 
 from .bookmark import AmqpBookmark
-from .broker import REPLY_SECONDS, Broker, NotPermittedError
+from .broker import REPLY_SECONDS, Broker
 from .inbox import AmqpInbox, envelope_of
 from .link import Link
 from .log import AmqpLog
@@ -38,6 +38,10 @@ class AmqpBus:
 
     def declare(self) -> None:
         self._queues.declare_all()
+
+    def add_queue(self, queue: Queue) -> None:
+        with self._link.spare_channel() as channel:
+            self._queues.declare(channel, queue)
 
     def publish(self, envelope: Envelope) -> None:
         # The broker confirms a message that reached no queue, and `mandatory` is met by any subscriber.
@@ -128,19 +132,11 @@ class AmqpBus:
                     channel.basic_ack(message.delivery_tag)
                 channel.queue_delete(f"{name}.turn")
 
-    def set_witness(self, name: str) -> bool:
-        self.declare()
-        try:
-            # The broker deletes such an exchange with its last binding, and a binding with its queue.
-            with self._link.spare_channel() as channel:
-                channel.exchange_declare(self._queues.full(name), "fanout", durable=True, auto_delete=True)
-                channel.queue_bind(self._queues.full(RECORDS.name), self._queues.full(name))
-        except NotPermittedError:
-            return False
-        return True
-
-    def has_witness(self, name: str) -> bool:
-        return self._queues.has_exchange(self._queues.full(name))
+    def take(self, queue: Queue) -> list[Envelope]:
+        with self._link.spare_channel() as channel, suppress(amqp.exceptions.NotFound):
+            get = partial(channel.basic_get, self._queues.full(queue.name), no_ack=True)
+            return list(map(envelope_of, iter(get, None)))
+        return []
 
     def hold(self, lock: str) -> bool:
         with self._link.spare_channel() as channel, suppress(amqp.exceptions.ResourceLocked):

@@ -73,7 +73,8 @@ def survey(daemons: Daemons, request: Request) -> Iterator[Step]:
     sample = list(daemons.history(request.place, request.reading.kind, limit=SAMPLE))
     size = max(PAGE_JOBS[0], min(PAGE_JOBS[-1], PAGE_BYTES * len(sample) // len(msgspec.json.encode(sample))))
     checkpoint = Checkpoint(shortest_proof(list(map(mark_of, sample))))
-    limit = min(daemons.scan_limit(request.place) or MAX_LISTED, MAX_LISTED)
+    said = daemons.setting(request.place, "HISTORY_HELPER_MAX_HISTORY")
+    limit = min(int(said) or MAX_LISTED, MAX_LISTED) if said.isdecimal() else MAX_LISTED
     yield HistoryPage(result=Survey(checkpoint, size, len(sample) < SAMPLE, limit))
 
 

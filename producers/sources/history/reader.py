@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from condorbus.common.ads.jobs import record_time
-from condorbus.common.ads.values import Item, project
+from condorbus.common.ads.jobs import filing_time, record_time, schedd_name, startd_name
+from condorbus.common.ads.values import project
 from condorbus.common.classad import matching
 from condorbus.common.classad.raw import RawAd
 from condorbus.common.config.addresses import parse_address, socket_name
@@ -16,6 +16,7 @@ from condorbus.producers.convert.converter import CUT, Converter
 from condorbus.producers.convert.identify import kind_of
 from condorbus.producers.convert.keys import NO_ID, items_of
 from condorbus.producers.htcondor.interface import Daemons
+from condorbus.producers.memory.ledger import Entry
 from condorbus.producers.sources.connect import connect
 
 from . import bindings, files, tool
@@ -69,18 +70,18 @@ def ask_bindings(
 
 def _pages(request: Request, reader: str, steps: Iterable[Step]) -> Iterator[HistoryPage]:
     converter = Converter("job", request.secrets)
-    items: list[Item] = []
-    seen: frozenset[str] = frozenset()
+    page = HistoryPage()
     for step in steps:
         if isinstance(step, Record):
-            items += _items(request, converter, *step)
+            _add(page, request, converter, *step)
             if request.watch:
-                seen |= request.watch & {label_of(mark_of(step.raw))}
+                page.seen |= request.watch & {label_of(mark_of(step.raw))}
+            if request.empty_at:
+                page.size += len(repr(step.raw))
         else:
-            yield msgspec.structs.replace(
-                step, reader=reader, items=items, notes=dict(converter.notes), seen=seen
-            )
-            items, seen = [], frozenset()
+            filled = {name: getattr(page, name) for name in ("items", "entries", "seen", "size")}
+            yield msgspec.structs.replace(step, reader=reader, notes=dict(converter.notes), **filled)
+            page = HistoryPage()
             converter.notes.clear()
 
 
@@ -97,23 +98,26 @@ def _socket(address: str) -> tuple[object, str]:
     return parse_address(address), socket_name(address)
 
 
-def _items(request: Request, converter: Converter, raw: RawAd, banner: str) -> list[Item]:
+def _add(page: HistoryPage, request: Request, converter: Converter, raw: RawAd, banner: str) -> None:
     """The constraint and projection apply here: at the daemon they would hide the checkpoint's records."""
     reading = request.reading
     try:
         if reading.kind.name in ("epoch", "transfer") and not _is_of_kind(raw, banner, reading.kind.name):
-            return []
+            return
         if reading.constraint and not matching.holds_raw(reading.constraint, raw):
-            return []
+            return
         ad = converter.convert(raw)
         if request.since and (record_time(ad) or 0) < request.since:
-            return []
+            return
         if reading.projection:
             ad = project(ad, (*reading.projection, CUT))
-        return items_of(reading.kind, ad, request.place.name, converter)
+        items = items_of(reading.kind, ad, request.place.name, converter)
     except RejectedError:
         converter.notes[NO_ID] += 1
-        return []
+        return
+    name = schedd_name(ad) or request.place.name if reading.kind.daemon == "schedd" else startd_name(ad) or ""
+    page.items += items
+    page.entries += [Entry(item.key, name, filing_time(ad)) for item in items]
 
 
 def _is_of_kind(raw: RawAd, banner: str, name: str) -> bool:

@@ -9,6 +9,7 @@ from condorbus.common.classad.raw import RawAd
 from condorbus.common.config.settings import Reading, Secrets
 from condorbus.common.messages.events import Gap
 from condorbus.producers.htcondor.interface import Jobs, Place
+from condorbus.producers.memory.ledger import Entry
 from condorbus.producers.sources.page import Page
 
 from .marks import Checkpoint, Mark
@@ -28,6 +29,8 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     """Records from before this time are not wanted."""
     watch: frozenset[str] = frozenset()
     """The labels of records to report on sight."""
+    empty_at: int = 0
+    """When the last read found the history empty. There is then no checkpoint to prove this one by."""
 
 
 class Survey(NamedTuple):
@@ -87,6 +90,10 @@ class HistoryPage(Page, kw_only=True):
     """
 
     reader: str = "bindings"
+    entries: list[Entry] = msgspec.field(default_factory=list)
+    """One for each item."""
+    size: int = 0
+    """With the request's `empty_at`: about how many bytes of the history these records take."""
     seen: frozenset[str] = frozenset()
     """Those of the request's `watch` that are in this page."""
     gap: Gap | None = None
@@ -113,6 +120,13 @@ def rotation_gap(start: int, end: int) -> Gap:
         remedy="`condorbus import` a backup of the history files; to prevent it, raise the size or number"
         " of those files (MAX_HISTORY_LOG, MAX_HISTORY_ROTATIONS)",
     )
+
+
+def unproven_start_gap(start: int, end: int) -> Gap:
+    detail = (
+        "the history was empty, and has since grown so much that its first records may have been rotated away"
+    )
+    return msgspec.structs.replace(rotation_gap(start, end), detail=detail)
 
 
 def limit_gap(start: int, end: int, limit: int, daemon: str) -> Gap:

@@ -11,7 +11,16 @@ import pytest
 from condorbus.common.bus import open_bus
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.message import Envelope
-from condorbus.common.messages.topics import DEAD, HOSTMAP, LIVE, RECORDS, SUMMARY, Queue, matches
+from condorbus.common.messages.topics import (
+    DEAD,
+    HOSTMAP,
+    LIVE,
+    RECORDS,
+    SUMMARY,
+    Queue,
+    matches,
+    refill_queue,
+)
 from tests.servers.server import wait_for
 from tests.support import delete_queue
 
@@ -183,14 +192,13 @@ def test_a_dead_letter_goes_back_to_its_own_queue_alone(bus, connect):
     assert [bus.depth(queue).messages for queue in (DEAD, HOSTMAP)] == [0, 1]
 
 
-def test_a_witness_goes_with_the_records_queue_and_does_not_come_back(bus, each_bus):
-    assert not bus.has_witness("witness.p.1")
-    assert bus.set_witness("witness.p.1")
-    bus.declare()
-    assert bus.has_witness("witness.p.1")
-    delete_queue(each_bus, RECORDS)
-    bus.declare()
-    assert not bus.has_witness("witness.p.1")
+def test_all_that_waits_can_be_taken_at_once(bus):
+    queue, sent = refill_queue("p", 0), [Envelope("event.p.refill", body) for body in (b"1", b"2")]
+    assert bus.take(queue) == []
+    bus.add_queue(queue)
+    for envelope in sent:
+        bus.publish(envelope)
+    assert (bus.take(queue), bus.take(queue)) == (sent, [])
 
 
 def test_a_consumer_is_told_that_its_queue_was_deleted(configure):

@@ -9,7 +9,7 @@ from condorbus.common.messages.topics import RECORDS
 from tests.servers.server import wait_for
 from tests.support import append_history, delete_queue, job
 
-from .site import Site
+from .site import READERS, Site
 
 
 @pytest.mark.parametrize("damage", [b"", b"not a database" * 100])
@@ -55,14 +55,46 @@ def test_records_deleted_along_with_their_queue_are_read_again_or_become_a_gap(e
     site = Site(each_cli, pool, "bindings")
     site.add(range(10))
     each_cli("produce", "--once", *site.options)
-    assert delete_queue(each_cli.config, RECORDS) == 1
+    assert delete_queue(each_cli.config, RECORDS) > 0
     each_cli("init")
     if rotated:
         site.file.unlink()
     site.add(range(10, 15))
     site.run()
     assert site.stored() == list(range(10 if rotated else 0, 15))
-    assert [gap["reason"] for gap in site.gaps()] == ["rotation"] * rotated
+    assert {(gap["reason"], gap["missing"]) for gap in site.gaps()} == (
+        {("rotation", 0), ("missing", 10)} if rotated else set()
+    )
+
+
+def test_a_gap_whose_event_was_lost_with_its_queue_is_said_again_and_once_closed_stays_so(cli, pool):
+    site = Site(cli, pool, "bindings")
+    site.add(range(10))
+    site.run()
+    site.file.unlink()
+    site.add(range(20, 25))
+    cli("produce", "--once", *site.options)
+    delete_queue(cli.config, RECORDS)
+    site.run()
+    assert [gap["reason"] for gap in site.gaps()] == ["rotation"]
+    site.verify("--close-gaps")
+    site.run()
+    assert site.gaps() == []
+
+
+def test_a_history_that_was_empty_and_may_have_rotated_since_is_a_gap(make_cli, condor):
+    pool = condor("COLLECTOR SCHEDD", MAX_HISTORY_LOG=4000, MAX_HISTORY_ROTATIONS=1)
+    early, *late = (Site(make_cli(), pool, reader) for reader in ("bindings", *READERS))
+    assert [site.run() for site in (early, *late)] == [0] * 4
+    early.add([0])
+    assert (early.run(), early.gaps()) == (1, [])
+    pool.submit("executable = /bin/true\nhold = true\nqueue 8")
+    pool.tool("condor_rm", "-all")
+    wait_for(lambda: not pool.tool("condor_q", "-af", "ProcId").strip(), "the jobs to leave")
+    held = len(pool.tool("condor_history", "-af", "ProcId").split())
+    for site in late:
+        assert site.run() == held < 9
+        assert [gap["detail"][:21] for gap in site.gaps()] == ["the history was empty"]
 
 
 def test_a_named_file_that_is_not_there_fails_the_poll_and_keeps_the_checkpoint(cli, tmp_path):

@@ -1,0 +1,93 @@
+"""`forget` and `rename`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from condorbus.cli.options import Options, command
+from condorbus.cli.output import say
+from condorbus.cli.progress import Progress
+from condorbus.common import clock
+from condorbus.common.config.loading import check_pool_name, unknown
+from condorbus.common.errors import CondorbusError, UsageError
+from condorbus.common.units import iso, parse_time
+from condorbus.consumers.index import pools
+from condorbus.consumers.store import Store, open_store
+
+
+@command("forget")
+def forget(
+    options: Options,
+    name: Annotated[str, typer.Argument(metavar="POOL")],
+    records: Annotated[bool, typer.Option("--records", help="Delete its records too, for good.")] = False,
+    before: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="With --records: delete only those before then, and nothing else."),
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask before records are deleted.")] = False,
+) -> None:
+    """Remove a retired pool's live ads, polls and gauges, so that it stops alerting."""
+    if before is not None and not records:
+        raise UsageError("--before goes with --records")
+    limit = None if before is None else parse_time(before)
+    if limit is not None and not 0 < limit <= clock.now():
+        raise UsageError(f"--before is {iso(limit)}; give a time in the past")
+    with closing(open_store(options.load())) as store:
+        _require(store, name)
+        count = pools.count_records(store, name, limit)
+        if records:
+            which = f"{count:,} records of the pool {name}" + (f" from before {iso(limit)}" if limit else "")
+            if not yes:
+                _confirm(f"delete {which}")
+            _show(name, count, pools.forget_records(store, name, limit))
+            store.erase_deleted()
+            say(
+                f"Deleted {which}. Records of that time are no longer compared, or stored when they are read again."
+            )
+        if limit is None:
+            pools.forget_live(store, name)
+            kept = f" Its {count:,} records stay." if count and not records else ""
+            say(
+                f"Forgot the live ads and polls of {name}.{kept} A producer that still polls it brings it back."
+            )
+
+
+@command("rename")
+def rename(
+    options: Options,
+    old: Annotated[str, typer.Argument(metavar="OLD")],
+    new: Annotated[str, typer.Argument(metavar="NEW")],
+) -> None:
+    """Give a renamed pool its records and gaps, and forget the old name."""
+    check_pool_name(new)
+    if old == new:
+        raise UsageError("the two names are the same")
+    with closing(open_store(options.load())) as store:
+        _require(store, old)
+        count = pools.count_records(store, old)
+        _show(old, count, pools.move_records(store, old, new))
+        pools.forget_live(store, old)
+    say(f"Moved {count:,} records from {old} to {new}, and forgot the live ads and polls of {old}.")
+
+
+def _require(store: Store, name: str) -> None:
+    store.check()
+    if name not in (stored := pools.stored_pools(store)):
+        raise unknown("stored pool", name, sorted(stored)) if stored else UsageError("nothing is stored")
+
+
+def _confirm(deed: str) -> None:
+    print(f"This will {deed}, for good. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise CondorbusError("nothing was deleted; answer `y`, or give --yes")
+
+
+def _show(name: str, total: int, batches: Iterator[int]) -> None:
+    done = 0
+    with Progress(name, total) as progress:
+        for count in batches:
+            done += count
+            progress.update(done, done)

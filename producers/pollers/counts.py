@@ -1,0 +1,76 @@
+"""Publishes a pool's counts of records sent, and fetches the indexer's requests to send some again."""
+
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.config.shards import Shard
+from condorbus.common.errors import AccessDeniedError, RejectedError
+from condorbus.common.messages.events import Refill
+from condorbus.common.messages.message import decode
+from condorbus.common.messages.topics import refill_queue
+
+from .base import Context
+from .history import RecordPoller
+
+log = logging.getLogger(__name__)
+LONGEST_INTERVAL = 60
+REFUSED_SECONDS = 3600
+"""An account that may not read the requests tries again after this long."""
+
+
+class Counts:
+    def __init__(self, context: Context, pool: str, shard: Shard) -> None:
+        readings = context.config.readings(context.config.pools[pool])
+        self.pool = pool
+        self.interval = min([LONGEST_INTERVAL, *(each.interval for each in readings if each.kind.record)])
+        self._context = context
+        self._shard = shard
+        self._queue = refill_queue(pool, shard.number)
+        self._has_counts = False
+        self._ask_at = 0.0
+
+    def publish(self, pollers: Sequence[RecordPoller]) -> None:
+        """A schedd that has left is still spoken for. Startds come and go too often for that."""
+        context, present = self._context, {each.scope for each in pollers}
+        counts = {
+            count.key: msgspec.structs.replace(count, shard=self._shard.number)
+            for count in context.ledger.counts(self.pool)
+            if self._shard.has(count.scope)
+            and (KINDS[count.ad_kind].daemon == "schedd" or count.scope in present)
+        }
+        if not counts:
+            return
+        context.publisher.publish_events(self.pool, "count", counts, context.times.stamp())
+        if not self._has_counts:
+            # Behind a shovel no indexer makes it, and the broker would log each look at a missing queue.
+            with suppress(AccessDeniedError):
+                context.publisher.add_queue(self._queue)
+        self._has_counts = True
+
+    def pass_on_requests(self, pollers: Sequence[RecordPoller]) -> list[RecordPoller]:
+        """Returns the pollers that now have days to read again."""
+        by_place = {(each.kind, each.scope): each for each in pollers}
+        for request in self._requests():
+            if poller := by_place.get((request.ad_kind, request.scope)):
+                poller.want_again(request.days)
+        return [each for each in pollers if each.wanted_days]
+
+    def _requests(self) -> list[Refill]:
+        if not self._has_counts or time.monotonic() < self._ask_at:
+            return []
+        try:
+            messages = map(decode, self._context.publisher.take(self._queue))
+            return [request for each in messages for request in msgspec.convert(each.ads, list[Refill])]
+        except AccessDeniedError as error:
+            self._ask_at = time.monotonic() + REFUSED_SECONDS
+            log.warning(
+                "pool %s: the indexer cannot ask for lost records (docs/security.md): %s", self.pool, error
+            )
+        except (RejectedError, msgspec.ValidationError) as error:
+            log.warning("pool %s: skipped a request for lost records: %s", self.pool, error)
+        return []

@@ -1,0 +1,154 @@
+"""The audit with several indexers and producers, and as time passes."""
+
+import time
+from contextlib import closing
+
+import msgspec
+import pytest
+
+from condorbus.common import clock
+from condorbus.common.ads.jobs import record_key
+from condorbus.common.errors import RejectedError
+from condorbus.common.units import day_of
+from condorbus.consumers.index.audit import SETTLE_SECONDS
+from condorbus.consumers.index.indexer import Indexer
+from condorbus.consumers.state.gaps import open_gaps
+from condorbus.producers.memory.ledger import KEYS_SECONDS, Entry, Ledger, Source
+from condorbus.producers.memory.state import State
+from tests.support import EPOCH, Outbox, job, message
+
+SOURCE, DAY = Source("p", "history", "ap"), day_of(EPOCH)
+
+
+def entries(numbers):
+    ads = [job(number) for number in numbers]
+    return [Entry(record_key(ad["GlobalJobId"], ad), "ap", ad["CompletionDate"]) for ad in ads]
+
+
+class Scene:
+    """One producer, and an indexer that is never alone."""
+
+    def __init__(self, config, store, ledger):
+        self.ledger, self.passed, self._store, self._outbox = ledger, 0, store, Outbox()
+        self.indexer = Indexer(config, store, self._outbox)
+        self.indexer.take_over()
+
+    def store(self, numbers, pool="p"):
+        keys = [entry.key for entry in entries(numbers)]
+        self.indexer.handle(
+            message(list(map(job, numbers)), "history", stream="record", keys=keys, pool=pool)
+        )
+
+    def send(self, numbers, *, lost=()):
+        self.ledger.add(SOURCE, entries(numbers))
+        self.store([number for number in numbers if number not in lost])
+
+    def count(self):
+        counts = self.ledger.counts("p")
+        ads, keys = msgspec.json.decode(msgspec.json.encode(counts)), [each.key for each in counts]
+        self.indexer.handle(message(ads, "count", clock.now(), stream="event", keys=keys))
+
+    def wait(self, seconds=SETTLE_SECONDS):
+        self.passed += seconds
+        self.indexer.tick(lambda: False)
+
+    def reread(self, held):
+        self.ledger.note_reread(SOURCE, [DAY], clock.now(), {("ap", DAY): held})
+
+    def missing(self):
+        self._store.refresh()
+        return [gap.missing for _, gap in open_gaps(self._store)]
+
+    def was_asked(self):
+        sent, self._outbox.sent = self._outbox.sent, []
+        return any(topic == "event.p.refill" for topic, _ in sent)
+
+
+@pytest.fixture
+def scene(each_store, store, tmp_path, monkeypatch):
+    with closing(State(tmp_path)) as state:
+        scene, monotonic, now = Scene(each_store, store, Ledger(state)), time.monotonic, clock.now
+        monkeypatch.setattr(time, "monotonic", lambda: monotonic() + scene.passed)
+        monkeypatch.setattr(clock, "now", lambda: now() + scene.passed)
+        yield scene
+
+
+def test_records_that_another_indexer_still_holds_are_no_gap(scene):
+    for start in range(0, 50, 10):
+        scene.send(range(start, start + 10), lost=[start + 9])
+        scene.count()
+        scene.wait(1)
+        scene.store([start + 9])
+        scene.wait(59)
+    assert (scene.missing(), scene.was_asked()) == ([], False)
+
+
+def test_a_small_loss_is_not_hidden_by_the_records_that_follow(scene):
+    scene.send(range(10), lost=[3])
+    scene.count()
+    scene.send(range(10, 30))
+    scene.wait(SETTLE_SECONDS / 2)
+    assert scene.missing() == []
+    scene.wait()
+    assert (scene.missing(), scene.was_asked()) == ([1], True)
+
+
+def test_another_sites_copies_of_the_same_schedd_are_no_reason_to_read_again(scene):
+    for start in range(0, 50, 10):
+        scene.store(range(start, start + 15), pool="other")
+        scene.send(range(start, start + 10))
+        scene.count()
+        scene.wait()
+    assert (scene.missing(), scene.was_asked()) == ([], False)
+
+
+@pytest.mark.parametrize(
+    ("held", "asked_after_hours"), [(8, []), (10, [1, 3, 7, 15])], ids=["gone", "refused"]
+)
+def test_a_day_is_asked_for_again_only_while_the_daemon_has_more_and_ever_more_rarely(
+    scene, held, asked_after_hours
+):
+    scene.send(range(10), lost=[0, 1])
+    scene.count()
+    scene.wait()
+    assert scene.was_asked()
+    scene.reread(held)
+    asked = []
+    for hour in range(1, 20):
+        scene.wait(3600)
+        scene.count()
+        if scene.was_asked():
+            asked.append(hour)
+            scene.reread(held)
+    assert (asked, scene.missing()) == (asked_after_hours, [2])
+
+
+def test_a_producer_that_knows_less_closes_no_gap(scene, tmp_path):
+    scene.send(range(10), lost=[0, 1])
+    scene.count()
+    scene.wait()
+    with closing(State(tmp_path / "standby")) as state:
+        scene.ledger = Ledger(state)
+        scene.send(range(5, 10))
+        scene.count()
+        scene.wait()
+        assert scene.missing() == [2]
+        scene.store([0, 1])
+        scene.count()
+        scene.wait()
+    assert scene.missing() == []
+
+
+def test_a_count_outlives_its_keys_and_is_never_too_high(scene):
+    scene.ledger.add(SOURCE, entries([0, 1, 1, 2]))
+    scene.wait(KEYS_SECONDS + 1)
+    scene.ledger.drop_old_keys()
+    for numbers, count in (([1, 2], 3), ([0, 1, 2, 3], 4)):
+        scene.ledger.add(SOURCE, entries(numbers))
+        assert scene.ledger.counts("p")[0].days == {DAY: count}
+
+
+def test_a_malformed_count_is_refused(scene):
+    row = {"ad_kind": "history", "scope": "ap", "days": {"yesterday": 1}}
+    with pytest.raises(RejectedError, match="these are no counts"):
+        scene.indexer.handle(message([row], "count", stream="event", keys=["k"]))
