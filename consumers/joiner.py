@@ -36,6 +36,8 @@ class Joiner:
     def __init__(self, bus: Bus, subscriber: Subscriber, whole: bool) -> None:
         self.receiver = Receiver(subscriber.queue, self._listen)
         self.heard_at = time.monotonic()
+        self.is_idle = False
+        """The last `get` found that nothing is waiting."""
         self.cursor = ""
         """That of the last message that `get` gave."""
         self.skipped: Counter[str] = Counter()
@@ -56,7 +58,8 @@ class Joiner:
         """Waits only briefly. Raises UnavailableError and MissedError."""
         self._make_room()
         received = self.receiver.get()
-        if received or self._subscriber.is_behind:
+        self.is_idle = received is None and not self._subscriber.is_behind
+        if not self.is_idle:
             self.heard_at = time.monotonic()
         if received is None:
             return None

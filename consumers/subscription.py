@@ -126,9 +126,11 @@ class Subscription:
         self.ack()
         self._joiner.heard_at = time.monotonic()
         with suppress(StoppedError):
-            while time.monotonic() - self._joiner.heard_at <= (self._timeout or math.inf):
-                if message := persist(self._receive, self._closed, self._timeout):
-                    return message
+            while not (message := persist(self._receive, self._closed, self._timeout)):
+                silence = time.monotonic() - self._joiner.heard_at
+                if self._joiner.is_idle and silence > (self._timeout or math.inf):
+                    raise StopIteration
+            return message
         raise StopIteration
 
     def __enter__(self) -> Self:

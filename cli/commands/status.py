@@ -12,15 +12,17 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.bus import open_bus
 from condorbus.common.units import ago
 from condorbus.consumers.state.health import Health, gather
+from condorbus.consumers.state.logs import log_health
 from condorbus.consumers.store import open_store
 
 
 @command("status")
 def status(options: Options, as_json: AsJson = False, output: Output = None) -> None:
-    """Show each pool's last polls, the queues, gaps and dead letters."""
+    """Show each pool's last polls, the queues, the record log, gaps and dead letters."""
     config = options.load()
     with closing(open_store(config)) as store, closing(open_bus(config)) as bus:
         health = gather(store, bus, config.namespace, options.chosen_pools(config))
+        health.logs = log_health(bus)
     if as_json:
         print_json(health, indent=2)
         return
@@ -36,6 +38,7 @@ def _records(health: Health) -> list[Ad]:
         *({"part": "sources"} | each for each in sources),
         *({"part": "gaps"} | asdict(gap) for gap in health.gaps),
         *({"part": "queues"} | asdict(queue) for queue in health.queues),
+        *({"part": "logs"} | asdict(each) for each in health.logs),
         {
             "part": "store",
             "store": health.store,
@@ -84,6 +87,8 @@ def _pipeline_tables(health: Health) -> Iterator[Table]:
         for queue in health.queues
     ]
     yield Table("queues", ("queue", "waiting", "consumers"), rows)
+    reach = [(each.log, each.entries, each.problem or ago(each.oldest_at)) for each in health.logs]
+    yield Table("record log", ("log", "entries", "begins"), reach)
     figures = {
         "dead letters": health.dead_letters,
         "custom fields indexed": health.fields["indexed"],

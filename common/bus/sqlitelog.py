@@ -3,6 +3,7 @@
 import sqlite3
 import uuid
 from pathlib import Path
+from typing import NoReturn
 
 from condorbus.common import clock
 from condorbus.common.config.settings import RecordLog
@@ -87,7 +88,11 @@ class SqliteLog:
         rows = self._database.read(f"{_SELECT} {clause} LIMIT 1", [self.name, *parameters])
         return Entry(rows[0][0], rows[0][1], Envelope(*rows[0][2:])) if rows else None
 
-    def _missing(self) -> Entry:
+    def check(self) -> None:
+        if not self._database.read("SELECT 1 FROM logs WHERE name = ?", [self.name]):
+            self._missing()
+
+    def _missing(self) -> NoReturn:
         raise NoLogError(self.name)
 
 
@@ -99,6 +104,8 @@ class SqliteLogReader:
     def get(self) -> Entry | None:
         if entry := self._log.select("AND position >= ?2 ORDER BY position", self._next):
             self._next = entry.offset + 1
+        else:
+            self._log.check()
         return entry
 
     def close(self) -> None:

@@ -12,6 +12,7 @@ from condorbus.consumers.store.indices import FIELDS
 
 from .freshness import LastPoll, last_polls
 from .gaps import open_gaps
+from .logs import LogHealth
 
 _WORST_FIRST = ("failing", "stale", "incomplete", "ok")
 
@@ -53,6 +54,7 @@ class Health(msgspec.Struct, kw_only=True):
     gaps: list[PoolGap]
     dead_letters: int
     fields: dict[str, int]
+    logs: list[LogHealth] = []
 
 
 def gather(store: Store, bus: Bus, namespace: str, pools: Collection[str] = ()) -> Health:

@@ -79,7 +79,7 @@ def test_status_has_all_that_its_json_has(cli):
     for row in rows(cli, "status"):
         parts.setdefault(row.pop("part"), []).append(row)
     assert parts["sources"] == [{"pool": p["pool"]} | each for p in whole["pools"] for each in p["sources"]]
-    assert parts["queues"] == whole["queues"]
+    assert (parts["queues"], parts["logs"]) == (whole["queues"], whole["logs"])
     assert parts["store"] == [{name: whole[name] for name in ("store", "dead_letters", "fields")}]
 
 

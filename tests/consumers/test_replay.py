@@ -5,8 +5,9 @@ import os
 import sqlite3
 import subprocess
 import sys
+import textwrap
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 
 import msgspec
@@ -20,7 +21,7 @@ from condorbus.common.messages.topics import HISTORY_LOG, subscriber_queue
 from condorbus.consumers import subscribe
 from tests.servers.relay import Relay
 from tests.servers.server import PATIENCE, wait_for
-from tests.support import ROOT, Cli, append_history, delete_log, job, logged, message, slot
+from tests.support import ROOT, Cli, append_history, delete_log, job, message, slot
 
 HISTORY = "record.*.history"
 SIZE = 1 << 18
@@ -51,15 +52,10 @@ def take(messages, count):
 
 def overflow(bus):
     """Until all that the log has now is gone."""
-
-    def is_within_its_size():
-        return sum(len(each.envelope.body) for each in logged(bus, HISTORY_LOG)) <= 3 * SIZE // 4
-
     log = bus.log(HISTORY_LOG)
     last = log.last().offset
     send(bus, *range(100, 140), Filler=os.urandom(8000).hex())
-    # A broker drops them a little later, and must be done with that before anyone starts at the oldest.
-    wait_for(lambda: log.first().offset > last + 1 and is_within_its_size(), "the oldest to go")
+    wait_for(lambda: log.first().offset > last + 1, "the oldest to go")
 
 
 def test_a_name_goes_on_where_it_stopped_and_since_is_for_a_new_one(bus, follow, caplog):
@@ -107,11 +103,17 @@ def test_a_place_that_has_left_the_log_is_an_error_until_it_is_moved(bus, follow
     missed = caught.value
     assert int(began) <= missed.start < missed.end <= time.time() + 1
     assert f"after={missed.cursor!r}" in str(missed)
-    follow(name="away", after=missed.cursor).close()
-    with follow(name="away") as messages:
-        [oldest] = take(messages, 1)
-        assert oldest > 100
-        assert take(messages, 139 - oldest) == list(range(oldest + 1, 140))
+
+    def go_on():
+        follow(name="away", after=missed.cursor).close()
+        # A broker drops in the background, and may not have finished.
+        with suppress(MissedError), follow(name="away") as messages:
+            [oldest] = take(messages, 1)
+            return [oldest, *take(messages, 139 - oldest)]
+
+    rest = wait_for(go_on, "the rest")
+    assert rest == list(range(140 - len(rest), 140))
+    assert 10 < len(rest) < 40
 
 
 def test_a_reader_that_the_log_overtakes_is_told(bus, follow):
@@ -219,12 +221,15 @@ def test_documents_have_the_derived_fields_of_the_ads_that_pass(configure):
     assert found.ads == [job(2, RequestCpus=4)]
 
 
-def test_tail_and_the_plain_client_replay(bus, each_bus, tmp_path):
+def test_tail_and_the_plain_client_replay_and_status_says_how_far(bus, each_bus, tmp_path):
+    began = bus.log(HISTORY_LOG).first().at
     send(bus, 1, 2)
     keys = [job(number)["GlobalJobId"] for number in (1, 2)]
     with Cli(each_bus, tmp_path) as cli:
         lines = cli("tail", HISTORY, "--since", "1h", "--count", 2).stdout.splitlines()
         assert [json.loads(line)["keys"][0] for line in lines] == keys
+        history, _ = cli.json("status")["logs"]
+        assert (history["entries"] > 2, history["oldest_at"]) == (True, began)
     if each_bus.broker:
         command = [sys.executable, ROOT / "examples/plain_client.py"]
         with subprocess.Popen([*command, "1h"], env=cli.environment, stdout=subprocess.PIPE) as client:
@@ -264,4 +269,6 @@ def test_the_billing_example_is_exact_through_kills_and_a_second_read(each_bus, 
         cli("run", "--once", "--since", "0")
         send(bus, 201)
         bill_until(201)
+    shown = (ROOT / "docs/subscribing.md").read_text().partition("billing.py):\n\n```python\n")[2]
+    assert textwrap.indent(shown[: shown.index("```")], "    ") in (ROOT / "examples/billing.py").read_text()
     assert (charged(), charged("sum(core_hours)")) == (201, 402)

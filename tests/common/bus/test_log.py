@@ -95,16 +95,16 @@ def test_old_entries_go(connect):
 
 
 def test_a_changed_size_is_applied_or_the_line_that_applies_it_is_given(connect, each_bus, request, caplog):
-    first = RecordLog(size=4 * SMALL.size)
-    connect(first)
-    connect(first)
+    connect(SMALL)
+    connect(SMALL)
     assert "set_policy" not in caplog.text
-    bus = connect(SMALL)
+    bus = connect(RecordLog(size=3 * SMALL.size))
     if each_bus.broker:
         line = next(each for each in caplog.messages if "log.history" in each).partition("config: ")[2]
         request.getfixturevalue("rabbitmq").control(*shlex.split(line)[1:])
-    fill(bus, "history")
-    wait_for(lambda: fill(bus, "history", 4) or len(logged(bus, HISTORY_LOG)) < 30, "it to shrink")
+    # It had room for 24, and now for 73.
+    fill(bus, "history", 100)
+    wait_for(lambda: 50 < len(logged(bus, HISTORY_LOG)) < 74 or fill(bus, "history", 1), "the new size")
 
 
 def test_a_size_of_zero_means_no_log(connect):
