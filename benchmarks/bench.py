@@ -13,7 +13,7 @@ from typing import Any
 from urllib.error import HTTPError
 
 from condorbus.common.config.settings import Config
-from condorbus.common.messages.topics import QUEUES
+from condorbus.common.messages.topics import LOGS, QUEUES
 from tests.servers.condor import Condor
 from tests.servers.opensearch import OpenSearch
 from tests.servers.rabbitmq import RabbitMQ
@@ -57,7 +57,7 @@ class Bench:
         with ExitStack() as cleanup:
             cleanup.callback(shutil.rmtree, directory)
             cleanup.callback(self.search.clear, namespace)
-            for queue in QUEUES:
+            for queue in (*QUEUES, *LOGS):
                 cleanup.callback(delete_queue, config, queue)
             yield cleanup.enter_context(Site(config, directory, self.search))
 

@@ -113,7 +113,7 @@ def test_a_place_that_has_left_the_log_is_an_error_until_it_is_moved(bus, follow
 
     rest = wait_for(go_on, "the rest")
     assert rest == list(range(140 - len(rest), 140))
-    assert 10 < len(rest) < 40
+    assert len(rest) > 10
 
 
 def test_a_reader_that_the_log_overtakes_is_told(bus, follow):

@@ -48,9 +48,11 @@ def save_broker(rabbitmq, namespace, folder):
     messages = []
     with kombu.Connection(rabbitmq.url) as connection, suppress(TimeoutError):
         channel = connection.channel()
+        channel.basic_qos(0, 65535, False)
         for queue in definitions["queues"]:
             keep = partial(_keep, messages, queue["name"])
-            channel.basic_consume(queue["name"], callback=keep, no_ack=True)
+            start = {"x-stream-offset": "first"} if queue["arguments"].get("x-queue-type") == "stream" else {}
+            channel.basic_consume(queue["name"], callback=keep, no_ack=not start, arguments=start)
         while True:
             connection.drain_events(timeout=5)
     write(folder / "broker.json", definitions | {"messages": messages})

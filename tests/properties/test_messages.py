@@ -12,7 +12,8 @@ from condorbus.common.bus import open_bus, publisher
 from condorbus.common.errors import RejectedError
 from condorbus.common.jsonsize import count_values
 from condorbus.common.messages.message import Envelope, Message, decode, encode
-from condorbus.common.messages.topics import LIVE, STREAMS
+from condorbus.common.messages.patterns import TOPICS
+from condorbus.common.messages.topics import LIVE
 from condorbus.common.units import LAST_DATE
 from tests.support import message
 
@@ -22,7 +23,7 @@ WORDS = st.text("az09_-", min_size=1, max_size=5)
 ROWS = st.dictionaries(st.text(), st.dictionaries(st.text(), any_json, max_size=3), max_size=3)
 HEADERS = st.builds(
     Message,
-    stream=st.sampled_from(STREAMS),
+    stream=st.sampled_from(list(TOPICS)),
     pool=WORDS,
     kind=WORDS,
     observed_at=st.floats(0, LAST_DATE),
