@@ -21,7 +21,7 @@ from condorbus.common.messages.topics import DEAD, LOGS, QUEUES, RECORDS, Queue,
 from condorbus.common.units import MIB
 
 from .base import HOLD, DeadLetter, Delivery, Depth
-from .sqlitelog import SCHEMA, SqliteBookmark, SqliteLog, append_entry, declare_logs
+from .sqlitelog import SCHEMA, SqliteBookmark, SqliteLog, append_entry, declare_logs, lacks_logs
 
 FORMAT = 2
 POLL_SECONDS = 0.1
@@ -47,7 +47,6 @@ class SqliteBus:
     def __init__(self, directory: Path, limits: RecordLog | None = None) -> None:
         self.database = Database(directory / "bus.sqlite", FORMAT, _SCHEMA + SCHEMA)
         self._limits = limits
-        self._is_declared = False
         self._locks = directory / "locks"
         self._held: dict[str, FileLock] = {}
 
@@ -55,7 +54,6 @@ class SqliteBus:
         with self.database.transaction() as connection:
             declare_logs(connection, self._limits)
         self._declare(*QUEUES)
-        self._is_declared = True
 
     def add_queue(self, queue: Queue) -> None:
         self._declare(queue)
@@ -70,7 +68,7 @@ class SqliteBus:
 
     def publish(self, envelope: Envelope) -> None:
         is_record = RECORDS.takes(envelope.routing_key)
-        if is_record and not (self._is_declared and self._exists(RECORDS.name)):
+        if is_record and (not self._exists(RECORDS.name) or lacks_logs(self.database, self._limits)):
             self.declare()
         with self.database.transaction() as connection:
             queues = connection.execute("SELECT name, bindings, temporary FROM queues").fetchall()

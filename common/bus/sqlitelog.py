@@ -44,6 +44,10 @@ def declare_logs(connection: sqlite3.Connection, configured: RecordLog | None) -
             append_entry(connection, each.name, Envelope("", uuid.uuid4().bytes))
 
 
+def lacks_logs(database: Database, configured: RecordLog | None) -> bool:
+    return (configured or RecordLog()).size > 0 and len(database.read("SELECT 1 FROM logs")) < len(LOGS)
+
+
 def append_entry(connection: sqlite3.Connection, log: str, envelope: Envelope) -> None:
     """Then drops the oldest entries that are past a limit, but never this one."""
     now = clock.now()

@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 from contextlib import closing, suppress
 from itertools import islice
@@ -17,7 +18,8 @@ from condorbus.common.bus import open_bus
 from condorbus.common.config.settings import RecordLog
 from condorbus.common.errors import MissedError, UsageError
 from condorbus.common.messages.message import Envelope, encode
-from condorbus.common.messages.topics import HISTORY_LOG, subscriber_queue
+from condorbus.common.messages.topics import HISTORY_LOG, RECORDS, subscriber_queue
+from condorbus.common.retry import persist
 from condorbus.consumers import subscribe
 from tests.servers.relay import Relay
 from tests.servers.server import PATIENCE, wait_for
@@ -138,6 +140,20 @@ def test_a_log_that_was_made_anew_is_a_miss(bus, each_bus, follow, count):
             next(live)
     with follow(name="away") as away, pytest.raises(MissedError):
         next(away)
+
+
+def test_a_deleted_bus_file_is_a_miss_and_the_log_goes_on(configure):
+    config = configure()
+    with closing(open_bus(config)) as bus, subscribe(HISTORY, name="mine", config=config) as messages:
+        send(bus, 1)
+        (config.directory / "bus.sqlite").unlink()
+        with closing(open_bus(config)) as indexer:
+            indexer.listen(RECORDS).close()
+        persist(lambda: send(bus, 2), threading.Event())
+        with pytest.raises(MissedError) as caught:
+            next(messages)
+    with subscribe(HISTORY, name="mine", after=caught.value.cursor, config=config) as messages:
+        assert take(messages, 1) == [2]
 
 
 def test_a_subscriber_of_a_quiet_pool_keeps_its_place_among_busy_ones(bus, follow):
