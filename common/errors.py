@@ -21,6 +21,10 @@ class DeadlineError(UnavailableError):
     """A daemon did not answer in time."""
 
 
+class NotKeptError(UnavailableError):
+    """A daemon is set up to keep no such history."""
+
+
 class RejectedError(CondorbusError):
     """Never: this input will not work however often it is tried."""
 

@@ -38,7 +38,7 @@ class Importer:
             complete=False,
             imported=True,
         )
-        self._records: dict[str, Batches] = {}
+        self._records: dict[tuple[str, bool], Batches] = {}
         # Live ads wait on disk until the end, since a later one with the same key replaces them.
         self._spool = tempfile.TemporaryFile(dir=config.directory)  # noqa: SIM115 (closed by `finish`)
         self._live: defaultdict[tuple[str, str], dict[str, tuple[int, int, str]]] = defaultdict(dict)
@@ -76,7 +76,7 @@ class Importer:
             self._lean.add((kind.name, page.schedd))
         for item in page.items:
             if kind.record:
-                self._batches_for(kind.name).add(item)
+                self._batches_for(kind.name, page.lean).add(item)
                 self.counts[kind.name] += 1
                 continue
             places = self._live[kind.name, page.schedd]
@@ -87,8 +87,8 @@ class Importer:
             places[item.key] = (self._spool.tell(), len(item.body), item.digest)
             self._spool.write(item.body)
 
-    def _batches_for(self, kind: str) -> Batches:
-        if kind not in self._records:
-            header = msgspec.structs.replace(self._header, stream="record", kind=kind)
-            self._records[kind] = Batches(self._publisher, header, patiently=True)
-        return self._records[kind]
+    def _batches_for(self, kind: str, lean: bool) -> Batches:
+        if (kind, lean) not in self._records:
+            header = msgspec.structs.replace(self._header, stream="record", kind=kind, lean=lean)
+            self._records[kind, lean] = Batches(self._publisher, header, patiently=True)
+        return self._records[kind, lean]

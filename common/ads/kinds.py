@@ -14,7 +14,7 @@ class Kind(msgspec.Struct, frozen=True):
     my_type: str = ""
     key: tuple[str, ...] = ("Name",)
     lean: tuple[str, ...] = ()
-    """The projection of its snapshots; empty where they hold whole ads."""
+    """What its snapshots hold, or its records unless the config names the kind. Empty for whole ads."""
     family: Family = "daemon"
     daemon: Literal["collector", "schedd", "startd"] = "collector"
     record: bool = False
@@ -26,7 +26,7 @@ class Kind(msgspec.Struct, frozen=True):
     def needs(self) -> tuple[str, ...]:
         """What keys and reports need, which every projection therefore holds."""
         if self.record:
-            return _JOB + _RECORD
+            return self.lean or _JOB + _RECORD
         return self.lean or (*_DAEMON, *self.key, *_FOR_REPORTS.get(self.name, ()))
 
 
@@ -69,6 +69,13 @@ _RECORD = _names("""
     OutputPluginResultList CheckpointPluginResultList CommonPluginResultList Node AllRemoteHosts
     ActivationExecutionDuration
 """)
+_RUN = _names("""
+    EpochWriteDate EpochAdType NumShadowStarts RunInstanceID Node AllRemoteHosts DAGNodeName JobBatchId
+    JobCurrentStartExecutingDate ActivationDuration ActivationExecutionDuration ExitSignal ExitReason ToE
+    LastVacateTime VacateReason VacateReasonCode VacateReasonSubCode RemoveReason LastHoldReason
+    LastHoldReasonCode LastHoldReasonSubCode MachineAttrGLIDEIN_ResourceName0 MachineAttrGPUs_DeviceName0
+    GPUsAverageUsage GPUsMemoryUsage
+""")
 _FOR_REPORTS = {"schedd": _SCHEDD, "accounting": ("IsAccountingGroup",)}
 _JOB_KEY = ("GlobalJobId",)
 
@@ -87,13 +94,13 @@ KINDS = {
         Kind("generic", key=("MyType", "Name")),
         Kind("job", "Job", _JOB_KEY, _JOB, "job", "schedd", interval=120, timeout=120),
         Kind("history", "Job", _JOB_KEY, (), "job", "schedd", record=True, timeout=300),
-        Kind("epoch", "Job", _JOB_KEY, (), "job", "schedd", record=True, timeout=300),
+        Kind("epoch", "Job", _JOB_KEY, _JOB + _RUN, "job", "schedd", record=True, timeout=300),
         Kind("transfer", "", (), (), "job", "schedd", record=True, timeout=300),
         Kind("startd_history", "Job", _JOB_KEY, (), "job", "startd", record=True, timeout=300),
     )
 }
 COLLECTOR_KINDS = tuple(kind.name for kind in KINDS.values() if kind.daemon == "collector")
-DEFAULT_KINDS = (*COLLECTOR_KINDS, "job", "history")
+DEFAULT_KINDS = (*COLLECTOR_KINDS, "job", "history", "epoch")
 
 
 def daemon_key(kind: Kind, ad: Ad) -> str | None:

@@ -122,6 +122,8 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     """What a snapshot or record holds; empty for the whole ad."""
     lean: bool
     """Whether the ads have more to tell than `projection`."""
+    optional: bool = False
+    """A daemon that keeps no such records is then no failure."""
     reader: Reader = "auto"
     files: dict[str, str] = {}
 
@@ -145,7 +147,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     log_format: Literal["text", "json"] = "text"
     origin: str = msgspec.field(default_factory=socket.gethostname)
     compress: bool = True
-    kinds: list[str] = msgspec.field(default_factory=lambda: list(DEFAULT_KINDS))
+    kinds: list[str] | None = None
     interval: Period | None = None
     timeout: Period | None = None
     warmup: Duration = 900
@@ -169,7 +171,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
         return Path(self.data_dir).expanduser() / self.namespace
 
     def kinds_of(self, pool: Pool) -> list[str]:
-        return list(dict.fromkeys(self.kinds if pool.kinds is None else pool.kinds))
+        return list(dict.fromkeys(pool.kinds or self.kinds or DEFAULT_KINDS))
 
     def readings(self, pool: Pool) -> list[Reading]:
         return [self.reading(pool, KINDS[name]) for name in self.kinds_of(pool)]
@@ -179,14 +181,17 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
         near, far = pool.ads.get(kind.name, AdOptions()), self.ads.get(kind.name, AdOptions())
         chosen = _first(near.projection, far.projection, default=[])
         extra = _first(near.extra, far.extra, default=[])
-        whole = "*" in chosen or not (chosen or kind.lean)
+        is_named = kind.name in (pool.kinds or self.kinds or ())
+        lean = bool(kind.lean) and not chosen and not (kind.record and is_named)
+        whole = "*" in chosen or not (chosen or lean)
         return Reading(
             kind=kind,
             interval=_first(near.interval, far.interval, pool.interval, self.interval, default=kind.interval),
             timeout=_first(near.timeout, far.timeout, pool.timeout, self.timeout, default=kind.timeout),
             constraint=_first(near.constraint, far.constraint, default=""),
             projection=() if whole else tuple(dict.fromkeys((*kind.needs, *chosen, *extra))),
-            lean=bool(kind.lean and not chosen),
+            lean=lean,
+            optional=kind.name == "epoch" and not is_named,
             reader=near.reader or far.reader or "auto",
             files=_first(near.files, far.files, default={}),
         )

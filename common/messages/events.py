@@ -29,6 +29,8 @@ class Poll(msgspec.Struct, kw_only=True):
     """What was cut, skipped or merged, each with its count."""
 
 
+NOT_KEPT = "none"
+"""The `reader` of a poll whose daemon keeps no such records."""
 DISCOVERY = "discovery"
 """The `ad_kind` of the poll that finds a pool's schedds and startds."""
 

@@ -47,8 +47,9 @@ def documents(
     """For the message's ads, or those at `positions`. `index_of` a position is where its fields get mapped."""
     kind = kind_of(message)
     positions = range(len(message.ads)) if positions is None else positions
-    shared = {"pool": message.pool, "origin": message.origin, "kind": kind.name}
+    shared: Ad = {"pool": message.pool, "origin": message.origin, "kind": kind.name}
     shared |= {} if kind.record else {"@timestamp": iso(message.observed_at), "scope": message.scope}
+    shared |= {"partial": True} if kind.record and message.lean else {}
     for start in range(0, len(positions), PART):
         part = positions[start : start + PART]
         ads = [message.ads[at] for at in part]

@@ -2,17 +2,23 @@
 
 import msgspec
 
-from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.kinds import KINDS, Kind
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.messages.events import Expiry, Gap
 from condorbus.common.messages.message import Message
 from condorbus.consumers.state.freshness import GRACE_SECONDS, LastPoll, lifetime
 from condorbus.consumers.state.gaps import note_gap
-from condorbus.consumers.store import Store, latest
+from condorbus.consumers.store import Condition, Store, indices, latest
 
 from .current import Current
 
 UNPOLLED_KIND_SECONDS = 7 * 86400
+
+
+def _kept(store: Store, kind: Kind, schedd: str) -> bool:
+    """Epochs are asked of every schedd, and one of which none are stored may never have kept any."""
+    own = [Condition("ScheddName", "is", schedd)]
+    return kind.name != "epoch" or any(store.search(indices.patterns_of(kind)[0], own, limit=1))
 
 
 def expire(store: Store, publisher: Publisher, current: Current, discovery: Message, after: float) -> None:
@@ -30,7 +36,13 @@ def expire(store: Store, publisher: Publisher, current: Current, discovery: Mess
         overdue = now - last.observed_at - lifetime(last.poll) + GRACE_SECONDS
         if scope in discovery.schedds or overdue < (after if scope else UNPOLLED_KIND_SECONDS):
             continue
-        if kind and kind.record and kind.daemon == "schedd" and not last.poll.ok:
+        if (
+            kind
+            and kind.record
+            and kind.daemon == "schedd"
+            and not last.poll.ok
+            and _kept(store, kind, scope)
+        ):
             gap = Gap(
                 ad_kind=kind.name,
                 scope=scope,

@@ -6,6 +6,7 @@ from condorbus.common.ads.derived import DERIVED_FIELDS, OWN_FIELDS
 from condorbus.common.ads.kinds import DEFAULT_KINDS, KINDS
 from condorbus.common.ads.values import project
 from condorbus.common.config.settings import Config, Pool
+from condorbus.common.messages.events import NOT_KEPT
 from condorbus.common.units import ago
 from condorbus.consumers.reports.jobfields import COMPATIBLE_FIELDS
 from condorbus.consumers.state.freshness import last_polls
@@ -37,6 +38,8 @@ def of_no_ads(question: Question, store: Store | None) -> str:
     elif not own:
         why = f"{kind} is not being read. Add it to the producer's `kinds`"
         why += "" if kind in DEFAULT_KINDS else "; it is not among the default ones"
+    elif all(last.poll.reader == NOT_KEPT for last in own):
+        why = f"no schedd{of} keeps {kind} records. Set JOB_EPOCH_HISTORY in its HTCondor config"
     elif question.at:
         why = f"no sample of the {kind} ads{of} is within a day of that time"
     elif failed := [last for last in own if not last.poll.ok]:

@@ -57,7 +57,7 @@ class SimulatedDaemons:
         projection: tuple[str, ...] = (),
         limit: int = -1,
     ) -> Iterator[RawAd]:
-        ended = msgspec.json.Decoder().decode_lines((self._directory / "history.jsonl").read_bytes())
+        ended = msgspec.json.Decoder().decode_lines((self._directory / f"{kind.name}.jsonl").read_bytes())
         newer = takewhile(lambda ad: not (until and until.items() <= ad.items()), reversed(_of(place, ended)))
         found = [_project(ad, projection) for ad in newer if _within(ad, jobs)]
         return iter(found if limit < 0 else found[:limit])

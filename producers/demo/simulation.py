@@ -35,6 +35,12 @@ _USERS = {
     "sim_genome": ("group_biology", "Genomes", 4, 30720, 0),
     "sim_quark": ("group_physics", "Lattice", 2, 2048, 0),
 }
+_ENDINGS: dict[str, Ad] = {
+    "ends": {"ExitBySignal": False, "ExitCode": 0},
+    "fails": {"ExitBySignal": False, "ExitCode": 1},
+    "evicted": {"ExitBySignal": True, "ExitSignal": 15, "VacateReasonCode": 1005},
+    "held": {"ExitBySignal": True, "ExitSignal": 9, "VacateReasonCode": 34},
+}
 _RESOURCES = ("Cpus", "Memory", "GPUs")
 
 
@@ -53,7 +59,7 @@ class Simulation:
         self._serial = 0
         self._machines: list[_Machine] = []
         self._jobs: list[Ad] = []
-        self._ended: list[Ad] = []
+        self._records: dict[str, list[Ad]] = {"history": [], "epoch": []}
 
     def step(self, seconds: int = STEP_SECONDS) -> None:
         """As much happens in any step, however short."""
@@ -97,9 +103,10 @@ class Simulation:
         }
         datadir.create(directory / "ads.new").write_bytes(msgspec.json.encode(ads))
         (directory / "ads.new").replace(directory / "ads.json")
-        with datadir.create(directory / "history.jsonl").open("ab") as history:
-            history.write(msgspec.json.Encoder().encode_lines(self._ended))
-        self._ended = []
+        for kind, records in self._records.items():
+            with datadir.create(directory / f"{kind}.jsonl").open("ab") as file:
+                file.write(msgspec.json.Encoder().encode_lines(records))
+            records.clear()
 
     def _submit(self) -> None:
         user, schedd = self._random.choice(list(_USERS)), self._random.choice(list(_SCHEDDS))
@@ -160,6 +167,9 @@ class Simulation:
         if fate == "runs":
             return
         machine.jobs.remove(job)
+        # As a shadow writes it: the job is still running, and its totals lack this run.
+        epoch = {"EpochWriteDate": self._now, "NumShadowStarts": job["NumJobStarts"]}
+        self._records["epoch"].append(job | epoch | _ENDINGS[fate])
         for name in _RESOURCES:
             machine.free[name] += job[f"Request{name}"]
         run = self._now - job["JobCurrentStartDate"]
@@ -179,7 +189,9 @@ class Simulation:
 
     def _end(self, job: Ad, status: int, **attributes: object) -> None:
         self._jobs.remove(job)
-        self._ended.append(job | attributes | {"JobStatus": status, "EnteredCurrentStatus": self._now})
+        self._records["history"].append(
+            job | attributes | {"JobStatus": status, "EnteredCurrentStatus": self._now}
+        )
 
     def _daemon(self, my_type: str, name: str, **attributes: object) -> RawAd:
         machine = name.rpartition("@")[2]

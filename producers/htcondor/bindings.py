@@ -12,7 +12,7 @@ from condorbus.common.ads.kinds import KINDS, Kind
 from condorbus.common.classad.language import bindings, to_raw
 from condorbus.common.classad.raw import RawAd, unparse
 from condorbus.common.config.addresses import parse_address
-from condorbus.common.errors import UnavailableError
+from condorbus.common.errors import NotKeptError, UnavailableError
 from condorbus.producers.adfiles import Entry, read_ads
 
 from .interface import ALL_JOBS, Half, Jobs, Place, Selection
@@ -153,6 +153,9 @@ class CondorDaemons:
         try:
             yield
         except self._failures as error:
+            if "undefined in remote configuration" in str(error):
+                why = f"{str(error).split()[0]} is not set in its HTCondor config"
+                raise NotKeptError(f"it keeps no such history: {why}") from error
             raise UnavailableError(_diagnose(address, error)) from error
 
 
@@ -197,8 +200,6 @@ def _drain(classads: list[object]) -> Iterator[RawAd]:
 
 def _diagnose(address: str, error: Exception) -> str:
     """HTCondor says "Failed communication" whatever the cause. A plain connection tells more."""
-    if "undefined in remote configuration" in str(error):
-        return f"it keeps no such history: {str(error).split()[0]} is not set in its HTCondor config"
     try:
         socket.create_connection(parse_address(address), timeout=3).close()
     except (OSError, UnicodeError) as cause:

@@ -7,6 +7,7 @@ import pty
 import shlex
 import subprocess
 import sys
+from collections import defaultdict
 from contextlib import suppress
 
 import pytest
@@ -66,7 +67,13 @@ def test_the_demo_needs_no_server_and_no_bindings_and_its_suggestions_work(cli, 
     assert all(ad["Simulated"] for ad in slots)
     assert cli.ads("slot") == []
     assert {ad["Status"] for ad in cli.ads("job", "--namespace", "demo")} == {"Idle", "Running", "Held"}
-    assert {ad["Outcome"] for ad in cli.ads("history", "--namespace", "demo")} == {
+    assert all("Requirements_EXPR" in ad for ad in cli.ads("job", "--namespace", "demo"))
+    hours = defaultdict(float)
+    for run in cli.ads("epoch", "--namespace", "demo"):
+        hours[run["GlobalJobId"]] += run["CoreHr"]
+    ended = cli.ads("history", "--namespace", "demo")
+    assert [hours[ad["GlobalJobId"]] for ad in ended] == [ad["CoreHr"] for ad in ended]
+    assert {ad["Outcome"] for ad in ended} == {
         "succeeded",
         "failed",
         "removed",

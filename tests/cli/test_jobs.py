@@ -134,6 +134,18 @@ def test_jobs_show_up_live_and_then_in_every_kind_of_record(make_cli, pool):
         ] * 4
     assert plain.json("summary", "--history") == served.json("summary", "--history")
 
+    # By default the same runs are stored lean, and count in no total of finished jobs.
+    usual = make_cli()
+    usual("run", "--once", *options[2:])
+    lean, whole = usual.ads("epoch"), plain.ads("epoch")
+    assert [("Iwd" in ad, ad.get("partial")) for ad in lean + whole] == [(False, True)] * 4 + [
+        (True, None)
+    ] * 4
+    for name in ("key", "CoreHr", "StartdName", "Owner", "ExitCode", "VacateReasonCode", "ToE"):
+        assert [ad.get(name) for ad in lean] == [ad.get(name) for ad in whole]
+    assert usual.json("summary", "--history") == plain.json("summary", "--history")
+    assert "stored in lean form, without Iwd" in usual("query", "epoch", "--by", "Iwd").stderr
+
     # The other readers, and an import of the daemons' files, find the same records.
     keys = {kind: plain.keys(kind) for kind in RECORDS}
     tool, files, imported = make_cli(), make_cli(), make_cli()

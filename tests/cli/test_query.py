@@ -103,7 +103,7 @@ def test_an_empty_answer_says_why(cli, tmp_path):
     assert "No job ad has State; did you mean Status?" in said("job", "--where", "State=Held")
     assert 'If it is text, write "alice" in double quotes' in said("history", "--where", "Owner == alice")
     assert "try `condorbus query history 9.9`" in said("job", "9.9")
-    assert "epoch is not being read" in said("epoch")
+    assert "transfer is not being read" in said("transfer")
     assert said("job", "--where", "Iwd=/home") == "Nothing matches.\nNo job ad has Iwd.\n"
     assert "not kept in samples" in said("slot", "--at", "now", "--where", "KFlops>0")
     assert "no sample of the slot ads is within a day" in said("slot", "--at", "2020-01")

@@ -11,7 +11,8 @@ from condorbus.common.ads.values import project
 from condorbus.common.classad import matching
 from condorbus.common.classad.raw import RawAd
 from condorbus.common.config.addresses import parse_address, socket_name
-from condorbus.common.errors import RejectedError, UnavailableError
+from condorbus.common.errors import NotKeptError, RejectedError, UnavailableError
+from condorbus.common.messages.events import NOT_KEPT
 from condorbus.producers.convert.converter import CUT, Converter
 from condorbus.producers.convert.identify import kind_of
 from condorbus.producers.convert.keys import NO_ID, items_of
@@ -45,7 +46,16 @@ def read_records(request: Request) -> Iterator[HistoryPage]:
             "its history files are not on this machine or not readable; name them in `files`"
         )
     daemons = connect()
-    if not request.since and (recent := bindings.read_recent(daemons, request)):
+    try:
+        # The answer also tells whether the daemon keeps such records at all.
+        is_asked = request.reading.optional or not request.since
+        recent = bindings.read_recent(daemons, request) if is_asked else None
+    except NotKeptError:
+        if not request.reading.optional:
+            raise
+        yield HistoryPage(reader=NOT_KEPT)
+        return
+    if recent and not request.since:
         yield from _pages(request, "bindings", recent)
         return
     # A simulated daemon has no address for the tool to ask.
@@ -121,9 +131,12 @@ def _add(page: HistoryPage, request: Request, converter: Converter, raw: RawAd, 
 
 
 def _is_of_kind(raw: RawAd, banner: str, name: str) -> bool:
-    """An epoch file also holds transfers, and entries that are neither."""
+    """An epoch file also holds transfers, and entries that are neither.
+
+    A schedd that is too old to know of epochs answers with its history, whose jobs must not pass for runs.
+    """
     try:
         kind = kind_of(raw, banner)
     except RejectedError:
         return False
-    return kind is not None and kind.family == "job" and (kind.name == "transfer") == (name == "transfer")
+    return kind is not None and kind.name == name

@@ -41,12 +41,25 @@ def test_a_job_that_leaves_the_queue_leaves_current(each_cli, schedd):
     assert [ad["Outcome"] for ad in each_cli.ads("history")] == ["removed"]
 
 
+def test_a_schedd_that_keeps_no_epochs_fails_only_where_the_config_names_them(cli, schedd):
+    pool = schedd("a@x", JOB_EPOCH_HISTORY="")
+    append_history(pool.spool / "history", [job(1)])
+    where = ("--pool", f"p={pool.address}")
+    assert cli("run", "--once", *where).stderr == ""
+    assert cli("verify", "--since", "2020-01", *where).stderr == ""
+    [status] = cli.json("status")["pools"]
+    assert (status["state"], len(cli.keys("history"))) == ("ok", 1)
+    assert "no schedd keeps epoch records" in cli("query", "epoch").stderr
+    assert "JOB_EPOCH_HISTORY is not set" in cli("run", "--once", "--kinds", "epoch", *where, expect=1).stderr
+
+
 def test_a_queue_of_several_pages_arrives_whole(cli, schedd):
     pool = schedd("a@x")
     hold(pool, 6000)
     hold(pool, 4500)
     cli("run", "--once", "--kinds", "job", "--pool", f"p={pool.address}")
-    assert len(cli.keys("job")) == cli.summary("jobs")["total", "total"]["held"] == 10_500
+    whole = cli.keys("job", "--where", "Iwd != undefined && !partial")
+    assert len(whole) == cli.summary("jobs")["total", "total"]["held"] == 10_500
 
 
 def test_a_hung_schedd_delays_no_other_loses_no_job_and_is_named(cli, condor, schedd):
