@@ -8,14 +8,14 @@ from tests.servers.opensearch import OpenSearch
 from tests.servers.rabbitmq import RabbitMQ
 from tests.support import compile_source
 
-from . import history, live, questions, service
+from . import audit, history, live, questions, service
 from .ads import has_corpus
 from .bench import TRIAL_SCALE, Bench
 
 BENCHMARKS = {
     each.__name__: each
     for each in (
-        *(history.history, history.backlog, history.indexers, live.slots, live.jobs),
+        *(history.history, history.backlog, history.indexers, audit.audit, live.slots, live.jobs),
         *(service.hung, service.latency, service.idle, service.memory, questions.questions, questions.room),
     )
 }

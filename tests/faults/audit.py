@@ -21,6 +21,7 @@ def findings(rig, since):
         yield from _host_map(rig)
         yield from _totals(rig, since)
         yield from _records(rig)
+        yield from _bills(rig)
         with closing(open_bus(rig.config)) as bus:
             if dead := [letter.reason for letter in bus.dead_letters()] if bus.depth(DEAD) else []:
                 yield f"dead letters: {dead}"
@@ -41,9 +42,24 @@ def _records(rig):
         yield f"{len(twice)} records stored twice, such as {twice[0]}"
     if strangers := stored.keys() - rig.pool.ledger:
         yield f"{len(strangers)} records that are not in the ledger, such as {min(strangers)}"
-    # The schedd holds every record throughout, so a gap would be a false alarm.
-    if gaps := [detail for kind, detail in _documents(rig, "events-*", "kind", "detail") if kind == "gap"]:
+    # The schedd holds every record throughout, so the only true gaps are those of the store, and they close.
+    events = _documents(rig, "events-*", "kind", "reason", "detail")
+    if gaps := [detail for kind, reason, detail in events if kind == "gap" and reason != "missing"]:
         yield f"gaps: {gaps}"
+    balances = [value for kind, value in _documents(rig, "state", "kind", "value") if kind == "balance"]
+    if short := [day for each in balances for day in each["days"].values() if day["difference"] < 0]:
+        yield f"gaps that are still open: {short}"
+
+
+def _bills(rig):
+    """A job that was appended to the history has two core hours. One that was removed never ran."""
+    with closing(sqlite3.connect(rig.bills, timeout=60)) as bills:
+        charges = bills.execute("SELECT key, core_hours FROM charges").fetchall()
+    billed = Counter(key.rpartition("#")[0] for key, _ in charges)
+    if wrong := (billed - Counter(rig.pool.ledger)) + (Counter(rig.pool.ledger) - billed):
+        yield f"{len(wrong)} jobs not billed once, such as {min(wrong)}"
+    elif (hours := sum(hours for _, hours in charges)) != 2 * sum(each.startswith("ap#") for each in billed):
+        yield f"{hours} core hours billed for {len(billed)} jobs"
 
 
 def _current(rig):

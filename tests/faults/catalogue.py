@@ -15,12 +15,14 @@ from typing import NamedTuple
 
 import kombu
 
-from condorbus.common.bus import open_bus
-from condorbus.common.messages.topics import RECORDS
+from condorbus.common.bus import Depth, open_bus
+from condorbus.common.messages.topics import QUEUES, RECORDS
+from condorbus.consumers.store import open_store
 from tests.servers.server import wait_for
-from tests.support import delete_queue
+from tests.support import delete_queue, purge_queue
 
 FAULTS = {}
+_PIPELINE = ("produce", "index", "hostmap", "summary")
 
 
 class Fault(NamedTuple):
@@ -29,18 +31,20 @@ class Fault(NamedTuple):
     claims: frozenset
     """Two faults that claim the same thing do not share a round."""
     needs: str
+    loses: bool
+    """It takes away records that the bus has confirmed."""
 
     def suits(self, rig):
         has = {"": True, "servers": rig.servers, "no servers": not rig.servers, "own disk": rig.has_own_disk}
         return has[self.needs]
 
 
-def fault(name, claims, needs="", *arguments):
+def fault(name, claims, needs="", *arguments, loses=False):
     def register(function):
         def inject(rig):
             return contextmanager(function)(rig, *arguments)
 
-        FAULTS[name] = Fault(name, inject, frozenset(claims.split()), needs)
+        FAULTS[name] = Fault(name, inject, frozenset(claims.split()), needs, loses)
         return function
 
     return register
@@ -69,10 +73,13 @@ def _state(pid):
     ).stdout.strip()
 
 
-def _waiting_records(rig):
+def _depth(rig, queue):
     with closing(open_bus(rig.config)) as bus:
-        depth = bus.depth(RECORDS)
-    return depth.messages if depth else 0
+        return bus.depth(queue) or Depth(0, 0)
+
+
+def _waiting_records(rig):
+    return _depth(rig, RECORDS).messages
 
 
 def _cut(rig, link):
@@ -185,7 +192,64 @@ def _(rig):
         yield
 
 
+@fault("the records indices are deleted", "store disk", loses=True)
+def _(rig):
+    with closing(open_store(rig.config)) as store:
+        for index in wait_for(lambda: store.indices("records-*"), "an index of records"):
+            store.drop(index)
+    yield
+
+
+@fault("the store is deleted under the running consumers", "store disk", "no servers", loses=True)
+def _(rig):
+    began = time.monotonic()
+    (rig.config.directory / "store.sqlite").unlink()
+    rig.wait_for_log("store.sqlite is gone", began)
+    rig.pool.forget_visitors()
+    # Whole live ads would come back only within the hour.
+    rig.fleet.restart("produce")
+    yield
+
+
+@fault("the store is restored from an old backup", "store disk", "no servers", loses=True)
+def _(rig):
+    def copy(source, target):
+        with (
+            closing(sqlite3.connect(source, timeout=60)) as one,
+            closing(sqlite3.connect(target, timeout=60)) as other,
+        ):
+            one.backup(other)
+
+    store, backup, began = rig.config.directory / "store.sqlite", rig.directory / "backup", time.monotonic()
+    copy(store, backup)
+    rig.wait_for_log(r"p/history/\S+: [1-9]\d* ads", began + 1)
+    rig.fleet.restart(*_PIPELINE, meanwhile=lambda: copy(backup, store))
+    yield
+
+
+@fault("the queues move to an empty store", "store", "servers", loses=True)
+def _(rig):
+    def move():
+        rig.search.clear(rig.config.namespace)
+        wait_for(
+            lambda: not any(_depth(rig, queue).consumers for queue in QUEUES), "the consumers to be gone"
+        )
+        rig.command("init", "--adopt-queues")
+
+    rig.pool.forget_visitors()
+    rig.fleet.restart(*_PIPELINE, meanwhile=move)
+    yield
+
+
 # The consumers and the producer
+
+
+@fault("kill -9 the billing subscribers", "billing", "", 2)
+@fault("kill -9 a billing subscriber", "billing", "", 1)
+def _(rig, count):
+    for process in rig.random.sample(rig.fleet.of("billing"), count):
+        rig.fleet.kill(process)
+    yield
 
 
 @fault("kill -9 the active producer", "produce", "", "produce")
@@ -317,13 +381,32 @@ def _(rig):
     limit(RECORDS.max_bytes)
 
 
-@fault("the records queue is deleted", "bus index")
-def _(rig):
+@fault("the records queue is deleted", "bus index", "", delete_queue, loses=True)
+@fault("the records queue is purged", "bus index", "", purge_queue, loses=True)
+def _(rig, empty):
     for process in rig.fleet.of("index"):
         rig.fleet.kill(process)
     wait_for(lambda: _waiting_records(rig) > 1, "records to pile up")
-    assert delete_queue(rig.config, RECORDS) > 1
+    # A broker purges only what it has taken back from the dead indexers.
+    wait_for(lambda: empty(rig.config, RECORDS) > 1, "records to be lost")
     yield
+
+
+@fault("records reach no queue, as behind a shovel", "bus index", "no servers", loses=True)
+def _(rig):
+    def bind(patterns):
+        _sql(
+            rig.config.directory / "bus.sqlite",
+            "UPDATE queues SET bindings = ? WHERE name = ?",
+            patterns,
+            RECORDS.name,
+        )
+
+    began = time.monotonic()
+    bind("")
+    rig.wait_for_log(r"p/history/\S+: [1-9]\d* ads", began + 1)
+    yield
+    bind(" ".join(RECORDS.bindings))
 
 
 # The daemons

@@ -1,4 +1,4 @@
-"""Two producers and two consumers in each role, as processes, and what they have logged."""
+"""Two producers, two consumers in each role and two billing subscribers, as processes, and what they have logged."""
 
 import re
 import signal
@@ -10,7 +10,7 @@ import time
 from tests.servers.server import wait_for
 from tests.support import ROOT
 
-ROLES = ("produce", "index", "hostmap", "summary")
+ROLES = ("produce", "index", "hostmap", "summary", "billing")
 _AT_WORK = {
     "produce": r"p/slot: \d+ ads",
     "index": "taking over the queue v1.live",
@@ -45,9 +45,10 @@ class Process(subprocess.Popen):
 class Fleet:
     """`environment_for(role, number)` is called at each start."""
 
-    def __init__(self, module, environment_for, log):
+    def __init__(self, module, environment_for, log, bills):
         self.running = []
         self._module, self._environment_for, self._log = module, environment_for, log
+        self._bills = bills
         self._all = []
 
     def __enter__(self):
@@ -70,6 +71,8 @@ class Fleet:
             for number in {0, 1} - {process.number for process in self.of(role)}:
                 words = [role] if role == "produce" else ["consume", role]
                 command = [sys.executable, "-m", self._module, "--verbose", *words]
+                if role == "billing":
+                    command = [sys.executable, ROOT / "examples/billing.py", self._bills]
                 self.running.append(
                     Process(role, number, command, self._environment_for(role, number), self._log)
                 )
@@ -86,6 +89,15 @@ class Fleet:
         assert process.wait() == -signal.SIGKILL
         self.running.remove(process)
 
+    def restart(self, *roles, meanwhile=lambda: None):
+        for process in [process for role in roles for process in self.of(role)]:
+            self.kill(process)
+        meanwhile()
+        self.fill()
+        wait_for(
+            lambda: all(self.active(role).said(_AT_WORK[role]) for role in roles), f"new ones for {roles}"
+        )
+
     def wait_for_work(self, role):
         since = time.monotonic() - 0.2
         wait_for(
@@ -99,7 +111,7 @@ class Fleet:
         for process in self.running:
             if process.poll() is not None:
                 yield f"{process.role} ended by itself: {process.lines[-1:]}"
-            elif not process.said("is running|polling p$"):
+            elif process.role != "billing" and not process.said("is running|polling p$"):
                 yield f"{process.role} has not started"
         for process in self._all:
             if process.said("Traceback"):

@@ -35,6 +35,8 @@ def run(rig, rounds, records, patience=2 * PATIENCE):
     _settle(rig, 2 * PATIENCE)
     recoveries = []
     for faults in rounds:
+        began, is_lossy = time.monotonic(), any(fault.loses for fault in faults)
+        rig.lossy_flag.touch() if is_lossy else rig.lossy_flag.unlink(missing_ok=True)
         rig.pool.change_schedds()
         stop = threading.Event()
         trickle = threading.Thread(target=rig.pool.trickle, args=[-(-records // len(rounds)), stop])
@@ -45,9 +47,13 @@ def run(rig, rounds, records, patience=2 * PATIENCE):
             stop.set()
             trickle.join()
         recoveries.append(_settle(rig, patience))
+        assert is_lossy or not rig.fleet.said("the store lacks", began), (
+            f"a false alarm; see {rig.directory}/log"
+        )
     return {
         "faults": Counter(fault.name for faults in rounds for fault in faults),
         "rounds": len(rounds),
+        "rounds that lost records": sum(any(fault.loses for fault in faults) for faults in rounds),
         "records": len(rig.pool.ledger),
         "host-map entries": len(rig.pool.machines),
         "totals marked incomplete": audit.incomplete_totals(rig),

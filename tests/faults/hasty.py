@@ -1,7 +1,8 @@
-"""condorbus with one planted bug: it acknowledges before it writes. The harness must catch this."""
+"""condorbus with a planted bug: it acknowledges before it writes, and does not heal. The harness must catch this."""
 
 from condorbus.cli.main import main
 from condorbus.common.bus.sqlite import SqliteInbox
+from condorbus.consumers.index.audit import Auditor
 
 _get = SqliteInbox.get
 
@@ -14,4 +15,5 @@ def get(inbox, timeout):
 
 if __name__ == "__main__":
     SqliteInbox.get = get
+    Auditor.look = lambda *_: None
     main()

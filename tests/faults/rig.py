@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -36,23 +37,26 @@ class Rig:
         self._log = resources.enter_context((directory / "log").open("w", buffering=1))
         self._logging = threading.Lock()
         self._readers = itertools.cycle(["bindings", "condor_history", "files"])
+        self.bills = directory / "bills.sqlite"
+        self.lossy_flag = directory / "lossy"
         self.disk = directory / "disk"
         self.has_own_disk = _mount(resources, self.disk)
         self.set_clock(0)
         self.pool = Workload(resources, random)
         self.relays = {"collector": resources.enter_context(Relay(self.pool.collector.port))}
-        self._urls = {}
+        self._urls, direct = {}, {}
         if servers:
             self.broker = resources.enter_context(RabbitMQ())
             self.search = resources.enter_context(OpenSearch())
+            direct = {"broker": self.broker.url, "search": self.search.url}
             judged = resources.enter_context(proxy(self.search.port, self._judge, keep_alive=True))
             self.relays["broker"] = resources.enter_context(Relay(self.broker.port))
             self.relays["search"] = resources.enter_context(Relay(judged))
             self._urls["broker"] = f"amqp://guest:guest@127.0.0.1:{self.relays['broker'].port}/"
             self._urls["search"] = f"http://127.0.0.1:{self.relays['search'].port}"
-        self.config = Config(data_dir=str(self._data_dir(0)), broker=self.broker.url if servers else "")
-        """For the harness's own look at the bus, which no relay stands in the way of."""
-        self.fleet = resources.enter_context(Fleet(module, self._environment_for, self.log))
+        self.config = Config(data_dir=str(self._data_dir(0)), **direct)
+        """For the harness's own look at the bus and the store, which no relay stands in the way of."""
+        self.fleet = resources.enter_context(Fleet(module, self._environment_for, self.log, self.bills))
 
     def log(self, line):
         with self._logging:
@@ -71,6 +75,12 @@ class Rig:
     def set_clock(self, offset):
         (self.directory / "clock.new").write_text(f"{offset:+d}\n")
         (self.directory / "clock.new").replace(self.directory / "clock")
+
+    def command(self, *words):
+        environment = self._environment_for("index", 0)
+        subprocess.run(
+            [sys.executable, "-m", "condorbus.cli", *words], env=environment, check=True, capture_output=True
+        )
 
     def checkpoint_store(self, producer):
         return self._data_dir(producer.number) / self.config.namespace / "producer.sqlite"
@@ -104,6 +114,7 @@ class Rig:
         path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
         return os.environ | {
             "CONDORBUS_CONFIG": str(path),
+            "FAULTS_LOSSY_FLAG": str(self.lossy_flag),
             "PATH": str(TOOLS),
             "LD_PRELOAD": str(next((HOME / "faketime").rglob("libfaketimeMT.so.1"))),
             "FAKETIME_TIMESTAMP_FILE": str(self.directory / "clock"),

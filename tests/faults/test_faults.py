@@ -19,7 +19,7 @@ RECORDS = int(os.environ.get("CONDORBUS_TEST_RECORDS", 20_000))
 @pytest.fixture
 def make_rig(tmp_path):
     with ExitStack() as resources:
-        yield lambda servers, module="condorbus.cli": Rig(
+        yield lambda servers, module="tests.faults.impatient": Rig(
             resources, tmp_path, random.Random(SEED), servers=servers, module=module, long_pauses=COUNT > 0
         )
 

@@ -79,6 +79,10 @@ class Workload:
         self._visitors.append(name)
         self.machines.add(name)
 
+    def forget_visitors(self):
+        """No daemon can say again what those that have left advertised."""
+        self.machines = set(self._visitors)
+
     def refill(self):
         """As after a collector's restart: for a while it knows only half of the pool."""
         ads = list(self._ads.values())
