@@ -150,7 +150,8 @@ class Auditor:
         opened = {key: gap for key, gap in after.items() if key not in before}
         put = latest.put("balance", claim.pool, claim.row.key, claim.observed_at, new)
         self._store.write([put, *(latest.delete("gap", claim.pool, key) for key in closed)])
-        for gap in opened.values():
+        is_worse = sum(gap.missing for gap in after.values()) > sum(gap.missing for gap in before.values())
+        for gap in opened.values() if is_worse else ():
             log.warning("pool %s: %s", claim.pool, gap.describe())
         if before and not after:
             log.info("pool %s: the %s of %s is whole again", claim.pool, new.ad_kind, new.scope)

@@ -55,17 +55,21 @@ class Counts:
     def pass_on_requests(self, pollers: Sequence[RecordPoller]) -> list[RecordPoller]:
         """Returns the pollers that now have days to read again."""
         by_place = {(each.kind, each.scope): each for each in pollers}
-        for request in self._requests():
+        for counted_at, request in self._requests():
             if poller := by_place.get((request.ad_kind, request.scope)):
-                poller.want_again(request.days)
+                poller.want_again(request.days, counted_at)
         return [each for each in pollers if each.wanted_days]
 
-    def _requests(self) -> list[Refill]:
+    def _requests(self) -> list[tuple[float, Refill]]:
         if not self._has_counts or time.monotonic() < self._ask_at:
             return []
         try:
             messages = map(decode, self._context.publisher.take(self._queue))
-            return [request for each in messages for request in msgspec.convert(each.ads, list[Refill])]
+            return [
+                (each.observed_at, request)
+                for each in messages
+                for request in msgspec.convert(each.ads, list[Refill])
+            ]
         except AccessDeniedError as error:
             self._ask_at = time.monotonic() + REFUSED_SECONDS
             log.warning(

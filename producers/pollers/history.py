@@ -53,8 +53,11 @@ class RecordPoller(MemberPoller):
     def source(self) -> Source:
         return Source(self.pool, self.kind, self.scope)
 
-    def want_again(self, days: Iterable[date]) -> None:
-        allowed = self.context.ledger.not_reread_since(self.source, clock.now() - REREAD_SECONDS)
+    def want_again(self, days: Iterable[date], counted_at: float) -> None:
+        """`counted_at` is the time of the counts that led to the request. A later read has met it already."""
+        allowed = self.context.ledger.not_reread_since(
+            self.source, min(counted_at, clock.now() - REREAD_SECONDS)
+        )
         self.wanted_days |= allowed.intersection(days)
 
     def poll(self, observed_at: float, report: Poll) -> None:
