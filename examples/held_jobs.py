@@ -1,37 +1,35 @@
-"""Says when a user's jobs become held. Put your mail or chat call in place of `print`.
+"""Says once why a user's jobs are being held. Put your mail or chat call in place of `print`.
 
-python examples/held_jobs.py        # finds the bus by CONDORBUS_BROKER, as the commands do
+python examples/held_jobs.py [FILE]     # finds the bus by CONDORBUS_BROKER, as the commands do
+
+FILE remembers the causes that have been reported, so a restart repeats none.
 """
 
-from collections import defaultdict
+import json
+import sys
+from pathlib import Path
 
-from condorbus.consumers import Message, subscribe
+from condorbus.consumers import subscribe
 
-HELD = 5
-
-
-def alerts(snapshot: Message, known: set[str]) -> list[str]:
-    """One line for each user and reason among the held jobs whose keys are not `known`."""
-    news = defaultdict(list)
-    for key, job in zip(snapshot.keys, snapshot.ads, strict=True):
-        if job.get("JobStatus") == HELD and key not in known:
-            news[str(job.get("Owner")), str(job.get("HoldReason"))].append(key)
-    return [
-        f"{snapshot.pool}: {len(keys)} jobs of {owner!r} are held, such as {keys[0]!r}: {reason!r}"
-        for (owner, reason), keys in news.items()
-    ]
+QUIET_SECONDS = 86400
+"""A cause is reported again if it comes back after this long."""
 
 
-def main() -> None:
-    held: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-    # Each snapshot is one schedd's whole queue.
-    for snapshot in subscribe("snapshot.*.job", name="held-jobs", whole=True):
-        schedd = snapshot.pool, snapshot.scope
-        for line in alerts(snapshot, held[schedd]):
-            print(line, flush=True)
-        jobs = zip(snapshot.keys, snapshot.ads, strict=True)
-        held[schedd] = {key for key, job in jobs if job.get("JobStatus") == HELD}
+def main(memory: Path) -> None:
+    last_seen: dict[str, int] = json.loads(memory.read_text()) if memory.exists() else {}
+    for message in subscribe("record.*.job_event", name="held-jobs", where="event=held"):
+        for event in message.ads:
+            # `HoldCause` is the reason without what differs from job to job, such as hosts and numbers.
+            cause = f"{message.pool}: jobs of {event.get('Owner')!r} are held: {event.get('HoldCause')!r}"
+            if "HoldCause" in event:
+                if event["time"] > last_seen.get(cause, 0) + QUIET_SECONDS:
+                    print(f"{cause}, such as {event['GlobalJobId']!r}", flush=True)
+                last_seen[cause] = max(event["time"], last_seen.get(cause, 0))
+        # The message is acknowledged only after this, when the loop asks for the next.
+        draft = memory.with_name(f"{memory.name}.new")
+        draft.write_text(json.dumps(last_seen))
+        draft.replace(memory)
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1] if len(sys.argv) > 1 else "held_jobs.json"))

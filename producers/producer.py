@@ -17,6 +17,7 @@ from condorbus.common.messages.events import Poll
 from condorbus.common.polllog import Journal
 
 from .htcondor.workers import Workers
+from .lifecycle.sightings import Sightings
 from .memory.ledger import Ledger
 from .memory.polltimes import PollTimes
 from .memory.state import State
@@ -26,6 +27,8 @@ from .pollers.collector import CollectorPoller
 from .pollers.counts import Counts
 from .pollers.discovery import Discovery
 from .pollers.history import RecordPoller
+from .pollers.jobevents import EventPoller
+from .pollers.looks import ANNOUNCE_SECONDS, Looks
 from .pollers.queue import QueuePoller
 from .pollers.roster import Member, Roster
 from .pollers.throttle import Throttle
@@ -54,7 +57,8 @@ class Producer:
         state = State(config.directory)
         workers, times = Workers(config.workers), PollTimes(state)
         throttle = Throttle(publisher, config.workers, stop)
-        context = Context(config, publisher, workers, state, times, Ledger(state), stop, throttle)
+        of_events = (Sightings(config.directory), Looks(publisher, times), time.monotonic())
+        context = Context(config, publisher, workers, state, times, Ledger(state), stop, throttle, *of_events)
         self._context = context
         self._since = since
         self._shard = Shard.parse(config.shard)
@@ -106,6 +110,7 @@ class Producer:
         self._reconcile(None)
         members = [poller for poller in chain(*self._member_pollers.values()) if poller.pool not in taken]
         done |= self._run_once(members)
+        self._context.looks.announce()
         done |= self._run_once(slots)
         for poller, report in done.items():
             poller.finish()
@@ -148,6 +153,7 @@ class Producer:
                 schedule.add(name, name, counts.interval, partial(self._counts_turn, counts))
             schedule.add("dropping keys", "", TIDY_SECONDS, self._context.ledger.drop_old_keys)
             schedule.add("following files", "", FOLLOW_SECONDS, partial(self._follow, schedule))
+            schedule.add("announcing looks", "", ANNOUNCE_SECONDS, self._context.looks.announce)
             schedule.add("taking locks", "", LOCK_SECONDS, partial(self._take_locks, schedule))
             while not self._context.stop.wait(1):
                 schedule.follow_clock()
@@ -167,6 +173,7 @@ class Producer:
 
     def close(self) -> None:
         self.interrupt()
+        self._context.sightings.close()
         self._context.state.close()
 
     def _pollers(self) -> list[Poller]:
@@ -202,11 +209,18 @@ class Producer:
         for reading in self.config.readings(self.config.pools[member.pool]):
             if reading.kind.daemon != member.daemon or reading.kind.name in but:
                 continue
-            if reading.kind.record and (has_address or member.name.lower() in map(str.lower, reading.files)):
+            if reading.kind.made:
+                if has_address and self._since is None:
+                    pollers.append(EventPoller(self._context, member, reading, self._roster))
+            elif reading.kind.record and (
+                has_address or member.name.lower() in map(str.lower, reading.files)
+            ):
                 pollers.append(records := RecordPoller(self._context, member, reading, self._roster))
                 records.since = self._since
             elif has_address:
                 pollers.append(QueuePoller(self._context, member, reading, self._roster))
+        for queue in (poller for poller in pollers if isinstance(poller, QueuePoller)):
+            queue.events = next((poller for poller in pollers if isinstance(poller, EventPoller)), None)
         return pollers
 
     def _add(self, schedule: "Schedule", poller: Poller) -> None:

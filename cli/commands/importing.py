@@ -38,8 +38,9 @@ def import_files(
     pools = options.chosen_pools(config)
     if len(pools) != 1:
         raise UsageError("say which one pool the ads belong to, with --pool NAME")
-    if kind is not None and kind.lower() not in KINDS:
-        raise unknown("kind", kind, KINDS)
+    kinds = [name for name, each in KINDS.items() if not each.made]
+    if kind is not None and kind.lower() not in kinds:
+        raise unknown("kind", kind, kinds)
     for name in files:
         if name != "-" and (Path(name).is_dir() or not os.access(name, os.R_OK)):
             cause = "it is a directory" if Path(name).is_dir() else "permission denied"

@@ -44,8 +44,9 @@ def verify(
     config = resolve_config(options.load(kinds=kinds, timeout=timeout))
     if config.index.keep_records:
         start = max(start, clock.now() - config.index.keep_records)
-    if not any(KINDS[kind].record for pool in config.pools.values() for kind in config.kinds_of(pool)):
-        raise UsageError("no kind of record is read; name one, as in --kinds history")
+    kinds_read = [KINDS[kind] for pool in config.pools.values() for kind in config.kinds_of(pool)]
+    if not any(kind.record and not kind.made for kind in kinds_read):
+        raise UsageError("no kind of record that a daemon holds is read; name one, as in --kinds history")
     with running(config, ["index"]) as pipeline, closing(open_store(config)) as store:
         producer = open_producer(pipeline)
         sources, all_answered = producer.record_sources()

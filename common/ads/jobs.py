@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
-from .values import Ad, date, digest_of, number, text
+from .values import Ad, date, digest_of, flag, number, text
 
 IDLE, RUNNING, REMOVED, COMPLETED, HELD, TRANSFERRING_OUTPUT, SUSPENDED = range(1, 8)
+RUNS = (RUNNING, TRANSFERRING_OUTPUT, SUSPENDED)
+"""The statuses in which a job holds a slot."""
 DATA_PROC = -1000
 """From this `ProcId` down, a record is that of the slot which held a cluster's common input files."""
 _OF_A_TRANSFER = (
@@ -111,7 +113,18 @@ def run_number(ad: Ad) -> int:
 
 def is_running(ad: Ad) -> bool:
     """Whether the job holds a slot, so that its clock runs."""
-    return number(ad, "JobStatus") in (RUNNING, TRANSFERRING_OUTPUT, SUSPENDED)
+    return number(ad, "JobStatus") in RUNS
+
+
+def outcome(ad: Ad) -> str | None:
+    """`succeeded`, `failed` or `removed`. None while the job lives, or where its ad does not tell."""
+    if (status := number(ad, "JobStatus")) != COMPLETED:
+        return "removed" if status == REMOVED else None
+    code, signalled = number(ad, "ExitCode"), flag(ad, "ExitBySignal")
+    if signalled or (signalled is None and code is None and number(ad, "ExitSignal")):
+        return "failed"
+    success = number(ad, "JobSuccessExitCode") or 0
+    return None if code is None else "succeeded" if code == success else "failed"
 
 
 def filing_time(ad: Ad) -> float:

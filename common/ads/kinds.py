@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from .jobevents import EVIDENCE, JOB_EVENT, OF_THE_JOB
 from .values import Ad, text
 
 Family = Literal["slot", "job", "daemon"]
@@ -19,12 +20,16 @@ class Kind(msgspec.Struct, frozen=True):
     daemon: Literal["collector", "schedd", "startd"] = "collector"
     record: bool = False
     """Happens once, as opposed to being alive for a while."""
+    made: bool = False
+    """The producer works it out from other ads. No daemon holds it, so it cannot be read again."""
     interval: float = 60
     timeout: float = 30
 
     @property
     def needs(self) -> tuple[str, ...]:
         """What keys and reports need, which every projection therefore holds."""
+        if self.made:
+            return OF_THE_JOB + EVIDENCE
         if self.record:
             return self.lean or _JOB + _RECORD
         return self.lean or (*_DAEMON, *self.key, *_FOR_REPORTS.get(self.name, ()))
@@ -97,10 +102,11 @@ KINDS = {
         Kind("epoch", "Job", _JOB_KEY, _JOB + _RUN, "job", "schedd", record=True, timeout=300),
         Kind("transfer", "", (), (), "job", "schedd", record=True, timeout=300),
         Kind("startd_history", "Job", _JOB_KEY, (), "job", "startd", record=True, timeout=300),
+        Kind(JOB_EVENT, "", _JOB_KEY, (), "job", "schedd", record=True, made=True, interval=5, timeout=120),
     )
 }
 COLLECTOR_KINDS = tuple(kind.name for kind in KINDS.values() if kind.daemon == "collector")
-DEFAULT_KINDS = (*COLLECTOR_KINDS, "job", "history", "epoch")
+DEFAULT_KINDS = (*COLLECTOR_KINDS, "job", "history", "epoch", JOB_EVENT)
 
 
 def daemon_key(kind: Kind, ad: Ad) -> str | None:

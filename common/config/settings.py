@@ -74,6 +74,7 @@ class Index(msgspec.Struct, frozen=True, kw_only=True):
     keep_samples: Duration = 30 * 86400
     keep_summaries: Duration = 400 * 86400
     keep_events: Duration = 90 * 86400
+    keep_job_events: Duration = 90 * 86400
     keep_records: Duration = 0
 
 
@@ -183,7 +184,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
         extra = _first(near.extra, far.extra, default=[])
         is_named = kind.name in (pool.kinds or self.kinds or ())
         lean = bool(kind.lean) and not chosen and not (kind.record and is_named)
-        whole = "*" in chosen or not (chosen or lean)
+        whole = not kind.made and ("*" in chosen or not (chosen or lean))
         return Reading(
             kind=kind,
             interval=_first(near.interval, far.interval, pool.interval, self.interval, default=kind.interval),

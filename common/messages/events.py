@@ -29,6 +29,16 @@ class Poll(msgspec.Struct, kw_only=True):
     """What was cut, skipped or merged, each with its count."""
 
 
+class Look(msgspec.Struct, kw_only=True):
+    """One look at a schedd for job events. Unless it has an `error`, those from before it began are published."""
+
+    scope: str
+    began_at: float
+    interval: float
+    """Seconds until the next look."""
+    error: str = ""
+
+
 NOT_KEPT = "none"
 """The `reader` of a poll whose daemon keeps no such records."""
 DISCOVERY = "discovery"

@@ -9,7 +9,7 @@ import msgspec
 
 from condorbus.common.ads.kinds import KINDS
 
-from .events import Count, Expiry, Finding, Gap, Poll, Refill
+from .events import Count, Expiry, Finding, Gap, Look, Poll, Refill
 from .message import VERSION, Message
 from .rows import HostRow, SummaryRow
 
@@ -34,6 +34,7 @@ CHANNELS = {
     "summary": Channel("summary", ("slots", "jobs", "schedds"), "Computed figures.", SummaryRow),
     "hostmap": Channel("hostmap", ("schedd",), "Entries of the host map that changed.", HostRow),
     "poll": Channel("event", ("poll",), "How a poll went.", Poll),
+    "look": Channel("event", ("look",), "The schedds that were just looked at for job events.", Look),
     "gap": Channel("event", ("gap",), "Records that could not be read.", Gap),
     "count": Channel("event", ("count",), "How many records a producer has sent.", Count),
     "refill": Channel("event", ("refill",), "Asks a producer to send records again.", Refill),

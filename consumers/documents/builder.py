@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from condorbus.common import clock
-from condorbus.common.ads.derived import Groups, job_id, slot_fields
+from condorbus.common.ads.derived import OWN_FIELDS, Groups, job_id, slot_fields
 from condorbus.common.ads.holds import hold_fields
+from condorbus.common.ads.jobevents import EVENT_FIELDS
 from condorbus.common.ads.jobs import filing_time
 from condorbus.common.ads.kinds import KINDS, Kind
 from condorbus.common.ads.values import Ad
@@ -13,6 +14,7 @@ from condorbus.common.messages.message import Message
 from condorbus.common.units import iso
 from condorbus.consumers.reports.jobfields import compatible_fields, job_fields
 
+from .fields import fits
 from .fitting import Fitter
 
 PART = 40
@@ -55,10 +57,19 @@ def documents(
         ads = [message.ads[at] for at in part]
         if kind.family == "job":
             ads = [ad | compatible_fields(ad, message.scope if kind.daemon == "schedd" else "") for ad in ads]
-        fitted = fitter.fit(ads, set(map(index_of, part)), message.ads)
+        attributes = list(map(_attributes_of_event, ads)) if kind.made else ads
+        fitted = fitter.fit(attributes, set(map(index_of, part)), attributes if kind.made else message.ads)
         for at, ad, document in zip(part, ads, fitted, strict=True):
             document.update(shared, key=message.keys[at])
             if kind.record:
                 document["@timestamp"] = iso(filing_time(ad))
+            if kind.made:
+                document.update(
+                    {n: ad[n] for n, form in EVENT_FIELDS.items() if n in ad and fits(form, ad[n])}
+                )
             document.update(derived_fields(kind, ad, message.observed_at, groups))
             yield document
+
+
+def _attributes_of_event(row: Ad) -> Ad:
+    return {name: value for name, value in row.items() if name not in EVENT_FIELDS and name not in OWN_FIELDS}

@@ -39,6 +39,7 @@ def expire(store: Store, publisher: Publisher, current: Current, discovery: Mess
         if (
             kind
             and kind.record
+            and not kind.made
             and kind.daemon == "schedd"
             and not last.poll.ok
             and _kept(store, kind, scope)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import msgspec
 
+from condorbus.common.ads.jobevents import JOB_EVENT
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import RejectedError, UnavailableError
@@ -23,6 +24,7 @@ from condorbus.consumers.store.rows import row_puts
 from .audit import Auditor
 from .current import Current
 from .expiry import expire
+from .jobevents import without_doubles
 from .records import file_records
 from .retention import Retention
 
@@ -81,6 +83,8 @@ class Indexer(Handler):
 
     def _store_ads(self, message: Message) -> None:
         groups, owner = groups_after(self._store, message), self._ownership.resolve(message)
+        if message.kind == JOB_EVENT:
+            message = without_doubles(self._store, message)
         if message.stream == "record":
             file_records(self._store, message, self._fitter, groups, owner)
             return

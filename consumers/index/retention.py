@@ -48,7 +48,10 @@ class Retention:
             (indices.events, config.keep_events),
             *((partial(indices.summaries, kind), config.keep_summaries) for kind in indices.SUMMARIES),
             *(
-                (partial(indices.records, kind.name), config.keep_records)
+                (
+                    partial(indices.records, kind.name),
+                    config.keep_job_events if kind.made else config.keep_records,
+                )
                 if kind.record
                 else (partial(indices.samples, kind.name), config.keep_samples)
                 for kind in KINDS.values()

@@ -23,6 +23,7 @@ _COLUMNS = {
     "history": f"@timestamp {_JOB} Outcome CoreHr",
     "epoch": f"@timestamp {_JOB} StartdName WallClockHr",
     "startd_history": f"@timestamp {_JOB} StartdName WallClockHr",
+    "job_event": f"@timestamp {_JOB} event StartdName Outcome",
     "transfer": "@timestamp job_id TransferClass TransferUrl TransferSuccess",
     "events": "@timestamp kind ad_kind scope ok ads error",
 }

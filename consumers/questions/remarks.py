@@ -71,6 +71,8 @@ def why_not_kept(question: Question, config: Config, name: str) -> str:
         reading = config.reading(pool, kind)
         if project({name: None}, reading.projection):
             continue
+        if kind.made:
+            return f"is not among the attributes of events; the config's `ads.{kind.name}.extra` adds it."
         if not reading.lean:
             return f"is not kept for {kind.name}: the config's `projection` leaves it out."
         if question.at:

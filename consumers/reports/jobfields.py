@@ -1,17 +1,19 @@
 """The fields that are derived from a job's ad. Each is absent when its inputs are."""
 
 from condorbus.common.ads.derived import Groups
+from condorbus.common.ads.jobevents import JOB_EVENT
 from condorbus.common.ads.jobs import (
     COMPLETED,
     IDLE,
     REMOVED,
     is_data_slot,
     is_running,
+    outcome,
     record_time,
     schedd_name,
     startd_name,
 )
-from condorbus.common.ads.values import Ad, amount, date, flag, number, text, unusable
+from condorbus.common.ads.values import Ad, amount, date, number, text, unusable
 
 HOUR = 3600
 STEP_SECONDS = 60
@@ -73,6 +75,8 @@ def job_fields(ad: Ad, kind: str, observed_at: float, groups: Groups | None = No
         "ExecutePool": text(ad, "RemotePool", "LastRemotePool"),
         "CountsAs": role,
     }
+    if kind == JOB_EVENT:
+        return _present({"group": labels["group"], "Outcome": outcome(ad)})
     return _present(labels if role == "data" else labels | _Job(ad, kind, role).figures(observed_at))
 
 
@@ -151,7 +155,7 @@ class _Job:
             "GpuHr": _hours(total, _times(node_gpus, nodes)),
             "CpuTimeHr": _hours(cpu),
             "CpuEff": self._efficiency(cpu, run, cores),
-            "Outcome": self._outcome(),
+            "Outcome": outcome(ad),
             "BadputHr": _hours(lost),
             "BadputCoreHr": _hours(lost, cores),
             "QueueHrs": _hours(started - self._queued) if started and self._queued and not bad_date else None,
@@ -222,15 +226,6 @@ class _Job:
             # Nothing commits the time of a grid job, but the run that completed it was no waste.
             committed = last_run
         return None if committed is None else max(0, wall - committed)
-
-    def _outcome(self) -> str | None:
-        if self._status != COMPLETED:
-            return "removed" if self._status == REMOVED else None
-        code, signalled = number(self._ad, "ExitCode"), flag(self._ad, "ExitBySignal")
-        if signalled or (signalled is None and code is None and number(self._ad, "ExitSignal")):
-            return "failed"
-        success = number(self._ad, "JobSuccessExitCode") or 0
-        return None if code is None else "succeeded" if code == success else "failed"
 
     def _unusable(self, asked_gpus: float | None) -> str | None:
         """What the totals need of this job, and it has in a form that they cannot use."""

@@ -9,6 +9,7 @@ import msgspec
 
 from condorbus.common.ads.catalogue import ATTRIBUTES, FieldType
 from condorbus.common.ads.derived import OWN_FIELDS
+from condorbus.common.ads.jobevents import EVENT_FIELDS
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.nested import NESTED
 
@@ -115,11 +116,16 @@ def _families() -> Iterator[tuple[str, list[str], dict[str, FieldType]]]:
     """The name, index patterns and fields of each template."""
     yield "pipeline", PIPELINE_PATTERNS, PIPELINE_FIELDS
     for family, groups in GROUPS.items():
-        patterns = [
-            pattern for kind in KINDS.values() if kind.family == family for pattern in patterns_of(kind)
-        ]
+        kinds = [kind for kind in KINDS.values() if kind.family == family]
         fields = {known.name: known.type for known in ATTRIBUTES.values() if known.group in groups}
-        yield family, patterns, fields | OWN_FIELDS
+        yield (
+            family,
+            [each for kind in kinds if not kind.made for each in patterns_of(kind)],
+            fields | OWN_FIELDS,
+        )
+        for kind in kinds:
+            if kind.made:
+                yield kind.name, patterns_of(kind), fields | OWN_FIELDS | EVENT_FIELDS
 
 
 def _template(namespace: str, patterns: list[str], fields: Mapping[str, FieldType]) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def restored(entry: Entry) -> Entry | Problem:
         document.keys().isdisjoint(_WELL_KNOWN_TEXTS) or any(map(is_expression, document.values()))
     ):
         return entry
-    if name and name not in KINDS and "pool" in document:
+    if name and (name not in KINDS or KINDS[name].made) and "pool" in document:
         return Problem(entry.line, "this is an event or a summary of condorbus, not an ad")
     kind = KINDS.get(name or "")
     raw = {name: value for name, value in document.items() if name not in OWN_FIELDS and value is not None}

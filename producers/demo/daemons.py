@@ -47,6 +47,14 @@ class SimulatedDaemons:
     def factories(self, schedd: Place, constraint: str, projection: tuple[str, ...]) -> list[RawAd]:
         return []
 
+    def time(self, schedd: Place) -> int:
+        return int(self._all("collector")[0]["MyCurrentTime"])
+
+    def epochs(
+        self, schedd: Place, since: int, constraint: str, projection: tuple[str, ...], limit: int
+    ) -> list[RawAd]:
+        return []
+
     def history(
         self,
         place: Place,

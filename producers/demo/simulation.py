@@ -82,7 +82,7 @@ class Simulation:
             if job["JobStatus"] == IDLE:
                 self._match(job)
             elif job["JobStatus"] == HELD and self._random.random() < 0.1:
-                self._end(job, REMOVED, RemoveReason="via condor_rm")
+                self._end(job, REMOVED, RemoveReason="via condor_rm", LastJobStatus=HELD)
         while len(self._jobs) < 130:
             self._submit()
 
@@ -179,6 +179,7 @@ class Simulation:
             LastRemoteHost=job.pop("RemoteHost"),
             EnteredCurrentStatus=self._now,
             JobStatus=IDLE,
+            LastJobStatus=RUNNING,
         )
         if fate == "held":
             job.update(JobStatus=HELD, HoldReasonCode=34, HoldReason="Job has gone over its memory limit")

@@ -8,7 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from condorbus.common import clock
 from condorbus.common.ads.kinds import KINDS, Kind
+from condorbus.common.ads.values import date
 from condorbus.common.classad.language import bindings, to_raw
 from condorbus.common.classad.raw import RawAd, unparse
 from condorbus.common.config.addresses import parse_address
@@ -82,6 +84,22 @@ class CondorDaemons:
     def factories(self, schedd: Place, constraint: str, projection: tuple[str, ...]) -> list[RawAd]:
         chosen = _all_of("ProcId =?= undefined", "JobMaterializeDigestFile =!= undefined", constraint)
         return self._query(schedd, chosen, projection, opts=self._htcondor.QueryOpt.IncludeClusterAd)
+
+    def time(self, schedd: Place) -> int:
+        found = self._query(schedd, "false", (), opts=self._htcondor.QueryOpt.SummaryOnly)
+        return int(next((date(ad, "ServerTime") for ad in found), None) or clock.now())
+
+    def epochs(
+        self, schedd: Place, since: int, constraint: str, projection: tuple[str, ...], limit: int
+    ) -> list[RawAd]:
+        def ask() -> Any:
+            # A schedd that is too old to know of epochs answers with its history, which has no such date.
+            stop = bindings("classad2").ExprTree(f"(EpochWriteDate >= {since}) =!= true")
+            return self._htcondor.Schedd(_location(schedd)).jobEpochHistory(
+                constraint or None, list(projection), limit, stop
+            )
+
+        return list(_drain(self._read(schedd.address, ask)))
 
     def history(
         self,

@@ -98,6 +98,14 @@ class Daemons(Protocol):
     def factories(self, schedd: Place, constraint: str, projection: tuple[str, ...]) -> list[RawAd]:
         """The ads of the clusters whose jobs materialize late. Such a cluster may have no job in the queue."""
 
+    def time(self, schedd: Place) -> int:
+        """By its own clock."""
+
+    def epochs(
+        self, schedd: Place, since: int, constraint: str, projection: tuple[str, ...], limit: int
+    ) -> list[RawAd]:
+        """The runs that have ended from then on, newest first."""
+
     def history(
         self,
         place: Place,

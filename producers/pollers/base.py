@@ -13,11 +13,13 @@ from condorbus.common.errors import CondorbusError, StoppedError
 from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
 from condorbus.producers.htcondor.workers import Workers
+from condorbus.producers.lifecycle.sightings import Sightings
 from condorbus.producers.memory.ledger import Ledger
 from condorbus.producers.memory.polltimes import PollTimes
 from condorbus.producers.memory.state import State
 
 from .changes import Changes
+from .looks import Looks
 from .throttle import Throttle
 
 log = logging.getLogger(__name__)
@@ -35,6 +37,10 @@ class Context(NamedTuple):
     ledger: Ledger
     stop: threading.Event
     throttle: Throttle
+    sightings: Sightings
+    looks: Looks
+    started_at: float
+    """By the monotonic clock."""
 
 
 class Poller(ABC):
@@ -79,6 +85,15 @@ class Poller(ABC):
         """For the pollers whose consumers need to know: all schedds that are read under this pool."""
         return []
 
+    def turns_to_rest(self, report: Poll) -> int:
+        """How many intervals pass until the next poll, if this one did not fail."""
+        return 2 if report.overloaded and 2 * self.interval <= MAX_BACKOFF_SECONDS else 1
+
+    def announce(self, observed_at: float, report: Poll) -> None:
+        header = self.header("event", observed_at)
+        header.kind, header.source, header.schedds = "poll", report.source, self.schedds()
+        self.context.publisher.publish_rows(header, {f"{report.ad_kind}#{report.scope}": report})
+
     @property
     def is_running(self) -> bool:
         return self._running.locked()
@@ -115,9 +130,9 @@ class Poller(ABC):
             report.error = str(error) or type(error).__name__
         report.seconds = round(time.monotonic() - began, 3)
         limit = max(1, min(MAX_SLOWDOWN, int(MAX_BACKOFF_SECONDS / self.interval)))
-        self._slowdown = min(limit, self._slowdown * 2 if not report.ok else 2 if report.overloaded else 1)
+        self._slowdown = max(self.turns_to_rest(report), 1 if report.ok else min(limit, self._slowdown * 2))
         report.interval = self.interval * self._slowdown
-        self._announce(observed_at, report)
+        self._try_to_announce(observed_at, report)
         return report
 
     def finish(self) -> None:
@@ -128,13 +143,11 @@ class Poller(ABC):
             error = report.error
             if self.changes.tell(report):
                 report.ok = report.ok and report.error == error
-                self._announce(observed_at, report)
+                self._try_to_announce(observed_at, report)
 
-    def _announce(self, observed_at: float, report: Poll) -> None:
-        header = self.header("event", observed_at)
-        header.kind, header.source, header.schedds = "poll", report.source, self.schedds()
+    def _try_to_announce(self, observed_at: float, report: Poll) -> None:
         try:
-            self.context.publisher.publish_rows(header, {f"{report.ad_kind}#{report.scope}": report})
+            self.announce(observed_at, report)
         except StoppedError:
             raise
         except CondorbusError as error:

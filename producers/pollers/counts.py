@@ -27,7 +27,8 @@ class Counts:
     def __init__(self, context: Context, pool: str, shard: Shard) -> None:
         readings = context.config.readings(context.config.pools[pool])
         self.pool = pool
-        self.interval = min([LONGEST_INTERVAL, *(each.interval for each in readings if each.kind.record)])
+        counted = [each for each in readings if each.kind.record and not each.kind.made]
+        self.interval = min([LONGEST_INTERVAL, *(each.interval for each in counted)])
         self._context = context
         self._shard = shard
         self._queue = refill_queue(pool, shard.number)

@@ -13,11 +13,13 @@ from condorbus.producers.sources.queue import read_queue, read_whole_jobs
 
 from .base import Context
 from .changes import Changes
+from .jobevents import EventPoller
 from .member import MemberPoller
 from .roster import Member, Roster
 
 
 class QueuePoller(MemberPoller):
+    events: EventPoller | None = None
     changes: Changes
 
     def __init__(self, context: Context, member: Member, reading: Reading, roster: Roster) -> None:
@@ -36,6 +38,8 @@ class QueuePoller(MemberPoller):
                 notes.update(page.notes)
                 report.ads += len(page.items)
                 numbers.update(zip((item.key for item in page.items), page.numbers, strict=True))
+                if self.events:
+                    self.events.compare(page.items)
                 yield from page.items
 
         def fetch(keys: Sequence[str]) -> Page:

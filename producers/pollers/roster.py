@@ -24,6 +24,8 @@ class Listing(msgspec.Struct):
     chosen: bool = True
     """Whether it met the pool's constraint."""
     overloaded: bool = False
+    is_guest: bool = False
+    """It flocks here from another pool."""
     pool: str = ""
     """The pool that gave the address. No other pool's token or security settings may be used there."""
 

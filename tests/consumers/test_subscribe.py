@@ -13,6 +13,8 @@ from condorbus.common.messages import topics
 from condorbus.common.messages.message import Envelope, encode
 from condorbus.common.messages.topics import Queue, subscriber_queue
 from condorbus.consumers import joiner, subscribe
+from condorbus.producers.lifecycle.events import events_of
+from condorbus.producers.lifecycle.tally import Tally
 from tests.servers.relay import Relay
 from tests.servers.server import free_port, wait_for
 from tests.support import ROOT, Cli, job, message, slot
@@ -204,7 +206,7 @@ def start(cli, code, *blocked):
     out = cli.directory / "out.txt"
     with out.open("w") as file:
         process = subprocess.Popen(
-            [sys.executable, "-u", "-c", prelude + code], env=cli.environment, stdout=file
+            [sys.executable, "-u", "-c", prelude + code], env=cli.environment, cwd=cli.directory, stdout=file
         )
     cli._started.append(process)
     return lambda: out.read_text().splitlines()
@@ -224,19 +226,26 @@ def test_the_five_lines_of_the_manual_work_without_the_bindings(bus, each_bus, t
         assert lines()[0] == "p 1 of 1 slots are unclaimed"
 
 
-def test_the_example_alerts_once_for_each_newly_held_job(bus, each_bus, tmp_path):
-    held = {"JobStatus": 5, "HoldReason": "over\nquota", "Owner": "ada"}
-    queues = [[job(1, **held), job(2, JobStatus=1)], [job(1, **held)], [job(1, **held), job(3, **held)]]
+def test_the_example_alerts_once_for_each_cause_even_across_a_restart(bus, each_bus, tmp_path):
+    def hold(number, reason):
+        ad = job(number, JobStatus=5, NumHolds=1, HoldReason=reason, Owner="ada")
+        rows, _ = events_of(ad["GlobalJobId"], ad, Tally())
+        bus.publish(encode(message(list(rows.values()), "job_event", stream="record", keys=list(rows))))
+
+    def alert(number, cause):
+        return f"p: jobs of 'ada' are held: {cause!r}, such as {job(number)['GlobalJobId']!r}"
+
+    example = (ROOT / "examples/held_jobs.py").read_text()
     with Cli(each_bus, tmp_path) as cli:
-        lines = start(cli, (ROOT / "examples/held_jobs.py").read_text(), "htcondor2", "classad2")
+        lines = start(cli, example, "htcondor2", "classad2")
         wait_for_reader(bus, "held-jobs")
-        wait_for(lambda: bus.publish(encode(message(queues[0], "job", scope="ap"))) or lines(), "an alert")
-        for queue in queues[1:]:
-            bus.publish(encode(message(queue, "job", scope="ap")))
-        wait_for(lambda: len(lines()) > 1, "a second alert")
-        assert lines() == [
-            f"p: 1 jobs of 'ada' are held, such as {job(n)['GlobalJobId']!r}: 'over\\nquota'" for n in (1, 3)
-        ]
+        wait_for(lambda: hold(1, "over 2048 MB") or (tmp_path / "held_jobs.json").exists(), "an alert")
+        assert lines() == [alert(1, "over * MB")]
+    hold(2, "over 4096 MB")
+    hold(3, "no\x1b file")
+    with Cli(each_bus, tmp_path) as cli:
+        lines = start(cli, example, "htcondor2", "classad2")
+        assert wait_for(lines, "a second alert") == [alert(3, "no\x1b file")]
 
 
 def test_the_plain_client_needs_none_of_our_code(make_cli, condor):

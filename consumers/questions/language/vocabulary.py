@@ -9,6 +9,7 @@ import msgspec
 
 from condorbus.common.ads.catalogue import ATTRIBUTES
 from condorbus.common.ads.derived import OWN_FIELDS
+from condorbus.common.ads.jobevents import EVENT_FIELDS, JOB_EVENT
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
 from condorbus.common.messages.events import Expiry, Gap, Poll
@@ -17,6 +18,7 @@ from condorbus.consumers.store.indices import PIPELINE_FIELDS
 from condorbus.consumers.store.mappings import GROUPS
 
 _OWN = {name.lower(): Field(name, kind) for name, kind in OWN_FIELDS.items()}
+_OF_JOB_EVENTS = {name: Field(name, kind) for name, kind in EVENT_FIELDS.items()}
 _OF_ROWS = {name: Field(name, kind) for name, kind in PIPELINE_FIELDS.items()}
 _OF_EVENTS = {name for row in (Poll, Gap, Expiry) for name in row.__struct_fields__}
 
@@ -28,12 +30,13 @@ class Vocabulary:
         self.kind = kind
         self.family = KINDS[kind].family if kind in KINDS else ""
         self._fields = fields
+        self._own = _OWN | _OF_JOB_EVENTS if kind == JOB_EVENT else _OWN
 
     def field(self, name: str) -> Field | None:
         """For a name in any letter case. None for one that no document has been seen with."""
         if not self.family:
             return _OF_ROWS.get(name.lower())
-        return _OWN.get(name.lower()) or self._fields.find(safe_name(name))
+        return self._own.get(name.lower()) or self._fields.find(safe_name(name))
 
     def spelt(self, name: str) -> str:
         if field := self.field(name):
@@ -44,7 +47,7 @@ class Vocabulary:
         """Only one whose type does not depend on which ads have been seen."""
         return (
             self.field(name)
-            if not self.family or name.lower() in _OWN or name.lower() in ATTRIBUTES
+            if not self.family or name.lower() in self._own or name.lower() in ATTRIBUTES
             else None
         )
 
@@ -65,7 +68,7 @@ class Vocabulary:
 
     def stand_ins(self, name: str) -> list[str]:
         """The fields that some documents have in its place, since its value did not fit or is not known."""
-        if not self.family or name.lower() in _OWN:
+        if not self.family or name.lower() in self._own:
             return []
         found = [self._fields.find(f"{name}{ending}") for ending in ("_NUMBER", "_STRING", "_EXPR")]
         return [
@@ -87,7 +90,10 @@ class Vocabulary:
 
     def nearest(self, name: str, likely: Iterable[str]) -> str | None:
         """Another name like it: one of the `likely` if there is such."""
-        known = [*OWN_FIELDS, *(each.name for each in ATTRIBUTES.values() if self.is_catalogued(each.name))]
+        known = [
+            *(each.name for each in self._own.values()),
+            *(each.name for each in ATTRIBUTES.values() if self.is_catalogued(each.name)),
+        ]
         for names in (likely, known if self.family else [*_OF_ROWS, *_OF_EVENTS]):
             spellings = {each.lower(): each for each in names if each.lower() != name.lower()}
             if close := difflib.get_close_matches(name.lower(), spellings, 1, 0.7):

@@ -10,13 +10,14 @@ NOW, DAY = time.time(), 86400
 
 
 def dated(days):
-    """Our sample, summary, event and record indices of so many days ago."""
+    """Our sample, summary, event, record and job event indices of so many days ago."""
     when = NOW - days * DAY
     return [
         indices.samples("slot", when),
         indices.summaries("slots", when),
         indices.events(when),
         indices.records("history", when),
+        indices.records("job_event", when),
     ]
 
 
@@ -31,7 +32,7 @@ def kept(store):
     return apply
 
 
-@pytest.mark.parametrize(("days", "expired"), [(29, []), (33, [0]), (130, [0, 2]), (440, [0, 1, 2])])
+@pytest.mark.parametrize(("days", "expired"), [(29, []), (33, [0]), (130, [0, 2, 4]), (440, [0, 1, 2, 4])])
 def test_each_kind_expires_at_its_own_age_and_records_never(kept, days, expired):
     names = [*dated(days), "current-slot", indices.HOSTMAP]
     assert kept(names) == [name for at, name in enumerate(names) if at not in expired]

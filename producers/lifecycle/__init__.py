@@ -1,0 +1,1 @@
+"""What happens to jobs: from their ads to events."""

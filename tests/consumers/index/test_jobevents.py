@@ -1,0 +1,32 @@
+from contextlib import closing
+
+from condorbus.consumers.index.indexer import Indexer
+from condorbus.consumers.questions.answer import Answer
+from condorbus.consumers.questions.question import Question
+from condorbus.producers.lifecycle.events import events_of
+from condorbus.producers.lifecycle.tally import Tally
+from tests.support import EPOCH, Outbox, job, message
+
+
+def test_an_event_is_stored_once_in_any_month_and_a_jobs_own_time_keeps_its_name(each_store, store, stored):
+    indexer = Indexer(each_store, store, Outbox())
+    indexer.take_over()
+    indexer.handle(message([job(1, Time="noon", Event=7)], "history", stream="record"))
+    held = job(1, JobStatus=5, NumHolds=1, EnteredCurrentStatus=EPOCH - 60)
+    # One producer saw the hold in December. Another inferred it in January.
+    for sight in (held, held | {"JobStatus": 1, "LastJobStatus": 5, "EnteredCurrentStatus": EPOCH + 60}):
+        rows, _ = events_of(held["GlobalJobId"], sight, Tally())
+        indexer.handle(
+            message(list(rows.values()), "job_event", EPOCH + 61, stream="record", keys=list(rows))
+        )
+    [record] = stored("records-history-*").values()
+    assert (record["Time"], record["Event"]) == ("noon", 7)
+
+    def ask(**parts):
+        with closing(Answer(Question(kind="job_event", **parts), each_store, store)) as answer:
+            return [tuple(row.values()) for row in answer.rows()]
+
+    assert sorted(ask(by=("event", "inferred"))) == [
+        (name, False, 1) for name in ("held", "released", "submitted")
+    ]
+    assert ask(where=("Event=HELD", "time<2026-01-01"), columns=("time", "Status")) == [(EPOCH - 60, "Held")]
