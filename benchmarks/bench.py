@@ -93,8 +93,10 @@ class Site(Cli):
         return started
 
     def start_producer(self) -> subprocess.Popen[bytes]:
-        """One that polls for each line on its standard input, so that polls can be measured one by one."""
+        """One that polls for each line on its standard input, and answers with one when all is sent."""
         command = [sys.executable, Path(__file__).with_name("stepper.py")]
-        process = subprocess.Popen(command, env=self.environment, stdin=subprocess.PIPE, bufsize=0)
+        process = subprocess.Popen(
+            command, env=self.environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+        )
         self._started.append(process)
         return process

@@ -12,3 +12,4 @@ if __name__ == "__main__":
         producer = open_producer(pipeline)
         for _ in sys.stdin:
             producer.poll_once()
+            print("sent", flush=True)

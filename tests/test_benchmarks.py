@@ -13,5 +13,5 @@ def test_every_benchmark_runs_and_finds_all_stored():
     command = [sys.executable, "-m", "benchmarks", "--scale", "0.005", "--runs", "1"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-5000:]
-    for work in ("condor_adstash from the schedd", "500 slots, 20% changed", "memory over many polls"):
+    for work in ("condor_adstash from the schedd", "500 slots, a fifth refreshed", "memory over many polls"):
         assert work in done.stdout
