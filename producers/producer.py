@@ -113,8 +113,8 @@ class Producer:
         self._context.looks.announce()
         done |= self._run_once(slots)
         for poller, report in done.items():
-            poller.finish()
-            self._journal.record(poller.pool, poller.name, report)
+            if poller.finish():
+                self._journal.record(poller.pool, poller.name, report)
         self._counts = [each for each in self._counts if not replay and each.pool not in taken]
         self._context.ledger.drop_old_keys()
         for counts in self._counts:

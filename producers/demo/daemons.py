@@ -42,7 +42,7 @@ class SimulatedDaemons:
         self, schedd: Place, constraint: str, jobs: Jobs, projection: tuple[str, ...], limit: int = -1
     ) -> list[RawAd]:
         found = [_project(ad, projection) for ad in _of(schedd, self._all("job")) if _within(ad, jobs)]
-        return found if limit < 0 else found[:limit]
+        return found[: None if limit < 0 else limit : jobs.one_in]
 
     def factories(self, schedd: Place, constraint: str, projection: tuple[str, ...]) -> list[RawAd]:
         return []

@@ -199,6 +199,8 @@ def _job_clauses(jobs: Jobs | Half) -> Iterator[str]:
             yield f"({_JOB_NUMBER} >= {bound}) {test} true"
     if jobs.only is not None:
         yield _is_among(f"string({_JOB_NUMBER})", jobs.only)
+    if jobs.one_in > 1:
+        yield f"random({jobs.one_in}) == 0"
 
 
 def _is_among(text: str, names: Iterable[object]) -> str:

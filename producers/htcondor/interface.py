@@ -45,6 +45,8 @@ class Jobs(NamedTuple):
     high: int | None = None
     only: frozenset[int] | None = None
     """If set, just these of the range."""
+    one_in: int = 1
+    """A sample: about one of so many."""
 
     def holds(self, number: int | None) -> bool:
         if self.only is not None and number not in self.only:

@@ -135,15 +135,17 @@ class Poller(ABC):
         self._try_to_announce(observed_at, report)
         return report
 
-    def finish(self) -> None:
-        """Waits for the last poll's whole ads, and amends its report, where no later poll would tell of them."""
-        if self.changes and self.last:
-            self.changes.wait()
-            observed_at, report = self.last
-            error = report.error
-            if self.changes.tell(report):
-                report.ok = report.ok and report.error == error
-                self._try_to_announce(observed_at, report)
+    def finish(self) -> bool:
+        """Where no poll follows: waits for the whole ads. True if that has amended the last report."""
+        if not (self.changes and self.last):
+            return False
+        self.changes.wait()
+        observed_at, report = self.last
+        error = report.error
+        if is_amended := self.changes.tell(report):
+            report.ok = report.ok and report.error == error
+            self._try_to_announce(observed_at, report)
+        return is_amended
 
     def _try_to_announce(self, observed_at: float, report: Poll) -> None:
         try:

@@ -18,6 +18,8 @@ from .page import Page
 
 LEAN_PAGE = 10_000
 WHOLE_PAGE = 2_500
+_ONE_IN = 20
+"""Pages are cut from a sample of the ids, of one job in so many."""
 _OF_A_FACTORY = (
     *("ClusterId", "Owner", "User", "AcctGroup", "AcctGroupUser", "AccountingGroup", "ProjectName"),
     *("JobBatchName", "DAGManJobId", "TotalSubmitProcs", "JobMaterializeNextProcId", "JobMaterializePaused"),
@@ -52,9 +54,8 @@ def read_queue(
             yield _page(schedd, reading, secrets, found)
             return
         found.clear()
-    listed = daemons.queue(schedd, reading.constraint, ALL_JOBS, ("ClusterId", "ProcId"))
-    ranges = job_ranges(map(_number_of, map(converter.convert, listed)), size)
-    listed.clear()
+    sample = daemons.queue(schedd, reading.constraint, Jobs(one_in=_ONE_IN), ("ClusterId", "ProcId"))
+    ranges = job_ranges(map(_number_of, map(converter.convert, sample)), size // _ONE_IN)
     yield QueuePage()
     for jobs in ranges:
         yield _page(
