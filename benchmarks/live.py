@@ -47,7 +47,7 @@ def slots(bench: Bench) -> None:
                 figures["% of the first poll's CPU in condorbus"] = 100 * _ours(figures) / _ours(first)
                 bench.note(f"{count} slots, {name}", figures)
             with bench.site() as site:
-                bench.note(f"{count} slots that refresh, {POLLS} polls", _serve(bench, site, pool, startds))
+                bench.note(f"{count} slots that refresh, as a service", _serve(bench, site, pool, startds))
 
 
 class _Startds:
@@ -82,7 +82,7 @@ def _serve(bench: Bench, site: Site, pool: Condor, startds: _Startds) -> Figures
     _configure(site, pool, "slot")
     processes = site.start_consumers("index", "summary")
     meter = bench.meter(pool, **processes, produce=site.start("produce", "--interval", interval))
-    for number in range(1, POLLS + 1):
+    for number in range(1, max(3, bench.size(POLLS)) + 1):
         startds.refresh()
         time.sleep(max(0, number * interval - meter.seconds))
 

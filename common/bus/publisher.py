@@ -105,7 +105,7 @@ class Publisher:
 
     def backlog(self, queue: Queue) -> int:
         """How many messages wait for the queue's consumer. 0 if it has none, or this account may not ask."""
-        with self._turn(), suppress(AccessDeniedError):
+        with self._turn("lock"), suppress(AccessDeniedError):
             depth = self._bus.depth(queue)
             return depth.messages if depth and depth.consumers else 0
         return 0
