@@ -35,7 +35,7 @@ def _print_table(answer: Answer, rows: list[Ad]) -> None:
     question, shape = answer.question, answer.shape
     names = shape.names or usual_columns(question.kind, answer.asked_about, rows)
     units = [
-        shape.unit(name) if isinstance(shape, Grouping) else unit_of(name.rpartition(".")[2])
+        shape.unit(name) if isinstance(shape, Grouping) else unit_of(name.rpartition(".")[2], question.kind)
         for name in names
     ]
     cells = [

@@ -25,6 +25,7 @@ _MODULES = {
     **{name: name for name in ("query", "tail", "status", "serve", "verify", "rewrite", "summary", "slots")},
     **{name: name for name in ("metrics", "check", "fit", "canary", "schema", "kibana", "hostmap")},
     **dict.fromkeys(("forget", "rename"), "pools"),
+    "wait": "wait",
     "dead-letters": "deadletters",
 }
 """Each command, and the module in `commands/` that adds it to `COMMANDS`."""

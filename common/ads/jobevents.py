@@ -8,7 +8,7 @@ EVENT_FIELDS = typed(keyword="event", date="time", long="ordinal sequence", bool
 OF_THE_JOB = (
     *("GlobalJobId", "ClusterId", "ProcId", "QDate", "TotalSubmitProcs", "JobUniverse", "Owner", "User"),
     *("AcctGroup", "AcctGroupUser", "AccountingGroup", "ProjectName", "JobBatchName", "DAGManJobId"),
-    "DAGNodeName",
+    *("DAGNodeName", "JobMaterializeNextProcId"),
 )
 """The attributes that every event repeats."""
 OF_A_HOLD = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
@@ -17,8 +17,7 @@ EVIDENCE = (
     *("JobStatus", "LastJobStatus", "EnteredCurrentStatus", "ServerTime", "CompletionDate", "EpochWriteDate"),
     *("JobRunCount", "NumJobStarts", "JobCurrentStartDate", "JobCurrentStartExecutingDate", "RemoteHost"),
     *("LastRemoteHost", "LastVacateTime", "VacateReason", "NumHolds", "NumHoldsByReason", "ReleaseReason"),
-    *("TotalSuspensions", "LastSuspensionTime", "RemoveReason"),
-    *("JobMaterializeNextProcId", "JobMaterializeDate"),
+    *("TotalSuspensions", "LastSuspensionTime", "RemoveReason", "JobMaterializeDate"),
     *(*OF_A_HOLD, *(f"Last{name}" for name in OF_A_HOLD), *OF_AN_EXIT),
 )
 """The attributes that events are worked out from."""

@@ -4,6 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from .catalogue import ATTRIBUTES
+from .jobevents import EVENT_FIELDS, JOB_EVENT
 
 
 class Unit(NamedTuple):
@@ -34,8 +35,10 @@ _BY_NAME = {
 }
 
 
-def unit_of(name: str) -> Unit | None:
+def unit_of(name: str, kind: str = "") -> Unit | None:
     lower = name.lower()
+    if kind == JOB_EVENT and EVENT_FIELDS.get(lower) == "date":
+        return DATE
     if lower == "@timestamp" or (lower in ATTRIBUTES and ATTRIBUTES[lower].type == "date"):
         return DATE
     return next((unit for unit, names in _BY_NAME.items() if re.fullmatch(names, lower)), None)

@@ -61,9 +61,15 @@ class Grouping:
 
     def unit(self, name: str) -> Unit | None:
         if name in self._by:
-            return None if self._by[name].key.period else unit_of(name.rpartition(".")[2])
+            return (
+                None if self._by[name].key.period else unit_of(name.rpartition(".")[2], self._question.kind)
+            )
         made, _ = self._figures[name]
-        unit = unit_of(made.of.field.rpartition(".")[2]) if made.of and made.function not in _COUNTS else None
+        unit = (
+            unit_of(made.of.field.rpartition(".")[2], self._question.kind)
+            if made.of and made.function not in _COUNTS
+            else None
+        )
         return None if unit and (unit.of, made.function) == ("date", "sum") else unit
 
     def remarks(self) -> Iterator[str]:

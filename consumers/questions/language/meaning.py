@@ -206,7 +206,7 @@ class Meaning:
     def _unit_in(self, node: Node) -> Unit | None:
         """The one that all its attributes with a unit agree on. Beside dates, an amount is in seconds."""
         names = [each.value for each in walk(node) if each.op in ("name", "quoted name", "select")]
-        units = {unit for name in names if (unit := unit_of(name))}
+        units = {unit for name in names if (unit := unit_of(name, self._vocabulary.kind))}
         if len({(unit.of == "size", unit.worth) for unit in units}) != 1:
             return None
         return units.pop() if len(units) == 1 else Unit("duration", units.pop().worth)

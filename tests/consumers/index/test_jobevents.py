@@ -29,4 +29,5 @@ def test_an_event_is_stored_once_in_any_month_and_a_jobs_own_time_keeps_its_name
     assert sorted(ask(by=("event", "inferred"))) == [
         (name, False, 1) for name in ("held", "released", "submitted")
     ]
+    assert ask(where=("time>1h",)) == []
     assert ask(where=("Event=HELD", "time<2026-01-01"), columns=("time", "Status")) == [(EPOCH - 60, "Held")]

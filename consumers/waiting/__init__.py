@@ -1,0 +1,1 @@
+"""Waiting for jobs to end, on the bus and the store."""
