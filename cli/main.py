@@ -24,6 +24,7 @@ _MODULES = {
     "import": "importing",
     **{name: name for name in ("query", "tail", "status", "serve", "verify", "rewrite", "summary", "slots")},
     **{name: name for name in ("metrics", "check", "fit", "canary", "schema", "kibana", "hostmap")},
+    **{name: name for name in ("why", "usage", "nodes")},
     **dict.fromkeys(("forget", "rename"), "pools"),
     "wait": "wait",
     "dead-letters": "deadletters",

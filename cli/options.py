@@ -39,6 +39,7 @@ At = Annotated[
     str | None, typer.Option(metavar="TIME", help=f"Show what is stored nearest to this time: {_TIME}.")
 ]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Records before this time.")]
+Timezone = Annotated[str, typer.Option(metavar="ZONE", help="For times and periods.")]
 Where = Annotated[
     list[str] | None,
     typer.Option(

@@ -80,6 +80,16 @@ VIEWS = {
             "overloaded": lambda row: "yes" if row["overloaded"] else "no",
         },
     ),
+    "fair_share": _View(
+        ("group", "user"),
+        {
+            "in use": _figure("in_use"),
+            "quota": _figure("quota"),
+            "priority": _figure("priority"),
+            "idle jobs": _figure("idle_jobs"),
+            "idle demand": _figure("idle_demand"),
+        },
+    ),
 }
 
 
@@ -117,7 +127,7 @@ def _summary_table(rows: list[Ad], dimensions: Sequence[str], when: Callable[[fl
     ):
         rare["for example"] = _figure("example")
     view = view._replace(columns=view.columns | rare)
-    title = f"{total['pool']}: {total['kind']}"
+    title = f"{total['pool']}: {total['kind'].replace('_', ' ')}"
     if "observed_at" in total:
         title += f", {when(total['observed_at'])}"
     if "old" in total:

@@ -45,3 +45,36 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} is down or cannot reach a server; its /healthz says which."
+
+  # About the pools. The two on nodes and matching need `condorbus metrics --stored --listen PORT` to be scraped too.
+  - name: condorbus-pools
+    rules:
+      - alert: CondorbusHoldsJump
+        expr: >-
+          max by (pool) (condorbus_jobs_held) - max by (pool) (condorbus_jobs_held offset 30m) > 100
+          and max by (pool) (condorbus_jobs_held) > 1.5 * max by (pool) (condorbus_jobs_held offset 30m)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} more jobs are held in {{ $labels.pool }}; see `condorbus why --where Status=Held`."
+
+      - alert: CondorbusSuspectNode
+        expr: max by (pool, machine) (condorbus_nodes_by_machine_suspects) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.machine }} spoils jobs of {{ $labels.pool }}; see `condorbus nodes`."
+
+      - alert: CondorbusJobsMatchNothing
+        expr: sum by (pool) (max by (pool, verdict) (condorbus_long_idle_by_verdict_jobs{verdict=~"unmatchable|refused"})) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} jobs in {{ $labels.pool }} have waited six hours and match no slot; see `condorbus why --where Status=Idle`."
+
+      - alert: CondorbusCoresIdleWhileJobsWait
+        expr: >-
+          max by (pool) (condorbus_slots_idle_cpus - condorbus_slots_unusable_cpus) > 0.1 * max by (pool) (condorbus_slots_cpus)
+          and max by (pool) (condorbus_jobs_idle_cpus) > 0.1 * max by (pool) (condorbus_slots_cpus)
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} cores of {{ $labels.pool }} are usable while jobs wait; see `condorbus why --where Status=Idle`."

@@ -19,25 +19,30 @@ from condorbus.common.bus import open_bus
 from condorbus.common.config.addresses import without_password
 from condorbus.common.config.settings import Config, HostMap, Pool
 from condorbus.common.errors import StoppedError, UsageError
-from condorbus.consumers.hostmap.mapper import stored_entries
 from condorbus.consumers.roles import ALL_ROLES
+from condorbus.consumers.state.hosts import stored_entries
 from condorbus.consumers.state.queueowner import QueueOwner
 from condorbus.consumers.state.summaries import latest_rows
 from condorbus.consumers.store import open_store
 from condorbus.consumers.supervisor import running
 from condorbus.producers.demo.daemons import SIMULATION
-from condorbus.producers.demo.simulation import COLLECTOR, STEP_SECONDS, Simulation
+from condorbus.producers.demo.pool import COLLECTOR
+from condorbus.producers.demo.simulation import STEP_SECONDS, Simulation
 
 from .serve import PageAddress, open_page, page_address
 
 POOL = "simulated"
 POLLS = 4
-PAST_STEPS = 48
+PAST = (*[18 * 3600] * 40, *[STEP_SECONDS] * 48)
+"""The seconds of each step before the first poll: a month in broad strokes, and then half a day."""
 LIVE_SECONDS = 3
 _SUGGESTIONS = (
     "query slot --where 'GPUs>0' --where 'Memory>=16000'",
     "query job --where Status=Held --columns Owner,ClusterId,HoldReason",
-    "summary --history --since 24h",
+    "why --where 'Status=Idle and QDate < yesterday'",
+    "usage --since 7d --by project",
+    "usage --waste --by user",
+    "nodes",
     "fit --cpus 4 --memory 16G --jobs 500 --duration 2h",
     "status",
 )
@@ -68,9 +73,9 @@ def demo(
         workers=2,
         interval=LIVE_SECONDS if serve else None,
     )
-    simulation = Simulation(clock.now() - (PAST_STEPS + POLLS) * STEP_SECONDS)
-    for _ in range(PAST_STEPS):
-        simulation.step()
+    simulation = Simulation(clock.now() - sum(PAST) - POLLS * STEP_SECONDS)
+    for seconds in PAST:
+        simulation.step(seconds)
     if not options.flags.get("namespace"):
         # Made-up ads may go to a different store each time.
         with closing(open_store(config)) as store, closing(open_bus(config)) as bus:

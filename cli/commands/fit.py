@@ -7,15 +7,19 @@ from typing import Annotated
 import msgspec
 import typer
 
+from condorbus.cli.finding import open_finder
 from condorbus.cli.options import AdFiles, AsJson, Options, Output, Stored, Timeout, command
 from condorbus.cli.output import Format, Measure, is_terminal, print_json, say
 from condorbus.cli.rows import Table, is_for_people, print_rows
 from condorbus.cli.sources import Failures, open_source
 from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import Ad
-from condorbus.common.classad.matching import JobMatch
-from condorbus.common.errors import UsageError
+from condorbus.common.classad.jobmatch import JobMatch
+from condorbus.common.classad.matching import restored
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.units import brief, parse_duration, parse_size
+from condorbus.consumers.questions.why import find_jobs, only_job
 from condorbus.consumers.reports import fit as report
 from condorbus.producers.adfiles import Problem, read_ads
 
@@ -25,6 +29,9 @@ TOP_MACHINES = 15
 @command("fit")
 def fit(
     options: Options,
+    job_id: Annotated[
+        str | None, typer.Argument(metavar="[JOB]", help="Match the job with this id both ways.")
+    ] = None,
     cpus: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Cores for each job. Default: 1.")
     ] = None,
@@ -42,8 +49,8 @@ def fit(
     timeout: Timeout = None,
 ) -> None:
     """Say how many such jobs fit now and in the empty pool, where, and what limits them."""
-    if job_ad and (cpus or memory or gpus or disk):
-        raise UsageError("give --job-ad or the job's resources, not both")
+    if sum(map(bool, (job_id, job_ad, cpus or memory or gpus or disk))) > 1:
+        raise UsageError("give a job's id, --job-ad or the job's resources, not both")
     if (jobs is None) != (not duration):
         raise UsageError("--jobs and --duration go together")
     seconds = parse_duration(duration or 0)
@@ -53,11 +60,12 @@ def fit(
         "GPUs": gpus,
         "Disk": parse_size(disk or "0", "K"),
     }
-    match = _read_job(job_ad) if job_ad else None
+    config, failures = options.load(timeout=timeout), Failures()
+    live = options.is_live(config) and not stored
+    match = _read_job(job_ad) if job_ad else _find_job(options, config, job_id, ads, live) if job_id else None
     job: report.Job = match or report.Resources(dict(sizes))
     attributes = report.NEEDS if match is None else match.attributes and (*report.NEEDS, *match.attributes)
-    config, failures = options.load(timeout=timeout), Failures()
-    with open_source(options, config, ads, options.is_live(config) and not stored) as source:
+    with open_source(options, config, ads, live) as source:
         results = []
         for each in failures.read(source, "slot", attributes):
             if not each.ads:
@@ -76,6 +84,18 @@ def fit(
             records = [record for result in results for record in _records(result)]
             print_rows(output, tables, records, ("part", "pool", "complete", "machine", "now", "empty"))
     failures.finish()
+
+
+def _find_job(options: Options, config: Config, name: str, ads: list[str] | None, live: bool) -> JobMatch:
+    """Of a cluster, the first."""
+    with open_finder(options, config, ads, live=live) as finder:
+        jobs = find_jobs(finder, [name], ())
+        job = only_job(list({each.get("ScheddName"): each for each in reversed(jobs)}.values()), name)
+        if job.get("partial"):
+            raise CondorbusError(
+                f"only a part of the ad of {name} is stored so far; try again, or ask the pool"
+            )
+        return JobMatch(restored(finder.as_ad(job["kind"], job)))
 
 
 def _read_job(name: str) -> JobMatch:

@@ -14,9 +14,10 @@ from condorbus.cli.sources import Failures, open_source
 from condorbus.cli.tables import host_table
 from condorbus.common.errors import CondorbusError
 from condorbus.consumers.hostmap import mapfile
-from condorbus.consumers.hostmap.mapper import import_entries, stored_entries
+from condorbus.consumers.hostmap.mapper import import_entries
 from condorbus.consumers.reports import hostmap as rules
 from condorbus.consumers.reports.hostmap import Entry, find
+from condorbus.consumers.state.hosts import stored_entries
 from condorbus.consumers.store import open_store
 
 MapFile = Annotated[Path, typer.Argument(metavar="FILE", help="A .json or .pkl file.")]

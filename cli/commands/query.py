@@ -7,7 +7,18 @@ import msgspec
 import typer
 
 from condorbus.cli.answers import TABLE_ROWS, print_answer
-from condorbus.cli.options import AdFiles, At, Options, Since, Stored, Timeout, Until, Where, command
+from condorbus.cli.options import (
+    AdFiles,
+    At,
+    Options,
+    Since,
+    Stored,
+    Timeout,
+    Timezone,
+    Until,
+    Where,
+    command,
+)
 from condorbus.cli.output import Format, is_terminal
 from condorbus.cli.tables import warn_of_old
 from condorbus.common.ads.kinds import KINDS
@@ -36,7 +47,7 @@ def query(
     since: Since = None,
     until: Until = None,
     at: At = None,
-    timezone: Annotated[str, typer.Option(metavar="ZONE", help="For times and periods.")] = "UTC",
+    timezone: Timezone = "UTC",
     by: Annotated[
         list[str] | None, _terms("ATTR,...", "One row for each combination. Also hour, day, week or month.")
     ] = None,

@@ -22,10 +22,11 @@ from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
 from condorbus.common.units import ago, brief, parse_range, parse_time
 from condorbus.consumers.questions import accounting
-from condorbus.consumers.questions.direct import history_rows, summary_rows, with_groups
+from condorbus.consumers.questions.direct import history_rows, share_rows, summary_rows, with_groups
 from condorbus.consumers.questions.past_summaries import DIMENSIONS, nearest_summaries
+from condorbus.consumers.questions.stored import StoredAds
+from condorbus.consumers.reports import fairshare, jobs, schedds, slots
 from condorbus.consumers.reports import history as finished
-from condorbus.consumers.reports import jobs, schedds, slots
 from condorbus.consumers.reports.tallies import SUMMARISED
 from condorbus.consumers.state.summaries import latest_rows
 from condorbus.consumers.store import open_store
@@ -113,6 +114,10 @@ def summary(
             if history
             else latest_rows(store, pools)
         )
+        if not history and _has_shares(dimensions):
+            stored_ads = StoredAds(store, config, [])
+            chosen = [pool for pool in stored_ads.pools if not pools or pool in pools]
+            rows += [row for pool in chosen for row in share_rows(stored_ads, pool)]
     if not rows:
         say(f"No {'finished job of that time' if history else 'summary'} is stored. {_SEE_STATUS}")
     _show(rows, dimensions, as_json, output)
@@ -134,11 +139,16 @@ def _summarise(
             if each.missing:
                 failures.note(pool, each.doubt)
         # That a file holds no schedds says nothing about the pool.
-        return [row for each in found if each.ads or not from_files for row in summary_rows(each)]
+        rows = [row for each in found if each.ads or not from_files for row in summary_rows(each)]
+        return rows + (share_rows(source, pool) if _has_shares(dimensions) else [])
 
     if not (by_pool := failures.each_pool(source, summarise)):
         failures.finish()
     return [row for rows in by_pool for row in rows]
+
+
+def _has_shares(dimensions: list[str]) -> bool:
+    return not dimensions or not set(dimensions).isdisjoint(fairshare.DIMENSIONS)
 
 
 def _rows_at(config: Config, pools: list[str], when: float, dimensions: list[str]) -> list[Ad]:

@@ -11,9 +11,9 @@ MAX_DUTY_CYCLE = 0.98
 MAX_GROUPS = 10_000
 EVERY_DOCUMENT = typed(date="@timestamp", keyword="pool origin kind key scope", boolean="complete")
 DERIVED_FIELDS = typed(
-    keyword="group site gpu_model ExecutePool Outcome CountsAs Uncounted job_id HoldReasonName HoldCause",
+    keyword="group site gpu_model ExecutePool Outcome CountsAs Uncounted job_id HoldReasonName HoldCause EndUser",
     double="WallClockHr CoreHr GpuHr CpuTimeHr CpuEff BadputHr BadputCoreHr QueueHrs MemoryMB"
-    " TotalRequestCpus TotalRequestGPUs",
+    " TotalRequestCpus TotalRequestGPUs UsedCoreHr UsedGpuHr MemoryGBHr UsedMemoryGBHr JobUnitHr",
 )
 OWN_FIELDS = EVERY_DOCUMENT | DERIVED_FIELDS | typed(keyword="digest first_pool long_text", boolean="partial")
 """What we add to an ad's document."""
@@ -73,6 +73,13 @@ def job_id(ad: Ad) -> str | None:
     """Such as `42.0`, as `condor_q` shows it."""
     cluster, proc = ad.get("ClusterId"), ad.get("ProcId")
     return f"{cluster}.{proc}" if type(cluster) is int and type(proc) is int else None
+
+
+def end_user(ad: Ad) -> str | None:
+    """The person behind a job, also where a portal submitted it, with the domain that tells namesakes apart."""
+    login, _, domain = (text(ad, "User") or "").partition("@")
+    name = text(ad, "AcctGroupUser", "Owner") or login
+    return f"{name}@{domain}" if name and domain and "@" not in name else name or None
 
 
 def gpu_model(ad: Ad) -> str | None:

@@ -8,7 +8,7 @@ from .jobevents import EVENT_FIELDS, JOB_EVENT
 
 
 class Unit(NamedTuple):
-    of: Literal["size", "duration", "date", "effort"]
+    of: Literal["size", "duration", "date", "effort", "share"]
     """`effort` is time on several cores or GPUs at once."""
     worth: int
     """In bytes or seconds."""
@@ -31,7 +31,7 @@ _BY_NAME = {
     r"|(job|machine)maxvacatetime|glidein_(max_walltime|max_idle|job_max_time)",
     Unit("duration", 60): r".*mins",
     Unit("duration", 3600): r"(wallclock|badput)hr|queuehrs",
-    Unit("effort", 3600): r"(core|gpu|cputime|badputcore)hr",
+    Unit("effort", 3600): r"((used)?(core|gpu)|cputime|badputcore|jobunit)hr",
 }
 
 

@@ -40,6 +40,8 @@ def _scalar(value: object, unit: Unit | None, zone: tzinfo) -> str:
         return _number(value)
     if value < 0:
         return exact(value)
+    if unit.of == "share":
+        return f"{value:.0%}"
     return {"size": _size, "duration": _duration, "effort": _hours}[unit.of](value * unit.worth)
 
 

@@ -19,6 +19,8 @@ class PoolAds(msgspec.Struct, kw_only=True):
     """For each ad, the key that the pipeline publishes it under."""
     scopes: list[str] = []
     """For each ad, its schedd if it is a live job, else an empty string."""
+    lean: list[bool] = []
+    """From the store: for each ad, whether only its lean form is there."""
     factories: list[Ad] = []
     """With the jobs of a live pool, the clusters that have jobs yet to materialize."""
     observed_at: float

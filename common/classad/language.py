@@ -5,7 +5,7 @@ import math
 import re
 from contextlib import suppress
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from condorbus.common.errors import CondorbusError, RejectedError
@@ -85,8 +85,19 @@ def evaluate(text: str) -> Any:
 
 def evaluate_in_match(expression: str, own: str, other: str) -> Any:
     """As `evaluate`, but in the ad `own` with `other` as its TARGET."""
-    scope = _parse(own)
-    return _plain(bindings("classad2").ExprTree(expression).eval(scope, _parse(other)), scope)
+    scope = _parsed(own)
+    return _plain(_tree(expression).eval(scope, _parsed(other)), scope)
+
+
+@lru_cache(maxsize=16)
+def _parsed(text: str) -> Any:
+    """One job meets many slots, and each slot is asked several things."""
+    return _parse(text)
+
+
+@lru_cache(maxsize=16)
+def _tree(expression: str) -> Any:
+    return bindings("classad2").ExprTree(expression)
 
 
 def outcome(expression: str, ad: str) -> tuple[bool, Any]:

@@ -7,6 +7,7 @@ with NUL, which no ClassAd string can hold.
 import codecs
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any, TypeGuard
 
 import msgspec
@@ -21,6 +22,7 @@ UNREAD = f"{MARK}error /* too large to read */)/"
 """Stands for a value of a daemon's ad that was past the limits of `from_json`."""
 TOO_MANY_VALUES = f"it has more than {MAX_VALUES:,} values"
 _ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
+_NO_NAMES = ("true", "false", "undefined", "is", "isnt", "my", "target")
 LENIENT = "condorbus-cp1252"
 """The name of an error handler that reads stray bytes as Windows-1252. HTCondor passes any bytes along."""
 
@@ -44,15 +46,12 @@ def expression_text(value: str) -> str:
     return value[len(MARK) : -2]
 
 
-def names_in(text: str) -> set[str]:
+@lru_cache(maxsize=1024)
+def names_in(text: str) -> frozenset[str]:
     """Every word that could name an attribute."""
     bare = re.sub(r'"(?:[^"\\]|\\.)*+"', "", text)
     words = re.findall(r"\b[A-Za-z_]\w*+(?!\s*\()", bare)
-    return {
-        word
-        for word in words
-        if word.lower() not in ("true", "false", "undefined", "is", "isnt", "my", "target")
-    }
+    return frozenset(word for word in words if word.lower() not in _NO_NAMES)
 
 
 def reachable(names: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:

@@ -18,6 +18,7 @@ from condorbus.common.messages.rows import HostRow
 from condorbus.common.units import iso
 from condorbus.consumers.reports.hostmap import NEEDS, Entry, configure, observe, remember, resolve, unlist
 from condorbus.consumers.runner import Handler
+from condorbus.consumers.state.hosts import MappedPool, stored_collectors, stored_entries
 from condorbus.consumers.state.scopes import Scopes
 from condorbus.consumers.store import Delete, Put, Store, latest
 from condorbus.consumers.store.indices import HOSTMAP, STATE, document_id
@@ -25,24 +26,6 @@ from condorbus.consumers.store.indices import HOSTMAP, STATE, document_id
 from . import mapfile
 
 log = logging.getLogger(__name__)
-
-
-class _Pool(msgspec.Struct):
-    collectors: list[str] = []
-
-
-def _collectors(store: Store) -> dict[str, list[str]]:
-    return {name: pool.collectors for name, _, pool in latest.every(store, "hostmap", _Pool)}
-
-
-def stored_entries(store: Store, config: HostMap) -> dict[str, Entry]:
-    """The map by lower-case machine name, with this config's entries on top."""
-    entries = {each["key"]: msgspec.convert(each, Entry) for each in store.search(HOSTMAP)}
-    configure(entries, config)
-    pools = _collectors(store)
-    for entry in entries.values():
-        resolve(entry, pools)
-    return entries
 
 
 def import_entries(store: Store, hosts: Mapping[str, Collection[str]], origin: str) -> None:
@@ -67,7 +50,7 @@ class HostMapper(Handler):
 
     def take_over(self) -> None:
         self._store.refresh(STATE)
-        self._collectors = _collectors(self._store)
+        self._collectors = stored_collectors(self._store)
         self._scopes = Scopes[list[Ad]](self._store, "mapped", lambda _: [])
 
     def handle(self, message: Message) -> None:
@@ -83,7 +66,7 @@ class HostMapper(Handler):
         self._store.refresh(HOSTMAP)
         stored = {each["key"]: each for each in self._store.search(HOSTMAP)}
         before = {key: msgspec.convert(each, Entry) for key, each in stored.items()}
-        pool = _Pool(message.collectors or self._collectors.get(message.pool, []))
+        pool = MappedPool(message.collectors or self._collectors.get(message.pool, []))
         pools = self._collectors | {message.pool: pool.collectors}
         entries = copy.deepcopy(before)
         observe(entries, message.pool, ads, message.observed_at)

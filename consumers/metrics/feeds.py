@@ -80,6 +80,7 @@ def read_pipeline(config: Config, store: Store, pools: Collection[str], gauges: 
         gauges.set_summary(pool, kind, each)
     with closing(open_bus(config)) as bus:
         health = gather(store, bus, config.namespace, pools)
+    gauges.keep_only({*(pool for pool, _ in rows), *(each.pool for each in health.pools)})
     for each_pool in health.pools:
         for source in each_pool.sources:
             gauges.set_poll(each_pool.pool, source.observed_at, source)

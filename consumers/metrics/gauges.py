@@ -58,6 +58,23 @@ FIGURES: dict[str, dict[str, tuple[str, float, str]]] = {
         "duty_cycle": ("duty_cycle_ratio", 1, "The highest duty cycle"),
         "uncounted": _UNCOUNTED,
     },
+    "fair_share": {
+        "in_use": ("in_use", 1, "Slot weight in use"),
+        "idle_demand": ("idle_demand", 1, "Slot weight that idle jobs ask for"),
+        "quota": ("quota", 1, "A group's quota"),
+    },
+    "usage": {
+        "core_hours": ("core_seconds", 3600, "Core time used in the last 24 hours"),
+        "gpu_hours": ("gpu_seconds", 3600, "GPU time used in the last 24 hours"),
+        "badput_core_hours": ("badput_core_seconds", 3600, "Core time lost in the last 24 hours"),
+        "jobs": ("jobs", 1, "Jobs that ended in the last 24 hours"),
+    },
+    "nodes": {
+        "core_hours_lost": ("lost_core_seconds", 3600, "Core time lost on suspect machines"),
+        "suspects": ("suspects", 1, "Machines that spoil jobs"),
+        "in_trouble": ("in_trouble", 1, "Machines with a slot that is broken or has long been draining"),
+    },
+    "long_idle": {"jobs": ("jobs", 1, "Jobs that have been idle for six hours")},
 }
 
 
@@ -84,6 +101,13 @@ class Gauges(Collector):
             polls[poll.scope] = LastPoll(poll, observed_at, fresh_until=observed_at + lifetime(poll))
             for scope in [scope for scope, last in polls.items() if last.observed_at < observed_at - 3600]:
                 del polls[scope]
+
+    def keep_only(self, pools: set[str]) -> None:
+        """The others have been forgotten."""
+        with self._lock:
+            for figures in (self._summaries, self._polls):
+                for place in [place for place in figures if place[0] not in pools]:
+                    del figures[place]
 
     def set_pipeline(
         self,

@@ -11,10 +11,14 @@ from typing import Protocol
 from condorbus.common.ads.source import AdSource
 from condorbus.common.config.settings import Config, Pool
 from condorbus.common.errors import UnavailableError
+from condorbus.consumers.questions.direct import share_rows
 from condorbus.consumers.questions.stored import StoredAds
+from condorbus.consumers.reports import fairshare
 from condorbus.consumers.runner import Handler
+from condorbus.consumers.state.freshness import last_polls
 from condorbus.consumers.store import existing_store
 
+from .answers import ANSWER_SECONDS, answer_rows
 from .exporters import Collectd, Exporter, Prometheus
 from .feeds import Follower, Poller, read_depths, read_pipeline
 
@@ -44,6 +48,7 @@ class Plan:
         self._interval = interval
         self._once = once
         self._served = served
+        self._answer_at = 0.0
 
     def name_pools(self, pools: Mapping[str, Pool]) -> None:
         """Before live pools are polled, so that collectd's names do not depend on which answers first."""
@@ -58,6 +63,7 @@ class Plan:
         def whole_round() -> None:
             if self._gauges and isinstance(source, StoredAds):
                 read_pipeline(self._config, source.store, self._pools, self._gauges)
+                self._answer(source, self._gauges)
             else:
                 _in_parallel(poller.round, source.pools)
             self._print()
@@ -90,6 +96,15 @@ class Plan:
                 tend()
             else:
                 self._repeat(tend, pipeline.stop)
+
+    def _answer(self, source: StoredAds, gauges: Prometheus) -> None:
+        if time.monotonic() < self._answer_at:
+            return
+        for pool in {pool for pool, _ in last_polls(source.store, self._pools)}:
+            gauges.set_summary(pool, fairshare.KIND, share_rows(source, pool))
+            for kind, rows in answer_rows(self._config, source.store, pool):
+                gauges.set_summary(pool, kind, rows)
+        self._answer_at = time.monotonic() + ANSWER_SECONDS
 
     def _repeat(self, action: Callable[[], None], stop: threading.Event) -> None:
         """An outage costs the round, and is logged once."""

@@ -10,8 +10,7 @@ from condorbus.common.config.settings import Index
 from condorbus.common.units import LAST_DATE
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.reports import history
-from condorbus.consumers.state.freshness import last_polls
-from condorbus.consumers.state.gaps import open_gaps
+from condorbus.consumers.state.gaps import holes
 from condorbus.consumers.store import Store
 from condorbus.consumers.store.arranging import Figure
 from condorbus.consumers.store.conditions import Test
@@ -63,10 +62,7 @@ def lacking_schedds(
 ) -> dict[str, list[str]]:
     """Of each pool that has any: those with an open gap in that time, or that cannot be read."""
     lacking: defaultdict[str, set[str]] = defaultdict(set)
-    for pool, gap in open_gaps(store, pools):
-        if gap.ad_kind == kind and gap.start < until and gap.end >= since:
-            lacking[pool].add(gap.scope)
-    for pool, last in last_polls(store, pools):
-        if last.poll.ad_kind == kind and not last.poll.ok and (last.ok_at or 0) < until:
-            lacking[pool].add(last.poll.scope)
+    for hole in holes(store, kind, pools):
+        if hole.overlaps(since, until):
+            lacking[hole.pool].add(hole.scope)
     return {pool: sorted(schedds) for pool, schedds in lacking.items()}

@@ -16,6 +16,7 @@ from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.message import Message
 from condorbus.consumers.documents.builder import documents
 from condorbus.consumers.documents.fitting import Fitter
+from condorbus.consumers.reports import fairshare
 from condorbus.consumers.reports.tallies import SUMMARISED, summarise
 
 from .accounting import accounts
@@ -110,3 +111,11 @@ def documents_of(found: PoolAds, config: Config, fitter: Fitter) -> Iterator[Ad]
     for scope, positions in groupby(range(len(found.ads)), found.scopes.__getitem__):
         message = msgspec.structs.replace(header, scope=scope, ads=found.ads, keys=found.keys)
         yield from documents(message, fitter, found.groups, positions=list(positions))
+
+
+def share_rows(source: AdSource, pool: str) -> list[Ad]:
+    """The pool's fair share. It has no rows where there are no accounting ads."""
+    accounting, submitters = (source.read(pool, kind, names) for kind, names in fairshare.NEEDS.items())
+    shared = {"pool": pool, "kind": fairshare.KIND, "complete": not (accounting.doubt or submitters.doubt)}
+    rows = fairshare.Shares(accounting.ads, submitters.ads).rows()
+    return [shared | {"observed_at": accounting.observed_at} | row for row in rows]

@@ -26,9 +26,11 @@ class Filter:
         where: Iterable[str] = (),
         jobs: Iterable[str] = (),
         zone: tzinfo = UTC,
+        expand: Callable[[Node], Node] = lambda tree: tree,
     ) -> None:
+        """`expand` writes out names that only one command knows."""
         meaning = Meaning(vocabulary, zone)
-        tests = [meaning.of_test(parse(text)) for text in where]
+        tests = [meaning.of_test(expand(parse(text))) for text in where]
         if ids := tuple(map(job_test, jobs)):
             tests.append(Node("||", ids) if len(ids) > 1 else ids[0])
         self.tree = Node("&&", tuple(tests)) if len(tests) != 1 else tests[0]

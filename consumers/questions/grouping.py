@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 from typing import Any
 
 from condorbus.common.ads.measures import Unit, unit_of
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UsageError
 from condorbus.common.units import iso
-from condorbus.consumers.store.arranging import TIME, Figure, Key, from_cell, to_cell
+from condorbus.consumers.store.arranging import TIME, Figure, Key, from_cell, period_label, to_cell
 
 from . import scratch
 from .language.vocabulary import Vocabulary
@@ -20,7 +20,6 @@ from .terms import MAX_TERMS, Term, figure, group_key
 DIGITS = 10
 """Of a figure with a fraction. Past them a sum depends on its order, which differs between the stores."""
 _COUNTS = ("count", "distinct")
-_LABELS = {"day": "%Y-%m-%d", "week": "%Y-%m-%d", "month": "%Y-%m"}
 
 
 class Grouping:
@@ -104,14 +103,7 @@ class Grouping:
         key = self._by[name].key if made is None else None if made.function in (*_COUNTS, "sum") else made.of
         if key is None or key.field != TIME.field or value is None:
             return value
-        if not key.period:
-            return iso(value)
-        start = datetime.fromtimestamp(value, key.zone)
-        return (
-            start.strftime(_LABELS[key.period])
-            if key.period in _LABELS
-            else start.isoformat(timespec="minutes")
-        )
+        return period_label(value, key.period, key.zone) if key.period else iso(value)
 
 
 def _tidy(value: Any, key: Key) -> Any:

@@ -62,10 +62,10 @@ class Selection:
         return scratch.sort(rows, [term.key for term in terms], limit)
 
     def groups(
-        self, by: Sequence[Term], figures: Sequence[tuple[Figure, Term | None]]
+        self, by: Sequence[Term], figures: Sequence[tuple[Figure, Term | None]], tested: Sequence[Term] = ()
     ) -> Iterator[tuple[Any, ...]]:
-        """The keys and the figures of each group, in any order."""
-        terms = [*by, *(term for _, term in figures if term)]
+        """The keys and the figures of each group, in any order. `tested` are the fields in a figure's `only`."""
+        terms = [*by, *(term for _, term in figures if term), *tested]
         keys, wanted = [term.key for term in by], [figure for figure, _ in figures]
         if self.store and self._exact is not None and self._can_arrange(self._exact, terms):
             self.estimates = self.store.estimates

@@ -32,10 +32,12 @@ class StoredAds:
 
     def read(self, pool: str, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> PoolAds:
         documents = self.store.search(current(kind), [Condition("pool", "is", pool)], order="key")
-        ads = map(self._fields.as_ad, documents)
         names = (*KINDS[kind].key, *attributes) if attributes else ()
         found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=clock.now())
-        found.ads = [narrowed(ad, names) for ad in ads if not constraint or holds(constraint, ad)]
+        for document in documents:
+            if (ad := self._fields.as_ad(document)) and (not constraint or holds(constraint, ad)):
+                found.ads.append(narrowed(ad, names))
+                found.lean.append(bool(document.get("partial")))
         if last := latest.get(self.store, "poll", pool, f"{kind}#", LastPoll):
             found.collector, found.observed_at = last.poll.source, last.ok_at or last.observed_at
             found.doubt = last.poll.error

@@ -33,7 +33,7 @@ def rows_of(figures: Mapping[str, Ad], dimensions: tuple[str, ...]) -> list[Ad]:
     """Flat rows: the total first, then by dimension and key. A figure of None is left out."""
     rows: list[Ad] = [
         dict(zip(("by", "key"), row.split("#", 1), strict=True))
-        | {name: _tidy(value) for name, value in own.items() if value is not None}
+        | {name: tidy(value) for name, value in own.items() if value is not None}
         for row, own in figures.items()
     ]
     return in_order(rows, dimensions)
@@ -50,7 +50,7 @@ def in_order(rows: Iterable[Ad], dimensions: tuple[str, ...]) -> list[Ad]:
     return sorted(rows, key=place)
 
 
-def _tidy(value: object) -> object:
+def tidy(value: object) -> object:
     """Sums of floats depend on their order in the last digits, and both stores must give the same."""
     if not isinstance(value, float):
         return value

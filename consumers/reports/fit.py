@@ -77,16 +77,12 @@ def fit(slots: Iterable[Ad], job: Job, max_nodes: int | None = None) -> Fit:
     limits_now: Counter[str] = Counter()
     limits_empty: Counter[str] = Counter()
     uncounted = 0
-    for slot in slots:
-        # Dynamic and backfill slots offer hardware that another slot accounts for.
-        if _is(slot, "Dynamic") or flag(slot, "BackfillSlot"):
-            continue
+    for slot in filter(is_offer, slots):
         name = text(slot, "Machine", "Name") or ""
         machine = machines.setdefault(name, Machine(name))
         uncounted += is_uncounted(slot)
-        obstacle = _obstacle(slot)
-        now, machine.limit_now = (0, obstacle) if obstacle else _count(slot, job)
-        empty, machine.limit_empty = _count(_emptied(slot), job)
+        now, machine.limit_now = count_now(slot, job)
+        empty, machine.limit_empty = count_in(emptied(slot), job)
         machine.now, machine.empty = machine.now + now, machine.empty + empty
         limits_now[machine.limit_now] += 1
         limits_empty[machine.limit_empty] += 1
@@ -108,6 +104,15 @@ def seconds_for(jobs: int, duration: float, at_once: int) -> float | None:
     return math.ceil(jobs / at_once) * duration if at_once else None
 
 
+def is_offer(slot: Ad) -> bool:
+    """Dynamic and backfill slots offer hardware that another slot accounts for."""
+    return not (_is(slot, "Dynamic") or flag(slot, "BackfillSlot"))
+
+
+def count_now(slot: Ad, job: Job, most: int = MAX_PER_SLOT) -> tuple[int, str]:
+    return (0, obstacle) if (obstacle := _obstacle(slot)) else count_in(slot, job, most)
+
+
 def _is(slot: Ad, slot_type: str) -> bool:
     return bool(flag(slot, f"{slot_type}Slot")) or (text(slot, "SlotType") or "").capitalize() == slot_type
 
@@ -121,7 +126,7 @@ def _obstacle(slot: Ad) -> str | None:
     return None if state in ("unclaimed", "backfill") else f"state {state}"
 
 
-def _emptied(slot: Ad) -> Ad:
+def emptied(slot: Ad) -> Ad:
     whole = slot | {"State": "Unclaimed", "Activity": "Idle"} | dict.fromkeys(_LOADS, 0.0)
     if whole.get("Requirements") is False:
         # That is how a slot that is busy or draining turns all jobs away. Its policy is in Start.
@@ -138,7 +143,7 @@ def _emptied(slot: Ad) -> Ad:
     return whole
 
 
-def _count(slot: Ad, job: Job) -> tuple[int, str]:
+def count_in(slot: Ad, job: Job, most: int = MAX_PER_SLOT) -> tuple[int, str]:
     """Carves jobs out of the slot one by one, as a startd would. Returns how many, and what stopped the next."""
     carves = _is(slot, "Partitionable")
     needs: dict[str, float] = {"Cpus": 1, "Memory": 1}
@@ -153,7 +158,7 @@ def _count(slot: Ad, job: Job) -> tuple[int, str]:
     takes = {name: math.ceil(needs[name] / step) * step for name, step in steps.items()}
     rest = dict(slot)
     carved = slot | {have.get(name.lower(), name): size for name, size in takes.items()} | _DYNAMIC
-    for count in range(MAX_PER_SLOT):
+    for count in range(most):
         if short := next((name for name in free if free[name] < takes[name]), None):
             return count, short.lower()
         if refusal := job.refusal(rest, carved if carves else None):
@@ -163,4 +168,4 @@ def _count(slot: Ad, job: Job) -> tuple[int, str]:
         for name in free:
             free[name] -= takes[name]
             rest[have.get(name.lower(), name)] = free[name]
-    return MAX_PER_SLOT, "cpus"
+    return most, "cpus"

@@ -1,6 +1,8 @@
 """The fields that are derived from a job's ad. Each is absent when its inputs are."""
 
-from condorbus.common.ads.derived import Groups
+import math
+
+from condorbus.common.ads.derived import Groups, end_user
 from condorbus.common.ads.jobevents import JOB_EVENT
 from condorbus.common.ads.jobs import (
     COMPLETED,
@@ -22,6 +24,8 @@ SKEW_SECONDS = HOUR
 """How far a daemon's clock may be ahead of ours."""
 MAX_CORES = 1024
 """Of a machine whose size the job's ad does not tell. A job can use more cores than it was given."""
+UNIT_MB = 4096
+"""A job unit is a core, or this much memory or disk."""
 PARALLEL = 11
 STATUSES: dict[float | None, str] = {
     0: "Unexpanded",
@@ -74,6 +78,7 @@ def job_fields(ad: Ad, kind: str, observed_at: float, groups: Groups | None = No
         "site": text(ad, "MachineAttrGLIDEIN_Site0", "MATCH_EXP_JOBGLIDEIN_ResourceName"),
         "ExecutePool": text(ad, "RemotePool", "LastRemotePool"),
         "CountsAs": role,
+        "EndUser": end_user(ad),
     }
     if kind == JOB_EVENT:
         return _present({"group": labels["group"], "Outcome": outcome(ad)})
@@ -147,7 +152,7 @@ class _Job:
         cpu, bad_cpu = self._cpu_seconds(total, node_cpus)
         lost = self._badput_seconds(total, run)
         started = self._first_start or (self._last_start if self._ran_once else None)
-        return {
+        figures = {
             "TotalRequestCpus": _times(asked_cpus, nodes),
             "TotalRequestGPUs": _times(asked_gpus, nodes),
             "WallClockHr": _hours(total),
@@ -164,6 +169,22 @@ class _Job:
             or self._unusable(asked_gpus)
             or self._lacking(total, lost, cores)
             or bad_cpu,
+        }
+        has_use = total and self._kind in ("job", "history")
+        return figures | self._use(figures, node_cpus) if has_use else figures
+
+    def _use(self, figures: Ad, node_cpus: float | None) -> Ad:
+        """Hours that add up, so that a store can work out efficiencies."""
+        ad, node_hours = self._ad, _times(figures["WallClockHr"], self._nodes)
+        memory, disk = request(ad, "Memory"), request(ad, "Disk")
+        units = node_cpus and math.ceil(max(node_cpus, (memory or 0) / UNIT_MB, (disk or 0) / 1024 / UNIT_MB))
+        gb_hours = _times(node_hours, 1 / 1024) if memory else None
+        return {
+            "UsedCoreHr": _times(figures["CpuEff"], figures["CoreHr"]),
+            "UsedGpuHr": _times(amount(ad, "GPUsAverageUsage"), node_hours) if figures["GpuHr"] else None,
+            "MemoryGBHr": _times(memory, gb_hours),
+            "UsedMemoryGBHr": _times(figures["MemoryMB"], gb_hours),
+            "JobUnitHr": _times(units, node_hours),
         }
 
     def _impossible_date(self, now: float) -> str | None:

@@ -8,7 +8,7 @@ import msgspec
 
 from condorbus.common.ads.catalogue import FieldType
 
-from .conditions import as_text
+from .conditions import Test, as_text
 
 PERIODS = ("hour", "day", "week", "month")
 Cell = str | float | bytes | None
@@ -36,6 +36,8 @@ class Figure(NamedTuple):
     function: Function
     of: Key | None = None
     percent: float = 0
+    only: Test | None = None
+    """It is of the documents that pass this."""
 
 
 TIME = Key("@timestamp", "date")
@@ -55,6 +57,19 @@ def period_start(seconds: float, period: str, zone: tzinfo) -> int:
         days = {"day": 0, "week": start.weekday(), "month": start.day - 1}[period]
         start = start.replace(hour=0, fold=0) - timedelta(days=days)
     return int(start.timestamp())
+
+
+def period_end(seconds: float, period: str, zone: tzinfo) -> int:
+    """Half a period more than its usual length is in the next, whatever the clocks do."""
+    hours = {"hour": 1, "day": 24, "week": 168, "month": 730}[period]
+    return period_start(period_start(seconds, period, zone) + hours * 5400, period, zone)
+
+
+def period_label(start: float, period: str, zone: tzinfo) -> str:
+    moment = datetime.fromtimestamp(start, zone)
+    if period == "hour":
+        return moment.isoformat(timespec="minutes")
+    return moment.strftime("%Y-%m" if period == "month" else "%Y-%m-%d")
 
 
 def to_cell(value: Any, key: Key) -> Cell:

@@ -73,19 +73,20 @@ def sources(keys: Sequence[Key]) -> list[Json]:
 
 
 def metrics(figures: Sequence[Figure]) -> Json:
-    found = {}
+    found: Json = {}
     for at, figure in enumerate(figures):
         percentile = ("percentiles", {"percents": [figure.percent], "keyed": False})
         name, options = (_METRICS | {"percentile": percentile}).get(figure.function, (figure.function, {}))
-        if figure.of:
-            found[f"figure{at}"] = {name: {"field": figure.of.field, **options}}
+        own = {f"figure{at}": {name: {"field": figure.of.field, **options}}} if figure.of else {}
+        found |= own if figure.only is None else {f"part{at}": {"filter": query(figure.only), "aggs": own}}
     return found
 
 
 def row(bucket: Json, keys: Sequence[Key], figures: Sequence[Figure]) -> tuple[Any, ...]:
     values = [_value(bucket["key"][str(at)], key) for at, key in enumerate(keys)]
     for at, figure in enumerate(figures):
-        found = bucket.get(f"figure{at}") or {"value": bucket["doc_count"]}
+        part = bucket.get(f"part{at}", bucket)
+        found = part.get(f"figure{at}") or {"value": part["doc_count"]}
         value = (
             (found["values"] or [{}])[0].get("value") if figure.function == "percentile" else found["value"]
         )

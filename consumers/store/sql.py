@@ -37,7 +37,7 @@ _FIGURES = {
 
 
 class Statement:
-    """Builds the parts of one statement, in the order in which they stand in it.
+    """Builds the parts of one statement.
 
     `columns` gives each field's column, which holds its cells. Values travel as `parameters`.
     """
@@ -76,7 +76,7 @@ class Statement:
         if condition.field == TIME.field and value:
             value = list(map(_seconds, value)) if condition.operator == "in" else _seconds(value)
         self.parameters.append(msgspec.json.encode(value).decode() if condition.operator == "in" else value)
-        plain = _TESTS[condition.operator].format(column)
+        plain = _TESTS[condition.operator].replace("?", f"?{len(self.parameters)}").format(column)
         if condition.field in NEVER_LISTS:
             return plain
         of_list = self._function(lambda cell: condition.holds(from_cell(cell)))
@@ -94,7 +94,8 @@ class Statement:
         cell = self._columns[figure.of.field] if figure.of else "*"
         # SQLite puts all numbers before all text.
         number = f"CASE WHEN {cell} < '' THEN {cell} END"
-        return _FIGURES[figure.function].format(cell=cell, number=number, percent=float(figure.percent))
+        call = _FIGURES[figure.function].format(cell=cell, number=number, percent=float(figure.percent))
+        return call if figure.only is None else f"{call} FILTER (WHERE {self.test(figure.only)})"
 
     def _function(self, function: Callable[[Any], Any]) -> str:
         name = f"python_{id(function)}"

@@ -14,10 +14,10 @@ from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError
 from condorbus.common.messages.events import Gap
 from condorbus.common.units import iso
-from condorbus.consumers.hostmap.mapper import stored_entries
 from condorbus.consumers.reports.hostmap import Entry
 from condorbus.consumers.state.gaps import open_gaps
 from condorbus.consumers.state.health import PoolHealth, QueueHealth, pool_health, queue_health
+from condorbus.consumers.state.hosts import stored_entries
 from condorbus.consumers.state.summaries import latest_rows
 from condorbus.consumers.store import Condition, Store
 

@@ -1,55 +1,41 @@
-"""A made-up pool for the demo: glideins come and go at four sites, and jobs queue, run, get held and end.
-
-Its hosts are under `.example`, which no real host is.
-"""
+"""A made-up pool for the demo: glideins come and go at four sites, and jobs queue, run, get held and end."""
 
 import random
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from condorbus.common import datadir
 from condorbus.common.ads.jobs import COMPLETED, HELD, IDLE, REMOVED, RUNNING
 from condorbus.common.ads.values import Ad
-from condorbus.common.classad.raw import RawAd, expression
+from condorbus.common.classad.raw import expression
 
-COLLECTOR = "cm.simulated.example"
+from .pool import (
+    COLLECTOR,
+    RESOURCES,
+    SCHEDDS,
+    SITES,
+    USERS,
+    Machine,
+    daemon,
+    resources_of,
+    schedd,
+    shares,
+    slots,
+)
+
 STEP_SECONDS = 900
-_VERSION = "$CondorVersion: 25.0.0 2025-09-29 Simulated $"
-_SCHEDDS = {
-    "ap1.simulated.example": COLLECTOR,
-    "ap2.simulated.example": COLLECTOR,
-    "ap.campus.example": f"cm.campus.example:9618?sock=collector, {COLLECTOR}",
-}
-# Site: machines, cores each, operating system, GPU model.
-_SITES = {
-    "Sim-Coast": (6, 32, "AlmaLinux9", None),
-    "Sim-Lakes": (4, 64, "Rocky8", None),
-    "Sim-Mesa": (3, 16, "Ubuntu24", "NVIDIA L40S"),
-    "Sim-Ridge": (2, 32, "AlmaLinux9", "NVIDIA A100"),
-}
-# User: group, project, cores, memory in MB, GPUs.
-_USERS = {
-    "sim_astro": ("group_physics", "SkySurvey", 8, 16384, 0),
-    "sim_fold": ("group_biology", "Proteins", 4, 16384, 1),
-    "sim_genome": ("group_biology", "Genomes", 4, 30720, 0),
-    "sim_quark": ("group_physics", "Lattice", 2, 2048, 0),
-}
+BAD_NODE = "node0.sim-coast.example"
+"""It never retires, and nine in ten jobs fail on it."""
+WASTEFUL = "sim_genome"
+DAG_NODES = 6
 _ENDINGS: dict[str, Ad] = {
     "ends": {"ExitBySignal": False, "ExitCode": 0},
     "fails": {"ExitBySignal": False, "ExitCode": 1},
     "evicted": {"ExitBySignal": True, "ExitSignal": 15, "VacateReasonCode": 1005},
     "held": {"ExitBySignal": True, "ExitSignal": 9, "VacateReasonCode": 34},
 }
-_RESOURCES = ("Cpus", "Memory", "GPUs")
-
-
-class _Machine(msgspec.Struct):
-    name: str
-    site: str
-    retires: int
-    free: dict[str, int]
-    jobs: list[Ad] = []
 
 
 class Simulation:
@@ -57,7 +43,7 @@ class Simulation:
         self._now = int(now)
         self._random = random.Random(seed)
         self._serial = 0
-        self._machines: list[_Machine] = []
+        self._machines = [Machine(BAD_NODE, "Sim-Coast", self._now + 365 * 86400, resources_of("Sim-Coast"))]
         self._jobs: list[Ad] = []
         self._records: dict[str, list[Ad]] = {"history": [], "epoch": []}
 
@@ -70,37 +56,46 @@ class Simulation:
         self._machines = [
             machine for machine in self._machines if machine.jobs or machine.retires > self._now
         ]
-        for site, (count, cores, _, gpu) in _SITES.items():
+        for site, (count, *_) in SITES.items():
             for _ in range(count - sum(machine.site == site for machine in self._machines)):
                 self._serial += 1
                 retires = self._now + self._random.randint(8, 80) * STEP_SECONDS
-                free = {"Cpus": cores, "Memory": cores * 4096, "GPUs": 4 if gpu else 0}
                 self._machines.append(
-                    _Machine(f"node{self._serial}.{site.lower()}.example", site, retires, free)
+                    Machine(f"node{self._serial}.{site.lower()}.example", site, retires, resources_of(site))
                 )
         for job in list(self._jobs):
-            if job["JobStatus"] == IDLE:
+            if job["JobUniverse"] != 5:
+                self._tend(job)
+            elif job["JobStatus"] == IDLE and "HasMatlab" not in job["Requirements"]:
                 self._match(job)
             elif job["JobStatus"] == HELD and self._random.random() < 0.1:
                 self._end(job, REMOVED, RemoveReason="via condor_rm", LastJobStatus=HELD)
+        if not any("HasMatlab" in job["Requirements"] for job in self._jobs):
+            self._submit(1, Requirements=expression("TARGET.Memory >= RequestMemory && TARGET.HasMatlab"))
+        if all(job["JobUniverse"] == 5 for job in self._jobs):
+            self._start_dag()
         while len(self._jobs) < 130:
-            self._submit()
+            self._submit(self._random.randint(1, 4))
 
     def save(self, directory: Path) -> None:
         """Write what the daemons would now answer, where `SimulatedDaemons` reads it."""
         datadir.create(directory, folder=True)
         ads = {
-            "slot": [slot for machine in self._machines for slot in self._slots(machine)],
-            "startd": [self._daemon("StartD", m.name, GLIDEIN_Site=m.site) for m in self._machines],
-            "master": [self._daemon("DaemonMaster", m.name, GLIDEIN_Site=m.site) for m in self._machines],
-            "schedd": [self._schedd(name) for name in _SCHEDDS],
-            "collector": [self._daemon("Collector", COLLECTOR, DaemonStartTime=1)],
-            "negotiator": [self._daemon("Negotiator", COLLECTOR, LastNegotiationCycleDuration0=2)],
+            "slot": [slot for machine in self._machines for slot in slots(self._now, machine)],
+            "startd": [daemon(self._now, "StartD", m.name, GLIDEIN_Site=m.site) for m in self._machines],
+            "master": [
+                daemon(self._now, "DaemonMaster", m.name, GLIDEIN_Site=m.site) for m in self._machines
+            ],
+            "schedd": [
+                schedd(self._now, name, self._jobs, self._random.uniform(0.05, 0.4)) for name in SCHEDDS
+            ],
+            "collector": [daemon(self._now, "Collector", COLLECTOR, DaemonStartTime=1)],
+            "negotiator": [daemon(self._now, "Negotiator", COLLECTOR, LastNegotiationCycleDuration0=2)],
             "generic": [
-                self._daemon("glidefactoryglobal", "factory.simulated.example", GlideinWMSVersion="3.10")
+                daemon(self._now, "glidefactoryglobal", "factory.simulated.example", GlideinWMSVersion="3.10")
             ],
             "job": [job | {"ServerTime": self._now} for job in self._jobs],
-        }
+        } | shares(self._now, self._jobs)
         datadir.create(directory / "ads.new").write_bytes(msgspec.json.encode(ads))
         (directory / "ads.new").replace(directory / "ads.json")
         for kind, records in self._records.items():
@@ -108,19 +103,45 @@ class Simulation:
                 file.write(msgspec.json.Encoder().encode_lines(records))
             records.clear()
 
-    def _submit(self) -> None:
-        user, schedd = self._random.choice(list(_USERS)), self._random.choice(list(_SCHEDDS))
-        group, project, cpus, memory, gpus = _USERS[user]
+    def _start_dag(self) -> None:
+        batch: Ad = {
+            "like": "sim_quark",
+            "to": next(iter(SCHEDDS)),
+            "JobBatchName": f"lattice.dag+{self._serial + 1}",
+        }
+        started: Ad = dict.fromkeys(("JobStartDate", "JobCurrentStartDate"), self._now)
+        self._submit(
+            1,
+            JobUniverse=7,
+            JobStatus=RUNNING,
+            Cmd="/usr/bin/condor_dagman",
+            NumJobStarts=1,
+            **started,
+            **batch,
+        )
+        dag = self._serial
+        for node in range(DAG_NODES):
+            self._submit(1, DAGManJobId=dag, DAGNodeName=f"step{node}", **batch)
+
+    def _tend(self, dag: Ad) -> None:
+        if all(job.get("DAGManJobId") != dag["ClusterId"] for job in self._jobs):
+            ran = dict.fromkeys(("RemoteWallClockTime", "CommittedTime"), self._now - dag["JobStartDate"])
+            self._end(dag, COMPLETED, ExitCode=0, CompletionDate=self._now, **ran)
+
+    def _submit(self, count: int, like: str = "", to: str = "", **more: Any) -> None:
+        user, to = like or self._random.choice(list(USERS)), to or self._random.choice(list(SCHEDDS))
+        group, project, cpus, memory, gpus = USERS[user]
         self._serial += 1
         self._jobs += [
             {
                 "MyType": "Job",
                 "Simulated": True,
-                "GlobalJobId": f"{schedd}#{self._serial}.{proc}#{self._now}",
+                "GlobalJobId": f"{to}#{self._serial}.{proc}#{self._now}",
                 "ClusterId": self._serial,
                 "ProcId": proc,
                 "Owner": user,
                 "AcctGroup": group,
+                "AccountingGroup": f"{group}.{user}",
                 "ProjectName": project,
                 "Cmd": f"/home/{user}/run.sh",
                 "JobUniverse": 5,
@@ -136,14 +157,15 @@ class Simulation:
                 "RemoteWallClockTime": 0,
                 "CommittedTime": 0,
             }
-            for proc in range(self._random.randint(1, 4))
+            | more
+            for proc in range(count)
         ]
 
     def _match(self, job: Ad) -> None:
         for machine in self._random.sample(self._machines, 3):
-            fits = all(machine.free[name] >= job[f"Request{name}"] for name in _RESOURCES)
+            fits = all(machine.free[name] >= job[f"Request{name}"] for name in RESOURCES)
             if fits and machine.retires > self._now:
-                for name in _RESOURCES:
+                for name in RESOURCES:
                     machine.free[name] -= job[f"Request{name}"]
                 machine.jobs.append(job)
                 self._serial += 1
@@ -156,21 +178,22 @@ class Simulation:
                     RemoteHost=f"slot1_{self._serial}@{machine.name}",
                     MachineAttrGLIDEIN_Site0=machine.site,
                     RemoteUserCpu=0,
-                    ResidentSetSize_RAW=int(job["RequestMemory"] * 1024 * self._random.uniform(0.2, 0.9)),
+                    ResidentSetSize_RAW=int(job["RequestMemory"] * 1024 * self._share(job, 0.2, 0.9)),
                     DiskUsage_RAW=self._random.randint(100_000, 1_900_000),
                 )
                 return
 
-    def _advance(self, machine: _Machine, job: Ad, seconds: int) -> None:
-        job["RemoteUserCpu"] += int(seconds * job["RequestCpus"] * self._random.uniform(0.6, 1))
-        fate = self._random.choices(("runs", "ends", "fails", "evicted", "held"), (80, 15, 2, 2, 1))[0]
+    def _advance(self, machine: Machine, job: Ad, seconds: int) -> None:
+        job["RemoteUserCpu"] += int(seconds * job["RequestCpus"] * self._share(job, 0.6, 1))
+        chances = (0, 10, 90, 0, 0) if machine.name == BAD_NODE else (80, 15, 2, 2, 1)
+        fate = self._random.choices(("runs", "ends", "fails", "evicted", "held"), chances)[0]
         if fate == "runs":
             return
         machine.jobs.remove(job)
         # As a shadow writes it: the job is still running, and its totals lack this run.
         epoch = {"EpochWriteDate": self._now, "NumShadowStarts": job["NumJobStarts"]}
         self._records["epoch"].append(job | epoch | _ENDINGS[fate])
-        for name in _RESOURCES:
+        for name in RESOURCES:
             machine.free[name] += job[f"Request{name}"]
         run = self._now - job["JobCurrentStartDate"]
         job.update(
@@ -188,69 +211,12 @@ class Simulation:
                 job, COMPLETED, ExitCode=int(fate == "fails"), CommittedTime=run, CompletionDate=self._now
             )
 
+    def _share(self, job: Ad, low: float, high: float) -> float:
+        """Of a request, how much the job uses."""
+        return self._random.uniform(low, high) / (5 if job["Owner"] == WASTEFUL else 1)
+
     def _end(self, job: Ad, status: int, **attributes: object) -> None:
         self._jobs.remove(job)
         self._records["history"].append(
             job | attributes | {"JobStatus": status, "EnteredCurrentStatus": self._now}
-        )
-
-    def _daemon(self, my_type: str, name: str, **attributes: object) -> RawAd:
-        machine = name.rpartition("@")[2]
-        return {
-            "MyType": my_type,
-            "Name": name,
-            "Machine": machine,
-            "MyAddress": f"<{machine}:9618>",
-            "CondorVersion": _VERSION,
-            "Simulated": True,
-            "LastHeardFrom": self._now,
-            "MyCurrentTime": self._now,
-        } | attributes
-
-    def _slots(self, machine: _Machine) -> list[RawAd]:
-        _, cores, system, gpu = _SITES[machine.site]
-        shared: RawAd = {
-            "GLIDEIN_Site": machine.site,
-            "GLIDEIN_ResourceName": f"{machine.site}-CE",
-            "GLIDEIN_ToRetire": machine.retires,
-            "OpSysAndVer": system,
-            "Arch": "X86_64",
-            "TotalCpus": cores,
-            "Disk": 50_000_000,
-            "SlotWeight": expression("Cpus"),
-            "Start": expression("TARGET.RequestMemory <= Memory"),
-            "GPUs_DeviceName": gpu,
-        }
-        parent = {
-            "SlotType": "Partitionable",
-            "PartitionableSlot": True,
-            "State": "Unclaimed",
-            "Activity": "Idle",
-        }
-        slots = [self._daemon("Machine", f"slot1@{machine.name}") | shared | parent | machine.free]
-        for job in machine.jobs:
-            claim = {"SlotType": "Dynamic", "DynamicSlot": True, "State": "Claimed", "Activity": "Busy"}
-            user = {
-                "RemoteOwner": f"{job['Owner']}@example",
-                "RemoteGroup": job["AcctGroup"],
-                "ProjectName": job["ProjectName"],
-                "GlobalJobId": job["GlobalJobId"],
-            }
-            size = {name: job[f"Request{name}"] for name in _RESOURCES}
-            slots.append(self._daemon("Machine", job["RemoteHost"]) | shared | claim | user | size)
-        return slots
-
-    def _schedd(self, name: str) -> RawAd:
-        statuses = [job["JobStatus"] for job in self._jobs if job["GlobalJobId"].startswith(f"{name}#")]
-        return self._daemon(
-            "Scheduler",
-            name,
-            CollectorHost=_SCHEDDS[name],
-            TotalJobAds=len(statuses),
-            TotalIdleJobs=statuses.count(IDLE),
-            TotalRunningJobs=statuses.count(RUNNING),
-            TotalHeldJobs=statuses.count(HELD),
-            ShadowsRunning=statuses.count(RUNNING),
-            MaxJobsRunning=200,
-            RecentDaemonCoreDutyCycle=round(self._random.uniform(0.05, 0.4), 3),
         )

@@ -12,6 +12,7 @@ from contextlib import suppress
 
 import pytest
 
+from condorbus.producers.demo.simulation import BAD_NODE
 from tests.support import DATA, corpus, slot
 
 
@@ -71,13 +72,22 @@ def test_the_demo_needs_no_server_and_no_bindings_and_its_suggestions_work(cli, 
     hours = defaultdict(float)
     for run in cli.ads("epoch", "--namespace", "demo"):
         hours[run["GlobalJobId"]] += run["CoreHr"]
-    ended = cli.ads("history", "--namespace", "demo")
+    ended = cli.ads("history", "--namespace", "demo", "--where", "CountsAs=job")
     assert [hours[ad["GlobalJobId"]] for ad in ended] == [ad["CoreHr"] for ad in ended]
     assert {ad["Outcome"] for ad in ended} == {
         "succeeded",
         "failed",
         "removed",
     }
+    assert [row["machine"] for row in cli.json("nodes", "--namespace", "demo") if row["suspect"]] == [
+        BAD_NODE
+    ]
+    gauges = dict(
+        line.rsplit(" ", 1) for line in cli("metrics", "--once", "--namespace", "demo").stdout.splitlines()
+    )
+    assert gauges['condorbus_long_idle_by_verdict_jobs{pool="simulated",verdict="unmatchable"}'] == "1.0"
+    assert gauges[f'condorbus_nodes_by_machine_suspects{{machine="{BAD_NODE}",pool="simulated"}}'] == "1.0"
+    assert float(gauges['condorbus_usage_core_seconds{pool="simulated"}']) > 0
     cli("demo")
     assert cli.json("status", "--namespace", "demo")["gaps"] == []
 

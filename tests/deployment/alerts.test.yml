@@ -55,3 +55,32 @@ tests:
             exp_annotations: {summary: "a is down or cannot reach a server; its /healthz says which."}
           - exp_labels: {instance: b, job: condorbus, severity: critical}
             exp_annotations: {summary: "b is down or cannot reach a server; its /healthz says which."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'condorbus_jobs_held{pool="north"}', values: 20x39 500x60}
+      - {series: 'condorbus_jobs_held{pool="south"}', values: 5000x39 5400x60}
+      - {series: 'condorbus_nodes_by_machine_suspects{pool="north",machine="n7"}', values: 1x100}
+      - {series: 'condorbus_long_idle_by_verdict_jobs{pool="north",verdict="unmatchable"}', values: 3x100}
+      - {series: 'condorbus_long_idle_by_verdict_jobs{pool="south",verdict="busy"}', values: 9x100}
+      - {series: 'condorbus_slots_cpus{pool="north"}', values: 1000x100}
+      - {series: 'condorbus_slots_cpus{pool="south"}', values: 1000x100}
+      - {series: 'condorbus_slots_idle_cpus{pool="north"}', values: 300x100}
+      - {series: 'condorbus_slots_idle_cpus{pool="south"}', values: 300x100}
+      - {series: 'condorbus_slots_unusable_cpus{pool="north"}', values: 50x100}
+      - {series: 'condorbus_slots_unusable_cpus{pool="south"}', values: 280x100}
+      - {series: 'condorbus_jobs_idle_cpus{pool="north"}', values: 900x100}
+      - {series: 'condorbus_jobs_idle_cpus{pool="south"}', values: 900x100}
+    promql_expr_test:
+      - expr: count by (alertname, pool) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="CondorbusSuspectNode",pool="north"}', value: 1}
+          - {labels: '{alertname="CondorbusJobsMatchNothing",pool="north"}', value: 1}
+      - expr: count by (alertname, pool) (ALERTS{alertstate="firing"})
+        eval_time: 62m
+        exp_samples:
+          - {labels: '{alertname="CondorbusSuspectNode",pool="north"}', value: 1}
+          - {labels: '{alertname="CondorbusJobsMatchNothing",pool="north"}', value: 1}
+          - {labels: '{alertname="CondorbusHoldsJump",pool="north"}', value: 1}
+          - {labels: '{alertname="CondorbusCoresIdleWhileJobsWait",pool="north"}', value: 1}

@@ -2,7 +2,7 @@
 
 from condorbus.common.config.settings import Config
 from condorbus.producers.demo.daemons import SIMULATION
-from condorbus.producers.demo.simulation import COLLECTOR
+from condorbus.producers.demo.pool import COLLECTOR
 from tests.support import Cli
 
 KINDS = ("slot", "schedd", "job", "history")
@@ -36,6 +36,8 @@ def drain(cli):
 def contents(cli):
     """What a user gets to see, by name."""
     seen = {f"{kind} {ad['pool']} {ad['key']}": ad for kind in KINDS for ad in cli.ads(kind)}
-    seen |= {f"summary {row['kind']} {row['by']} {row['key']}": row for row in cli.json("summary")}
+    # The fair share is not stored.
+    rows = [row for row in cli.json("summary") if row["kind"] != "fair_share"]
+    seen |= {f"summary {row['kind']} {row['by']} {row['key']}": row for row in rows}
     seen |= {f"host {name}": {"hosts": hosts} for name, hosts in cli.json("hostmap", "show").items()}
     return seen | {f"dead {each['routing_key']}": each for each in cli.json("dead-letters", "list")}

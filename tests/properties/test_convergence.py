@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 
 from condorbus.common.ads.values import digest_of
 from condorbus.common.config.settings import Config, HostMap
-from condorbus.consumers.hostmap.mapper import HostMapper, stored_entries
+from condorbus.consumers.hostmap.mapper import HostMapper
 from condorbus.consumers.index.indexer import Indexer
+from condorbus.consumers.state.hosts import stored_entries
 from tests.support import EPOCH, Outbox, message, schedd, slot
 
 TAKE_OVER = "take over"

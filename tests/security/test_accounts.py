@@ -12,7 +12,16 @@ from condorbus.common.bus import open_bus
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import AccessDeniedError, UnavailableError
 from condorbus.common.messages.message import Envelope, encode
-from condorbus.common.messages.topics import DEAD, HISTORY_LOG, LIVE, QUEUES, RECORDS, Queue, refill_queue
+from condorbus.common.messages.topics import (
+    DEAD,
+    HISTORY_LOG,
+    LIVE,
+    OWNER,
+    QUEUES,
+    RECORDS,
+    Queue,
+    refill_queue,
+)
 from condorbus.common.units import MIB
 from condorbus.consumers import subscribe
 from tests.servers.server import wait_for
@@ -81,6 +90,7 @@ def account(accounts, tmp_path):
 def pipeline(account):
     pipeline = account("pipeline")
     pipeline.bus.declare()
+    delete_queue(pipeline.config, OWNER)
     for queue in QUEUES:
         pipeline.do("queue_purge", f"{NS}.{queue.name}")
     return pipeline

@@ -1,6 +1,6 @@
 """Makes a function of a tree, which gives the tree's value in a document."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from condorbus.common.ads.values import Ad
@@ -114,7 +114,7 @@ class Evaluation:
         """These attributes and all that they lead to, as a raw ad."""
         vocabulary, inputs = self._vocabulary, Ad()
 
-        def read(name: str) -> set[str]:
+        def read(name: str) -> Iterable[str]:
             spelt = vocabulary.spelt(name)
             value = (
                 to_cell(document.get(spelt), TIME)

@@ -34,10 +34,10 @@ JOBS = Table(
     ("records-*", "current-job"),
     _keys(
         keyword="GlobalJobId ScheddName Owner ProjectName group site JobBatchName StartdName Status Outcome"
-        " CountsAs Uncounted HoldReasonName RemoveReason",
-        long="ClusterId ProcId JobStatus JobUniverse ExitCode NumJobStarts",
+        " CountsAs Uncounted HoldReasonName RemoveReason EndUser ExecutePool",
+        long="ClusterId ProcId JobStatus JobUniverse ExitCode NumJobStarts NumHolds JobStartDate",
         double="RequestCpus RequestGPUs RequestMemory MemoryUsage WallClockHr CoreHr GpuHr CpuTimeHr CpuEff"
-        " BadputHr BadputCoreHr QueueHrs",
+        " BadputHr BadputCoreHr QueueHrs UsedCoreHr UsedGpuHr MemoryGBHr UsedMemoryGBHr JobUnitHr",
     ),
 )
 SLOTS = Table(

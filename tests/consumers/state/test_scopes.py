@@ -13,11 +13,12 @@ from condorbus.common.config.settings import Config
 from condorbus.common.messages.events import DISCOVERY, Poll
 from condorbus.common.messages.message import encode
 from condorbus.common.messages.topics import DEAD, LIVE
-from condorbus.consumers.hostmap.mapper import HostMapper, stored_entries
+from condorbus.consumers.hostmap.mapper import HostMapper
 from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.metrics.exporters import Prometheus
 from condorbus.consumers.metrics.feeds import Follower
 from condorbus.consumers.runner import Runner
+from condorbus.consumers.state.hosts import stored_entries
 from condorbus.consumers.state.scopes import Scopes
 from condorbus.consumers.state.summaries import latest_rows
 from condorbus.consumers.store import open_store

@@ -181,7 +181,7 @@ def test_forget_ends_the_alerts_and_deletes_records_only_when_told_to(each_cli, 
         [],
         [],
     )
-    assert 'pool="p"' not in each_cli("metrics", "--once").stdout
+    assert 'pool="p"' not in each_cli("metrics", "--once", "--stored").stdout
     assert total(each_cli) == (160, True)
     each_cli("forget", "p", "--records", "--yes")
     assert site.stored() == []

@@ -1,0 +1,68 @@
+"""What `usage`, `nodes` and `why` say of a pool, as rows for gauges."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+
+from condorbus.common import clock
+from condorbus.common.ads.derived import NONE
+from condorbus.common.ads.values import Ad
+from condorbus.common.config.settings import Config
+from condorbus.common.units import LAST_DATE, parse_time
+from condorbus.consumers.questions.finder import Finder
+from condorbus.consumers.questions.nodes import USUAL_SINCE, node_rows
+from condorbus.consumers.questions.usage import Asked
+from condorbus.consumers.questions.usage_rows import usage_report
+from condorbus.consumers.questions.why import explain, find_jobs
+from condorbus.consumers.store import Store
+
+ANSWER_SECONDS = 600
+"""They take a pass over many ads, so they are worked out only this often."""
+LONG_IDLE_SECONDS = 6 * 3600
+_IDLE_VERDICTS = ("unmatchable", "refused", "busy", "waiting", "unknown")
+
+
+def answer_rows(config: Config, store: Store, pool: str) -> Iterator[tuple[str, list[Ad]]]:
+    """Each kind's rows, in the form of a summary's."""
+    with closing(Finder(config, store, pools=[pool])) as finder:
+        for kind, gather in (("usage", _usage), ("nodes", _nodes), ("long_idle", _long_idle)):
+            total, *others = gather(finder)
+            yield (
+                kind,
+                [
+                    {"by": "total", "key": "total", "complete": True, "observed_at": clock.now()} | total,
+                    *others,
+                ],
+            )
+
+
+def _usage(finder: Finder) -> list[Ad]:
+    rows = usage_report(finder, Asked(by=("user",), since=clock.now() - 86400), "when_used").rows
+    total = {
+        name: sum(row[name] for row in rows)
+        for name in ("core_hours", "gpu_hours", "badput_core_hours", "jobs")
+    }
+    users = [row | {"by": "user", "key": row["user"] or NONE} for row in rows]
+    return [total | {"complete": all(row["complete"] for row in rows)}, *users]
+
+
+def _nodes(finder: Finder) -> list[Ad]:
+    rows = node_rows(finder, parse_time(USUAL_SINCE), LAST_DATE)
+    suspects = [
+        {"by": "machine", "key": row["machine"], "suspects": 1, "core_hours_lost": row["core_hours_lost"]}
+        for row in rows
+        if row["suspect"]
+    ]
+    total = {"suspects": len(suspects), "core_hours_lost": sum(row["core_hours_lost"] for row in suspects)}
+    return [total | {"in_trouble": sum(bool(row["slot_trouble"]) for row in rows)}, *suspects]
+
+
+def _long_idle(finder: Finder) -> list[Ad]:
+    where = f"JobStatus == 1 && EnteredCurrentStatus < {clock.now() - LONG_IDLE_SECONDS:.0f}"
+    counts = Counter[str]()
+    for each in explain(finder, find_jobs(finder, (), [where])):
+        counts[each.verdict] += each.jobs
+    return [
+        {"jobs": counts.total()},
+        *({"by": "verdict", "key": each, "jobs": counts[each]} for each in _IDLE_VERDICTS),
+    ]

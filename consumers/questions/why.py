@@ -1,0 +1,203 @@
+"""Finds jobs, and explains each: its story, a verdict, and what to do."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+import msgspec
+
+from condorbus.common.ads.jobevents import JOB_EVENT
+from condorbus.common.ads.values import Ad, date, number, text
+from condorbus.common.classad.jobmatch import JobMatch, is_request
+from condorbus.common.classad.matching import inputs_of, narrowed, restored
+from condorbus.common.classad.raw import names_in, unparse
+from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError, UsageError
+from condorbus.consumers.reports import fairshare, fit, requests, verdicts
+from condorbus.consumers.reports.analysis import Analysis, analyse
+from condorbus.consumers.reports.timeline import Moment, timeline
+from condorbus.consumers.reports.verdicts import Surroundings, Verdict
+
+from .finder import Finder
+
+MAX_LISTED = 10
+_SLOT_NEEDS = (*fit.NEEDS, "Requirements", "Start", "AvailableGPUs", "GLIDEIN_Site")
+
+
+class Explanation(msgspec.Struct, kw_only=True):
+    """Of one job, or of several that need the same and stand alike."""
+
+    verdict: verdicts.Name
+    says: str
+    advice: list[str]
+    jobs: int = 1
+    job_ids: list[str]
+    """The first few."""
+    pool: str
+    schedd: str | None
+    """That of the first."""
+    owner: str | None
+    resources: list[Ad] = []
+    match: Analysis | None = None
+    timeline: list[Moment] = []
+    """Only for a single job."""
+
+
+def find_jobs(finder: Finder, ids: Sequence[str], where: Sequence[str]) -> list[Ad]:
+    """Those in the queues, and with `ids` also those that have left. Of an id that was used again, the latest."""
+    found = [
+        job
+        for kind in ("job", "history")[: 2 if ids else 1]
+        for job in finder.select(kind, (), where, ids).documents()
+    ]
+    found.sort(key=lambda job: (date(job, "QDate") or 0, job["kind"] == "history", job["@timestamp"]))
+    jobs = {
+        (text(job, "ScheddName") or "", number(job, "ClusterId") or 0, number(job, "ProcId") or 0): job
+        for job in found
+    }
+    return [jobs[place] for place in sorted(jobs)]
+
+
+def only_job(jobs: list[Ad], name: str) -> Ad:
+    """Raises UsageError where the id is that of several jobs, or of none."""
+    if not jobs:
+        raise CondorbusError(f"no job {name} was found, in the queues or in the history")
+    if len(jobs) > 1:
+        listed = ", ".join(str(job.get("GlobalJobId")) for job in jobs[:MAX_LISTED])
+        raise UsageError(
+            f"{len(jobs)} jobs have the id {name}: {listed}; choose with --where ScheddName=NAME"
+        )
+    return jobs[0]
+
+
+def tell_story(finder: Finder, job: Ad) -> Explanation:
+    [explanation] = explain(finder, [job])
+    ids, since = [job.get("GlobalJobId") or ""], (date(job, "QDate") or 0) - 86400
+    epochs, events = (list(finder.of_jobs(kind, ids, since, None)) for kind in ("epoch", JOB_EVENT))
+    explanation.timeline = timeline(job, epochs, events)
+    return explanation
+
+
+def explain(finder: Finder, jobs: list[Ad]) -> list[Explanation]:
+    """The largest group comes first. Each different need is matched against the slots once."""
+    places: defaultdict[tuple[str, ...], list[Ad]] = defaultdict(list)
+    judged: list[tuple[Ad, Verdict, Analysis | None]] = []
+    for job in jobs:
+        if verdict := verdicts.of_itself(job):
+            judged.append((job, verdict, None))
+        else:
+            places[_pools_of(finder, job)].append(job)
+    for pools, idle in places.items():
+        judged += _Market(finder, pools, idle).judge()
+    groups: dict[object, Explanation] = {}
+    for job, verdict, found in judged:
+        key = (job["pool"], job.get("Owner"), verdict.verdict, _likeness(job, verdict, found))
+        if group := groups.get(key):
+            group.jobs += 1
+            group.job_ids += [_id_of(job)][: MAX_LISTED - len(group.job_ids)]
+            continue
+        groups[key] = Explanation(
+            **msgspec.structs.asdict(verdict),
+            job_ids=[_id_of(job)],
+            pool=job["pool"],
+            schedd=text(job, "ScheddName"),
+            owner=text(job, "Owner"),
+            resources=requests.comparison(job),
+            match=found,
+        )
+    return sorted(groups.values(), key=lambda each: -each.jobs)
+
+
+class _Market:
+    """The slots that some idle jobs can get."""
+
+    def __init__(self, finder: Finder, pools: tuple[str, ...], jobs: list[Ad]) -> None:
+        self._finder, self._pools, self._jobs = finder, pools, jobs
+        self._doubts: list[str] = []
+        self._lean = 0
+
+    def judge(self) -> Iterator[tuple[Ad, Verdict, Analysis | None]]:
+        shapes: dict[str, Analysis] = {}
+        for job in self._jobs:
+            try:
+                needs = self._needs(job)
+                if (shape := unparse(dict(sorted(needs.items())))) not in shapes:
+                    shapes[shape] = analyse(JobMatch(needs), self._slots)
+            except (RejectedError, UnavailableError) as error:
+                yield job, Verdict("unknown", f"It cannot be matched here: {error}."), None
+                continue
+            yield job, self._verdict(job, shapes[shape]), shapes[shape]
+
+    def _verdict(self, job: Ad, found: Analysis) -> Verdict:
+        doubts = [*self._doubts, *([] if found.slots or self._lean else ["no slot is known"])]
+        if self._lean and not found.fit_now:
+            doubts.append(f"{self._lean:,} slots are stored only in their lean form so far")
+        if doubts:
+            return Verdict("unknown", f"It is idle, and the slots cannot tell why: {'; '.join(doubts)}.")
+        schedd = self._schedds.get((text(job, "ScheddName") or "").lower(), {})
+        return verdicts.of_match(job, found, Surroundings(self._shares, schedd, self._has_glideins))
+
+    def _needs(self, job: Ad) -> Ad:
+        """The attributes of the job that a match can look at."""
+        if job.get("partial") or not ("Requirements" in job or "Requirements_EXPR" in job):
+            raise RejectedError("its Requirements are not known, since only a part of its ad is")
+        raw = restored(self._finder.as_ad("job", job))
+        return inputs_of(raw, ["Requirements", "RequireGPUs", *filter(is_request, raw), *self._asked_of_jobs])
+
+    @cached_property
+    def _asked_of_jobs(self) -> set[str]:
+        texts = {value for slot in self._slots for name, value in slot.items() if name.endswith("_EXPR")}
+        return {name.lower() for each in texts for name in names_in(str(each))}
+
+    @cached_property
+    def _slots(self) -> list[Ad]:
+        texts = {value for job in self._jobs for name, value in job.items() if name.endswith("_EXPR")}
+        names = {*_SLOT_NEEDS, *(name for each in texts for name in names_in(str(each)))}
+        names |= {name[7:] for job in self._jobs for name in job if is_request(name)}
+        names |= {f"TotalSlot{name}" for name in names}
+        # A slot's GPUs are nested ads, whose names are not known beforehand.
+        is_picky = any(name.lower().startswith("requiregpus") for job in self._jobs for name in job)
+        slots = []
+        for pool in self._pools:
+            found = self._finder.read(pool, "slot", () if is_picky else sorted(names))
+            self._doubts += [f"pool {pool}: {found.doubt}"] if found.doubt else []
+            for slot, is_lean in zip(found.ads, found.lean or [False] * len(found.ads), strict=True):
+                if fit.is_offer(slot):
+                    self._lean += is_lean
+                    gpus = [name for name in slot if name.lower().startswith("gpus_")]
+                    slots += [] if is_lean else [narrowed(slot, [*names, *gpus]) if is_picky else slot]
+        return slots
+
+    @cached_property
+    def _has_glideins(self) -> bool:
+        return any("GLIDEIN_Site" in slot for slot in self._slots)
+
+    @cached_property
+    def _schedds(self) -> dict[str, Ad]:
+        return {(text(ad, "Name") or "").lower(): ad for ad in self._others("schedd", ())}
+
+    @cached_property
+    def _shares(self) -> fairshare.Shares:
+        return fairshare.Shares(*(self._others(kind, names) for kind, names in fairshare.NEEDS.items()))
+
+    def _others(self, kind: str, names: Sequence[str]) -> list[Ad]:
+        with suppress(UnavailableError):
+            return self._finder.read(self._pools[0], kind, names).ads
+        return []
+
+
+def _likeness(job: Ad, verdict: Verdict, found: Analysis | None) -> object:
+    """What jobs must share to be explained together."""
+    if found or verdict.verdict == "unknown":
+        return id(found), verdict.says, *verdict.advice
+    return job.get("HoldCause") or job.get("HoldReasonName") or job.get("Outcome")
+
+
+def _pools_of(finder: Finder, job: Ad) -> tuple[str, ...]:
+    """Its own first, and the others that list its schedd."""
+    entry = finder.hosts.get((text(job, "ScheddName") or "").lower()) if finder.source is None else None
+    return tuple(dict.fromkeys([job["pool"], *(entry.listed_by if entry else ())]))
+
+
+def _id_of(job: Ad) -> str:
+    return str(job.get("job_id") or job["key"])

@@ -1,0 +1,102 @@
+"""The fair share: each user's and group's priority, quota, use and idle demand, as the negotiator accounts for them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from condorbus.common.ads.readable import readable
+from condorbus.common.ads.values import Ad, amount, flag, text
+
+from .figures import tidy
+
+KIND = "fair_share"
+DIMENSIONS = ("user", "group")
+NEEDS = {
+    "accounting": (
+        *("Name", "NegotiatorName", "IsAccountingGroup", "AccountingGroup", "Priority", "PriorityFactor"),
+        *(
+            "ConfigQuota",
+            "EffectiveQuota",
+            "SurplusPolicy",
+            "WeightedResourcesUsed",
+            "WeightedAccumulatedUsage",
+        ),
+    ),
+    "submitter": ("Name", "IdleJobs", "WeightedIdleJobs"),
+}
+_ROOT = "<none>"
+
+
+class Shares:
+    def __init__(self, accounting: Iterable[Ad], submitters: Iterable[Ad]) -> None:
+        idle_jobs, idle_weight = Counter[str](), Counter[str]()
+        for ad in submitters:
+            idle_jobs[text(ad, "Name") or ""] += int(amount(ad, "IdleJobs") or 0)
+            idle_weight[text(ad, "Name") or ""] += round(
+                amount(ad, "WeightedIdleJobs") or amount(ad, "IdleJobs") or 0
+            )
+        self._users: list[Ad] = []
+        self._groups: list[Ad] = []
+        for ad in accounting:
+            name = text(ad, "Name") or ""
+            if not flag(ad, "IsAccountingGroup"):
+                demand = {"idle_jobs": idle_jobs[name], "idle_demand": idle_weight[name]}
+                self._users.append(
+                    _row("user", ad) | {"group": text(ad, "AccountingGroup") or _ROOT} | demand
+                )
+            elif name != _ROOT:
+                quotas = {"quota": amount(ad, "EffectiveQuota"), "config_quota": amount(ad, "ConfigQuota")}
+                self._groups.append(_row("group", ad) | quotas | {"surplus": text(ad, "SurplusPolicy")})
+        for group in self._groups:
+            members = [
+                user
+                for user in self._users
+                if (user["group"], user["negotiator"]) == (group["key"], group["negotiator"])
+            ]
+            group |= _sums(members, "idle_jobs", "idle_demand")
+
+    def rows(self) -> list[Ad]:
+        """None where there are no accounting ads."""
+        total = {"by": "total", "key": "total"} | _sums(self._users, "in_use", "idle_jobs", "idle_demand")
+        rows = [total, *self._users, *self._groups] if self._users or self._groups else []
+        return [{name: tidy(value) for name, value in row.items() if value is not None} for row in rows]
+
+    def standing_of(self, job: Ad) -> Iterator[str]:
+        """What speaks against the job's submitter."""
+        if (user := self._submitter_of(job)) is None:
+            return
+        rivals = [each for each in self._users if each["idle_jobs"] and each["group"] == user["group"]]
+        if ahead := sum((each["priority"] or 0) < (user["priority"] or 0) for each in rivals):
+            priority = readable(user["priority"])
+            yield f"The priority of {user['key']} is {priority}, and {ahead} with idle jobs have a better one."
+        for group in self._groups:
+            if (
+                group["key"] == user["group"]
+                and group["quota"] is not None
+                and group["in_use"] >= group["quota"]
+            ):
+                used = f"uses {readable(group['in_use'])} of a quota of {readable(group['quota'])}"
+                more = "takes no surplus" if group["surplus"] == "no" else "gets more only from a surplus"
+                yield f"Its group {group['key']} {used}, and {more}."
+
+    def _submitter_of(self, job: Ad) -> Ad | None:
+        login, _, domain = (text(job, "User") or "").partition("@")
+        name = (text(job, "AccountingGroup", "Owner") or login).partition("@")[0]
+        named = [each for each in self._users if each["key"].partition("@")[0] == name]
+        exact = [each for each in named if each["key"] == f"{name}@{domain}"]
+        return (exact or named)[0] if exact or len(named) == 1 else None
+
+
+def _row(by: str, ad: Ad) -> Ad:
+    return {
+        "by": by,
+        "key": text(ad, "Name") or "",
+        "negotiator": text(ad, "NegotiatorName"),
+        "priority": amount(ad, "Priority"),
+        "priority_factor": amount(ad, "PriorityFactor"),
+        "in_use": amount(ad, "WeightedResourcesUsed") or 0,
+        "used_hours": (amount(ad, "WeightedAccumulatedUsage") or 0) / 3600,
+    }
+
+
+def _sums(rows: list[Ad], *names: str) -> Ad:
+    return {name: sum(row[name] for row in rows) for name in names}

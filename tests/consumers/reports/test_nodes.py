@@ -1,0 +1,112 @@
+import json
+import random
+from collections import defaultdict
+
+import pytest
+
+from condorbus.consumers.reports.nodes import Run, rank, run_of
+from tests.support import EPOCH, job, slot
+
+
+def suspects(runs):
+    return {row["machine"] for row in rank(runs) if row["suspect"]}
+
+
+def run(number, ending, cluster=1):
+    return Run(EPOCH + number, f"job{number}", cluster, "batch", ending, 1)
+
+
+def healthy(machines=20):
+    return {f"good{m}": [run(100 * m + n, "") for n in range(10)] for m in range(machines)}
+
+
+def test_planted_black_holes_are_found_among_a_thousand_machines_and_good_ones_are_not_accused():
+    found = planted = accused = 0
+    for seed in range(4):
+        chance, runs, number = random.Random(seed), defaultdict(list), 0
+        # A black hole may have been good for most of the time, and takes jobs faster than the others.
+        holes = {f"node{m}": chance.randrange(30_000) for m in range(20)}
+        for cluster in range(400):
+            fails = chance.choice([0, 0.01, 0.02, 0.05, 0.1, 0.3, 0.6, 1])
+            for _ in range(chance.choice([1, 5, 30, 100, 400])):
+                hungry = [name for name, since in holes.items() if number > since]
+                machine = (
+                    chance.choice(hungry)
+                    if hungry and chance.random() < 0.05
+                    else f"node{chance.randrange(1000)}"
+                )
+                is_hole = machine in hungry and chance.random() < 0.95
+                ending = "short" if is_hole else "failed" if chance.random() < fails else ""
+                runs[machine].append(
+                    Run(number := number + 1, f"job{number}", cluster, cluster % 50, ending, 1)
+                )
+        named = suspects(runs)
+        found, planted, accused = (
+            found + len(named & holes.keys()),
+            planted + len(holes),
+            accused + len(named - holes.keys()),
+        )
+    assert found >= 0.95 * planted
+    assert accused < 4 * 980 / 1000
+
+
+def test_few_runs_one_bad_job_and_a_batch_that_fails_everywhere_accuse_nobody():
+    assert suspects(healthy() | {"bad": [run(5000 + n, "failed") for n in range(8)]}) == {"bad"}
+    assert suspects(healthy() | {"few": [run(5000 + n, "failed") for n in range(3)]}) == set()
+    assert (
+        suspects(healthy() | {"one job": [run(n, "evicted")._replace(job="same") for n in range(50)]})
+        == set()
+    )
+    assert (
+        suspects(healthy() | {"one cluster": [run(5000 + n, "failed", cluster=2) for n in range(50)]})
+        == set()
+    )
+    everywhere = {
+        name: [*own, *(run(9000 + n, "failed", cluster=2) for n in range(30))]
+        for name, own in healthy().items()
+    }
+    assert suspects(everywhere) == set()
+
+
+@pytest.mark.parametrize(
+    ("more", "ending"),
+    [
+        ({}, ""),
+        ({"ExitCode": 3, "JobSuccessExitCode": 3}, ""),
+        ({"ExitCode": 1}, "failed"),
+        ({"EpochWriteDate": EPOCH + 5}, "short"),
+        ({"VacateReasonCode": 13}, "held"),
+        ({"VacateReasonCode": 1008}, "evicted"),
+        ({"VacateReasonCode": 1008, "LastVacateTime": EPOCH - 1}, ""),
+        ({"VacateReasonCode": 1}, None),
+    ],
+)
+def test_how_a_run_ended(more, ending):
+    found = run_of(
+        {"JobStatus": 2, "JobCurrentStartDate": EPOCH, "EpochWriteDate": EPOCH + 600, "ExitCode": 0} | more
+    )
+    assert (found and found.ending) == ending
+
+
+def test_the_command_names_the_suspect_the_evidence_and_slots_in_trouble(cli, tmp_path):
+    def ran(number):
+        machine = 'ba"d' if number % 10 == 0 else f"node{number % 10}"
+        return job(
+            number,
+            JobCurrentStartDate=EPOCH - 3600,
+            LastRemoteHost=f"slot1@{machine}",
+            ExitCode=int(number % 10 == 0),
+        )
+
+    ads = [*map(ran, range(100)), slot("slot1@node1", SlotBrokenReason="no scratch")]
+    ads.append(slot("slot1@old", State="Drained", EnteredCurrentState=EPOCH, LastHeardFrom=EPOCH + 3 * 86400))
+    (tmp_path / "ads").write_text("".join(json.dumps(ad) + "\n" for ad in ads))
+    cli("import", tmp_path / "ads", "--pool", "p")
+    rows = cli.json("nodes", "--since", "2026-01-01")
+    assert rows == cli.json("nodes", "--ads", tmp_path / "ads")
+    assert [(row["machine"], row["jobs_lost"], row["since"]) for row in rows if row["suspect"]] == [
+        ('ba"d', 10, EPOCH)
+    ]
+    done = cli("nodes", "--ads", tmp_path / "ads")
+    assert 'requirements = Machine != "ba\\"d"' in done.stderr
+    assert ("node1\tbroken: no scratch" in done.stdout, "old\tdraining for 3" in done.stdout) == (True, True)
