@@ -67,6 +67,17 @@ class Site(Cli):
         super().__init__(config, directory)
         self._search = search
 
+    def leave_servers(self) -> None:
+        """Its commands use SQLite from now on."""
+        del self.environment["CONDORBUS_BROKER"], self.environment["CONDORBUS_SEARCH"]
+
+    def run(self, *words: object) -> Figures:
+        """One command, whose output goes to the file `log`."""
+        meter = Meter()
+        meter.run("condorbus", [*CONDORBUS, *words], self.environment, self.directory / "log")
+        wanted = ("seconds", "CPU s: all", "peak MB: condorbus")
+        return {name: value for name, value in meter.figures.items() if name in wanted}
+
     def ask(self, index: str, request: str, body: object = None) -> Any:
         """The server's answer, or None while the index does not exist."""
         with suppress(HTTPError):

@@ -15,8 +15,7 @@ from tests.servers.condor import Condor
 from tests.support import EPOCH, ROOT
 
 from .ads import Lines, slots, write_history
-from .bench import CONDORBUS, Bench, Site
-from .meter import Figures, Meter
+from .bench import Bench, Site
 
 RELEASE = "6f365a3"
 JOBS = 1_000_000
@@ -40,10 +39,10 @@ def questions(bench: Bench) -> None:
         write_history(file := new.directory / "history", count, spread)
         # At the same time, so that both have the same machine.
         with ThreadPoolExecutor(2) as threads:
-            imports = list(threads.map(lambda site: _run(site, "import", file, "--pool", "p"), (old, new)))
+            imports = list(threads.map(lambda site: site.run("import", file, "--pool", "p"), (old, new)))
         for name, site, figures in zip(("0.1.0", "now"), (old, new), imports, strict=True):
             bench.note(f"import {count} jobs, {name}", figures | {"bytes a job": _size(site) / count})
-        _run(searched, "import", file, "--pool", "p")
+        searched.run("import", file, "--pool", "p")
         file.unlink()
         server = ("--search", bench.search.url, "--namespace", searched.config.namespace)
         accounts = ("summary", "--history", "--by", "project,day", "--json")
@@ -62,13 +61,13 @@ def questions(bench: Bench) -> None:
                 ("by an attribute with no column, 0.1.0", old, tagged),
                 ("by an attribute with no column, now", new, tagged),
             ):
-                bench.note(f"{count} jobs, {work}", _run(site, *words))
+                bench.note(f"{count} jobs, {work}", site.run(*words))
                 assert (
                     '"ProjectName"' in (text := (site.directory / "log").read_text()) or '"project"' in text
                 )
         del old.environment["PYTHONPATH"]
         bench.note(
-            f"{count} jobs, migration from 0.1.0", _run(old, "status") | {"bytes a job": _size(old) / count}
+            f"{count} jobs, migration from 0.1.0", old.run("status") | {"bytes a job": _size(old) / count}
         )
 
 
@@ -81,7 +80,7 @@ def room(bench: Bench) -> None:
             site.write_config(
                 f"pools.p.collectors = ['{pool.address}']\nindex.sample_interval = {sample_interval}"
             )
-            _run(site, "run", "--once")
+            site.run("run", "--once")
 
         def advertise(memory: int) -> None:
             for batch in slots(range(count), memory):
@@ -122,19 +121,9 @@ def _releases(bench: Bench) -> Iterator[tuple[Site, Site]]:
         compileall.compile_dir(code, quiet=1)
         old, new = stack.enter_context(bench.site()), stack.enter_context(bench.site())
         for site in (old, new):
-            del site.environment["CONDORBUS_BROKER"], site.environment["CONDORBUS_SEARCH"]
+            site.leave_servers()
         old.environment["PYTHONPATH"] = str(code)
         yield old, new
-
-
-def _run(site: Site, *words: object) -> Figures:
-    meter = Meter()
-    meter.run("condorbus", [*CONDORBUS, *words], site.environment, site.directory / "log")
-    return {
-        name: value
-        for name, value in meter.figures.items()
-        if name in ("seconds", "CPU s: all", "peak MB: condorbus")
-    }
 
 
 def _size(site: Site) -> int:
