@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from statistics import median
 
+from condorbus.common.ads.kinds import KINDS
 from condorbus.consumers import subscribe
 from tests.servers.condor import Condor
 from tests.servers.server import wait_for
@@ -89,7 +90,7 @@ def schedds(bench: Bench) -> None:
 
 def _delay(pool: Condor, job_id: str, arrivals: dict[tuple[str, str], float], copies: int) -> float:
     """From just before a hold until that many schedds' events of it have arrived."""
-    time.sleep(random.uniform(0, 5))
+    time.sleep(random.uniform(0, KINDS["job_event"].interval))
     began, before = time.monotonic(), len(arrivals)
     pool.tool("condor_hold", job_id)
 

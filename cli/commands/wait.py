@@ -12,9 +12,9 @@ from condorbus.cli.rows import Table, print_rows
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.units import parse_duration
 from condorbus.consumers.waiting.choice import Choice
-from condorbus.consumers.waiting.follow import Follower
 from condorbus.consumers.waiting.jobs import Jobs
 from condorbus.consumers.waiting.verdict import Verdict
+from condorbus.consumers.waiting.waiter import Waiter
 
 LINE_SECONDS = 3
 CAUSES = 3
@@ -41,17 +41,17 @@ def wait(
     # A log that is younger than the replay lacks nothing.
     logging.getLogger("condorbus.common.bus.track").setLevel(logging.ERROR)
     choice = Choice(tuple(ids or ()), tuple(where or ()), schedd, tuple(options.chosen_pools(config)))
-    follower = Follower(config, choice, None if give_up is None else parse_duration(give_up))
-    lines = _Lines(follower.wait.jobs)
+    waiter = Waiter(config, choice, None if give_up is None else parse_duration(give_up))
+    lines = _Lines(waiter.wait.jobs)
     try:
-        verdict = follower.follow(lines.show) or Verdict("unknown", f"gave up after {give_up}")
+        verdict = waiter.follow(lines.show) or Verdict("unknown", f"gave up after {give_up}")
     except UsageError:
         raise
     except CondorbusError as error:
         verdict = Verdict("unknown", str(error))
     if verdict.result == "refused":
         raise UsageError(verdict.why)
-    states = follower.wait.jobs.progress.states
+    states = waiter.wait.jobs.progress.states
     row = (verdict.result, *(states[name] for name in _STATES), verdict.why)
     if verdict.why and not is_terminal():
         say(f"condorbus: {verdict.why}")

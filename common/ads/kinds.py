@@ -102,7 +102,7 @@ KINDS = {
         Kind("epoch", "Job", _JOB_KEY, _JOB + _RUN, "job", "schedd", record=True, timeout=300),
         Kind("transfer", "", (), (), "job", "schedd", record=True, timeout=300),
         Kind("startd_history", "Job", _JOB_KEY, (), "job", "startd", record=True, timeout=300),
-        Kind(JOB_EVENT, "", _JOB_KEY, (), "job", "schedd", record=True, made=True, interval=5, timeout=120),
+        Kind(JOB_EVENT, "", _JOB_KEY, (), "job", "schedd", record=True, made=True, interval=6, timeout=120),
     )
 }
 COLLECTOR_KINDS = tuple(kind.name for kind in KINDS.values() if kind.daemon == "collector")

@@ -2,10 +2,11 @@
 
 import msgspec
 
-from condorbus.common.messages.events import Look
+from condorbus.common.messages.events import Look, Poll
 
 GRACE_SECONDS = 90
 """How late a look may be. It covers a producer's restart, and a site whose polls arrive and whose looks do not."""
+BRIEF_SECONDS = 15
 
 
 class _Schedd(msgspec.Struct):
@@ -22,9 +23,10 @@ class Coverage:
         self._marks: dict[str, float] = {}
         """What each producer's clock showed when it was first heard after the last `renew`."""
 
-    def expect(self, schedd: str, due_at: float, error: str = "") -> None:
-        """One that the store knows of."""
-        self._schedds.setdefault(schedd, _Schedd(due_at, error))
+    def expect(self, poll: Poll, age: float, now: float) -> None:
+        """A schedd that the store knows by its last poll. A producer at work is heard within an interval."""
+        due_at = now + poll.interval + min(GRACE_SECONDS - age, BRIEF_SECONDS)
+        self._schedds.setdefault(poll.scope, _Schedd(due_at, poll.error))
 
     def hear(self, producer: str, sent_at: float, look: Look, now: float) -> None:
         """`sent_at` is by the producer's clock."""
@@ -39,7 +41,7 @@ class Coverage:
     def hear_events(self, schedd: str, now: float) -> None:
         """A look that has very many events to send is not late."""
         if (known := self._schedds.get(schedd)) and not known.error:
-            known.due_at = max(known.due_at, now + GRACE_SECONDS)
+            known.due_at = max(known.due_at, now + 2 * BRIEF_SECONDS)
 
     def renew(self) -> None:
         """From now on, only a look that begins later makes a schedd fresh."""

@@ -1,6 +1,7 @@
 """What is known of the jobs that are waited for. Their events, live ads and records may come in any order."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import NamedTuple
 
 import msgspec
@@ -65,12 +66,13 @@ class Progress(msgspec.Struct):
 
 
 class Jobs:
-    """With `are_whole`, every job of each cluster is waited for."""
+    """`ids` are such as `42` and `42.0`."""
 
-    def __init__(self, *, are_whole: bool) -> None:
+    def __init__(self, ids: Collection[str], *, has_query: bool) -> None:
         self.clusters: dict[ClusterId, Cluster] = {}
         self._progress: Progress | None = None
-        self._are_whole = are_whole
+        self._named_whole = {int(each) for each in ids if each.isdecimal()}
+        self._has_ids, self._has_query = bool(ids), has_query
 
     def see(self, ad: Ad) -> tuple[ClusterId, int] | None:
         """Returns which job it is of."""
@@ -106,11 +108,14 @@ class Jobs:
                 found.holds.update(job.why for job in jobs if job.state == "held")
                 if not self._is_in_a_dag(name):
                     found.deciding += [(name, proc, job) for proc, job in sorted(cluster.jobs.items())]
-                    found.unseen += self._unseen(cluster)
+                    found.unseen += self._unseen(name, cluster)
         return self._progress
 
-    def _unseen(self, cluster: Cluster) -> int:
-        seen = len(cluster.jobs) if self._are_whole else cluster.made or cluster.size
+    def _unseen(self, name: ClusterId, cluster: Cluster) -> int:
+        if self._has_ids and name.number not in self._named_whole:
+            return 0
+        # A query may leave some jobs out, but those that a factory has yet to make may match.
+        seen = cluster.made or cluster.size if self._has_query else len(cluster.jobs)
         return max(0, cluster.size - seen)
 
     def _is_in_a_dag(self, name: ClusterId) -> bool:

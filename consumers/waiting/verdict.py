@@ -25,7 +25,7 @@ class Wait:
     """`ids` are such as `42` and `42.0`. Each `now` is the seconds for which the bus has been listened to."""
 
     def __init__(self, ids: Collection[str], *, has_query: bool) -> None:
-        self.jobs = Jobs(are_whole=not has_query and all("." not in each for each in ids))
+        self.jobs = Jobs(ids, has_query=has_query)
         self.coverage = Coverage()
         self._ids = ids
         self._has_query = has_query

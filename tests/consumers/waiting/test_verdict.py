@@ -2,7 +2,7 @@ from itertools import permutations
 
 import pytest
 
-from condorbus.common.messages.events import Look
+from condorbus.common.messages.events import Look, Poll
 from condorbus.consumers.waiting.coverage import GRACE_SECONDS
 from condorbus.consumers.waiting.verdict import FIRST_WORD_SECONDS, UNSEEN_SECONDS, Wait
 from tests.support import EPOCH, job
@@ -16,7 +16,7 @@ class Scene:
     def __init__(self, *ids, ads=(), schedds=("ap",)):
         self.wait, self.now, self.schedds = Wait(ids, has_query=not ids), 0, schedds
         for name in schedds:
-            self.wait.coverage.expect(name, GRACE_SECONDS)
+            self.wait.coverage.expect(Poll(ad_kind="job_event", scope=name, interval=60), 0, 0)
         self.wait.see_queues(ads, dict.fromkeys(schedds, 1))
 
     def see(self, *ads):
@@ -85,6 +85,7 @@ def test_a_factory_is_waited_for_until_it_has_made_all_or_is_removed(ids):
     scene = Scene(*ids).see(made(0))
     assert scene.after(9) is None
     assert scene.see(made(1)).after() == "succeeded"
+    assert Scene("1.0").see(made(0)).after(2) == "succeeded"
     assert Scene(*ids).see(made(0, **REMOVED)).after(4) == "failed: 1.0 was removed"
     assert Scene(*ids).see(made(0)).after(4 + UNSEEN_SECONDS // 5).startswith("unknown: 1 more jobs")
 
@@ -93,7 +94,7 @@ def test_no_match_is_refused_unless_a_schedd_could_not_be_asked():
     assert Scene("1", "2").see(job(10)).after(2) == "refused: found no job 2 on ap"
     assert Scene().after(2) == "refused: found no matching job on ap"
     scene = Scene("1")
-    scene.wait.coverage.expect("down", -1)
+    scene.wait.coverage.expect(Poll(ad_kind="job_event", scope="down", interval=60), 3600, 0)
     assert scene.after(4) == "unknown: found no job 1, and no producer is reading job events from down"
     scene = Scene("1", schedds=())
     assert scene.after(seconds=FIRST_WORD_SECONDS - 1) is None

@@ -24,7 +24,6 @@ from condorbus.consumers.state.freshness import last_polls
 from condorbus.consumers.store import open_store
 
 from .choice import Choice, Chosen
-from .coverage import GRACE_SECONDS
 from .verdict import Verdict, Wait
 
 T = TypeVar("T")
@@ -34,7 +33,7 @@ REREAD_SECONDS = 60
 TURN_SECONDS = 1
 
 
-class Follower:
+class Waiter:
     """Outages are waited out. After `give_up` seconds one raises UnavailableError."""
 
     def __init__(self, config: Config, choice: Choice, give_up: float | None) -> None:
@@ -43,7 +42,6 @@ class Follower:
         self._choice = choice
         self._deadline = time.monotonic() + (math.inf if give_up is None else give_up)
         self._listened = self._reread_at = 0.0
-        self._began_at = clock.now()
         self._announcing: set[str] = set()
         """The producers whose looks arrive, so that their polls are not needed."""
 
@@ -98,8 +96,7 @@ class Follower:
         elif message.kind == "poll" and message.producer_id in self._announcing:
             return
         elif message.kind == JOB_EVENT:
-            if message.observed_at > self._began_at:
-                self.wait.coverage.hear_events(message.scope, self._listened)
+            self.wait.coverage.hear_events(message.scope, self._listened)
             for row in self._chosen.among(message):
                 self.wait.jobs.see(row)
         for sent_at, look in _looks_in(message):
@@ -113,8 +110,7 @@ class Follower:
             if poll.ad_kind == "job" and last.ok_at:
                 polled_at[poll.scope] = last.ok_at
             elif poll.ad_kind == JOB_EVENT and self._choice.has_schedd(poll.scope):
-                due_in = last.observed_at + poll.interval + GRACE_SECONDS - clock.now()
-                self.wait.coverage.expect(poll.scope, self._listened + due_in, poll.error)
+                self.wait.coverage.expect(poll, clock.now() - last.observed_at, self._listened)
         live = list(self._chosen.stored("job"))
         for kind in (JOB_EVENT, "history"):
             for document in self._chosen.stored(kind):
