@@ -2,6 +2,8 @@
 
 import hashlib
 import sqlite3
+import threading
+import uuid
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from datetime import date
@@ -40,6 +42,14 @@ class Entry(NamedTuple):
 class Ledger:
     def __init__(self, state: State) -> None:
         self._state = state
+        self._naming = threading.Lock()
+
+    def name(self) -> str:
+        """It gets a new one when its file is lost."""
+        with self._naming:
+            if not (name := self._state.get("ledger", str)):
+                self._state.put("ledger", name := uuid.uuid4().hex)
+        return name
 
     def add(self, source: Source, entries: Iterable[Entry]) -> None:
         """A record that is in the ledger already is not counted again."""

@@ -31,8 +31,8 @@ REREAD_SECONDS = 3600
 
 class _Saved(msgspec.Struct):
     checkpoint: Checkpoint
-    counted: bool = False
-    """The records before the checkpoint are in the ledger. Format 1 had none."""
+    ledger: str = ""
+    """Names the ledger that has the records before the checkpoint. Format 1 had none."""
     empty_at: int = 0
     """The hour in which the history was last seen empty, if no read has ended since."""
 
@@ -75,9 +75,11 @@ class RecordPoller(MemberPoller):
 
     def _send_new(self, observed_at: float, report: Poll) -> None:
         state, key = self.context.state, f"checkpoint#{self.pool}#{self.kind}#{self.scope}"
-        saved = state.get(key, _Saved) or _Saved(Checkpoint(), counted=True)
-        if not saved.counted:
-            log.info("%s: counting the records that an earlier release sent", self.name)
+        # Asked before the read: should the file go in its midst, the checkpoint outlives the counts.
+        ledger = self.context.ledger.name()
+        saved = state.get(key, _Saved) or _Saved(Checkpoint(), ledger)
+        if saved.ledger != ledger:
+            log.info("%s: counting the records that were sent before", self.name)
             for page in self.read(Poll(ad_kind=self.kind), Checkpoint()):
                 self.context.ledger.add(self.source, page.entries)
         for page in self.read(report, saved.checkpoint, empty_at=saved.empty_at):
@@ -86,7 +88,7 @@ class RecordPoller(MemberPoller):
                 self.context.ledger.add_gap(self.source, page.gap)
                 self.context.publisher.publish_gap(self.pool, page.gap, observed_at)
             if page.checkpoint is not None:
-                reached = _Saved(page.checkpoint, counted=True, empty_at=saved.empty_at)
+                reached = _Saved(page.checkpoint, ledger, saved.empty_at)
                 if page.oldest_at is not None:
                     reached.empty_at = 0 if page.checkpoint.marks else int(observed_at // 3600 * 3600)
                 if reached != saved:

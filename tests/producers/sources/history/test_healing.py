@@ -160,6 +160,15 @@ def test_neither_doubles_nor_a_lost_checkpoint_nor_retention_raise_a_false_alarm
     assert (site.run(), site.gaps()) == (0, [])
 
 
+def test_a_checkpoint_that_has_outlived_its_counts_gets_them_back(cli, pool):
+    site = Site(cli, pool, "bindings")
+    site.add(OLD)
+    purge_the_queue(site)
+    with closing(sqlite3.connect(cli.config.directory / "producer.sqlite")) as state:
+        state.executescript("DELETE FROM days; DELETE FROM keys; DELETE FROM state WHERE key = 'ledger'")
+    assert (site.run(), total(cli), site.run()) == (300, (300, True), 0)
+
+
 def test_forget_ends_the_alerts_and_deletes_records_only_when_told_to(each_cli, pool):
     site = Site(each_cli, pool, "bindings")
     site.options[1] = "history,schedd"
