@@ -65,6 +65,8 @@ _JOB = _names("""
     ExitBySignal JobSuccessExitCode MaxHosts OrigMaxHosts MachineAttrCpus0 MemoryProvisioned DiskProvisioned
     RoutedToJobId Managed SuccessCheckpointExitCode MinHosts MachineAttrDetectedCpus0
 """)
+_DAG = _names("DAG_Status DAG_NodesTotal DAG_NodesDone DAG_NodesFailed DAG_NodesQueued")
+"""Nothing else in DAGMan's own ad changes as its nodes end."""
 _SCHEDD = _names("""
     CollectorHost TotalJobAds TotalRunningJobs TotalIdleJobs TotalHeldJobs TotalRemovedJobs TotalFlockedJobs
     ShadowsRunning MaxJobsRunning RecentDaemonCoreDutyCycle CurbMatchmaking
@@ -97,7 +99,7 @@ KINDS = {
         Kind("submitter", "Submitter", key=("Name", "ScheddName")),
         Kind("accounting", "Accounting", key=("Name", "NegotiatorName")),
         Kind("generic", key=("MyType", "Name")),
-        Kind("job", "Job", _JOB_KEY, _JOB, "job", "schedd", interval=120, timeout=120),
+        Kind("job", "Job", _JOB_KEY, _JOB + _DAG, "job", "schedd", interval=120, timeout=120),
         Kind("history", "Job", _JOB_KEY, (), "job", "schedd", record=True, timeout=300),
         Kind("epoch", "Job", _JOB_KEY, _JOB + _RUN, "job", "schedd", record=True, timeout=300),
         Kind("transfer", "", (), (), "job", "schedd", record=True, timeout=300),
