@@ -2,22 +2,22 @@
 
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.config.settings import Config
 from condorbus.common.config.shards import Shard
-from condorbus.common.errors import CondorbusError, StoppedError, UnavailableError
+from condorbus.common.errors import StoppedError
 from condorbus.common.messages.events import Poll
 from condorbus.common.polllog import Journal
 
 from .htcondor.workers import Workers
 from .lifecycle.sightings import Sightings
+from .locks import TAKEN, Locks
 from .memory.ledger import Ledger
 from .memory.polltimes import PollTimes
 from .memory.state import State
@@ -37,14 +37,9 @@ from .sources.failover import Collectors
 if TYPE_CHECKING:
     from .schedule import Schedule
 
-T = TypeVar("T")
-TAKEN = "another producer is polling it"
-LINGERING = "its lock is not free yet; the broker may take 30 s to notice that our last connection is lost"
 FOLLOW_SECONDS = 2
 LOCK_SECONDS = 5
 TIDY_SECONDS = 3600
-LINGER_SECONDS = 40
-"""RabbitMQ keeps the lock of a lost connection for up to three heartbeats. After four it is another's."""
 
 
 class Producer:
@@ -62,16 +57,14 @@ class Producer:
         self._context = context
         self._since = since
         self._shard = Shard.parse(config.shard)
-        self._counts = [Counts(context, pool, self._shard) for pool in config.pools]
         self._journal = Journal()
+        self._locks = Locks(publisher, self._shard.number, self._journal, self._resume)
+        self._counts = [
+            Counts(context, pool, self._shard, self._journal, self._pollers) for pool in config.pools
+        ]
         self._roster = Roster(config, context.state)
         self._pool_pollers: list[Poller] = []
         self._member_pollers: dict[Member, list[Poller]] = {}
-        self._ever_held: set[str] = set()
-        self._interrupted: set[str] = set()
-        self._refused_at: dict[str, float] = {}
-        """Since when a pool's lock has been refused."""
-        self._locking = threading.Lock()
         self._reconciling = threading.Lock()
         for pool, settings in config.pools.items():
             collectors = Collectors(config, pool, context.workers, context.state)
@@ -98,7 +91,7 @@ class Producer:
         """Run every poller once. Returns each one's pool and report."""
         # Reading records again moves no checkpoint, so it may go on beside the pool's own producer.
         replay = self._since is not None
-        taken = [pool for pool in self.config.pools if not (replay or self._lock(pool))]
+        taken = [pool for pool in self.config.pools if not (replay or self._locks.take(pool))]
         reports = [(pool, Poll(ad_kind="", ok=False, complete=False, error=TAKEN)) for pool in taken]
         for pool, report in reports:
             self._journal.record(pool, pool, report)
@@ -118,16 +111,16 @@ class Producer:
         self._counts = [each for each in self._counts if not replay and each.pool not in taken]
         self._context.ledger.drop_old_keys()
         for counts in self._counts:
-            self._count(counts, counts.publish)
+            counts.publish()
         return reports + [(poller.pool, done[poller]) for poller in pollers + members]
 
     def refill_once(self) -> list[tuple[str, Poll]]:
         """After `poll_once`: reads again the days that an indexer has asked for, if any."""
         reports = []
         for counts in self._counts:
-            if asked := self._count(counts, counts.pass_on_requests):
+            if asked := counts.pass_on_requests():
                 reports += [(counts.pool, report) for report in self._run_once(list(asked)).values()]
-                self._count(counts, counts.publish)
+                counts.publish()
         return reports
 
     def record_sources(self) -> tuple[list[RecordPoller], bool]:
@@ -230,18 +223,18 @@ class Producer:
 
     def _follow(self, schedule: "Schedule") -> None:
         for poller in self._pollers():
-            may_poll = poller.pool not in self._interrupted and not self._context.stop.is_set()
+            may_poll = poller.pool not in self._locks.interrupted and not self._context.stop.is_set()
             if may_poll and (poller.is_overdue or poller.has_news()):
                 schedule.soon(partial(self._turn, schedule, poller))
 
     def _take_locks(self, schedule: "Schedule") -> None:
         """Between polls too, so that neither a standby nor a producer that was cut off waits for its interval."""
         for pool in self.config.pools:
-            self._holds(pool)
+            self._locks.holds(pool)
         self._follow(schedule)
 
     def _turn(self, schedule: "Schedule", poller: Poller) -> None:
-        if report := poller.run_if_due(self._holds):
+        if report := poller.run_if_due(self._locks.holds):
             self._journal.record(poller.pool, poller.name, report)
         if isinstance(poller, Discovery) and not self._context.stop.is_set():
             if report is None and not poller.is_running:
@@ -251,63 +244,14 @@ class Producer:
 
     def _counts_turn(self, counts: Counts) -> None:
         with suppress(StoppedError):
-            if self._holds(counts.pool):
-                self._count(counts, counts.publish)
-                for poller in self._count(counts, counts.pass_on_requests) or ():
+            if self._locks.holds(counts.pool):
+                counts.publish()
+                for poller in counts.pass_on_requests():
                     poller.is_overdue = True
 
-    def _count(self, counts: Counts, step: Callable[[list[RecordPoller]], T]) -> T | None:
-        """A step that fails is only logged, since the next turn does the same."""
-        report = Poll(ad_kind="")
-        try:
-            return step(
-                [
-                    each
-                    for each in self._pollers()
-                    if isinstance(each, RecordPoller) and each.pool == counts.pool
-                ]
-            )
-        except UnavailableError as error:
-            report.error = str(error)
-            return None
-        finally:
-            self._journal.record(counts.pool, step.__name__, report)
-
-    def _holds(self, pool: str) -> bool:
-        with self._locking:
-            report = Poll(ad_kind="")
-            try:
-                if not self._lock(pool):
-                    report.error = self._note_refusal(pool)
-            except StoppedError:
-                return False
-            except CondorbusError as error:
-                report.ok, report.error = False, str(error)
-            self._journal.record(pool, "lock", report)
-            if report.error:
-                self._interrupted.add(pool)
-                return False
-            self._ever_held.add(pool)
-            if pool in self._interrupted:
-                self._resume(pool)
-            return True
-
-    def _note_refusal(self, pool: str) -> str:
-        """Says who has the lock. The broker does not tell another producer from a lost connection of ours."""
-        now = time.monotonic()
-        since = self._refused_at.setdefault(pool, now)
-        return (
-            LINGERING if pool in self._ever_held and now - since < LINGER_SECONDS else f"{TAKEN}; standing by"
-        )
-
-    def _resume(self, pool: str) -> None:
-        was_taken = self._refused_at.pop(pool, None) is not None
+    def _resume(self, pool: str, was_taken: bool) -> None:
         for poller in self._pollers():
             if poller.pool == pool:
                 if was_taken:
                     poller.take_over()
                 poller.is_overdue = True
-        self._interrupted.discard(pool)
-
-    def _lock(self, pool: str) -> bool:
-        return self._context.publisher.hold(f"lock.{pool}.{self._shard.number}")

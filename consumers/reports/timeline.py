@@ -41,10 +41,10 @@ def exit_of(ad: Ad) -> str | None:
 
 
 def vacate_code(run: Ad) -> int | None:
-    """Why this run was cut short, if it was. A job keeps the code of an earlier run."""
+    """Why this run was cut short, if it was. A job keeps the code of an earlier run, and 0 says nothing."""
     code, vacated = number(run, "VacateReasonCode"), date(run, "LastVacateTime")
     is_old = vacated is not None and vacated < (date(run, "JobCurrentStartDate") or 0)
-    return None if code is None or is_old else int(code)
+    return int(code) if code and not is_old else None
 
 
 def _runs(job: Ad, epochs: Sequence[Ad]) -> Iterator[Moment]:
@@ -76,7 +76,7 @@ def _runs(job: Ad, epochs: Sequence[Ad]) -> Iterator[Moment]:
 
 def _ending(run: Ad) -> str | None:
     if (code := vacate_code(run)) is None:
-        return exit_of(run)
+        return exit_of(run) or "cut short"
     reason = text(run, "VacateReason")
     return f"{'held' if code < FIRST_VACATE_CODE else 'evicted'}: {reason or hold_name(code)}"
 

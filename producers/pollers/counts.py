@@ -2,19 +2,20 @@
 
 import logging
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import msgspec
 
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.shards import Shard
-from condorbus.common.errors import AccessDeniedError, RejectedError
-from condorbus.common.messages.events import Refill
+from condorbus.common.errors import AccessDeniedError, RejectedError, UnavailableError
+from condorbus.common.messages.events import Poll, Refill
 from condorbus.common.messages.message import decode
 from condorbus.common.messages.topics import refill_queue
+from condorbus.common.polllog import Journal
 
-from .base import Context
+from .base import Context, Poller
 from .history import RecordPoller
 
 log = logging.getLogger(__name__)
@@ -24,20 +25,53 @@ REFUSED_SECONDS = 3600
 
 
 class Counts:
-    def __init__(self, context: Context, pool: str, shard: Shard) -> None:
+    """An outage is only logged, since the next turn does the same. `pollers` gives all that the producer has now."""
+
+    def __init__(
+        self, context: Context, pool: str, shard: Shard, journal: Journal, pollers: Callable[[], list[Poller]]
+    ) -> None:
         readings = context.config.readings(context.config.pools[pool])
         self.pool = pool
         counted = [each for each in readings if each.kind.record and not each.kind.made]
         self.interval = min([LONGEST_INTERVAL, *(each.interval for each in counted)])
         self._context = context
         self._shard = shard
+        self._journal = journal
+        self._all_pollers = pollers
         self._queue = refill_queue(pool, shard.number)
         self._has_counts = False
         self._ask_at = 0.0
 
-    def publish(self, pollers: Sequence[RecordPoller]) -> None:
+    def publish(self) -> None:
+        with self._logging_outages("counts"):
+            self._publish()
+
+    def pass_on_requests(self) -> list[RecordPoller]:
+        """Returns the pollers that now have days to read again."""
+        by_place = {(each.kind, each.scope): each for each in self._pollers()}
+        with self._logging_outages("requests"):
+            for counted_at, request in self._requests():
+                if poller := by_place.get((request.ad_kind, request.scope)):
+                    poller.want_again(request.days, counted_at)
+        return [each for each in by_place.values() if each.wanted_days]
+
+    def _pollers(self) -> list[RecordPoller]:
+        return [
+            each for each in self._all_pollers() if isinstance(each, RecordPoller) and each.pool == self.pool
+        ]
+
+    @contextmanager
+    def _logging_outages(self, name: str) -> Iterator[None]:
+        report = Poll(ad_kind="")
+        try:
+            yield
+        except UnavailableError as error:
+            report.error = str(error)
+        self._journal.record(self.pool, name, report)
+
+    def _publish(self) -> None:
         """A schedd that has left is still spoken for. Startds come and go too often for that."""
-        context, present = self._context, {each.scope for each in pollers}
+        context, present = self._context, {each.scope for each in self._pollers()}
         counts = {
             count.key: msgspec.structs.replace(count, shard=self._shard.number)
             for count in context.ledger.counts(self.pool)
@@ -52,14 +86,6 @@ class Counts:
             with suppress(AccessDeniedError):
                 context.publisher.add_queue(self._queue)
         self._has_counts = True
-
-    def pass_on_requests(self, pollers: Sequence[RecordPoller]) -> list[RecordPoller]:
-        """Returns the pollers that now have days to read again."""
-        by_place = {(each.kind, each.scope): each for each in pollers}
-        for counted_at, request in self._requests():
-            if poller := by_place.get((request.ad_kind, request.scope)):
-                poller.want_again(request.days, counted_at)
-        return [each for each in pollers if each.wanted_days]
 
     def _requests(self) -> list[tuple[float, Refill]]:
         if not self._has_counts or time.monotonic() < self._ask_at:

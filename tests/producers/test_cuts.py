@@ -13,8 +13,10 @@ from condorbus.common.bus.publisher import Publisher
 from condorbus.common.bus.rabbitmq import broker
 from condorbus.common.config.settings import Pool
 from condorbus.common.messages.topics import LIVE
+from condorbus.producers import locks
 from condorbus.producers import producer as producing
-from condorbus.producers.producer import TAKEN, Producer
+from condorbus.producers.locks import TAKEN
+from condorbus.producers.producer import Producer
 from tests.servers.relay import Relay
 from tests.servers.server import wait_for
 from tests.support import message, slot
@@ -71,7 +73,7 @@ def test_the_only_producer_polls_once_its_lost_connection_is_gone_and_blames_no_
 def test_a_producer_waits_for_its_lock_and_names_a_rival_only_when_the_broker_must_have_noticed(
     config, link, caplog, monkeypatch
 ):
-    monkeypatch.setattr(producing, "LINGER_SECONDS", 86400)
+    monkeypatch.setattr(locks, "LINGER_SECONDS", 86400)
     with polling(through(link, config)) as polled_at, ExitStack() as stack:
         first = wait_for(polled_at, "the first poll")
         rival = stack.enter_context(closing(open_bus(config)))
@@ -80,7 +82,7 @@ def test_a_producer_waits_for_its_lock_and_names_a_rival_only_when_the_broker_mu
         link.resume()
         wait_for(lambda: "not free yet" in caplog.text, "the producer to wait")
         assert TAKEN not in caplog.text
-        monkeypatch.setattr(producing, "LINGER_SECONDS", 0)
+        monkeypatch.setattr(locks, "LINGER_SECONDS", 0)
         wait_for(lambda: TAKEN in caplog.text, "the producer to stand by")
         assert polled_at() == first
         stack.close()

@@ -1,11 +1,13 @@
 import json
 import time
+from contextlib import closing
 
 import jsonschema
 import pytest
 
 from condorbus.common.messages.schemas import CHANNELS, asyncapi, json_schema
 from condorbus.common.messages.topics import matches
+from condorbus.consumers.store import open_store
 from tests.servers.server import wait_for
 from tests.support import ROOT, append_history, job, slot
 
@@ -32,6 +34,9 @@ def test_real_messages_of_every_channel_fit_it(make_cli, condor):
         (pool.spool / "history").unlink(missing_ok=True)
         append_history(pool.spool / "history", map(job, range(first, first + 5)))
         cli("run", "--once")
+        if first == 0:
+            with closing(open_store(cli.config)) as store:
+                store.drop("records-history-2026.01")
         time.sleep(0.1)
     wait_for(lambda: any(each["kind"] == "expiry" for each in messages()), "the last message")
     document, seen = json.loads(cli("schema").stdout), set()

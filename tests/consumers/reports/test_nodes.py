@@ -75,6 +75,8 @@ def test_few_runs_one_bad_job_and_a_batch_that_fails_everywhere_accuse_nobody():
         ({"ExitCode": 3, "JobSuccessExitCode": 3}, ""),
         ({"ExitCode": 1}, "failed"),
         ({"EpochWriteDate": EPOCH + 5}, "short"),
+        ({"VacateReasonCode": 0}, ""),
+        ({"VacateReasonCode": 0, "ExitCode": None}, "evicted"),
         ({"VacateReasonCode": 13}, "held"),
         ({"VacateReasonCode": 1008}, "evicted"),
         ({"VacateReasonCode": 1008, "LastVacateTime": EPOCH - 1}, ""),
