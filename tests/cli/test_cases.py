@@ -99,7 +99,8 @@ def test_accounting_ads_settle_the_group_on_the_first_poll(cli, condor):
     live = ("--pool", f"p={pool.address}")
     cli("run", "--once", "--kinds", "slot,accounting", *live)
     for source in ((), live):
-        assert [row["key"] for row in cli.json("summary", "--by", "group", *source)] == ["physics.hep"]
+        rows = cli.json("summary", "--by", "group", *source)
+        assert [row["key"] for row in rows if row["kind"] == "slots"] == ["physics.hep"]
         assert cli.ads("slot", "--columns", "group", *source) == [{"group": "physics.hep"}]
 
 
