@@ -8,7 +8,7 @@ from tests.servers.opensearch import OpenSearch
 from tests.servers.rabbitmq import RabbitMQ
 from tests.support import compile_source
 
-from . import answers, audit, events, history, live, questions, service
+from . import answers, audit, events, history, live, pages, questions, service
 from .ads import has_corpus
 from .bench import TRIAL_SCALE, Bench
 
@@ -18,7 +18,7 @@ BENCHMARKS = {
         *(history.history, history.backlog, history.indexers, audit.audit, live.slots, live.jobs),
         *(events.events, events.schedds),
         *(service.hung, service.latency, service.idle, service.memory, questions.questions, questions.room),
-        *(answers.why, answers.usage),
+        *(answers.why, answers.usage, pages.pages),
     )
 }
 

@@ -1,5 +1,7 @@
 """`why` beside `condor_q -better-analyze`, and `usage` beside the `query` that groups alike."""
 
+from pathlib import Path
+
 from tests.servers.condor import TOOLS
 from tests.support import EPOCH
 
@@ -59,9 +61,11 @@ def why(bench: Bench) -> None:
                 bench.note(work, site.run("why", "--where", f"ClusterId > 1 && {where}"))
 
 
-def usage(bench: Bench) -> None:
+def write_month(path: Path, count: int, start: int = EPOCH) -> None:
+    """Finished jobs of 50 projects, which ran for up to four hours."""
+
     def spread(number: int) -> Lines:
-        ended, wall = EPOCH + number * MONTH // count, 60 + number * 7919 % (4 * 3600)
+        ended, wall = start + number * MONTH // count, 60 + number * 7919 % (4 * 3600)
         times = {
             "CompletionDate": ended,
             "EnteredCurrentStatus": ended,
@@ -73,10 +77,14 @@ def usage(bench: Bench) -> None:
             "ProjectName": f'"Project{number // 7 % 50}"'
         }
 
+    write_history(path, count, spread)
+
+
+def usage(bench: Bench) -> None:
     count = bench.size(JOBS)
     with bench.site() as site:
         site.leave_servers()
-        write_history(file := site.directory / "history", count, spread)
+        write_month(file := site.directory / "history", count)
         site.run("import", file, "--pool", "p")
         grouped = ("query", "history", "--by", "ProjectName,day", "--show", "count,sum(CoreHr)")
         for _ in range(bench.runs):

@@ -2,7 +2,6 @@
 
 import csv
 import os
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import UTC, tzinfo
@@ -12,12 +11,11 @@ from typing import NamedTuple
 import msgspec
 
 from condorbus.common.ads.measures import DATE, Unit
-from condorbus.common.ads.readable import exact, readable
+from condorbus.common.ads.readable import exact, for_spreadsheet, readable
 
 from . import controls, logs
 from .controls import printable
 
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
 BAR_WIDTH = 10
 
 
@@ -77,8 +75,7 @@ def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     is_shown = is_terminal()
 
     def field(cell: object) -> str:
-        value = value_of(cell)
-        text = "'" + value if isinstance(value, str) and _FORMULA.match(value) else exact(value)
+        text = for_spreadsheet(value_of(cell))
         return printable(text) if is_shown else text
 
     writer = csv.writer(sys.stdout)

@@ -36,6 +36,8 @@ POLLS = 4
 PAST = (*[18 * 3600] * 40, *[STEP_SECONDS] * 48)
 """The seconds of each step before the first poll: a month in broad strokes, and then half a day."""
 LIVE_SECONDS = 3
+RESTING_SECONDS = 3600
+"""The interval of a demo that stops, so that its ads count as current while one tries the commands on them."""
 _SUGGESTIONS = (
     "query slot --where 'GPUs>0' --where 'Memory>=16000'",
     "query job --where Status=Held --columns Owner,ClusterId,HoldReason",
@@ -71,7 +73,7 @@ def demo(
         origin=POOL,
         pools={POOL: Pool(collectors=[COLLECTOR], htcondor={SIMULATION: str(directory)})},
         workers=2,
-        interval=LIVE_SECONDS if serve else None,
+        interval=LIVE_SECONDS if serve else RESTING_SECONDS,
     )
     simulation = Simulation(clock.now() - sum(PAST) - POLLS * STEP_SECONDS)
     for seconds in PAST:

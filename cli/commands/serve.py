@@ -12,7 +12,7 @@ from condorbus.common.config.addresses import Address, parse_endpoint
 from condorbus.common.config.settings import Config
 from condorbus.common.stopping import stopping_on_signals
 from condorbus.consumers.store import open_store
-from condorbus.consumers.web.page import Page
+from condorbus.consumers.web.app import make_app
 from condorbus.consumers.web.server import WebServer
 
 PORT = 8618
@@ -23,7 +23,7 @@ PageAddress = Annotated[
 
 @command("serve")
 def serve(options: Options, listen: PageAddress = None) -> None:
-    """Show a read-only page of the pools, with a search for ads."""
+    """Show the pools, jobs and usage in a browser, and as a JSON API. It only reads."""
     config, stop = options.load(page_listen=listen), threading.Event()
     with closing(open_store(config)) as store:
         store.check()
@@ -40,7 +40,7 @@ def page_address(listen: str | None) -> Address:
 
 
 def open_page(config: Config, address: Address, pools: list[str] | None = None) -> WebServer:
-    server = WebServer(address, Page(config, pools or []).routes)
+    server = WebServer(address, make_app(config, pools or []))
     remark = "" if server.private else ", with no login: whoever can reach it reads every ad"
     say(f"Serving {server.url}{remark}")
     return server

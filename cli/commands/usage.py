@@ -9,36 +9,20 @@ from condorbus.cli.options import AdFiles, AsJson, Options, Output, Since, Timez
 from condorbus.cli.output import Measure, print_json, say
 from condorbus.cli.rows import Table, is_for_people, print_rows
 from condorbus.common.ads.derived import NONE
-from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UsageError
-from condorbus.common.units import MIB, parse_range, parse_zone
+from condorbus.common.units import parse_range, parse_zone
 from condorbus.consumers.questions.dimensions import NAMES
 from condorbus.consumers.questions.terms import split_terms
 from condorbus.consumers.questions.usage import Asked
-from condorbus.consumers.questions.usage_rows import View, usage_report
-
-_HEADINGS = {
-    "jobs": "jobs",
-    "failed": "failed",
-    "core_hours": "core h",
-    "gpu_hours": "GPU h",
-    "badput_core_hours": "badput",
-    "cpu_efficiency": "CPU",
-    "memory_efficiency": "memory",
-    "gpu_efficiency": "GPU",
-    "median_wait_hours": "wait",
-    "unused_core_hours": "unused core h",
-    "requested_cpus": "cores asked",
-    "enough_cpus": "enough",
-    "unused_memory_gb_hours": "unused GB h",
-    "requested_memory_mb": "memory asked",
-    "enough_memory_mb": "enough",
-    "unused_gpu_hours": "unused GPU h",
-    "requested_gpus": "GPUs asked",
-    "enough_gpus": "enough",
-}
-"""The columns of a table for people, where a row has a figure in them."""
+from condorbus.consumers.questions.usage_rows import (
+    HEADINGS,
+    View,
+    shown_figures,
+    unit_of_figure,
+    usage_report,
+    usual_by,
+)
 
 
 @command("usage")
@@ -72,9 +56,9 @@ def usage(
         raise UsageError("give --finished or --waste, not both; waste is always of finished jobs")
     zone = parse_zone(timezone)
     start, end = parse_range(since, until, zone)
-    names = split_terms(",".join(by or ())) or (("user", "batch") if waste else ("user",))
-    asked = Asked(by=names, where=tuple(where or ()), since=start, until=end)
     view: View = "waste" if waste else "finished" if finished else "when_used"
+    names = split_terms(",".join(by or ())) or usual_by(view)
+    asked = Asked(by=names, where=tuple(where or ()), since=start, until=end)
     order = split_terms(",".join(sort or ()))
     with open_finder(options, options.load(), ads, zone=zone) as finder:
         report = usage_report(finder, asked, view, order)
@@ -82,34 +66,24 @@ def usage(
         if as_json:
             print_json(rows, indent=2)
         elif is_for_people(output):
-            print_rows(output, [_table(names, [name.lstrip("-") for name in order], rows)] if rows else [])
+            print_rows(output, [_table(names, order, rows)] if rows else [])
         else:
             print_rows(output, [Table("", report.names, [list(row.values()) for row in rows])])
         for remark in report.remarks:
             say(remark)
 
 
-def _table(by: tuple[str, ...], sorted_by: list[str], rows: list[Ad]) -> Table:
-    figures = [
-        name for name in (*_HEADINGS, *sorted_by) if name not in by and any(row.get(name) for row in rows)
-    ]
-    figures = list(dict.fromkeys(figures))
-    marks = ["complete"] if not all(row["complete"] for row in rows) else []
+def _table(by: tuple[str, ...], sort: tuple[str, ...], rows: list[Ad]) -> Table:
+    figures = shown_figures(by, sort, rows)
     cells = [
         [
             *(NONE if row[name] is None else row[name] for name in by),
-            *(_cell(name, row[name]) for name in (*figures, *marks)),
+            *(_cell(name, row[name]) for name in figures),
         ]
         for row in rows
     ]
-    return Table("", [*by, *(_HEADINGS.get(name, name) for name in figures), *marks], cells)
+    return Table("", [*by, *(HEADINGS.get(name, name) for name in figures)], cells)
 
 
 def _cell(name: str, value: float | None) -> object:
-    if name == "complete":
-        return "yes" if value else "no"
-    if name.endswith("efficiency"):
-        return Measure(value, Unit("share", 1))
-    if name.endswith("_hours"):
-        return Measure(value, Unit("duration" if "wait" in name else "effort", 3600))
-    return Measure(value, Unit("size", MIB) if name.endswith("_mb") else None)
+    return ("yes" if value else "no") if name == "complete" else Measure(value, unit_of_figure(name))

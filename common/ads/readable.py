@@ -1,6 +1,7 @@
 """Values as people read them: rounded, and with their units. A value that does not suit its unit stays as it is."""
 
 import math
+import re
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 
@@ -13,6 +14,7 @@ from .measures import Unit
 _HUGE = 1e15
 """From here on a float no longer holds every whole number, and a number is more likely a mark for "no limit"."""
 _TINY = 1e-9
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
 _SIZES = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 
 
@@ -20,6 +22,21 @@ def exact(value: object) -> str:
     if isinstance(value, list | dict):
         return msgspec.json.encode(value).decode()
     return "" if value is None else str(value)
+
+
+def for_spreadsheet(value: object) -> str:
+    """Exact, and never a formula."""
+    return "'" + value if isinstance(value, str) and _FORMULA.match(value) else exact(value)
+
+
+def with_commas(value: object, unit: Unit | None = None) -> str:
+    """For a count or a sum, which unlike an id is easier to read so."""
+    text = readable(value, unit)
+    return (
+        re.sub(r"^\d+", lambda digits: f"{int(digits[0]):,}", text)
+        if isinstance(value, int | float)
+        else text
+    )
 
 
 def readable(value: object, unit: Unit | None = None, zone: tzinfo = UTC) -> str:

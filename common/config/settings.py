@@ -145,6 +145,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     kibana_access: Access = Access()
     listen: str = ""
     page_listen: str = ""
+    page_timeout: Period = 30
     log_format: Literal["text", "json"] = "text"
     origin: str = msgspec.field(default_factory=socket.gethostname)
     compress: bool = True

@@ -31,7 +31,7 @@ def chart_state(panel: Panel) -> dict[str, Any]:
     else:
         aggregations += [("terms", "bucket" if panel.shape == "table" else "segment", each) for each in terms]
     return {
-        "title": panel.title,
+        "title": panel.full_title,
         "type": _TYPES[panel.shape],
         "params": _parameters(panel),
         "aggs": [

@@ -7,11 +7,13 @@ from .searches import (
     EVENTS,
     HISTORY,
     IN_SERVICE,
+    JOB_EVENTS,
     JOB_SUMMARIES,
     JOBS,
     LATEST,
     NO_BACKFILL,
     ON_SLOTS,
+    POLLS,
     SEARCHES,
     SLOT_SUMMARIES,
     SLOTS,
@@ -35,6 +37,12 @@ class Panel(NamedTuple):
     query: str
     metrics: tuple[Metric, ...]
     by: tuple[str, ...] = ()
+    counts: str = ""
+    """Follows the title where the panel cannot keep a rule of `usage`."""
+
+    @property
+    def full_title(self) -> str:
+        return f"{self.title} ({self.counts})" if self.counts else self.title
 
 
 class Dashboard(NamedTuple):
@@ -55,6 +63,20 @@ def _trend(title: str, view: View, **figures: str) -> Panel:
     return Panel("line", title, view, "by:total AND complete:true", metrics, ("pool",))
 
 
+def _age(kind: str) -> Panel:
+    """An ad that stays the same is not written again, so only the polls tell how old the ads are."""
+    last = (Metric("Last read", "max", "@timestamp"),)
+    return Panel(
+        "table",
+        f"When the {kind} ads below were last read",
+        POLLS,
+        f"kind:poll AND ok:true AND ad_kind:{kind}",
+        last,
+        ("pool", "scope"),
+    )
+
+
+_WHOLE = "each finished job whole, on the day it ended"
 _CLAIMED = f"State:Claimed AND {NO_BACKFILL} AND {IN_SERVICE}"
 _IDLE = f"State:(Unclaimed OR Drained) AND {AVAILABLE}"
 _CORES, _GPUS, _JOBS = (_sum("Cores", "Cpus"),), (_sum("GPUs", "GPUs"),), (Metric("Jobs"),)
@@ -75,6 +97,7 @@ _EFFICIENCY = (
 _POLLS, _FAILED = "kind:poll AND ok:true", "kind:poll AND ok:false"
 
 _POOL = (
+    (_age("slot"),),
     (
         Panel("number", "In the pool", SLOTS, NO_BACKFILL, (*_CORES, *_GPUS, Metric("Slots"))),
         Panel("number", "Claimed", SLOTS, _CLAIMED, (*_CORES, _sum("MB of memory", "Memory"))),
@@ -91,6 +114,7 @@ _POOL = (
     ),
 )
 _GPU = (
+    (_age("slot"), _age("job")),
     (
         Panel("number", "GPUs claimed", SLOTS, _CLAIMED, _GPUS),
         Panel("number", "GPUs idle", SLOTS, _IDLE, _GPUS),
@@ -107,6 +131,7 @@ _GPU = (
     (SEARCHES["idle-gpus"],),
 )
 _LIVE_JOBS = (
+    (_age("job"),),
     (
         Panel("number", "Running", JOBS, _RUNNING, (*_JOBS, _sum("Cores", "TotalRequestCpus"))),
         Panel("number", "Idle", JOBS, _WAITING, (*_JOBS, _sum("Cores", "TotalRequestCpus"))),
@@ -126,19 +151,66 @@ _LIVE_JOBS = (
 )
 _HISTORY = (
     (
-        Panel("number", "Finished", HISTORY, ON_SLOTS, _HOURS),
+        Panel("number", "Finished", HISTORY, ON_SLOTS, _HOURS, counts=_WHOLE),
         Panel("number", "Failed", HISTORY, f"Outcome:failed AND {ON_SLOTS}", _JOBS),
         Panel("number", "Not counted in full", HISTORY, f"Uncounted:* AND {ON_SLOTS}", _JOBS),
     ),
     (
-        Panel("columns", "Core hours by project", HISTORY, ON_SLOTS, _HOURS[1:2], ("ProjectName",)),
+        Panel("columns", "Core hours by project", HISTORY, ON_SLOTS, _HOURS[1:2], ("ProjectName",), _WHOLE),
         Panel("columns", "Jobs by outcome", HISTORY, ON_SLOTS, _JOBS, ("Outcome",)),
     ),
     (
-        Panel("table", "Hours by user", HISTORY, ON_SLOTS, (*_HOURS[1:], *_JOBS), ("Owner",)),
-        Panel("table", "Efficiency by user", HISTORY, ON_SLOTS, _EFFICIENCY, ("Owner",)),
+        Panel(
+            "table",
+            "Hours by user",
+            HISTORY,
+            ON_SLOTS,
+            (*_HOURS[1:], *_JOBS),
+            ("Owner",),
+            f"by Owner; {_WHOLE}",
+        ),
+        Panel(
+            "table",
+            "Efficiency by user",
+            HISTORY,
+            ON_SLOTS,
+            _EFFICIENCY,
+            ("Owner",),
+            "by Owner; means of finished jobs, not weighted by hours",
+        ),
     ),
-    (Panel("bars", "Badput by site", HISTORY, ON_SLOTS, _HOURS[3:], ("site",)), SEARCHES["wasted-memory"]),
+    (
+        Panel(
+            "bars",
+            "Badput by site",
+            HISTORY,
+            ON_SLOTS,
+            _HOURS[3:],
+            ("site",),
+            "all of a job's badput at its last site, or else resource",
+        ),
+        SEARCHES["wasted-memory"],
+    ),
+)
+_ANY_EVENT, _HOLDS, _EVENTS = "event:*", "event:held", (Metric("Events"),)
+_JOB_EVENTS = (
+    tuple(
+        Panel("number", name.capitalize(), JOB_EVENTS, f"event:{name}", _EVENTS)
+        for name in ("submitted", "started", "evicted", "held")
+    ),
+    (
+        Panel("columns", "Events over time", JOB_EVENTS, _ANY_EVENT, _EVENTS, ("event",)),
+        Panel("columns", "Holds over time", JOB_EVENTS, _HOLDS, _EVENTS, ("HoldReasonName",)),
+    ),
+    (
+        Panel(
+            "table", "Holds by cause", JOB_EVENTS, _HOLDS, _EVENTS, ("HoldReasonName", "HoldCause", "Owner")
+        ),
+    ),
+    (
+        Panel("bars", "Holds by user", JOB_EVENTS, _HOLDS, _EVENTS, ("Owner",)),
+        Panel("bars", "Evictions by machine", JOB_EVENTS, "event:evicted", _EVENTS, ("StartdName",)),
+    ),
 )
 _PIPELINE = (
     (
@@ -165,6 +237,7 @@ DASHBOARDS = (
     Dashboard("pool", "Pool", 1, _POOL),
     Dashboard("gpus", "GPUs", 1, _GPU),
     Dashboard("jobs", "Live jobs", 1, _LIVE_JOBS),
+    Dashboard("events", "Job events and holds", 1, _JOB_EVENTS),
     Dashboard("history", "History and efficiency", 30, _HISTORY),
     Dashboard("pipeline", "Pipeline health", 1, _PIPELINE),
 )

@@ -10,7 +10,7 @@ from condorbus.consumers.reports.tallies import summarise
 from condorbus.consumers.store import mappings
 
 from .dashboards import DASHBOARDS, Panel
-from .searches import EVENTS, JOB_SUMMARIES, SLOT_SUMMARIES, View
+from .searches import EVENTS, JOB_SUMMARIES, POLLS, SLOT_SUMMARIES, View
 
 Field = dict[str, Any]
 _SHOWN_AS = {"keyword": "string", "text": "string", "long": "number", "double": "number"}
@@ -36,7 +36,7 @@ def fields_of(view: View) -> list[Field]:
 def _row_fields(view: View) -> dict[str, FieldType]:
     """Those of summaries and events, which no template has: they are mapped as they are written."""
     types: dict[str, object] = {}
-    if view == EVENTS:
+    if view in (EVENTS, POLLS):
         structs = (events.Poll, events.Gap, events.Expiry, events.Finding)
         types = {field.name: field.type for struct in structs for field in msgspec.structs.fields(struct)}
     elif view in (SLOT_SUMMARIES, JOB_SUMMARIES):

@@ -10,7 +10,7 @@ import msgspec
 from .charts import chart_state
 from .dashboards import DASHBOARDS, Dashboard, Panel
 from .fields import fields_of
-from .searches import EVENTS, SEARCHES, VIEWS, Search, View
+from .searches import EVENTS, POLLS, SEARCHES, VIEWS, Search, View
 
 SavedObject = dict[str, Any]
 GRID_WIDTH = 48
@@ -74,7 +74,7 @@ class _Maker:
 
     def _visualization(self, dashboard: Dashboard, panel: Panel) -> SavedObject:
         attributes = {
-            "title": self._title(f"{dashboard.title}: {panel.title}"),
+            "title": self._title(f"{dashboard.title}: {panel.full_title}"),
             "visState": _text(chart_state(panel)),
             "uiStateJSON": "{}",
             "kibanaSavedObjectMeta": _source(panel.query, indexRefName=_INDEX),
@@ -130,7 +130,7 @@ class _Maker:
             references.append(self._to(f"{index}:{reference}" if self._is_kibana else reference, kind, name))
         attributes: dict[str, object] = {
             "title": self._title(dashboard.title),
-            "description": "Panels of slots and live jobs show the last poll, whatever the time range.",
+            "description": "Panels of slots and live jobs show the last good poll, whose time is at the top.",
             "panelsJSON": _text(panels),
             "optionsJSON": _text({"useMargins": True, "hidePanelTitles": False}),
             "timeRestore": True,
@@ -151,11 +151,13 @@ class _Maker:
             yield "visualization", "pool-chooser", "", {"x": 0, "y": 0, "w": GRID_WIDTH, "h": (top := 5)}
         for row in dashboard.rows:
             width = GRID_WIDTH // len(row)
-            height = 7 if isinstance(row[0], Panel) and row[0].shape == "number" else 14
+            height = (
+                7 if isinstance(row[0], Panel) and (row[0].shape == "number" or row[0].view == POLLS) else 14
+            )
             for at, part in enumerate(row):
                 place: dict[str, object] = {"x": at * width, "y": top, "w": width, "h": height}
                 if isinstance(part, Panel):
-                    yield "visualization", _name(dashboard, part), part.title, place
+                    yield "visualization", _name(dashboard, part), part.full_title, place
                 else:
                     yield "search", f"search-{part.name}", part.title, place
             top += height

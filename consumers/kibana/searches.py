@@ -24,12 +24,15 @@ SLOTS = View("slots", "current-slot", dated=False)
 JOBS = View("jobs", "current-job", dated=False)
 SCHEDDS = View("schedds", "current-schedd", dated=False)
 HISTORY = View("history", "records-history-*")
+JOB_EVENTS = View("job-events", "records-job_event-*")
 SLOT_SUMMARIES = View("slot-summaries", "summary-slots-*")
 JOB_SUMMARIES = View("job-summaries", "summary-jobs-*")
 EVENTS = View("events", "events-*")
+POLLS = View("polls", "events-*", dated=False)
+"""The last good poll may be from before the time range."""
 LATEST = View("latest", "state", dated=False)
 VIEWS = (
-    *(SLOTS, JOBS, SCHEDDS, HISTORY, SLOT_SUMMARIES, JOB_SUMMARIES, EVENTS, LATEST),
+    *(SLOTS, JOBS, SCHEDDS, HISTORY, JOB_EVENTS, SLOT_SUMMARIES, JOB_SUMMARIES, EVENTS, POLLS, LATEST),
     View("all-current", "current-*", dated=False),
     View("slot-samples", "samples-slot-*"),
     View("job-samples", "samples-job-*"),

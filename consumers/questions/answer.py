@@ -35,8 +35,13 @@ class Answer:
         at_hand: Sequence[Ad] = (),
         fields: Fields | None = None,
         sandbox: Sandbox | None = None,
+        *,
+        is_whole: bool = False,
     ) -> None:
-        """`fields` are those of the documents `at_hand`. Answers may share a `sandbox`."""
+        """`fields` are those of the documents `at_hand`. Answers may share a `sandbox`.
+
+        If it `is_whole`, a list's rows have all their documents' fields beside the columns that were asked for.
+        """
         self.question, self._config, self._store = question, config, store
         self.zone = parse_zone(question.timezone)
         self._sandbox = sandbox or Sandbox()
@@ -45,14 +50,17 @@ class Answer:
         self.shape = (
             Grouping(question, vocabulary, self.zone)
             if question.is_grouped
-            else Listing(question, vocabulary)
+            else Listing(question, vocabulary, is_whole=is_whole)
         )
         self._times = parse_range(question.since, question.until, self.zone)
         self._of_samples: list[str] = []
+        self.has_whole_samples = True
         tests = within(question.pools, *self._times)
         if question.at and store:
             when, period = parse_time(question.at, zone=self.zone), config.index.sample_interval
-            test, self._of_samples = nearest_samples(store, question.pattern, when, period, question.pools)
+            test, self._of_samples, self.has_whole_samples = nearest_samples(
+                store, question.pattern, when, period, question.pools
+            )
             tests.append(test)
         self._selection = Selection(self.filter, tests, store, question.pattern, at_hand)
         self._is_empty = True

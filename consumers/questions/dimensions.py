@@ -12,7 +12,7 @@ from .language.tree import Node, constant
 from .terms import Term, attribute, group_key
 
 RAN_IN = "ran_in"
-_FIELDS = {
+FIELDS = {
     "user": "EndUser",
     "project": "ProjectName",
     "schedd": "ScheddName",
@@ -24,9 +24,11 @@ _FIRST_OF = {
     "resource": ("MachineAttrGLIDEIN_ResourceName0", "MATCH_EXP_JOBGLIDEIN_ResourceName"),
     "gpu_model": ("MachineAttrGPUs_DeviceName0", "MachineAttrCUDADeviceName0"),
 }
-OF_A_RUN = (*_FIRST_OF, "machine", RAN_IN)
+MADE = (*_FIRST_OF, RAN_IN)
+"""These are no field of a document."""
+OF_A_RUN = (*MADE, "machine")
 """These can differ between the runs of one job."""
-NAMES = (*_FIELDS, "group", *_FIRST_OF, RAN_IN)
+NAMES = (*FIELDS, "group", *_FIRST_OF, RAN_IN)
 _UNKNOWN = ("", "Unknown")
 """What a job's `$$()` gives on a machine that is no glidein."""
 
@@ -39,7 +41,7 @@ def dimension(finder: Finder, kind: str, written: str) -> Term:
         )
     if names := _FIRST_OF.get(written):
         return _made(written, names, partial(_first, names))
-    return group_key(finder.vocabulary(kind), _FIELDS.get(written, written), finder.zone)
+    return group_key(finder.vocabulary(kind), FIELDS.get(written, written), finder.zone)
 
 
 def expander(finder: Finder, kind: str) -> Callable[[Node], Node]:

@@ -54,7 +54,7 @@ def usual_columns(kind: str, asked_about: Sequence[str] = (), rows: Sequence[Ad]
 
 
 class Listing:
-    def __init__(self, question: Question, vocabulary: Vocabulary) -> None:
+    def __init__(self, question: Question, vocabulary: Vocabulary, *, is_whole: bool) -> None:
         if len(question.sort) > MAX_TERMS or any("(" in name for name in question.sort):
             raise UsageError(f"without --by, --sort takes attributes, and at most {MAX_TERMS}")
         self._question = question
@@ -75,7 +75,8 @@ class Listing:
         self._ties = [
             attribute(vocabulary, key.field).descending(key.descending) for key in keys_of(self._order)
         ]
-        self._is_whole = not columns or any(map(vocabulary.may_be_spelt_otherwise, columns))
+        self._keeps_all = is_whole
+        self._is_whole = is_whole or not columns or any(map(vocabulary.may_be_spelt_otherwise, columns))
         self.terms: list[Term] = [*self._sort, *columns.values()]
 
     def rows(self, selection: Selection) -> Iterator[Ad]:
@@ -90,4 +91,8 @@ class Listing:
             found = selection.documents(fields, self._order, self._question.stop)
         if not self._columns:
             return found
-        return ({name: term.value(each) for name, term in self._columns.items()} for each in found)
+        return (
+            (each if self._keeps_all else {})
+            | {name: term.value(each) for name, term in self._columns.items()}
+            for each in found
+        )

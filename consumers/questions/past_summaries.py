@@ -1,18 +1,21 @@
-"""The stored summaries that are nearest to a time."""
+"""The stored summaries that are nearest to a time, or spread over one."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import msgspec
 
+from condorbus.common import clock
 from condorbus.common.ads.values import Ad
 from condorbus.common.units import iso
 from condorbus.consumers.reports import jobs, schedds, slots
 from condorbus.consumers.reports.figures import in_order
 from condorbus.consumers.state.freshness import usual_lifetime
 from condorbus.consumers.store import Condition, Order, Store, latest
-from condorbus.consumers.store.arranging import TIME
+from condorbus.consumers.store.arranging import TIME, Figure
 from condorbus.consumers.store.conditions import Operator
+
+from .selection import within
 
 DIMENSIONS = {"slots": slots.DIMENSIONS, "jobs": jobs.DIMENSIONS, "schedds": schedds.DIMENSIONS}
 _STORE_FIELDS = ("@timestamp", "origin")
@@ -40,6 +43,26 @@ def nearest_summaries(store: Store, when: float, pools: Collection[str] = ()) ->
     """One for each pool and kind that was ever summarised. Of two that are equally near, the earlier."""
     known = [(pool, kind) for pool, kind, _ in latest.every(store, "summary", _Unread)]
     return [_nearest(store, pool, kind, when) for pool, kind in known if not pools or pool in pools]
+
+
+def totals_over_time(
+    store: Store, pool: str, kind: str, since: float, until: float, figures: Sequence[str], most: int
+) -> list[Ad]:
+    """`observed_at` and the figures of up to so many complete summaries, evenly spread, and ending in the last."""
+    pattern, tests = f"summary-{kind}-*", [Condition("key", "is", "total"), *within([pool], since, until)]
+    # A year has half a million, so the store first thins them.
+    days = (min(until, clock.now()) - since) / 86400
+    key = TIME._replace(period="day" if days > 200 else "hour" if days > 2 else "")
+    times = sorted(last for _, last in store.group(pattern, tests, [key], [Figure("max", TIME)]))
+    step = (times[-1] - times[0]) / (most - 1) if len(times) > most else 0.001
+    chosen = {(time - times[0]) // step: iso(time) for time in times}
+    tests.append(Condition(TIME.field, "in", tuple(chosen.values())))
+    rows = store.search(pattern, tests, fields=("by", "complete", "observed_at", *figures), order=[TIME])
+    return [
+        {name: row.get(name, 0) for name in ("observed_at", *figures)}
+        for row in rows
+        if row["by"] == "total" and row["complete"]
+    ]
 
 
 def _nearest(store: Store, pool: str, kind: str, when: float) -> Nearest:

@@ -14,8 +14,11 @@ _POOL = Key("pool", "keyword")
 
 def nearest_samples(
     store: Store, pattern: str, when: float, period: float, pools: Collection[str]
-) -> tuple[Test, list[str]]:
-    """A test for their documents, and remarks on them. One snapshot of each scope is kept in each `period`."""
+) -> tuple[Test, list[str], bool]:
+    """A test for their documents, remarks on them, and whether all are complete.
+
+    One snapshot of each scope is kept in each `period`.
+    """
     near: list[Test] = [
         Condition(TIME.field, ">=", iso(max(0, when - REACH_SECONDS - period))),
         Condition(TIME.field, "<=", iso(min(LAST_DATE, when + REACH_SECONDS + period))),
@@ -24,7 +27,7 @@ def nearest_samples(
     for pool, time, _ in store.group(pattern, near, [_POOL, TIME], [Figure("count")]):
         if not pools or pool in pools:
             times.setdefault(pool, []).append(time)
-    tests, remarks = [], []
+    tests, remarks, are_complete = [], [], True
     for pool in sorted(times):
         nearest = min(times[pool], key=lambda time: (abs(time - when), time))
         same = [
@@ -34,10 +37,11 @@ def nearest_samples(
         ]
         test, is_complete = _latest_of_each_scope(store, pattern, pool, same)
         tests.append(test)
+        are_complete &= is_complete
         away = f"{brief(abs(nearest - when))} {'later' if nearest > when else 'earlier'}"
         doubt = "" if is_complete else " It is incomplete."
         remarks.append(f"The sample of {pool} is of {iso(nearest)[:19]}Z, {away}.{doubt}")
-    return AnyOf(tuple(tests)), remarks
+    return AnyOf(tuple(tests)), remarks, are_complete
 
 
 def _latest_of_each_scope(store: Store, pattern: str, pool: str, times: Sequence[float]) -> tuple[Test, bool]:

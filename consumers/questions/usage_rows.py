@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from condorbus.common.ads.measures import DATE
+from condorbus.common.ads.measures import DATE, Unit
 from condorbus.common.ads.readable import readable
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
+from condorbus.common.units import MIB
 from condorbus.consumers.reports.requests import WASTE_COLUMNS
 from condorbus.consumers.reports.usage import COLUMNS
 from condorbus.consumers.state.gaps import holes
@@ -21,12 +22,34 @@ from .terms import MAX_TERMS, attribute
 from .usage import Asked, Place, Usage
 
 View = Literal["when_used", "finished", "waste"]
+HEADINGS = {
+    "jobs": "jobs",
+    "failed": "failed",
+    "core_hours": "core h",
+    "gpu_hours": "GPU h",
+    "badput_core_hours": "badput",
+    "cpu_efficiency": "CPU",
+    "memory_efficiency": "memory",
+    "gpu_efficiency": "GPU",
+    "median_wait_hours": "wait",
+    "unused_core_hours": "unused core h",
+    "requested_cpus": "cores asked",
+    "enough_cpus": "enough",
+    "unused_memory_gb_hours": "unused GB h",
+    "requested_memory_mb": "memory asked",
+    "enough_memory_mb": "enough",
+    "unused_gpu_hours": "unused GPU h",
+    "requested_gpus": "GPUs asked",
+    "enough_gpus": "enough",
+}
+"""The columns of a table for people, where a row has a figure in them."""
 
 
 class Report(NamedTuple):
     names: list[str]
     rows: list[Ad]
     remarks: list[str]
+    complete: bool
 
 
 def usage_report(finder: Finder, asked: Asked, view: View, sort: Sequence[str] = ()) -> Report:
@@ -51,8 +74,28 @@ def usage_report(finder: Finder, asked: Asked, view: View, sort: Sequence[str] =
         for place, figures in found.items()
     }
     ordered = _sorted(usage, rows, sort, "unused_core_hours" if view == "waste" else "core_hours")
+    is_complete = lacking.is_complete(asked.since, asked.until)
     remarks = [*lacking.remarks(), *_remarks(usage, asked, ordered)]
-    return Report([*asked.by, *columns, "complete"], ordered, remarks)
+    return Report([*asked.by, *columns, "complete"], ordered, remarks, is_complete)
+
+
+def usual_by(view: View) -> tuple[str, ...]:
+    return ("user", "batch") if view == "waste" else ("user",)
+
+
+def shown_figures(by: Sequence[str], sort: Sequence[str], rows: list[Ad]) -> list[str]:
+    """The columns that follow `by` in a table for people."""
+    names = dict.fromkeys((*HEADINGS, *(name.lstrip("-") for name in sort)))
+    figures = [name for name in names if name not in by and any(row.get(name) for row in rows)]
+    return figures if all(row["complete"] for row in rows) else [*figures, "complete"]
+
+
+def unit_of_figure(name: str) -> Unit | None:
+    if name.endswith("efficiency"):
+        return Unit("share", 1)
+    if name.endswith("_hours"):
+        return Unit("duration" if "wait" in name else "effort", 3600)
+    return Unit("size", MIB) if name.endswith("_mb") else None
 
 
 class _Lacking:

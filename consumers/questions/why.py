@@ -17,6 +17,7 @@ from condorbus.consumers.reports import fairshare, fit, requests, verdicts
 from condorbus.consumers.reports.analysis import Analysis, analyse
 from condorbus.consumers.reports.timeline import Moment, timeline
 from condorbus.consumers.reports.verdicts import Surroundings, Verdict
+from condorbus.consumers.store import Condition
 
 from .finder import Finder
 
@@ -72,8 +73,10 @@ def only_job(jobs: list[Ad], name: str) -> Ad:
 
 def tell_story(finder: Finder, job: Ad) -> Explanation:
     [explanation] = explain(finder, [job])
-    ids, since = [job.get("GlobalJobId") or ""], (date(job, "QDate") or 0) - 86400
-    epochs, events = (list(finder.of_jobs(kind, ids, since, None)) for kind in ("epoch", JOB_EVENT))
+    tests = [Condition("GlobalJobId", "is", text(job, "GlobalJobId") or "")]
+    # SQLite finds a cluster by an index.
+    tests += [Condition("ClusterId", "=", job["ClusterId"])] if "job_id" in job else []
+    epochs, events = (list(finder.select(kind, tests).documents()) for kind in ("epoch", JOB_EVENT))
     explanation.timeline = timeline(job, epochs, events)
     return explanation
 
@@ -123,7 +126,7 @@ class _Market:
                 needs = self._needs(job)
                 if (shape := unparse(dict(sorted(needs.items())))) not in shapes:
                     shapes[shape] = analyse(JobMatch(needs), self._slots)
-            except (RejectedError, UnavailableError) as error:
+            except CondorbusError as error:
                 yield job, Verdict("unknown", f"It cannot be matched here: {error}."), None
                 continue
             yield job, self._verdict(job, shapes[shape]), shapes[shape]

@@ -1,1 +1,1 @@
-"""The page, `/healthz` and `/metrics`."""
+"""The pages and the JSON API of `serve`, and `/healthz` and `/metrics`."""

@@ -1,109 +1,84 @@
-"""The adapter for `http.server`: a table of paths that can be read, and nothing else."""
+"""The adapter for Flask and Waitress: an application that can only be read, and a server for it."""
 
 import logging
 import socket
-import socketserver
 import threading
-from collections.abc import Callable, Mapping
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
-from typing import NamedTuple, Self
-from urllib.parse import parse_qsl
+from typing import Any, Self
+
+import flask
+from waitress import wasyncore
+from waitress.server import create_server
 
 from condorbus.common.config.addresses import Address, parse_address
 from condorbus.common.errors import CondorbusError
 from condorbus.common.machine import is_loopback
 
-log = logging.getLogger(__name__)
 CLIENT_SECONDS = 30
 MAX_TARGET = 16_384
+THREADS = 16
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'",
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self';"
+    " img-src 'self'; form-action 'self'; base-uri 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
 }
 
 
-class Response(NamedTuple):
-    body: str
-    content_type: str = "text/plain; charset=utf-8"
-    status: int = HTTPStatus.OK
-    location: str = ""
-
-
-Route = Callable[[Mapping[str, str]], Response]
-
-
-class WebServer(socketserver.ThreadingTCPServer):
+class WebServer:
     """Serves in threads of its own from when it is made.
 
     On loopback it is `private`: it answers only to loopback's names and to the one that it was given, so that
     no web page can point its own name there.
     """
 
-    allow_reuse_address = True
-    daemon_threads = True
-    request_queue_size = 64
-
-    def __init__(self, address: Address, routes: Mapping[str, Route]) -> None:
-        self.routes = routes
-        self.host = address.host.lower()
-        self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-        place = (
-            f"[{address.host}]:{address.port}" if ":" in address.host else f"{address.host}:{address.port}"
-        )
+    def __init__(self, address: Address, app: flask.Flask) -> None:
+        is_v6 = ":" in address.host
+        place = f"[{address.host}]:{address.port}" if is_v6 else f"{address.host}:{address.port}"
         self.url = f"http://{place}/"
         try:
-            super().__init__(address, _Handler)
-        except (OSError, UnicodeError) as error:
+            listener = socket.create_server(address, family=socket.AF_INET6 if is_v6 else socket.AF_INET)
+        except (OSError, UnicodeError, TypeError) as error:
             raise CondorbusError(f"cannot listen on {place}: {getattr(error, 'strerror', error)}") from error
-        self.private = is_loopback(self.socket.getsockname()[0])
-        threading.Thread(target=self.serve_forever, name="web", daemon=True).start()
+        self.private = is_loopback(listener.getsockname()[0])
+        self._host = address.host.lower()
+        app.before_request(self._refuse)
+        app.after_request(_with_headers)
+        # It warns of every request that waits for a thread, and of every client that hangs up.
+        logging.getLogger("waitress").setLevel(logging.ERROR)
+        self._sockets: dict[int, Any] = {}
+        self._server: Any = create_server(
+            app,
+            self._sockets,
+            sockets=[listener],
+            threads=THREADS,
+            channel_timeout=CLIENT_SECONDS,
+            max_request_body_size=MAX_TARGET,
+            asyncore_use_poll=True,
+            ident="",
+        )
+        self._thread = threading.Thread(target=self._server.run, name="web", daemon=True)
+        self._thread.start()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()
+        # Only the server's own thread may touch its sockets, and it ends when none is left.
+        self._server.trigger.pull_trigger(lambda: wasyncore.close_all(self._sockets))
+        self._thread.join()
+        self._server.task_dispatcher.set_thread_count(0)
 
-    def handle_error(self, *_: object) -> None:
-        log.debug("a client hung up", exc_info=True)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: WebServer
-    timeout = CLIENT_SECONDS
-
-    def do_GET(self) -> None:
-        response = self._answer()
-        body = response.body.encode(errors="replace")
-        self.send_response_only(response.status)
-        own = {"Content-Type": response.content_type, "Content-Length": str(len(body))}
-        for name, value in (_HEADERS | own | {"Location": response.location}).items():
-            if value:
-                self.send_header(name, value)
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    do_HEAD = do_GET  # noqa: N815
-
-    def _answer(self) -> Response:
-        path, _, query = self.path.partition("?")
+    def _refuse(self) -> None:
+        request = flask.request
         # A browser always names the host. A load balancer's health check may not.
-        host = parse_address(self.headers.get("Host", "localhost")).host
-        if self.server.private and not is_loopback(host) and host != self.server.host:
-            return Response("Ask for this page as localhost or 127.0.0.1.\n", status=HTTPStatus.FORBIDDEN)
-        if len(self.path) > MAX_TARGET:
-            return Response(f"An address may have {MAX_TARGET} characters.\n", status=414)
-        if (route := self.server.routes.get(path)) is None:
-            return Response(f"There is only {', '.join(self.server.routes)}\n", status=HTTPStatus.NOT_FOUND)
-        try:
-            return route(dict(parse_qsl(query)))
-        except Exception:
-            log.exception("answering for %s crashed", path)
-            return Response("That went wrong; the log says how.\n", status=HTTPStatus.INTERNAL_SERVER_ERROR)
+        host = parse_address(request.headers.get("Host", "localhost")).host
+        if self.private and not is_loopback(host) and host != self._host:
+            flask.abort(403, "Ask for this page as localhost or 127.0.0.1.")
+        if len(request.path) + len(request.query_string) > MAX_TARGET:
+            flask.abort(414, f"An address may have {MAX_TARGET:,} characters.")
 
-    def log_message(self, *_: object) -> None:
-        pass
+
+def _with_headers(response: flask.Response) -> flask.Response:
+    response.headers.update(_HEADERS)
+    response.headers.setdefault("Cache-Control", "no-store")
+    return response

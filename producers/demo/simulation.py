@@ -116,6 +116,7 @@ class Simulation:
             JobStatus=RUNNING,
             Cmd="/usr/bin/condor_dagman",
             NumJobStarts=1,
+            DAG_NodesTotal=DAG_NODES,
             **started,
             **batch,
         )
@@ -124,7 +125,9 @@ class Simulation:
             self._submit(1, DAGManJobId=dag, DAGNodeName=f"step{node}", **batch)
 
     def _tend(self, dag: Ad) -> None:
-        if all(job.get("DAGManJobId") != dag["ClusterId"] for job in self._jobs):
+        queued = sum(job.get("DAGManJobId") == dag["ClusterId"] for job in self._jobs)
+        dag.update(DAG_NodesQueued=queued, DAG_NodesDone=DAG_NODES - queued)
+        if not queued:
             ran = dict.fromkeys(("RemoteWallClockTime", "CommittedTime"), self._now - dag["JobStartDate"])
             self._end(dag, COMPLETED, ExitCode=0, CompletionDate=self._now, **ran)
 

@@ -82,6 +82,8 @@ def test_the_demo_needs_no_server_and_no_bindings_and_its_suggestions_work(cli, 
     assert [row["machine"] for row in cli.json("nodes", "--namespace", "demo") if row["suspect"]] == [
         BAD_NODE
     ]
+    assert cli.json("why", "15.0", "--namespace", "demo")["verdict"] == "unknown"
+    del cli.environment["PYTHONPATH"]
     gauges = dict(
         line.rsplit(" ", 1) for line in cli("metrics", "--once", "--namespace", "demo").stdout.splitlines()
     )

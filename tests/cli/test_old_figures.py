@@ -10,8 +10,8 @@ from condorbus.consumers.metrics.exporters import Prometheus
 from condorbus.consumers.metrics.feeds import Follower
 from condorbus.consumers.store import open_store
 from condorbus.consumers.summary.summariser import Summariser
-from condorbus.consumers.web.page import Page
 from tests.consumers.state.test_scopes import poll, queue_of, started
+from tests.consumers.web.asking import page
 from tests.support import Outbox, message, slot
 
 OLD = 'condorbus_snapshot_old{kind="slots",pool="p"} 1.0'
@@ -43,14 +43,13 @@ def plant(config, trouble):
 
 
 def shown(cli):
-    page = Page(cli.config, []).routes
     return {
         "summary": cli("summary").stdout,
-        "page": page["/"]({}).body,
+        "page": page(cli.config, "overview"),
         "query": cli("query", "slot").stderr,
         "slots": cli("slots").stderr,
-        "search": page["/search"]({"kind": "slot"}).body,
-        "ad": page["/ad"]({"kind": "slot", "pool": "p", "key": "a"}).body,
+        "search": page(cli.config, "query/slot"),
+        "ad": page(cli.config, "ad?kind=slot&pool=p&key=a"),
     }
 
 
@@ -58,7 +57,7 @@ def shown(cli):
 def test_with_the_collector_down_and_a_schedd_up_slot_figures_are_marked(cli, trouble):
     assert OLD in plant(cli.config, trouble)
     for place, text in shown(cli).items():
-        assert "old" in text, place
+        assert "old:" in text, place
         assert "2 h ago" in text, place
     assert cli.summary("slots")["total", "total"]["old"] == trouble
     assert 7300 <= cli.summary("slots")["total", "total"]["age"] < 7900

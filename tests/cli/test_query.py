@@ -11,7 +11,7 @@ from condorbus.common.messages.message import encode
 from condorbus.consumers import query, subscribe
 from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.store import open_store
-from condorbus.consumers.web.finding import find
+from tests.consumers.web.asking import api
 from tests.support import EPOCH, Outbox, append_history, job, message, slot
 
 HELD = job(420, JobStatus=5, HoldReason="No room in /scratch/a", HoldReasonCode=12, MyTag="a")
@@ -152,20 +152,21 @@ def test_the_search_box_takes_a_query_or_words_beside_tests(configure):
         slot("node8", Memory=20_000, State="Claimed"),
     ]
     index(config, message(ads), message([job(420), job(17420)], "job", scope="ap"))
-    with closing(open_store(config)) as store:
-        for text, expected in {
-            "node": "78",
-            "State=Claimed node": "8",
-            "DE7 Cpus>1 State=Unclaimed": "7",
-            "HasSIF && Cpus>1": "7",
-            "!(Cpus*2 > 3)": "8",
-            "Memory/Cpus > 2000": "8",
-            "Memory>=16 GB": "8",
-            "Note~out of memory": "7",
-            "Name=node7||Name=node8": "78",
-        }.items():
-            assert "".join(ad["key"][-1] for ad in find(config, store, [], "slot", text)[0]) == expected, text
-        assert [ad["job_id"] for ad in find(config, store, [], "job", "42.0")[0]] == ["42.0"]
+    for text, expected in {
+        "node": "78",
+        "State=Claimed node": "8",
+        "DE7 Cpus>1 State=Unclaimed": "7",
+        "HasSIF && Cpus>1": "7",
+        "!(Cpus*2 > 3)": "8",
+        "Memory/Cpus > 2000": "8",
+        "Memory>=16 GB": "8",
+        "Note~out of memory": "7",
+        "Name=node7||Name=node8": "78",
+    }.items():
+        assert (
+            "".join(ad["key"][-1] for ad in api(config, "search", kind="slot", q=text)["rows"]) == expected
+        ), text
+    assert [ad["job_id"] for ad in api(config, "search?kind=job&q=42.0")["rows"]] == ["42.0"]
 
 
 def test_a_subscriber_gets_the_ads_that_pass(configure):

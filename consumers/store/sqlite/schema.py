@@ -35,7 +35,7 @@ JOBS = Table(
     _keys(
         keyword="GlobalJobId ScheddName Owner ProjectName group site JobBatchName StartdName Status Outcome"
         " CountsAs Uncounted HoldReasonName RemoveReason EndUser ExecutePool",
-        long="ClusterId ProcId JobStatus JobUniverse ExitCode NumJobStarts NumHolds JobStartDate",
+        long="ClusterId ProcId JobStatus JobUniverse ExitCode NumJobStarts NumHolds JobStartDate DAGManJobId",
         double="RequestCpus RequestGPUs RequestMemory MemoryUsage WallClockHr CoreHr GpuHr CpuTimeHr CpuEff"
         " BadputHr BadputCoreHr QueueHrs UsedCoreHr UsedGpuHr MemoryGBHr UsedMemoryGBHr JobUnitHr",
     ),
@@ -68,6 +68,7 @@ SCHEMA = (
         )
     ),
     "CREATE INDEX jobs_by_id ON jobs (ClusterId, index_number)",
+    """CREATE INDEX totals_by_time ON others (index_number, "@timestamp", pool, key) WHERE key = 'total'""",
 )
 
 

@@ -18,7 +18,7 @@ def exported(cli, *arguments):
 )
 def test_install_writes_what_export_gives_and_a_second_time_nothing(cli, version, flavour):
     objects = exported(cli, "--for", flavour)
-    assert sum(each["type"] == "dashboard" for each in objects) == 5
+    assert sum(each["type"] == "dashboard" for each in objects) == 6
     with Kibana(version, base="/s/ops") as kibana:
         for _ in range(2):
             cli("kibana", "install", "--url", kibana.url + "/")
@@ -31,7 +31,7 @@ def test_an_edit_is_kept_and_a_deleted_object_comes_back_until_overwrite_is_aske
         cli("kibana", "install", "--url", kibana.url)
         kibana.objects[edited]["attributes"]["title"] = "Mine"
         del kibana.objects[deleted]
-        assert "dashboard\t1\t5" in cli("kibana", "install", "--url", kibana.url).stdout
+        assert "dashboard\t1\t6" in cli("kibana", "install", "--url", kibana.url).stdout
         assert deleted in kibana.objects
         assert kibana.objects[edited]["attributes"]["title"] == "Mine"
         cli("kibana", "install", "--url", kibana.url, "--overwrite")

@@ -103,7 +103,22 @@ FIGURES = {
     "history-hours-by-user": f"history user {HOURS} jobs",
     "history-badput-by-site": "history site badput_core_hours",
 }
+AGES = {
+    f"{board}-when-the-{kind}-ads-below-were-last-read": kind
+    for board, kind in (("pool", "slot"), ("gpus", "slot"), ("gpus", "job"), ("jobs", "job"))
+}
+# A panel of job events, and the query that it must equal.
+EVENTS = {
+    **{f"events-{name}": (name, "") for name in ("submitted", "started", "evicted", "held")},
+    "events-events-over-time": ("", "event"),
+    "events-holds-over-time": ("held", "HoldReasonName"),
+    "events-holds-by-cause": ("held", "HoldReasonName,HoldCause,Owner"),
+    "events-holds-by-user": ("held", "Owner"),
+    "events-evictions-by-machine": ("evicted", "StartdName"),
+}
 OTHERS = {
+    *AGES,
+    *EVENTS,
     "jobs-held-jobs-by-cause",
     *(
         "history-jobs-by-outcome",
@@ -194,6 +209,11 @@ def board(opensearch, tmp_path_factory):
         with closing(Publisher(config, Event())) as publisher:
             publisher.send(message(LIVE, "job", scope="ap", schedds=["ap"]))
             publisher.send(message(RECORDS, "history", stream="record"))
+            rows = [
+                LIVE[0] | {"event": name, "time": NOW - 60, "LastRemoteHost": "slot1@a"}
+                for name in ("submitted", "started", "evicted", "held")
+            ]
+            publisher.send(message(rows, "job_event", stream="record", keys=[row["event"] for row in rows]))
             for closed in (False, True):
                 gap = Gap(ad_kind="history", scope="ap", reason="rotation", start=1, end=2, closed=closed)
                 publisher.publish_gap("p", gap, time.time())
@@ -266,6 +286,27 @@ def test_the_panels_of_holds_name_the_code_and_the_cause(board):
     assert board.figures("jobs-held-jobs-by-cause", "p") == {
         ("Job has gone over its memory limit of * MB", "user1"): [1]
     }
+
+
+@pytest.mark.parametrize("name", EVENTS)
+def test_a_panel_of_job_events_counts_as_a_query_does(board, name):
+    event, by = EVENTS[name]
+    words = ("--pool", "p", "--where", f"event~{event or 'e'}", "--show", "count", "--by", by)
+    expected = {tuple(row.values())[:-1]: row["count"] for row in board.cli.ads("job_event", *words)}
+    width = len(next(iter(expected)))
+    assert {keys[:width]: count for keys, [count] in board.figures(name, "p").items()} == expected
+
+
+@pytest.mark.parametrize("name", AGES)
+def test_a_dashboard_of_live_ads_says_when_they_were_last_read(board, name):
+    where = ("--where", f"kind=poll and ok=true and ad_kind={AGES[name]}", "--pool", "simulated")
+    rows = board.cli.ads("events", *where, "--by", "pool,scope", "--show", "max(@timestamp)")
+    assert rows
+    assert board.figures(name, "simulated") == {
+        (pool, scope): [pytest.approx(datetime.fromisoformat(last).timestamp() * 1000, abs=1)]
+        for pool, scope, last in map(dict.values, rows)
+    }
+    assert board.figures(name, "down") == {}
 
 
 def test_the_panels_of_the_pipeline_agree_with_its_events(board):

@@ -1,0 +1,78 @@
+"""The OpenAPI document, made of the views and of the types that they take and give."""
+
+import inspect
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+
+from .link import Link
+from .results import Result
+from .views import VIEWS, View
+
+Json = dict[str, Any]
+_REFERENCE = "#/components/schemas/{name}"
+_SUBJECTS = {
+    "kind": "A kind of ad, such as `slot`, `job` or `history`, or `events`.",
+    "job": "A job's id such as `42.0`, a cluster's, or a `GlobalJobId`.",
+    "summary": "`slots`, `jobs` or `schedds`.",
+}
+_FAILURES = {
+    "400": "The request is wrong.",
+    "404": "What it names is not stored.",
+    "503": "The store does not answer, or the request took too long.",
+}
+
+
+class Error(msgspec.Struct):
+    """`error` names the cause."""
+
+    error: str
+
+
+def document() -> Json:
+    _, schemas = msgspec.json.schema_components([Link, Result, Error], ref_template=_REFERENCE)
+    parameters = schemas.pop("Link")["properties"]
+    parameters["format"] = {"description": "`csv` gives the rows as a spreadsheet.", "enum": ["json", "csv"]}
+    paths = {
+        f"/{name}/{{{view.subject}}}" if view.subject else f"/{name}": {
+            "get": _operation(name, view, parameters)
+        }
+        for name, view in VIEWS.items()
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "condorbus", "version": version("condorbus")},
+        "servers": [{"url": "."}],
+        "paths": paths,
+        "components": {"schemas": schemas},
+    }
+
+
+def _operation(name: str, view: View, known: Json) -> Json:
+    parameters = [_parameter(each, "query", known[each]) for each in (*view.takes, "format")]
+    if view.subject:
+        schema = {"type": "string", "description": _SUBJECTS[view.subject]}
+        parameters.insert(0, _parameter(view.subject, "path", schema) | {"required": True})
+    responses = {status: _response(text, "Error") for status, text in _FAILURES.items()}
+    responses["200"] = _response("The result.", "Result")
+    responses["200"]["content"]["text/csv"] = {"schema": {"type": "string"}}
+    return {
+        "operationId": name,
+        "description": inspect.getdoc(view.make),
+        "parameters": parameters,
+        "responses": responses,
+    }
+
+
+def _parameter(name: str, place: str, schema: Json) -> Json:
+    """In an address, null is a parameter that is left out."""
+    own = {key: value for key, value in schema.get("anyOf", [schema])[0].items() if key != "default"}
+    return {"name": name, "in": place, "description": own.pop("description"), "schema": own}
+
+
+def _response(text: str, schema: str) -> Json:
+    return {
+        "description": text,
+        "content": {"application/json": {"schema": {"$ref": _REFERENCE.format(name=schema)}}},
+    }

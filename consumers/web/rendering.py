@@ -1,0 +1,96 @@
+"""The adapter for Jinja: pages as HTML. The templates escape all text."""
+
+from collections.abc import Iterator
+from functools import partial
+from http import HTTPStatus
+
+import jinja2
+from markupsafe import Markup
+
+from condorbus.common import clock
+from condorbus.common.ads.measures import DATE, Unit, unit_of
+from condorbus.common.ads.readable import exact, readable, with_commas
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import UsageError
+from condorbus.common.units import ago, parse_zone
+
+from .link import Link
+from .results import Column, Page, Part
+from .views import VIEWS
+from .visit import Visit
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def render(visit: Visit, link: Link, page: Page) -> str:
+    body = _body(visit, link, page, is_part=visit.form == "part")
+    if visit.form == "part":
+        return body
+    now = readable(clock.now(), DATE, parse_zone(link.timezone))
+    twin = link.but(offset=link.offset, limit=page.result.limit if link.offset else link.limit)
+    return _framed(visit.config, link, title=page.title, body=body, page=page, now=now, twin=twin)
+
+
+def error_page(config: Config, link: Link, status: int, cause: str, *, is_part: bool) -> str:
+    body = Markup(_TEMPLATES.get_template("error.html").render(link=link, cause=cause, is_part=is_part))
+    return body if is_part else _framed(config, link, title=HTTPStatus(status).phrase, body=body)
+
+
+def _framed(config: Config, link: Link, **values: object) -> str:
+    top = "../" * (link.subject.count("/") + 1) if link.subject else "./"
+    return _TEMPLATES.get_template("frame.html").render(
+        namespace=config.namespace, link=link, top=top, **values
+    )
+
+
+def _body(visit: Visit, link: Link, page: Page, *, is_part: bool) -> Markup:
+    def section(part: Part) -> Markup:
+        try:
+            return _body(visit, part.link, VIEWS[part.link.view].make(visit, part.link), is_part=True)
+        except UsageError as error:
+            return Markup(error_page(visit.config, part.link, 400, str(error), is_part=True))
+
+    values = {"page": page, "result": page.result, "link": link, "is_part": is_part, "section": section}
+    values["shown"] = partial(_shown, link.timezone)
+    return Markup(_TEMPLATES.get_template(f"{page.template}.html").render(values | page.more))
+
+
+def _shown(timezone: str, value: object, column: Column | Unit | None = None) -> str:
+    unit = column.unit if isinstance(column, Column) else column
+    if isinstance(column, Column) and column.is_figure and isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(column, Column) and column.is_figure and unit != DATE:
+        return with_commas(value, unit)
+    return "" if value in ([], {}) else readable(value, unit, parse_zone(timezone))
+
+
+def _with_code(text: str) -> Iterator[tuple[str, bool]]:
+    """The pieces of a sentence, and whether each stood between backticks."""
+    pieces = text.split("`") if text.count("`") % 2 == 0 else [text]
+    return ((piece, at % 2 == 1) for at, piece in enumerate(pieces))
+
+
+def _joined(tests: tuple[str, ...]) -> str:
+    """As one query. Brackets are left out only where nothing could bind more loosely than `and`."""
+    is_loose = [
+        len(tests) > 1 and any(each in test.lower() for each in ("or ", "or(", "||", "? ")) for test in tests
+    ]
+    return " and ".join(f"({test})" if loose else test for test, loose in zip(tests, is_loose, strict=True))
+
+
+_TEMPLATES.filters |= {
+    "ago": ago,
+    "commas": with_commas,
+    "exact": exact,
+    "with_code": _with_code,
+    "joined": _joined,
+}
+_TEMPLATES.globals |= {"DATE": DATE, "SECONDS": Unit("duration", 1), "unit_of": unit_of}
+for _name in _TEMPLATES.list_templates():
+    _TEMPLATES.get_template(_name)

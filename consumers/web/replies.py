@@ -1,0 +1,97 @@
+"""Answers one request from the store, as a page, a part of one, JSON or CSV."""
+
+import csv
+import io
+from collections.abc import Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+import msgspec
+
+from condorbus.common.ads.readable import for_spreadsheet
+from condorbus.common.config.addresses import hide_passwords
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import CondorbusError, UsageError
+from condorbus.common.units import MIB, parse_zone
+from condorbus.consumers.store import Condition, open_store
+from condorbus.consumers.store.indices import STATE
+
+from .link import Link
+from .rendering import error_page, render
+from .results import NotFoundError, Page, Result
+from .views import VIEWS
+from .visit import Form, Visit
+
+MAX_BYTES = 64 * MIB
+_TYPES = {"html": "text/html", "part": "text/html", "json": "application/json", "csv": "text/csv"}
+
+
+class Reply(NamedTuple):
+    body: bytes
+    form: Form
+    status: int = 200
+    moved_to: Link | None = None
+
+    @property
+    def media_type(self) -> str:
+        return _TYPES[self.form]
+
+
+def reply_to(config: Config, pools: Sequence[str], link: Link, form: Form) -> Reply:
+    """Raises CondorbusError."""
+    parse_zone(link.timezone)
+    with closing(open_store(config)) as store, closing(Visit(config, store, pools, form)) as visit:
+        page = VIEWS[link.view].make(visit, link)
+        if page.moved_to and form == "html":
+            return Reply(b"", form, 303, page.moved_to)
+        if form == "json":
+            body = msgspec.json.encode(_with_parts(visit, page))
+        else:
+            body = (_as_csv(page) if form == "csv" else render(visit, link, page)).encode(errors="replace")
+    if len(body) > MAX_BYTES:
+        raise UsageError(f"an answer may have {MAX_BYTES // MIB} MiB; ask for fewer rows or columns")
+    return Reply(body, form)
+
+
+def status_of(error: CondorbusError) -> int:
+    return 400 if isinstance(error, UsageError) else 404 if isinstance(error, NotFoundError) else 503
+
+
+def refusal(config: Config, link: Link, form: Form, status: int, cause: str) -> Reply:
+    cause = hide_passwords(cause)
+    if form == "json":
+        return Reply(msgspec.json.encode({"error": cause}), form, status)
+    text = error_page(config, link, status, cause, is_part=form == "part")
+    return Reply(text.encode(errors="replace"), form, status)
+
+
+def store_trouble(config: Config) -> str:
+    """Empty if the store answers."""
+    try:
+        with closing(open_store(config)) as store:
+            store.check()
+            store.count(STATE, [Condition("pool", "is", "")])
+    except CondorbusError as error:
+        return str(error)
+    return ""
+
+
+def _with_parts(visit: Visit, page: Page) -> Result:
+    """A search can suit one kind of ad and be a mistake for another."""
+    result = page.result
+    for part in page.parts:
+        try:
+            result.parts[part.name] = _with_parts(visit, VIEWS[part.link.view].make(visit, part.link))
+        except UsageError as error:
+            result.parts[part.name] = Result(total=None, complete=False, remarks=[str(error)])
+    return result
+
+
+def _as_csv(page: Page) -> str:
+    names, text = [column.name for column in page.columns], io.StringIO()
+    if not names:
+        raise UsageError("this page has no table of its own; open one of its sections, and download that")
+    writer = csv.writer(text)
+    writer.writerow(name if name == "@timestamp" else for_spreadsheet(name) for name in names)
+    writer.writerows([for_spreadsheet(row.get(name)) for name in names] for row in page.result.rows)
+    return text.getvalue()

@@ -1,0 +1,160 @@
+"""One ad with all its attributes, and a job with its story."""
+
+import re
+from functools import partial
+
+import msgspec
+
+from condorbus.common.ads.derived import OWN_FIELDS
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.measures import DATE, unit_of
+from condorbus.common.ads.readable import exact
+from condorbus.common.ads.values import Ad, text
+from condorbus.common.config.loading import unknown
+from condorbus.common.errors import UsageError
+from condorbus.consumers.questions.why import explain, find_jobs, only_job, tell_story
+from condorbus.consumers.reports import verdicts
+from condorbus.consumers.store import Condition
+from condorbus.consumers.web import leads
+from condorbus.consumers.web.link import Link
+from condorbus.consumers.web.results import Age, Column, NotFoundError, Page, Part, Result
+from condorbus.consumers.web.visit import Visit, imported_age
+
+OURS = "Added by condorbus"
+_GROUPS = {
+    "What and whose": r"name|machine|mytype|cmd|arg(ument)?s|iwd|(global)?jobid|(cluster|proc)id"
+    r"|(os|remote)?(owner|user)|.*(acct|accounting)group.*|projectname|jobbatch.*|dag.*"
+    r"|scheddname|(job)?universe|slot(type|id)",
+    "State": r"(last)?(job)?status|state|activity|.*(hold|release|remove|vacate|exit).*|num.*|.*remotehost|startd.*",
+    "Matching": r"(require.*|start|rank|.*prio.*|.*match.*|withinresourcelimits|concurrencylimits|has.*|opsys.*|arch)",
+    "Resources": r".*(cpu|gpu|cuda|memory|disk|imagesize|setsize|loadavg|mips|kflops).*",
+    "Files": r"in|out|err|userlog|.*(transfer|bytes|stream|block|file).*",
+    "Times": r".*(date|time|duration|entered|lastheard).*",
+    "Glidein": r".*glide.*",
+    "Other": r".*",
+}
+"""An attribute is in the first group that its name fits."""
+_RELATED = {
+    "Owner": "User",
+    "RemoteOwner": "User",
+    "JobBatchName": "Batch",
+    "DAGManJobId": "DAG",
+    "ClusterId": "Cluster",
+    "ScheddName": "Schedd",
+    "StartdName": "Machine",
+    "Machine": "Machine",
+}
+
+
+def ad(visit: Visit, link: Link) -> Page:
+    """One ad, by its `kind`, `pool` and `key`."""
+    if link.kind not in KINDS:
+        raise unknown("kind", link.kind, KINDS)
+    selection = visit.finder(link).select(link.kind, [Condition("key", "is", link.key)])
+    if (found := next(selection.documents(limit=1), None)) is None:
+        raise NotFoundError("there is no such ad; it may have left the pool")
+    page = _of_ad(visit, link, found, link.key)
+    if link.kind in ("job", "history") and "job_id" in found:
+        page.parts = [_story(visit, link, found)]
+    return page
+
+
+def job(visit: Visit, link: Link) -> Page:
+    """A live or finished job's ad, with `why` in `parts`. An id of several jobs gives them all."""
+    jobs = _find(visit, link)
+    if len(jobs) > 1:
+        columns = [
+            Column("job_id"),
+            Column("ScheddName"),
+            Column("Owner"),
+            Column("Status"),
+            Column("QDate", unit=DATE),
+        ]
+        page = Page(
+            f"{len(jobs):,} jobs have the id {link.subject}", visit.paged(link, jobs), columns=columns
+        )
+        page.lead = lambda row, name: (
+            leads.to_ad(link, row) if name == "job_id" else leads.from_ad(link, row, name)
+        )
+        return page
+    page = _of_ad(visit, link, jobs[0], f"Job {jobs[0].get('job_id') or link.subject}")
+    page.parts = [_story(visit, link, jobs[0])]
+    return page
+
+
+def why(visit: Visit, link: Link) -> Page:
+    """What `condorbus why --json` gives: one row for a job, whose `verdict` also stands beside the rows.
+
+    For a cluster, or for `idle`, which stands for all idle jobs that `where` chooses, there is a row for each need.
+    """
+    finder, jobs = visit.finder(link), _find(visit, link)
+    is_one = "." in link.subject or len(jobs) == 1
+    found = [tell_story(finder, only_job(jobs, link.subject))] if is_one else explain(finder, jobs)
+    kinds = {each["kind"] for each in jobs} | {"slot" for each in found if each.match}
+    ages = [
+        age for kind in sorted(kinds - {"history"}) for age in visit.ages(link, kind) if _is_of(age, jobs)
+    ]
+    result = visit.paged(link, msgspec.to_builtins(found), freshness=ages, complete=_is_sound(ages))
+    if is_one:
+        result.verdict = found[0].verdict
+    title = "Why jobs wait" if link.subject == "idle" else f"Why {link.subject}"
+    columns = [Column(name) for name in ("verdict", "says", "jobs", "owner", "schedd", "job_ids")]
+    return Page(title, result, "why", columns, if_empty="No job is idle.", is_live="job" in kinds)
+
+
+def _find(visit: Visit, link: Link) -> list[Ad]:
+    given = {"ScheddName": link.schedd, "QDate": link.qdate}
+    where = [*link.where, *(leads.equal(name, value) for name, value in given.items() if value)]
+    if link.subject == "idle" and link.view == "why":
+        return find_jobs(visit.finder(link), (), [*where, "JobStatus==1"])
+    if not re.match(r"\d|.*#", link.subject):
+        raise UsageError(f"{link.subject!r} is not a job's id such as 42.0, or a cluster's")
+    if not (jobs := find_jobs(visit.finder(link), [link.subject], where)):
+        raise NotFoundError(f"no job {link.subject} was found, in the queues or in the history")
+    return jobs
+
+
+def _story(visit: Visit, link: Link, found: Ad) -> Part:
+    """Only an idle job is matched against the slots."""
+    is_costly = verdicts.of_itself(found) is None and visit.has_many("slot")
+    address = leads.to_ad(link, found) if "job_id" in found else link
+    return Part("why", "", address.but(view="why", filter=""), is_costly)
+
+
+def _of_ad(visit: Visit, link: Link, found: Ad, title: str) -> Page:
+    kind = KINDS[found["kind"]]
+    ages = [] if kind.record else [age for age in visit.ages(link, kind.name) if _is_of(age, [found])]
+    if not kind.record and all(age.imported for age in ages):
+        ages = [imported_age(found["pool"], kind.name, [found])]
+    wanted = link.filter.lower()
+    shown = {name: value for name, value in found.items() if wanted in f"{name}\n{exact(value)}".lower()}
+    result = Result(rows=[shown], total=1, freshness=ages, complete=_is_sound(ages))
+    if found.get("partial"):
+        result.remarks.append("Only the lean form of this ad is stored so far.")
+    page = Page(title, result, "ad", is_live=not kind.record)
+    page.columns = [Column(name, unit=unit_of(name, kind.name)) for name in sorted(shown, key=str.lower)]
+    page.lead = lambda _, name: leads.from_ad(link, found, name)
+    to = partial(leads.from_ad, link, found)
+    page.related = {f"{word} {found[name]}": there for name, word in _RELATED.items() if (there := to(name))}
+    groups: dict[str, list[Column]] = {name: [] for name in (*_GROUPS, OURS)}
+    for column in sorted(found, key=str.lower):
+        groups[_group_of(column)].append(Column(column, unit=unit_of(column, kind.name)))
+    page.more = {"ad": found, "groups": {name: own for name, own in groups.items() if own}}
+    return page
+
+
+def _group_of(name: str) -> str:
+    plain = name.lower().removesuffix("_expr")
+    return (
+        OURS
+        if name in OWN_FIELDS
+        else next(each for each, names in _GROUPS.items() if re.fullmatch(names, plain))
+    )
+
+
+def _is_of(age: Age, ads: list[Ad]) -> bool:
+    return any(each["pool"] == age.pool and age.scope in ("", text(each, "scope")) for each in ads)
+
+
+def _is_sound(ages: list[Age]) -> bool:
+    return all(age.complete and not age.old for age in ages)
