@@ -72,6 +72,11 @@ class SearchStore:
             return None
         if not isinstance(about, dict) or not isinstance(about.get("version"), dict):
             raise UnavailableError(f"{self._transport.name} is not Elasticsearch or OpenSearch")
+        if about["version"].get("build_flavor") == "serverless":
+            raise CondorbusError(
+                f"{self._transport.name} is Elastic Serverless, which refuses index settings that condorbus needs,"
+                " such as number_of_shards; use a hosted or self-managed Elasticsearch, or OpenSearch"
+            )
         return about
 
     def prepare(self) -> bool:

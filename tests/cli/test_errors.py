@@ -1,7 +1,10 @@
 """Each mistake gives one line that names its cause."""
 
 import signal
+import threading
 import time
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
@@ -74,6 +77,20 @@ def test_a_server_of_the_wrong_kind(cli, rabbitmq, opensearch):
     assert "the search server" in line_of(
         cli, "init", "--search", f"http://127.0.0.1:{rabbitmq.port}", expect=1
     )
+
+
+def test_elastic_serverless_is_refused_by_name(cli, tmp_path):
+    (tmp_path / "index.html").write_text('{"version": {"number": "8.11.0", "build_flavor": "serverless"}}')
+
+    class Handler(SimpleHTTPRequestHandler):
+        def guess_type(self, _):
+            return "application/json"
+
+    with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        said = line_of(cli, "init", "--search", f"http://127.0.0.1:{server.server_port}", expect=1)
+        server.shutdown()
+    assert "is Elastic Serverless" in said
 
 
 def test_a_service_waits_for_a_server_and_says_so_once(cli):
