@@ -5,11 +5,11 @@ from condorbus.common.bus import open_bus
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.message import Envelope, encode
 from condorbus.common.messages.topics import DEAD, LIVE, RECORDS
-from condorbus.consumers.runner import Runner
+from condorbus.consumers.runner import Handler, Runner
 from tests.support import job, message, slot
 
 
-class Moody:
+class Moody(Handler):
     def __init__(self):
         self.handled = []
         self.outages = 3

@@ -53,7 +53,7 @@ def test_a_record_stored_under_a_shared_key_is_neither_doubled_nor_in_the_way(he
     old = ads[-1] | {"kind": kind, "key": shared, "pool": "p", "origin": "before", "@timestamp": iso(EPOCH)}
     store.write([Put(indices.records(kind, EPOCH), shared, old)])
     keys = keys_of(kind, ads)
-    assert compare_records(store, kind, zip(keys, ads, strict=True)) == (keys[:-1], [])
+    assert compare_records(store, kind, zip(keys, ads, strict=True)) == (keys[:-1], [], ["p"])
     # A site that has not been upgraded still sends the shared key.
     hear(kind, ads, keys=[shared] * len(ads))
     hear(kind, ads)

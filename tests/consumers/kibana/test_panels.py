@@ -163,7 +163,7 @@ class Board:
         filters = [
             {"query_string": {"query": query or self.query(name)["query"], "analyze_wildcard": True}},
             {"match_phrase": {"pool": pool}},
-            *([{"range": {view["timeFieldName"]: {"gte": "now-1d"}}}] if "timeFieldName" in view else []),
+            *([{"range": {view["timeFieldName"]: {"gte": "now-32d"}}}] if "timeFieldName" in view else []),
         ]
         body |= {"query": {"bool": {"filter": filters}}, "track_total_hits": True}
         found = self._server.request("POST", f"/{view['title']}/_search", body)
