@@ -15,30 +15,22 @@ from condorbus.common.config.addresses import PASSWORD_IN_ARGUMENT, hide_passwor
 from condorbus.common.errors import CondorbusError, StoppedError, UsageError
 
 from . import logs
+from .catalog import MODULES
+from .help import write_overview
 from .options import COMMANDS, Options, group
 from .output import discard_output
-
-_MODULES = {
-    "demo": "demo",
-    **dict.fromkeys(("run", "produce", "consume", "init"), "running"),
-    "import": "importing",
-    **{name: name for name in ("query", "tail", "status", "serve", "verify", "rewrite", "summary", "slots")},
-    **{name: name for name in ("metrics", "check", "fit", "canary", "schema", "kibana", "hostmap")},
-    **{name: name for name in ("why", "usage", "nodes")},
-    **dict.fromkeys(("forget", "rename"), "pools"),
-    "wait": "wait",
-    "dead-letters": "deadletters",
-}
-"""Each command, and the module in `commands/` that adds it to `COMMANDS`."""
 
 
 class _Commands(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
-        return list(_MODULES)
+        return list(MODULES)
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        write_overview(self, ctx, formatter)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         # For a name that is none of them, the parser suggests the nearest of those that are loaded.
-        for module in [_MODULES[cmd_name]] if cmd_name in _MODULES else _MODULES.values():
+        for module in [MODULES[cmd_name]] if cmd_name in MODULES else MODULES.values():
             import_module(f"condorbus.cli.commands.{module}")
         if cmd_name not in self.commands:
             self.commands = typer.main.get_group(COMMANDS).commands
@@ -57,7 +49,6 @@ class _Commands(TyperGroup):
 app = typer.Typer(
     cls=_Commands,
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
@@ -76,7 +67,7 @@ def _condorbus(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """HTCondor pools as event streams. Start with `condorbus demo`."""
+    """Answers about your HTCondor pools and their jobs. Start with `condorbus demo`."""
 
 
 def _hide_passwords_from_ps() -> None:

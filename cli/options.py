@@ -12,6 +12,7 @@ from condorbus.common.config import loading
 from condorbus.common.config.settings import Config
 
 from . import logs
+from .help import Command
 from .output import Format
 
 
@@ -22,33 +23,38 @@ def _without_json(context: typer.Context, output: str | None) -> str | None:
     return output
 
 
-COMMANDS = typer.Typer(rich_markup_mode=None)
+COMMANDS = typer.Typer(add_completion=False, rich_markup_mode=None)
 Function = Callable[..., None]
 AsJson = Annotated[bool, typer.Option("--json", is_eager=True, help="Print JSON.")]
 Output = Annotated[
     Format | None,
     typer.Option(
-        "--format", callback=_without_json, help="A table for people, or exact values as JSON lines or CSV."
+        "--format", callback=_without_json, help="A table for people, or exact values for programs."
     ),
 ]
 Kinds = Annotated[str | None, typer.Option(metavar="KIND,...", help="The kinds of ad to read.")]
-Timeout = Annotated[str | None, typer.Option(metavar="S", help="How long a daemon may stay silent.")]
+Timeout = Annotated[
+    str | None, typer.Option(metavar="S", help="Give up on a daemon that is silent for this long.")
+]
 _TIME = "a date or month, yesterday, epoch seconds, or an age such as 24h"
-Since = Annotated[str | None, typer.Option(metavar="TIME", help=f"Records from this time on: {_TIME}.")]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help=f"Only from this time on: {_TIME}.")]
 At = Annotated[
     str | None, typer.Option(metavar="TIME", help=f"Show what is stored nearest to this time: {_TIME}.")
 ]
-Until = Annotated[str | None, typer.Option(metavar="TIME", help="Records before this time.")]
-Timezone = Annotated[str, typer.Option(metavar="ZONE", help="For times and periods.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Only before this time.")]
+Timezone = Annotated[
+    str, typer.Option(metavar="ZONE", help="For dates, days and months, such as America/Chicago.")
+]
 Where = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="QUERY", help="A ClassAd expression, or such as 'Owner=ann and Memory>=16G'. Repeats."
+        metavar="QUERY",
+        help="A ClassAd expression, or the short form 'Owner=ann and Memory>=16G'. Repeatable.",
     ),
 ]
 AdFiles = Annotated[
     list[str] | None,
-    typer.Option("--ads", metavar="FILE", help="Read saved ads; - is standard input. Repeats."),
+    typer.Option("--ads", metavar="FILE", help="Read saved ads; - is standard input. Repeatable."),
 ]
 Stored = Annotated[
     bool, typer.Option("--stored", help="Read the store, even though --pool names collectors.")
@@ -64,12 +70,17 @@ def _option(name: str, metavar: str, text: str, value_type: object = str | None)
 
 _COMMON = (
     _option("config", "FILE", "A TOML config file."),
-    _option("pool", "NAME=HOSTS", "A pool and its collectors, or a pool's name. Repeats.", list[str] | None),
+    _option(
+        "pool",
+        "NAME=HOSTS",
+        "A pool and its collectors, or just the name of a known pool. Repeatable.",
+        list[str] | None,
+    ),
     _option("broker", "URL", "RabbitMQ, as amqp[s]://user@host/. Default: a SQLite bus."),
     _option("search", "URL", "Elasticsearch or OpenSearch, as http[s]://host:9200. Default: a SQLite store."),
     _option("data_dir", "DIR", "Where the SQLite files and checkpoints are kept."),
-    _option("namespace", "NAME", "Names the exchange, and prefixes queues and indices."),
-    _option("log_format", "text|json", "How standard error is written. Default: text."),
+    _option("namespace", "NAME", "Keeps one set of data apart from others. Default: condorbus."),
+    _option("log_format", "text|json", "The format of the log. Default: text."),
     inspect.Parameter(
         "verbose",
         inspect.Parameter.KEYWORD_ONLY,
@@ -111,9 +122,11 @@ class Options:
         )
 
 
-def command(name: str, app: typer.Typer = COMMANDS, **settings: Any) -> Callable[[Function], Function]:
+def command(
+    name: str, app: typer.Typer = COMMANDS, cls: type[Command] = Command
+) -> Callable[[Function], Function]:
     """Registers a function whose first parameter takes the `Options`."""
-    return lambda function: app.command(name, **settings)(_with_common_options(function))
+    return lambda function: app.command(name, cls=cls)(_with_common_options(function))
 
 
 def group(app: typer.Typer) -> Callable[[Function], Function]:

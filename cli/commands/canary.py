@@ -26,9 +26,14 @@ from condorbus.producers.setup import resolve_config
 def canary(
     options: Options,
     schedd: Annotated[
-        str, typer.Option(metavar="NAME", help="Default: the local one, or the pool's only one.")
+        str,
+        typer.Option(
+            metavar="NAME", help="The schedd to submit to. Default: the local one, or the pool's only one."
+        ),
     ] = "",
-    timeout: Annotated[str, typer.Option(metavar="S", help="How long it may all take.")] = "10m",
+    timeout: Annotated[
+        str, typer.Option(metavar="S", help="Remove the job and exit 1 after this long.")
+    ] = "10m",
     store: Annotated[
         bool, typer.Option(help="Also wait until a running pipeline has stored its record.")
     ] = True,

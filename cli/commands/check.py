@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import msgspec
 import typer
-from typer.core import TyperCommand
 
 from condorbus.cli.controls import printable
+from condorbus.cli.help import Command
 from condorbus.cli.options import AdFiles, AsJson, Options, Output, Stored, Timeout, command
 from condorbus.cli.output import Format, discard_output, print_json
 from condorbus.cli.rows import Table, print_rows
@@ -31,7 +31,7 @@ RETRY_SECONDS = 1
 Results = list[tuple[str, Finding]]
 
 
-class CheckCommand(TyperCommand):
+class CheckCommand(Command):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Lets `--not-overloaded` stand alone, and makes bad usage UNKNOWN, since 2 would mean CRITICAL."""
         following = [*args[1:], "-"]
@@ -52,24 +52,32 @@ class CheckCommand(TyperCommand):
 def check(
     options: Options,
     daemon: Annotated[
-        list[str] | None, typer.Option(metavar="TYPE[:NAME]", help="It is advertised. Repeats.")
+        list[str] | None,
+        typer.Option(metavar="TYPE[:NAME]", help="This daemon must be advertised. Repeatable."),
     ] = None,
-    expect_machines: Annotated[str, typer.Option(metavar="A,B", help="These are there, and no others.")] = "",
+    expect_machines: Annotated[
+        str, typer.Option(metavar="A,B", help="These machines must be there, and no others.")
+    ] = "",
     state: Annotated[str, typer.Option(metavar="STATE", help="With --expect-machines: in this state.")] = "",
-    activity: Annotated[str, typer.Option(metavar="ACTIVITY", help="And in this activity.")] = "",
-    require: Annotated[str, typer.Option(metavar="EXPR", help="It is true of every slot.")] = "",
+    activity: Annotated[
+        str, typer.Option(metavar="ACTIVITY", help="With --expect-machines: in this activity.")
+    ] = "",
+    require: Annotated[str, typer.Option(metavar="EXPR", help="This must be true of every slot.")] = "",
     constraint: Annotated[str, typer.Option(metavar="EXPR", help="Look only at these slots.")] = "",
     not_overloaded: Annotated[
-        list[str] | None, typer.Option(metavar="[SCHEDD]", help="This schedd, or every one, has room.")
+        list[str] | None,
+        typer.Option(metavar="[SCHEDD]", help="This schedd, or every schedd, must not be overloaded."),
     ] = None,
-    wait: Annotated[str, typer.Option(metavar="S", help="Try again until all holds, for this long.")] = "0",
+    wait: Annotated[
+        str, typer.Option(metavar="S", help="Keep trying for this long, until all checks pass.")
+    ] = "0",
     as_json: AsJson = False,
     output: Output = None,
     ads: AdFiles = None,
     stored: Stored = False,
     timeout: Timeout = None,
 ) -> None:
-    """Say what is wrong and how to mend it. Exits 0 for OK, 1 WARNING, 2 CRITICAL and 3 UNKNOWN."""
+    """Say what is wrong and how to fix it. Exits 0 for OK, 1 WARNING, 2 CRITICAL and 3 UNKNOWN."""
     asked = Check(
         daemons=daemon or [],
         expect_machines=split_list(expect_machines),

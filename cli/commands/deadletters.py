@@ -6,16 +6,22 @@ from typing import Annotated
 
 import typer
 
-from condorbus.cli.options import COMMANDS, AsJson, Options, Output, command
+from condorbus.cli.help import Group
+from condorbus.cli.options import COMMANDS, AsJson, Options, Output, command, group
 from condorbus.cli.output import Measure, print_json, say
 from condorbus.cli.rows import Table, print_rows
 from condorbus.common.ads.measures import Unit
 from condorbus.common.bus import Bus, DeadLetter, open_bus
 from condorbus.common.errors import CondorbusError, UsageError
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Messages that a consumer could not use.")
+app = typer.Typer(cls=Group, no_args_is_help=True, rich_markup_mode=None)
 COMMANDS.add_typer(app, name="dead-letters")
-Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="As `list` shows them.")]
+Ids = Annotated[list[str] | None, typer.Argument(metavar="ID", help="As `list` shows them.")]
+
+
+@group(app)
+def _dead_letters(options: Options) -> None:
+    """Messages that a consumer could not handle."""
 
 
 @command("list", app)

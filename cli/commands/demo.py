@@ -53,7 +53,7 @@ _SUGGESTIONS = (
 @command("demo")
 def demo(
     options: Options,
-    serve: Annotated[bool, typer.Option("--serve", help="Go on, and show the page of `serve`.")] = False,
+    serve: Annotated[bool, typer.Option("--serve", help="Keep running, and serve the web page.")] = False,
     listen: PageAddress = None,
 ) -> None:
     """Run the whole pipeline on a simulated pool. Needs no server."""

@@ -30,16 +30,18 @@ TOP_MACHINES = 15
 def fit(
     options: Options,
     job_id: Annotated[
-        str | None, typer.Argument(metavar="[JOB]", help="Match the job with this id both ways.")
+        str | None, typer.Argument(metavar="JOB", help="Match the job with this id against the slots.")
     ] = None,
     cpus: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Cores for each job. Default: 1.")
     ] = None,
     memory: Annotated[str, typer.Option(metavar="SIZE", help="Such as 8G; a bare number is MiB.")] = "",
-    gpus: Annotated[int, typer.Option(min=0, metavar="N")] = 0,
+    gpus: Annotated[int, typer.Option(min=0, metavar="N", help="GPUs for each job.")] = 0,
     disk: Annotated[str, typer.Option(metavar="SIZE", help="Such as 20G; a bare number is KiB.")] = "",
-    job_ad: Annotated[str, typer.Option(metavar="FILE", help="Match this job's ad both ways instead.")] = "",
-    jobs: Annotated[int | None, typer.Option(min=1, metavar="N", help="How many there are to run.")] = None,
+    job_ad: Annotated[str, typer.Option(metavar="FILE", help="Match the job ad in this file.")] = "",
+    jobs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="With --duration: estimate how long N jobs take.")
+    ] = None,
     duration: Annotated[str, typer.Option(metavar="T", help="How long each runs, such as 2h.")] = "",
     max_nodes: Annotated[int | None, typer.Option(min=1, metavar="N", help="Use at most N machines.")] = None,
     as_json: AsJson = False,
@@ -48,7 +50,7 @@ def fit(
     stored: Stored = False,
     timeout: Timeout = None,
 ) -> None:
-    """Say how many such jobs fit now and in the empty pool, where, and what limits them."""
+    """Say how many jobs of a size fit now and in the empty pool, where, and what limits them."""
     if sum(map(bool, (job_id, job_ad, cpus or memory or gpus or disk))) > 1:
         raise UsageError("give a job's id, --job-ad or the job's resources, not both")
     if (jobs is None) != (not duration):

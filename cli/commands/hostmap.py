@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from condorbus.cli.help import Group
 from condorbus.cli.options import COMMANDS, AdFiles, AsJson, Options, Output, Timeout, command, group
 from condorbus.cli.output import print_json, say
 from condorbus.cli.rows import print_rows
@@ -21,7 +22,7 @@ from condorbus.consumers.state.hosts import stored_entries
 from condorbus.consumers.store import open_store
 
 MapFile = Annotated[Path, typer.Argument(metavar="FILE", help="A .json or .pkl file.")]
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(cls=Group, no_args_is_help=True, rich_markup_mode=None)
 COMMANDS.add_typer(app, name="hostmap")
 
 
@@ -33,7 +34,9 @@ def _hostmap(options: Options) -> None:
 @command("show", app)
 def show(
     options: Options,
-    schedd: Annotated[str | None, typer.Argument(help="A schedd's machine or name. Default: all.")] = None,
+    schedd: Annotated[
+        str | None, typer.Argument(metavar="SCHEDD", help="A schedd's machine or name. Default: all.")
+    ] = None,
     as_json: AsJson = False,
     output: Output = None,
 ) -> None:

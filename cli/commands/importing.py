@@ -26,11 +26,13 @@ from condorbus.producers.importer import Importer
 @command("import")
 def import_files(
     options: Options,
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Saved ads; - is standard input.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE", help="Saved ads; - is standard input.")],
     kind: Annotated[
         str | None, typer.Option("--kind", metavar="KIND", help="The kind of every ad. Default: by content.")
     ] = None,
-    schedd: Annotated[str, typer.Option(metavar="NAME", help="The schedd of records that name none.")] = "",
+    schedd: Annotated[
+        str, typer.Option(metavar="NAME", help="The schedd, for records that do not name theirs.")
+    ] = "",
     output: Output = None,
 ) -> None:
     """Load ads from files, through the same pipeline. Exits 1 if any could not be read."""

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from condorbus.cli.help import Group
 from condorbus.cli.options import COMMANDS, Options, Output, command, group
 from condorbus.cli.output import say
 from condorbus.cli.rows import Table, print_rows
@@ -12,7 +13,7 @@ from condorbus.common.errors import UsageError
 from condorbus.consumers.kibana.client import Client
 from condorbus.consumers.kibana.objects import Flavour, as_ndjson, saved_objects
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(cls=Group, no_args_is_help=True, rich_markup_mode=None)
 COMMANDS.add_typer(app, name="kibana")
 
 
@@ -24,7 +25,7 @@ def _kibana(options: Options) -> None:
 @command("export", app)
 def export(
     options: Options,
-    flavour: Annotated[Flavour, typer.Option("--for", help="Whose format to write.")] = Flavour.kibana,
+    flavour: Annotated[Flavour, typer.Option("--for", help="The server to write for.")] = Flavour.kibana,
 ) -> None:
     """Write the saved objects as NDJSON. Needs no server."""
     sys.stdout.buffer.write(as_ndjson(saved_objects(options.load().namespace, flavour)))
@@ -41,7 +42,7 @@ def install(
         bool, typer.Option("--overwrite", help="Replace objects that are there, and any edits to them.")
     ] = False,
     flavour: Annotated[
-        Flavour | None, typer.Option("--for", help="Default: what the server says it is.")
+        Flavour | None, typer.Option("--for", help="The kind of server. Default: ask it.")
     ] = None,
     output: Output = None,
 ) -> None:

@@ -37,27 +37,33 @@ class Style(StrEnum):
 @command("metrics")
 def metrics(
     options: Options,
-    style: Annotated[Style, typer.Option("--format")] = Style.prometheus,
-    once: Annotated[bool, typer.Option("--once", help="One round; exit 1 if a part of it failed.")] = False,
+    style: Annotated[
+        Style, typer.Option("--format", help="The monitoring system to write for.")
+    ] = Style.prometheus,
+    once: Annotated[bool, typer.Option("--once", help="Poll once, and exit 1 if any read failed.")] = False,
     interval: Annotated[
-        str, typer.Option(metavar="S", help="Default: 60 s; for collectd, its own or 10 s.")
+        str,
+        typer.Option(metavar="S", help="Time between polls. Default: 60 s; for collectd, its own or 10 s."),
     ] = "",
     select: Annotated[
-        list[str] | None, typer.Option(metavar="TYPE/NAME/ATTR", help="Which statistics; * is any. Repeats.")
+        list[str] | None,
+        typer.Option(metavar="TYPE/NAME/ATTR", help="Which statistics; * is any. Repeatable."),
     ] = None,
     prefix: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Of statistics; may hold {pool}.")
+        str | None, typer.Option(metavar="TEXT", help="The first part of each name; may contain {pool}.")
     ] = None,
     to: Annotated[str, typer.Option(metavar="HOST:PORT", help="Send Graphite lines to carbon.")] = "",
     listen: Annotated[
         str, typer.Option(metavar="[HOST:]PORT", help="Serve /metrics, by default on loopback.")
     ] = "",
     bare_types: Annotated[bool, typer.Option("--bare-types", help="For collectd: leave out gauge-.")] = False,
-    follow: Annotated[bool, typer.Option("--follow", help="Follow the bus, as --broker implies.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Read the bus in place of the pool. --broker implies it.")
+    ] = False,
     max_retries: Annotated[
-        int | None, typer.Option(min=0, max=100, metavar="N", help="For each read.")
+        int | None, typer.Option(min=0, max=100, metavar="N", help="How often to retry a failed read.")
     ] = None,
-    retry_delay: Annotated[str, typer.Option(metavar="S", help="Between tries.")] = "",
+    retry_delay: Annotated[str, typer.Option(metavar="S", help="Time between retries.")] = "",
     ads: AdFiles = None,
     stored: Stored = False,
     timeout: Timeout = None,

@@ -35,7 +35,7 @@ def nodes(
     stored: Stored = False,
     timeout: Timeout = None,
 ) -> None:
-    """Rank the machines that spoil jobs, and tell a bad node from a bad job."""
+    """Find the machines on which jobs fail more often than the same jobs do elsewhere."""
     config, since = options.load(timeout=timeout), since or (None if ads or until else USUAL_SINCE)
     with open_finder(options, config, ads, live=options.is_live(config) and not stored) as finder:
         rows = node_rows(finder, *parse_range(since, until), where or ())

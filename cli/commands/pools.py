@@ -21,7 +21,7 @@ from condorbus.consumers.store import Store, open_store
 @command("forget")
 def forget(
     options: Options,
-    name: Annotated[str, typer.Argument(metavar="POOL")],
+    name: Annotated[str, typer.Argument(metavar="POOL", help="The name of the pool.")],
     records: Annotated[bool, typer.Option("--records", help="Delete its records too, for good.")] = False,
     before: Annotated[
         str | None,
@@ -58,10 +58,10 @@ def forget(
 @command("rename")
 def rename(
     options: Options,
-    old: Annotated[str, typer.Argument(metavar="OLD")],
-    new: Annotated[str, typer.Argument(metavar="NEW")],
+    old: Annotated[str, typer.Argument(metavar="OLD", help="The name that the pool had.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="Its new name.")],
 ) -> None:
-    """Give a renamed pool its records and gaps, and forget the old name."""
+    """After renaming a pool in the config: move its records and gaps, and forget the old name."""
     check_pool_name(new)
     if old == new:
         raise UsageError("the two names are the same")

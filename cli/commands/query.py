@@ -39,9 +39,14 @@ def _terms(metavar: str, text: str) -> typer.models.OptionInfo:
 @command("query")
 def query(
     options: Options,
-    kind: Annotated[str, typer.Argument(metavar="KIND", help=f"{', '.join(KINDS)} or {EVENTS}.")],
+    kind: Annotated[
+        str,
+        typer.Argument(
+            metavar="KIND", help=f"{', '.join(KINDS)} or {EVENTS}.", autocompletion=lambda: [*KINDS, EVENTS]
+        ),
+    ],
     jobs: Annotated[
-        list[str] | None, typer.Argument(metavar="[JOB]...", help="A job's id such as 42.0, or a cluster's.")
+        list[str] | None, typer.Argument(metavar="JOB", help="A job's id such as 42.0, or a cluster's.")
     ] = None,
     where: Where = None,
     since: Since = None,
@@ -58,7 +63,7 @@ def query(
     sort: Annotated[
         list[str] | None, _terms("NAME,...", "Attributes or figures; -NAME puts the largest first.")
     ] = None,
-    columns: Annotated[list[str] | None, _terms("ATTR,...", "Show only these.")] = None,
+    columns: Annotated[list[str] | None, _terms("ATTR,...", "Show only these attributes.")] = None,
     output: Annotated[
         Format | None, typer.Option("--format", help="Default: table in a terminal, jsonl in a pipe.")
     ] = None,
@@ -70,7 +75,7 @@ def query(
     stored: Stored = False,
     timeout: Timeout = None,
 ) -> None:
-    """Find, sort and group ads: what is alive now, or records, newest first."""
+    """Find, sort and group ads: the current slots, jobs and daemons, or records such as finished jobs."""
     config = options.load(timeout=timeout)
     output = output or (Format.table if is_terminal() else Format.jsonl)
     lists = {"by": by, "show": show, "sort": sort, "columns": columns}

@@ -77,7 +77,7 @@ command("produce")(_polling((), "Poll the pools and publish, with no consumer.")
 @command("consume")
 def consume(
     options: Options,
-    role: Annotated[str, typer.Argument(metavar="index|hostmap|summary")],
+    role: Annotated[str, typer.Argument(metavar="index|hostmap|summary", help="Which consumer.")],
     drain: Annotated[bool, typer.Option("--drain", help="Exit when nothing is waiting.")] = False,
     listen: Listen = None,
 ) -> None:
@@ -100,7 +100,7 @@ def consume(
 def init(
     options: Options,
     adopt: Annotated[
-        bool, typer.Option("--adopt-queues", help="From now on the queues belong to this store.")
+        bool, typer.Option("--adopt-queues", help="Tie the queues to this store, in place of another.")
     ] = False,
     output: Output = None,
 ) -> None:

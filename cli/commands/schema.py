@@ -14,7 +14,7 @@ from condorbus.common.messages.schemas import CHANNELS, asyncapi, json_schema
 def schema(
     options: Options,
     channel: Annotated[
-        str | None, typer.Argument(metavar="[CHANNEL]", help="A stream, or a kind of event such as poll.")
+        str | None, typer.Argument(metavar="CHANNEL", help="A stream, or a kind of event such as poll.")
     ] = None,
 ) -> None:
     """Print the AsyncAPI document of all topics, or the JSON Schema of one."""

@@ -17,7 +17,8 @@ from condorbus.consumers.web.server import WebServer
 
 PORT = 8618
 PageAddress = Annotated[
-    str | None, typer.Option(metavar="[HOST:]PORT", help=f"Of the page. Default: 127.0.0.1:{PORT}.")
+    str | None,
+    typer.Option(metavar="[HOST:]PORT", help=f"Where to serve the page. Default: 127.0.0.1:{PORT}."),
 ]
 
 

@@ -50,7 +50,7 @@ def summary(
     by: Annotated[
         str | None, typer.Option(metavar="DIMENSION,...", help="Such as state, site, user or gpu_model.")
     ] = None,
-    history: Annotated[bool, typer.Option("--history", help="Account for finished jobs instead.")] = False,
+    history: Annotated[bool, typer.Option("--history", help="Add up finished jobs instead.")] = False,
     since: Since = None,
     until: Until = None,
     at: At = None,
@@ -63,7 +63,7 @@ def summary(
     stored: Stored = False,
     timeout: Timeout = None,
 ) -> None:
-    """Summarise each pool, or what its finished jobs came to."""
+    """Add up each pool's slots, jobs and schedds, or its finished jobs."""
     config, dimensions = options.load(timeout=timeout), split_list(by or "")
     if (since or until) and not history:
         raise UsageError("--since and --until go with --history")

@@ -22,7 +22,12 @@ from condorbus.consumers.supervisor import running
 @command("tail")
 def tail(
     options: Options,
-    pattern: Annotated[str, typer.Argument(help="STREAM.POOL.KIND; * is any word and # any words.")] = "#",
+    pattern: Annotated[
+        str,
+        typer.Argument(
+            metavar="PATTERN", help="STREAM.POOL.KIND; * is one word and # any number. Default: #."
+        ),
+    ] = "#",
     where: Where = None,
     since: Annotated[
         str | None,

@@ -27,7 +27,7 @@ def wait(
     options: Options,
     ids: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[JOB]...", help="A cluster or DAG such as 1234, or a job: 1234.5."),
+        typer.Argument(metavar="JOB", help="A cluster or DAG such as 1234, or a job: 1234.5."),
     ] = None,
     where: Where = None,
     schedd: Annotated[str, typer.Option(metavar="NAME", help="Only the jobs of this schedd.")] = "",

@@ -25,7 +25,7 @@ MAX_GROUPS = 20
 def why(
     options: Options,
     job: Annotated[
-        str | None, typer.Argument(metavar="[JOB]", help="A job's id such as 42.0, or a cluster's.")
+        str | None, typer.Argument(metavar="JOB", help="A job's id such as 42.0, or a cluster's.")
     ] = None,
     where: Where = None,
     timezone: Timezone = "UTC",
@@ -34,7 +34,7 @@ def why(
     stored: Stored = False,
     timeout: Timeout = None,
 ) -> None:
-    """Tell a job's story, say why it waits, is held or ended as it did, and what to do."""
+    """Show a job's timeline, why it is idle, held or ended as it did, and what to do."""
     if not (job or where):
         raise UsageError("give a job's id, or choose jobs with --where")
     config, zone = options.load(timeout=timeout), parse_zone(timezone)

@@ -1,0 +1,80 @@
+"""Every command, by task. `--help` and `docs/cli.md` are made from this table."""
+
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    module: str
+    """The module in `commands/` that defines the command."""
+    summary: str
+    example: str
+    """What follows the command's name."""
+
+
+_POOL = "--pool mypool=cm.example.org"
+TASKS = {
+    "Collect data": {
+        "demo": Entry("demo", "Try condorbus on a simulated pool.", "--serve"),
+        "run": Entry("running", "Poll your pools and store what they report.", f"--once {_POOL}"),
+        "import": Entry("importing", "Load saved ads or history files.", "history.old --pool mypool"),
+    },
+    "Look at a pool": {
+        "summary": Entry("summary", "Add up cores, GPUs and jobs.", "--by site,user"),
+        "query": Entry("query", "Find, sort and group ads.", "job --where Status=Held --by Owner"),
+        "serve": Entry("serve", "Show the pools in a browser.", "--listen 8618"),
+        "usage": Entry("usage", "Report who used how much.", "--since 7d --by project"),
+        "nodes": Entry("nodes", "Find the machines on which jobs fail.", "--since 24h"),
+        "slots": Entry("slots", "List slots as a spreadsheet.", _POOL),
+    },
+    "Follow jobs": {
+        "why": Entry("why", "Explain why a job is idle, held or failed.", "1234.0"),
+        "fit": Entry("fit", "Count how many jobs of a size would fit.", "--cpus 4 --memory 16G"),
+        "wait": Entry("wait", "Wait for a job, cluster or DAG to end.", "1234 --give-up 12h"),
+    },
+    "Monitor": {
+        "status": Entry("status", "Show whether condorbus is keeping up.", "--pool mypool"),
+        "check": Entry("check", "Check a pool, as a Nagios plugin.", f"{_POOL} --daemon schedd"),
+        "metrics": Entry("metrics", "Feed Prometheus, Graphite or collectd.", f"{_POOL} --listen 9118"),
+        "canary": Entry("canary", "Submit a test job and time it.", f"{_POOL} --no-store"),
+        "kibana install": Entry("kibana", "Install the dashboards.", "--url http://localhost:5601"),
+        "kibana export": Entry("kibana", "Print the dashboards as NDJSON.", "--for opensearch"),
+    },
+    "Build on the messages": {
+        "tail": Entry("tail", "Print messages as they are published.", "'record.*.job_event' --since 1h"),
+        "schema": Entry("schema", "Print the schema of the messages.", "record"),
+    },
+    "Map schedds to their collectors": {
+        "hostmap show": Entry("hostmap", "Show the stored host map.", "ap1.example.org"),
+        "hostmap update": Entry("hostmap", "Poll a pool into a map file.", f"map.json {_POOL}"),
+        "hostmap export": Entry("hostmap", "Merge the stored map into a file.", "map.json"),
+        "hostmap import": Entry("hostmap", "Merge a file into the stored map.", "map.json"),
+    },
+    "Run the parts separately": {
+        "init": Entry("running", "Create the queues and index templates.", "--config condorbus.toml"),
+        "produce": Entry(
+            "running", "Poll and publish, without storing.", f"{_POOL} --broker amqp://localhost/"
+        ),
+        "consume": Entry("running", "Run one consumer.", "index --broker amqp://localhost/"),
+    },
+    "Repair and clean up": {
+        "verify": Entry("verify", "Check that every finished job is stored.", f"{_POOL} --until 10m"),
+        "rewrite": Entry("rewrite", "Update stored ads after an upgrade.", "--pool mypool"),
+        "forget": Entry("pools", "Remove a retired pool.", "oldpool"),
+        "rename": Entry("pools", "Move a pool's records to its new name.", "oldpool newpool"),
+        "dead-letters list": Entry("deadletters", "List the messages that could not be handled.", "--json"),
+        "dead-letters replay": Entry("deadletters", "Send them back to their queues.", ""),
+        "dead-letters drop": Entry("deadletters", "Delete them.", "--all"),
+    },
+}
+ENTRIES = {name: entry for entries in TASKS.values() for name, entry in entries.items()}
+MODULES = {name.split()[0]: entry.module for name, entry in ENTRIES.items()}
+"""The module for each word that can follow `condorbus`."""
+
+
+def examples(name: str) -> list[str]:
+    """Whole command lines: one for a command, and one for each member of a group such as `hostmap`."""
+    return [
+        f"condorbus {each} {entry.example}".rstrip()
+        for each, entry in ENTRIES.items()
+        if name in (each, each.split()[0])
+    ]
