@@ -3,7 +3,7 @@ BIN := .venv/bin
 # More processes than cores, since the tests often wait.
 JOBS ?= 4
 
-.PHONY: demo check test soak bench lint lock schemas
+.PHONY: demo check test soak bench lint lock schemas reference
 
 demo: .venv/installed
 	@$(BIN)/condorbus demo
@@ -39,6 +39,9 @@ schemas: .venv/installed
 	$(BIN)/condorbus --namespace condorbus schema >docs/api/asyncapi.json
 	for name in snapshot change record summary hostmap poll look gap count refill expiry check; do \
 		$(BIN)/condorbus schema $$name >docs/api/$$name.schema.json; done
+
+reference: .venv/installed
+	$(BIN)/python -m tests.reference
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("condorbus needs Python 3.11 or later: make PYTHON=python3.11 ...")'
