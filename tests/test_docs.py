@@ -24,7 +24,7 @@ from condorbus.consumers.store.sqlite.schema import JOBS, SLOTS
 
 from .support import ROOT, job, message, schedd, slot
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def page(name):
@@ -100,7 +100,16 @@ def test_every_figure_and_field_of_jobs_is_documented():
     assert unmentioned(OWN_FIELDS, page("jobs") + page("fields")) == []
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [path for path in PAGES[1:] if f"]({path.relative_to(ROOT)})" not in readme] == []
+
+
+@pytest.mark.parametrize(
+    "path",
+    [*PAGES, ROOT / "CHANGELOG.md", ROOT / "compose/README.md"],
+    ids=lambda path: str(path.relative_to(ROOT)),
+)
 def test_links_lead_somewhere(path):
     broken = []
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", path.read_text()):
@@ -108,7 +117,7 @@ def test_links_lead_somewhere(path):
         headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE) if anchor and file.exists() else []
         if not file.exists() or anchor not in [
             "",
-            *(each.lower().replace("`", "").replace(" ", "-") for each in headings),
+            *(re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings),
         ]:
             broken.append(f"{target}#{anchor}")
     assert broken == []
@@ -128,7 +137,7 @@ def test_the_columns_of_the_sqlite_store_are_documented():
 
 
 def test_the_files_that_the_pages_name_exist():
-    pages = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    pages = "".join(path.read_text() for path in PAGES)
     named = re.findall(r"`((?:cli|common|consumers|producers|tests)/[\w/.]+)`", pages)
     assert len(named) > 30
     assert [name for name in named if not ((ROOT / name).exists() or (ROOT / "tests" / name).exists())] == []

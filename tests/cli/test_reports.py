@@ -26,7 +26,7 @@ def table(text):
 
 
 def test_every_recipe_runs(cli, pool):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/guides/recipes.md").read_text(), re.DOTALL)
     lines = [line for block in blocks for line in block.splitlines()]
     assert len(lines) > 15
     for line in lines:

@@ -216,9 +216,8 @@ def wait_for_reader(bus, name):
     wait_for(lambda: (bus.depth(Queue(f"sub.{name}", (), 0)) or (0, 0))[1], "the subscriber")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/subscribing.md"])
-def test_the_five_lines_of_the_manual_work_without_the_bindings(bus, each_bus, tmp_path, page):
-    code = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+def test_the_five_lines_of_the_manual_work_without_the_bindings(bus, each_bus, tmp_path):
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/subscribing.md").read_text(), re.DOTALL)[1]
     assert len(code.splitlines()) <= 5
     with Cli(each_bus, tmp_path) as cli:
         lines = start(cli, code, "htcondor2", "classad2")

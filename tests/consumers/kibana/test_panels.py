@@ -324,7 +324,7 @@ def test_the_panels_of_the_pipeline_agree_with_its_events(board):
 
 
 def test_the_ten_searches_of_the_manual_are_the_saved_ones_and_find_what_they_ask_for(board):
-    page = (ROOT / "docs/searches.md").read_text()
+    page = (ROOT / "docs/guides/kibana.md").read_text()
     rows = {
         title: rest for title, *rest in re.findall(r"^\| (.+\?) \| `(.+)` \| `(.+)` \|", page, re.MULTILINE)
     }
