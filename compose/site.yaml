@@ -1,4 +1,4 @@
-# A remote site's producer: docker compose -f site.yaml up -d. See docs/deployment.md.
+# A remote site's producer: docker compose -f site.yaml up -d. See docs/guides/sites.md.
 name: condorbus-site
 
 services:

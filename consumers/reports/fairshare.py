@@ -67,7 +67,8 @@ class Shares:
         rivals = [each for each in self._users if each["idle_jobs"] and each["group"] == user["group"]]
         if ahead := sum((each["priority"] or 0) < (user["priority"] or 0) for each in rivals):
             priority = readable(user["priority"])
-            yield f"The priority of {user['key']} is {priority}, and {ahead} with idle jobs have a better one."
+            others = "1 user with idle jobs has" if ahead == 1 else f"{ahead} users with idle jobs have"
+            yield f"The priority of {user['key']} is {priority}, and {others} a better one."
         for group in self._groups:
             if (
                 group["key"] == user["group"]

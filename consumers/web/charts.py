@@ -125,7 +125,7 @@ def _columns(unit: str, sums: dict[str, Sums], named: list[str], period: str, zo
             paths[name], floor = paths.get(name, "") + outline, floor - height
         values = [f"{with_commas(value)} {unit}" + f": {name}" * bool(name) for name, value in stack.items()]
         spots.append(Spot(left, width, label, values))
-    return Chart("columns", unit, ticks, spots, paths, _times(first, last, zone))
+    return Chart("columns", unit, ticks, spots, paths, _times(first, last - 1, zone))
 
 
 def _stack(values: Sums, named: list[str]) -> Iterator[tuple[str, float]]:

@@ -174,7 +174,7 @@ def test_a_waiting_job_hears_only_what_the_ads_show(why):
     ]
     shares += [{"MyType": "Submitter", "Name": "phys.bo@x", "ScheddName": "ap", "IdleJobs": 3}]
     assert why([waiting, node("a"), *shares])["advice"] == [
-        "The priority of phys.ann@x is 900, and 1 with idle jobs have a better one.",
+        "The priority of phys.ann@x is 900, and 1 user with idle jobs has a better one.",
         "Its group phys uses 8 of a quota of 8, and takes no surplus.",
     ]
 
