@@ -125,7 +125,9 @@ def _columns(unit: str, sums: dict[str, Sums], named: list[str], period: str, zo
             paths[name], floor = paths.get(name, "") + outline, floor - height
         values = [f"{with_commas(value)} {unit}" + f": {name}" * bool(name) for name, value in stack.items()]
         spots.append(Spot(left, width, label, values))
-    return Chart("columns", unit, ticks, spots, paths, _times(first, last - 1, zone))
+    return Chart(
+        "columns", unit, ticks, spots, paths, _times(first, last - 1, zone, of_days=period != "hour")
+    )
 
 
 def _stack(values: Sums, named: list[str]) -> Iterator[tuple[str, float]]:
@@ -143,7 +145,7 @@ def _scale(most: float, *, is_count: bool = False) -> tuple[float, list[str]]:
     return steps * step, [with_commas(at * step) for at in range(steps + 1)]
 
 
-def _times(start: float, end: float, zone: tzinfo) -> list[str]:
+def _times(start: float, end: float, zone: tzinfo, *, of_days: bool = False) -> list[str]:
     forms = {
         600: "%H:%M:%S",
         86400: "%H:%M",
@@ -151,5 +153,7 @@ def _times(start: float, end: float, zone: tzinfo) -> list[str]:
         300 * 86400: "%b %d",
         math.inf: "%Y-%m-%d",
     }
-    form = next(form for most, form in forms.items() if end - start <= most)
+    form = next(
+        form for most, form in forms.items() if end - start <= most and not (of_days and "%H" in form)
+    )
     return [datetime.fromtimestamp(start + (end - start) * at / 4, zone).strftime(form) for at in range(5)]

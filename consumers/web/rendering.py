@@ -10,6 +10,7 @@ from markupsafe import Markup
 from condorbus.common import clock
 from condorbus.common.ads.measures import DATE, Unit, unit_of
 from condorbus.common.ads.readable import exact, readable, with_commas
+from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
 from condorbus.common.units import ago, parse_zone
@@ -76,6 +77,10 @@ def _with_code(text: str) -> Iterator[tuple[str, bool]]:
     return ((piece, at % 2 == 1) for at, piece in enumerate(pieces))
 
 
+def _has_numbers(rows: list[Ad], name: str) -> bool:
+    return any(isinstance(row.get(name), int | float) for row in rows)
+
+
 def _joined(tests: tuple[str, ...]) -> str:
     """As one query. Brackets are left out only where nothing could bind more loosely than `and`."""
     is_loose = [
@@ -90,6 +95,7 @@ _TEMPLATES.filters |= {
     "exact": exact,
     "with_code": _with_code,
     "joined": _joined,
+    "has_numbers": _has_numbers,
 }
 _TEMPLATES.globals |= {"DATE": DATE, "SECONDS": Unit("duration", 1), "unit_of": unit_of}
 for _name in _TEMPLATES.list_templates():

@@ -167,5 +167,5 @@ def _as_groups(page: Page, link: Link, answer: Answer, shape: Grouping) -> None:
     figure = shape.names[len(by)]
     if by and result.total == len(result.rows) and figure.lower().startswith(("count", "sum(")):
         page.charts = charts.of_groups(
-            {figure: "ads" if figure == "count" else figure}, result.rows, by, answer.zone
+            {figure: page.title.lower() if figure == "count" else figure}, result.rows, by, answer.zone
         )

@@ -85,7 +85,10 @@ def shares(visit: Visit, link: Link) -> Page:
     columns += [Column(name, name.replace("_", " "), is_figure=True) for name in _OF_SHARES[by].split()]
     page = Page("Fair share", result, "usage", columns, if_empty=f"No accounting ad of a {by} is stored.")
     page.related = {f"By {each}": link.but(by=each, sort="") for each in fairshare.DIMENSIONS if each != by}
-    page.lead = lambda row, name: link.to("user", name=row[name]) if (name, by) == ("key", "user") else None
+    if by == "user":
+        page.lead = lambda row, name: (
+            link.to("user", name=row[name].removeprefix(f"{row['group']}.")) if name == "key" else None
+        )
     page.charts = charts.of_groups({"in_use": "slot weight in use"}, chosen, ["key"], visit.finder(link).zone)
     return page
 
@@ -99,8 +102,8 @@ def nodes(visit: Visit, link: Link) -> Page:
         lacking_schedds(visit.store, kind, *times, finder.pools) for kind in ("history", "epoch")
     )
     result = visit.paged(link, rows, freshness=visit.ages(link, "history"), complete=is_complete)
-    columns = [Column("machine"), Column("suspect")]
-    columns += [Column(name, is_figure=True) for name in ("runs", *ENDINGS)]
+    columns = [Column("machine")]
+    columns += [Column(name, is_figure=True) for name in ("suspect", "runs", *ENDINGS)]
     columns += [
         Column("jobs_lost", "jobs lost", None, True),
         Column("core_hours_lost", "core h lost", _HOURS, True),
