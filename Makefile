@@ -3,7 +3,7 @@ BIN := .venv/bin
 # More processes than cores, since the tests often wait.
 JOBS ?= 4
 
-.PHONY: demo check test soak bench lint lock schemas reference
+.PHONY: demo check test matrix soak bench lint lock schemas reference
 
 demo: .venv/installed
 	@$(BIN)/condorbus demo
@@ -14,6 +14,9 @@ check: lint
 test: .venv/installed-dev
 	$(BIN)/python -m tests.servers.install
 	$(BIN)/pytest -n $(JOBS) $(ARGS)
+
+matrix:
+	CONDORBUS_TEST_MATRIX=1 $(MAKE) test
 
 soak:
 	CONDORBUS_TEST_FAULTS=$${CONDORBUS_TEST_FAULTS:-200} $(MAKE) test JOBS=0 ARGS='tests/faults -s $(ARGS)'

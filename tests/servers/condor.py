@@ -87,6 +87,9 @@ class Condor(Server):
             getattr(self.htcondor.AdType, ad_type), constraint, projection
         )
 
+    def version(self):
+        return tuple(map(int, self.query("Schedd")[0]["CondorVersion"].split()[1].split(".")))
+
     def advertise(self, *ads):
         """Takes ClassAds or dictionaries, and returns once the collector has them."""
         ads = [self.classad.ClassAd(ad) if isinstance(ad, dict) else ad for ad in ads]

@@ -3,6 +3,8 @@
 RabbitMQ, OpenSearch, HTCondor's tools and Docker's compose parser come from conda-forge. It has no HTCondor
 daemons, so those are the machine's own or else Debian 13's. collectd, promtool, libfaketime and systemd-analyze
 are Debian's too. Whatever cannot be had leaves a note, which its tests give as the reason for their skip.
+
+`make matrix` has other versions, in a directory of their own. Its HTCondor and RabbitMQ are those of Debian's testing suite.
 """
 
 import os
@@ -14,14 +16,16 @@ import sys
 import tempfile
 from pathlib import Path
 
+IS_MATRIX = bool(os.environ.get("CONDORBUS_TEST_MATRIX"))
+SUITE = "forky" if IS_MATRIX else "trixie"
 # Not in the checkout: under root the servers run as nobody, who may not be able to reach it.
 HOME = Path(
     os.environ.get("CONDORBUS_TEST_SERVERS") or f"{tempfile.gettempdir()}/condorbus-servers-{os.getuid()}"
-)
+) / ("matrix" if IS_MATRIX else "")
 PACKAGES = {
-    "rabbitmq": ["rabbitmq-server=4.2"],
-    "opensearch": ["opensearch=3.5"],
     "tools": ["htcondor-utils=25.7", "patchelf"],
+    "rabbitmq": ["rabbitmq-server=4.2"],
+    "opensearch": ["opensearch=2.19", "openjdk=21"] if IS_MATRIX else ["opensearch=3.5"],
     "compose": ["docker-compose"],
 }
 # What to ask apt for, and how the files to unpack begin.
@@ -69,24 +73,41 @@ def _from_conda_forge(part):
 
 
 def _daemons(part):
-    root = HOME / part
-    root.mkdir()
-    if master := shutil.which("condor_master", path=f"{os.environ['PATH']}:/usr/sbin"):
-        (root / "usr").symlink_to(Path(master).resolve().parents[1])
-        return
+    master = shutil.which("condor_master", path=f"{os.environ['PATH']}:/usr/sbin")
+    if master and not IS_MATRIX:
+        (HOME / part).mkdir()
+        (HOME / part / "usr").symlink_to(Path(master).resolve().parents[1])
+    else:
+        _from_suite(part, "condor", "bin/condor_*", "sbin/condor_*", "libexec/condor/*")
+
+
+def _newer_rabbitmq(part):
+    _from_suite(part, "rabbitmq-server", "lib/erlang/erts-*/bin/*", "lib/erlang/lib/*/priv/bin/*")
+    lib = HOME / part / "usr/lib"
+    for script in (lib / "erlang/bin/erl", *lib.glob("erlang/erts-*/bin/erl")):
+        script.write_text(
+            re.sub(r'(?<=ROOTDIR=)"?/usr/lib/erlang"?', str(lib / "erlang"), script.read_text())
+        )
+    (HOME / part / "bin").mkdir()
+    programs = (*lib.glob("erlang/bin/*"), *lib.glob("rabbitmq/lib/rabbitmq_server-*/sbin/*"))
+    for program in programs:
+        (HOME / part / "bin" / program.name).symlink_to(program)
+
+
+def _from_suite(part, package, *programs):
+    """They need the suite's C library, so each program is pointed at the copy that came with it."""
     if not (shutil.which("apt-get") and KEYRING.exists()) or missing("tools"):
-        raise NotHereError("HTCondor is not installed, and unpacking Debian's needs a Debian host and conda")
+        raise NotHereError(f"unpacking Debian's {package} needs a Debian host and conda")
+    root = HOME / part
     with tempfile.TemporaryDirectory() as scratch:
-        for package in _download_debian(Path(scratch), "trixie", "condor"):
-            _run("dpkg-deb", "--extract", package, root)
-    # They need Debian 13's C library, so each program is pointed at the copy that came with it.
+        for each in _download_debian(Path(scratch), SUITE, package):
+            _run("dpkg-deb", "--extract", each, root)
     libraries = root / "usr/lib" / f"{platform.machine()}-linux-gnu"
     loader = next(libraries.glob("ld-linux-*"))
-    for folder in ("bin", "sbin", "libexec/condor"):
-        for program in (root / "usr" / folder).glob("condor_*"):
-            if not program.is_symlink() and program.read_bytes().startswith(b"\x7fELF"):
-                search_path = ["--force-rpath", "--set-rpath", f"{root}/usr/lib:{libraries}"]
-                _run(HOME / "tools/bin/patchelf", "--set-interpreter", loader, *search_path, program)
+    search_path = ["--force-rpath", "--set-rpath", f"{root}/usr/lib:{libraries}"]
+    for program in (found for pattern in programs for found in (root / "usr").glob(pattern)):
+        if program.is_file() and not program.is_symlink() and b"ld-linux" in program.read_bytes()[:4096]:
+            _run(HOME / "tools/bin/patchelf", "--set-interpreter", loader, *search_path, program)
 
 
 def _from_debian(part):
@@ -131,6 +152,7 @@ def main():
     for part, install in (
         dict.fromkeys(PACKAGES, _from_conda_forge)
         | {"daemons": _daemons}
+        | ({"rabbitmq": _newer_rabbitmq} if IS_MATRIX else {})
         | dict.fromkeys(DEBIAN, _from_debian)
     ).items():
         if missing(part):

@@ -51,7 +51,7 @@ def test_55000_behind_a_checkpoint_all_arrive_or_the_rest_is_a_gap(cli, pool, re
     site.add(range(10, 55_010))
     site.run()
     assert site.reader() == reader
-    if reader == "bindings":
+    if reader == "bindings" and pool.version() < (24, 12, 4):
         assert site.stored() == [*range(10), *range(5_010, 55_010)]
         [gap] = site.gaps()
         assert (gap["reason"], gap["start"], gap["end"]) == ("scan_limit", EPOCH + 9 * 60, EPOCH + 5_025 * 60)
