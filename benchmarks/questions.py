@@ -1,23 +1,20 @@
 """Questions to the store, and the room that it takes, beside release 0.1.0."""
 
-import compileall
 import resource
-import shutil
 import sqlite3
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from tests.formats.release import unpack
 from tests.servers.condor import Condor
-from tests.support import EPOCH, ROOT
+from tests.support import EPOCH
 
 from .ads import Lines, slots, write_history
 from .bench import Bench, Site
 
-RELEASE = "6f365a3"
 JOBS = 1_000_000
 SLOTS = 2000
 POLLS = 4
@@ -115,10 +112,7 @@ def _releases(bench: Bench) -> Iterator[tuple[Site, Site]]:
     """With no servers. The first runs the release's code, from this repository's history."""
     with ExitStack() as stack:
         code = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        archive = ["git", "archive", "--prefix=condorbus/", "-o", code / "code.tar", RELEASE]
-        subprocess.run([*archive, "cli", "common", "consumers", "producers"], cwd=ROOT, check=True)
-        shutil.unpack_archive(code / "code.tar", code)
-        compileall.compile_dir(code, quiet=1)
+        unpack(code)
         old, new = stack.enter_context(bench.site()), stack.enter_context(bench.site())
         for site in (old, new):
             site.leave_servers()

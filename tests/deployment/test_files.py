@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.servers.condor import Condor
-from tests.servers.install import HOME
+from tests.servers.condor import TOOLS, Condor
+from tests.servers.install import HOME, PACKAGES
 from tests.servers.kibana import Kibana
 from tests.servers.server import free_port, require, wait_for
 from tests.support import ROOT, http_get
@@ -76,7 +76,10 @@ def start(cli, service, places):
     for volume in (each for each in service.get("volumes", ()) if each["type"] == "bind"):
         (copy := cli.directory / f"{port}.toml").write_text(here(Path(volume["source"]).read_text()))
         places[volume["target"]] = str(copy)
+    (programs := cli.directory / f"bin{port}").mkdir()
+    (programs / "condor_history").symlink_to(TOOLS / "condor_history")
     image = {"CONDORBUS_DATA_DIR": str(cli.directory / str(port)), "CONDOR_CONFIG": os.devnull}
+    image["PATH"] = str(programs)
     own = {name: here(value) for name, value in service["environment"].items()}
     before, cli.environment = cli.environment, image | own | {"CONDORBUS_NAMESPACE": cli.config.namespace}
     process = cli.start(*map(here, service["command"]))
@@ -136,11 +139,17 @@ def test_the_services_of_compose_yaml_store_the_small_pools_jobs(
 def test_the_producer_of_site_yaml_publishes_under_its_own_names(make_cli, rabbitmq, pool, account):
     cli = make_cli("rabbitmq")
     cli.environment["CONDORBUS_BROKER"] += "condorbus"
-    messages = cli.tail("snapshot.*.slot")
+    messages, polls = cli.tail("snapshot.*.slot"), cli.tail("event.*.poll")
     service = parse("site.yaml", BROKER_PASSWORD=account, **SITE)["produce"]
     start(cli, service, {"rabbitmq:5672": f"127.0.0.1:{rabbitmq.port}", "pool:9618": pool.address})
     first = wait_for(messages, "a snapshot")[0]
     assert (first["pool"], first["origin"]) == ("north", "north")
+
+    def readers():
+        return [row["reader"] for each in polls() for row in each["ads"] if row["ad_kind"] == "history"]
+
+    assert wait_for(readers, "a read of the history")[0] == "condor_history"
+    assert PACKAGES["tools"][0] in (COMPOSE / "Dockerfile").read_text()
 
 
 UNITS = [

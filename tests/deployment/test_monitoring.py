@@ -11,6 +11,7 @@ from condorbus.common.bus import open_bus
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.messages.events import Gap, Poll
 from condorbus.common.messages.message import Envelope, encode
+from tests.servers.prometheus import Prometheus
 from tests.servers.relay import Relay
 from tests.servers.server import free_port, wait_for
 from tests.support import ROOT, http_get, message, promtool, samples, slot
@@ -87,6 +88,26 @@ def test_a_real_consumers_metrics_fire_the_rules(each_cli, tmp_path):
         json.dumps({"rule_files": [str(ROOT / "compose/alerts.yml")], "tests": [test]})
     )
     promtool("test", "rules", tmp_path / "real.yml")
+
+
+def test_a_real_prometheus_scrapes_the_service_and_fires_an_alert(cli, condor):
+    pool = condor()
+    pool.advertise(slot("a", Cpus=4))
+    service = start(cli, "run", "--kinds", "slot", "--interval", "1", "--pool", f"p={pool.address}")
+    with Prometheus(service.url.removeprefix("http://")) as prometheus:
+
+        def firing():
+            return [
+                each["labels"] for each in prometheus.ask("alerts")["alerts"] if each["state"] == "firing"
+            ]
+
+        [cpus] = wait_for(lambda: prometheus.ask("query?query=condorbus_slots_cpus")["result"], "a scrape")
+        assert (cpus["metric"]["pool"], cpus["value"][1], firing()) == ("p", "4", [])
+        with closing(Publisher(cli.config, threading.Event())) as publisher:
+            publisher.publish_gap("p", Gap(reason="rotation", start=1, end=2), time.time())
+        assert wait_for(firing, "the alert") == [
+            {"alertname": "CondorbusGap", "pool": "p", "severity": "warning"}
+        ]
 
 
 def test_healthz_follows_the_servers_and_not_the_pools(make_cli, rabbitmq, opensearch, condor):

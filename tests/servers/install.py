@@ -4,7 +4,8 @@ RabbitMQ, OpenSearch, HTCondor's tools and Docker's compose parser come from con
 daemons, so those are the machine's own or else Debian 13's. collectd, promtool, libfaketime and systemd-analyze
 are Debian's too. Whatever cannot be had leaves a note, which its tests give as the reason for their skip.
 
-`make matrix` has other versions, in a directory of their own. Its HTCondor and RabbitMQ are those of Debian's testing suite.
+`make matrix` has other versions, in a directory of their own. Its HTCondor and RabbitMQ are those of
+Debian's testing suite.
 """
 
 import os
