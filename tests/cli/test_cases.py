@@ -153,8 +153,7 @@ def pool_with_a_parallel_job(condor):
         JOB_ROUTER="$(LIBEXEC)/condor_job_router",
         JOB_ROUTER_POLLING_PERIOD=1,
         JOB_ROUTER_ROUTE_NAMES="here",
-        JOB_ROUTER_ROUTE_here="[ TargetUniverse = 5; Requirements = target.RouteMe;"
-        " set_RouteMe = false; set_Requirements = true ]",
+        JOB_ROUTER_ROUTE_here="UNIVERSE vanilla\nREQUIREMENTS RouteMe\nSET RouteMe false\nSET Requirements true",
     )
     go = pool.directory / "work/go"
     common = f"""executable = /bin/sh

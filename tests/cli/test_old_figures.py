@@ -42,6 +42,10 @@ def plant(config, trouble):
     return gauges.text()
 
 
+def is_marked(text):
+    return "old:" in text or "are old" in text
+
+
 def shown(cli):
     return {
         "summary": cli("summary").stdout,
@@ -57,7 +61,7 @@ def shown(cli):
 def test_with_the_collector_down_and_a_schedd_up_slot_figures_are_marked(cli, trouble):
     assert OLD in plant(cli.config, trouble)
     for place, text in shown(cli).items():
-        assert "old:" in text, place
+        assert is_marked(text), place
         assert "2 h ago" in text, place
     assert cli.summary("slots")["total", "total"]["old"] == trouble
     assert 7300 <= cli.summary("slots")["total", "total"]["age"] < 7900
@@ -77,4 +81,4 @@ def test_with_the_summary_consumer_stopped_its_figures_are_marked(cli):
 
 def test_current_figures_are_not_marked(cli):
     assert OLD.replace("1.0", "0.0") in plant(cli.config, "none")
-    assert not [place for place, text in shown(cli).items() if "old:" in text]
+    assert not [place for place, text in shown(cli).items() if is_marked(text)]

@@ -65,7 +65,11 @@ class Condor(Server):
         } | settings
 
     def start(self):
-        self.config.write_text("".join(f"{name} = {value}\n" for name, value in self.settings.items()))
+        lines = (
+            f"{name} @=end\n{value}\n@end\n" if "\n" in str(value) else f"{name} = {value}\n"
+            for name, value in self.settings.items()
+        )
+        self.config.write_text("".join(lines))
         self.launch([RELEASE / "sbin/condor_master", "-f"], {"CONDOR_CONFIG": str(self.config)})
 
     def is_ready(self):
