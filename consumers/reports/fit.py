@@ -128,7 +128,7 @@ def _obstacle(slot: Ad) -> str | None:
 
 def emptied(slot: Ad) -> Ad:
     whole = slot | {"State": "Unclaimed", "Activity": "Idle"} | dict.fromkeys(_LOADS, 0.0)
-    if whole.get("Requirements") is False:
+    if whole.get("Requirements") is False and _obstacle(slot):
         # That is how a slot that is busy or draining turns all jobs away. Its policy is in Start.
         del whole["Requirements"]
     if not _is(slot, "Partitionable"):

@@ -84,6 +84,7 @@ def test_the_counts_are_those_of_better_analyze(cli, tmp_path):
         'Microarch >= "x86_64-v3"',
         "TARGET.HasMatlab =!= true",
         "Mips > 20000",
+        "Mips > 900000",
     ]
     jobs = [
         idle(

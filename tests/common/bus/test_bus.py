@@ -104,20 +104,21 @@ def test_a_second_consumer_stands_by_until_the_first_leaves(bus, connect):
 
 
 def test_a_full_queue_drops_its_oldest(bus, connect):
-    queue = Queue("small", ("summary.#",), 1000)
+    # RabbitMQ 4.3 counts a message's properties too.
+    queue = Queue("small", ("summary.#",), 105_000)
     connect().listen(queue).close()
     for n in range(30):
-        bus.publish(Envelope("summary.p.slots", bytes([n]) * 100))
+        bus.publish(Envelope("summary.p.slots", bytes([n]) * 10_000))
     assert [envelope.body[0] for envelope in take(bus.listen(queue), 10)] == list(range(20, 30))
 
 
 def test_a_full_queue_that_refuses_keeps_all_that_it_confirmed(bus, connect):
-    queue = Queue("small", ("summary.#",), 1000, refuses=True)
+    queue = Queue("small", ("summary.#",), 105_000, refuses=True)
     connect().listen(queue).close()
     confirmed = 0
     with pytest.raises(UnavailableError, match="full"):
         for n in range(100):
-            bus.publish(Envelope("summary.p.slots", bytes([n]) * 100))
+            bus.publish(Envelope("summary.p.slots", bytes([n]) * 10_000))
             confirmed += 1
     inbox = connect().listen(queue)
     assert [inbox.get(30).envelope.body[0] for n in range(min(confirmed, 8))] == list(range(8))

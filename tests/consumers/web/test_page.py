@@ -90,8 +90,8 @@ def test_a_reader_gets_from_the_overview_to_a_job_and_on_a_phone_too(cli, page):
     assert page.inner_text(".verdict").startswith("unmatchable")
     page.fill("#filter", "requestmem")
     for _ in range(2):
-        assert page.locator("dt:visible").all_inner_texts() == ["RequestMemory"]
-        assert page.inner_text("dd:visible") == "2 GiB 2048"
+        assert page.locator("dt:visible").all_inner_texts() == ["Requirements_EXPR", "RequestMemory"]
+        assert page.locator("dd:visible").last.inner_text() == "2 GiB 2048"
         page.reload()
 
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
@@ -158,7 +158,7 @@ def test_markup_in_ads_stays_text_and_a_silent_pool_is_marked_stale(cli, page):
     page.goto(url := serve(cli).url)
     check(6)
     assert page.inner_text("#pool-p .title .state") == "stale"
-    assert "jobs are incomplete" in page.inner_text("#pool-p")
+    assert f"The jobs lack {MARKUP}" in page.inner_text("#pool-p")
     page.goto(url + "search?kind=slot&q=")
     check(2)
     assert page.locator("tr.old").count() == 2
