@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -11,6 +12,8 @@ from condorbus.common.ads.catalogue import FieldType
 from .conditions import Test, as_text
 
 PERIODS = ("hour", "day", "week", "month")
+QUARTER = 900
+"""Every time zone's periods begin on a quarter of an hour."""
 Cell = str | float | bytes | None
 """A value as it is sorted and grouped. Bytes are the JSON of a boolean, a list or a nested ad."""
 Function = Literal["count", "numbers", "sum", "avg", "min", "max", "distinct", "percentile"]
@@ -52,7 +55,12 @@ def keys_of(order: Order) -> Sequence[Key]:
 
 def period_start(seconds: float, period: str, zone: tzinfo) -> int:
     """A week begins on Monday."""
-    start = datetime.fromtimestamp(seconds, zone).replace(minute=0, second=0, microsecond=0)
+    return _start_of_quarter(seconds // QUARTER, period, zone)
+
+
+@lru_cache(maxsize=100_000)
+def _start_of_quarter(quarter: float, period: str, zone: tzinfo) -> int:
+    start = datetime.fromtimestamp(quarter * QUARTER, zone).replace(minute=0, second=0, microsecond=0)
     if period != "hour":
         days = {"day": 0, "week": start.weekday(), "month": start.day - 1}[period]
         start = start.replace(hour=0, fold=0) - timedelta(days=days)

@@ -9,11 +9,9 @@ from typing import Any
 
 import msgspec
 
-from .arranging import TIME, Figure, Key, from_cell, period_start
+from .arranging import QUARTER, TIME, Figure, Key, from_cell, period_start
 from .conditions import AllOf, Condition, Not, Test
 
-QUARTER = 900
-"""Every time zone's periods begin on a quarter of an hour."""
 NEVER_LISTS = ("pool", "key", TIME.field, "ClusterId")
 """Their tests are plain, so that an index can answer them."""
 _TESTS = {
