@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|=\?=|&&|\|\||[?()\[\]{}]""")
 _OWN_NAME = re.compile(r"(?:my\.)?([a-z_]\w*)", re.IGNORECASE)
@@ -20,6 +21,7 @@ def clauses_of(expression: str, text_of: Callable[[str], str | None], depth: int
     return [] if text.lower() == "true" else [text]
 
 
+@lru_cache(maxsize=1024)
 def _parts(text: str) -> list[str]:
     """At each outermost `&&`, or else what is inside the brackets around it all."""
     level, outermost = 0, []

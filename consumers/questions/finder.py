@@ -88,9 +88,13 @@ class Finder:
             return old_ads(self.store, kind, self.pools)
         return [f"There may be more: {doubt}" for doubt in self.doubts]
 
-    def read(self, pool: str, kind: str, attributes: Sequence[str] = ()) -> PoolAds:
-        """What is alive, as ads."""
-        return (self.source or self._stored).read(pool, kind, attributes)
+    def read(
+        self, pool: str, kind: str, attributes: Sequence[str] = (), hints: Sequence[Test] = ()
+    ) -> PoolAds:
+        """What is alive, as ads. Those that fail the `hints` are left out where that spares work."""
+        if self.source:
+            return self.source.read(pool, kind, attributes)
+        return self._stored.read(pool, kind, attributes, tests=hints)
 
     @cached_property
     def hosts(self) -> dict[str, Entry]:

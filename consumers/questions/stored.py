@@ -12,6 +12,7 @@ from condorbus.common.units import ago
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.state.freshness import LastPoll
 from condorbus.consumers.store import Condition, Store, latest
+from condorbus.consumers.store.conditions import Test
 from condorbus.consumers.store.indices import STATE, current
 
 
@@ -30,14 +31,25 @@ class StoredAds:
             )
         self.pools = chosen or known
 
-    def read(self, pool: str, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> PoolAds:
-        documents = self.store.search(current(kind), [Condition("pool", "is", pool)], order="key")
+    def read(
+        self,
+        pool: str,
+        kind: str,
+        attributes: Sequence[str] = (),
+        constraint: str = "",
+        tests: Sequence[Test] = (),
+    ) -> PoolAds:
         names = (*KINDS[kind].key, *attributes) if attributes else ()
+        # Asked for in order, documents would come from all over the store.
+        by_key = {
+            document["key"]: (narrowed(ad, names), bool(document.get("partial")))
+            for document in self.store.search(current(kind), [Condition("pool", "is", pool), *tests])
+            if (ad := self._fields.as_ad(document)) and (not constraint or holds(constraint, ad))
+        }
         found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=clock.now())
-        for document in documents:
-            if (ad := self._fields.as_ad(document)) and (not constraint or holds(constraint, ad)):
-                found.ads.append(narrowed(ad, names))
-                found.lean.append(bool(document.get("partial")))
+        for _, (ad, is_lean) in sorted(by_key.items()):
+            found.ads.append(ad)
+            found.lean.append(is_lean)
         if last := latest.get(self.store, "poll", pool, f"{kind}#", LastPoll):
             found.collector, found.observed_at = last.poll.source, last.ok_at or last.observed_at
             found.doubt = last.poll.error

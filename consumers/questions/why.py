@@ -17,12 +17,13 @@ from condorbus.consumers.reports import fairshare, fit, requests, verdicts
 from condorbus.consumers.reports.analysis import Analysis, analyse
 from condorbus.consumers.reports.timeline import Moment, timeline
 from condorbus.consumers.reports.verdicts import Surroundings, Verdict
-from condorbus.consumers.store import Condition
+from condorbus.consumers.store.conditions import Condition, Not
 
 from .finder import Finder
 
 MAX_LISTED = 10
 _SLOT_NEEDS = (*fit.NEEDS, "Requirements", "Start", "AvailableGPUs", "GLIDEIN_Site")
+_NOT_DYNAMIC = Not(Condition("SlotType", "is", "Dynamic"))
 
 
 class Explanation(msgspec.Struct, kw_only=True):
@@ -162,7 +163,7 @@ class _Market:
         is_picky = any(name.lower().startswith("requiregpus") for job in self._jobs for name in job)
         slots = []
         for pool in self._pools:
-            found = self._finder.read(pool, "slot", () if is_picky else sorted(names))
+            found = self._finder.read(pool, "slot", () if is_picky else sorted(names), [_NOT_DYNAMIC])
             self._doubts += [f"pool {pool}: {found.doubt}"] if found.doubt else []
             for slot, is_lean in zip(found.ads, found.lean or [False] * len(found.ads), strict=True):
                 if fit.is_offer(slot):

@@ -66,6 +66,12 @@ def test_a_name_keeps_what_came_meanwhile_and_what_was_not_finished(bus, follow)
     assert keys(follow(name="mine")) == []
 
 
+def test_a_pattern_may_have_more_wildcards_than_a_broker_takes(bus, follow):
+    with follow("#.#.#", name="mine") as messages:
+        send(bus, "a")
+        assert keys(messages) == ["a"]
+
+
 def test_a_name_with_another_pattern_gets_only_that(bus, follow):
     follow(name="mine").close()
     with follow("snapshot.*.master", name="mine") as messages:

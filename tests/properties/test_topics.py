@@ -5,7 +5,7 @@ from itertools import product
 import amqp
 import kombu
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from condorbus.common.errors import UsageError
@@ -33,6 +33,8 @@ def channel(rabbitmq):
     ),
 )
 def test_a_pattern_matches_the_keys_that_rabbitmq_routes_to_it(channel, pattern, odd_keys):
+    # RabbitMQ 4.3 refuses more, and a subscriber binds none.
+    assume(pattern.count("#") <= 2)
     keys = KEYS + odd_keys
     queue = channel.queue_declare(exclusive=True).queue
     channel.queue_bind(queue, "amq.topic", pattern)

@@ -56,7 +56,10 @@ def query(visit: Visit, link: Link) -> Page:
     is_shown = visit.form in ("html", "part")
     with closing(Answer(question, visit.config, visit.store, is_whole=is_shown)) as answer:
         rows = list(answer.rows())
-        result = visit.result(link, rows, answer.total(), remarks=answer.remarks())
+        # The facets, which follow the page, give the total too.
+        can_wait = visit.form == "html" and link.where and not question.is_grouped
+        total = None if can_wait and visit.has_many(question.kind) else answer.total()
+        result = visit.result(link, rows, total, remarks=answer.remarks())
     _note_completeness(visit, link, answer, result)
     title = TITLES.get(question.kind, f"{question.kind} ads")
     page = Page(title, result, "list", if_empty="", is_live=not (question.is_past or question.at))
