@@ -10,6 +10,7 @@ from condorbus.cli.options import AdFiles, AsJson, Options, Output, Stored, Time
 from condorbus.cli.output import Measure, print_json, say
 from condorbus.cli.rows import Table, is_for_people, print_rows
 from condorbus.common.ads.measures import DATE, Unit
+from condorbus.common.ads.readable import counted
 from condorbus.common.ads.values import Ad
 from condorbus.common.units import parse_range
 from condorbus.consumers.questions.nodes import USUAL_SINCE, node_rows
@@ -47,7 +48,7 @@ def nodes(
         if not runs:
             say(f"No run {f'since {since} ' if since else ''}was found in the epochs or the history.")
         elif not suspects:
-            say(f"No machine is a suspect, in {runs:,} runs on {len(rows):,} machines.")
+            say(f"No machine is a suspect, in {counted(runs, 'run')} on {counted(len(rows), 'machine')}.")
         else:
             say(f"To avoid them: requirements = {' && '.join(row['requirements'] for row in suspects)}")
         for doubt in finder.doubts_of("slot"):

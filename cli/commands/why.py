@@ -87,17 +87,16 @@ def _paragraph(text: str, start: str = "") -> None:
 
 
 def _timeline(found: Explanation, zone: tzinfo) -> Table:
-    rows = [
-        (
-            Measure(each.time, DATE, zone),
-            each.event,
-            Measure(each.seconds, Unit("duration", 1)),
-            each.host,
-            each.detail,
-        )
-        for each in found.timeline
-    ]
-    return Table("", ("when", "what", "for", "where", "how"), rows)
+    moments = found.timeline
+    columns: dict[str, list[object]] = {
+        "when": [Measure(each.time, DATE, zone) for each in moments],
+        "what": [each.event for each in moments],
+        "for": [each.seconds and Measure(each.seconds, Unit("duration", 1)) for each in moments],
+        "where": [each.host for each in moments],
+        "how": [each.detail for each in moments],
+    }
+    filled = {heading: cells for heading, cells in columns.items() if any(cells)}
+    return Table("", list(filled), zip(*filled.values(), strict=True))
 
 
 def _details(found: Explanation) -> Iterator[Table]:

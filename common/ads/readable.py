@@ -107,3 +107,7 @@ def _date(value: object, zone: tzinfo) -> str | None:
         if isinstance(value, int | float) and not isinstance(value, bool) and 0 < value <= LAST_DATE:
             return f"{datetime.fromtimestamp(value, zone):%Y-%m-%d %H:%M:%S %Z}"
     return None
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"

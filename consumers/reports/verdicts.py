@@ -8,7 +8,7 @@ import msgspec
 from condorbus.common.ads.derived import is_overloaded
 from condorbus.common.ads.jobs import COMPLETED, HELD, REMOVED, is_running
 from condorbus.common.ads.measures import Unit, unit_of
-from condorbus.common.ads.readable import readable
+from condorbus.common.ads.readable import counted, readable
 from condorbus.common.ads.values import Ad, amount, date, number, text
 from condorbus.common.config.addresses import collector_hosts
 
@@ -77,12 +77,13 @@ def of_match(job: Ad, found: Analysis, around: Surroundings) -> Verdict:
         return _unmatchable(found, around)
     if not found.willing:
         most = found.objections[0]
-        says = f"{_count(found.meet, 'slot')} would meet its needs, and all refuse it, {most.slots} by `{most.clause}`."
+        slots = counted(found.meet, "slot")
+        says = f"{slots} would meet its needs, and all refuse it, {most.slots} by `{most.clause}`."
         return Verdict(
             "refused", says, ["Give the job what that policy asks for, or ask the machines' administrator."]
         )
     if not found.fit_now:
-        says = f"It would fit on {_count(found.machines, 'machine')} once there is room."
+        says = f"It would fit on {counted(found.machines, 'machine')} once there is room."
         return Verdict(
             "busy",
             says,
@@ -91,7 +92,7 @@ def of_match(job: Ad, found: Analysis, around: Surroundings) -> Verdict:
     obstacles = list(_obstacles(job, around)) or [
         "The ads show nothing in its way; the negotiator may not have run since."
     ]
-    return Verdict("waiting", f"It fits now in {_count(found.fit_now, 'slot')}.", obstacles)
+    return Verdict("waiting", f"It fits now in {counted(found.fit_now, 'slot')}.", obstacles)
 
 
 def _unmatchable(found: Analysis, around: Surroundings) -> Verdict:
@@ -101,7 +102,8 @@ def _unmatchable(found: Analysis, around: Surroundings) -> Verdict:
     is_joint = all(each.slots for each in found.cause)
     clauses = (" and " if is_joint else ", nor ").join(map(described, found.cause))
     together = " together" if is_joint else ""
-    says = f"None of the {_count(found.slots, 'slot')} meets {clauses}{together}, even when empty."
+    none = "The only slot does not meet" if found.slots == 1 else f"None of the {found.slots:,} slots meets"
+    says = f"{none} {clauses}{together}, even when empty."
     advice = [f"{each[0].upper()}{each[1:]}." for each in found.nearest]
     advice.append("Change the request with `condor_qedit`, or remove the job and submit it again.")
     if around.has_glideins:
@@ -158,7 +160,3 @@ def _better(job: Ad) -> Iterator[str]:
 
 def _shown(resource: str, value: float) -> str:
     return readable(value, unit_of(resource))
-
-
-def _count(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"

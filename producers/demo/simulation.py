@@ -34,7 +34,12 @@ _ENDINGS: dict[str, Ad] = {
     "ends": {"ExitBySignal": False, "ExitCode": 0},
     "fails": {"ExitBySignal": False, "ExitCode": 1},
     "evicted": {"ExitBySignal": True, "ExitSignal": 15, "VacateReasonCode": 1005},
-    "held": {"ExitBySignal": True, "ExitSignal": 9, "VacateReasonCode": 34},
+    "outgrows": {"ExitBySignal": True, "ExitSignal": 9, "VacateReasonCode": 34},
+    "lacks output": {"ExitBySignal": False, "ExitCode": 1, "VacateReasonCode": 12},
+}
+_HOLDS = {
+    "outgrows": "Job has gone over its memory limit",
+    "lacks output": "Cannot send out.dat: no such file",
 }
 
 
@@ -192,6 +197,10 @@ class Simulation:
         fate = self._random.choices(("runs", "ends", "fails", "evicted", "held"), chances)[0]
         if fate == "runs":
             return
+        if fate == "held":
+            fate = "lacks output" if job["Owner"] == WASTEFUL else "outgrows"
+        if fate == "outgrows":
+            job["ResidentSetSize_RAW"] = job["RequestMemory"] * 1100
         machine.jobs.remove(job)
         # As a shadow writes it: the job is still running, and its totals lack this run.
         epoch = {"EpochWriteDate": self._now, "NumShadowStarts": job["NumJobStarts"]}
@@ -207,8 +216,10 @@ class Simulation:
             JobStatus=IDLE,
             LastJobStatus=RUNNING,
         )
-        if fate == "held":
-            job.update(JobStatus=HELD, HoldReasonCode=34, HoldReason="Job has gone over its memory limit")
+        if fate in _HOLDS:
+            job.update(
+                JobStatus=HELD, HoldReasonCode=_ENDINGS[fate]["VacateReasonCode"], HoldReason=_HOLDS[fate]
+            )
         elif fate != "evicted":
             self._end(
                 job, COMPLETED, ExitCode=int(fate == "fails"), CommittedTime=run, CompletionDate=self._now

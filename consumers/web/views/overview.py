@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from condorbus.common.ads.derived import NONE
 from condorbus.common.ads.holds import HOLD_NAMES
 from condorbus.common.ads.measures import DATE
+from condorbus.common.ads.readable import counted
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UnavailableError
@@ -183,16 +184,12 @@ def _of_pools(visit: Visit, link: Link) -> Iterator[tuple[str, str, Link]]:
                 f", most as {HOLD_NAMES[int(code)]}" if code.isdecimal() and int(code) in HOLD_NAMES else ""
             )
             held = behind(link, row, "held").but(by="HoldReasonName,HoldCause")
-            yield "warning", f"{name} has {_jobs(row['held'])} held{mostly}.", held
+            yield "warning", f"{name} has {counted(row['held'], 'job')} held{mostly}.", held
         if place == ("jobs", "total") and (
             long := sum(row.get(f"idle_{each}", 0) for each in ("2d", "1w", "older"))
         ):
             waiting = link.to("why", "idle", where=("EnteredCurrentStatus<1d",), pool=(name,))
-            yield "warning", f"{name} has {_jobs(long)} idle for over a day.", waiting
-
-
-def _jobs(count: int) -> str:
-    return f"{count:,} job{'s' * (count != 1)}"
+            yield "warning", f"{name} has {counted(long, 'job')} idle for over a day.", waiting
 
 
 def _of_totals(visit: Visit, link: Link, totals: list[Ad]) -> Result:
