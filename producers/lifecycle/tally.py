@@ -144,15 +144,21 @@ def _count_starts(ad: Ad, before: Tally, after: Tally) -> None:
 def _count_holds(ad: Ad, before: Tally, after: Tally) -> None:
     """To wait for spooled input is no hold, neither to `NumHolds` nor in the job's log."""
     is_new = _enters(HELD, before, after) and number(ad, "HoldReasonCode") != _SPOOLING_INPUT
-    after.holds = max(count(ad, "NumHolds"), before.holds + is_new)
-    after.policy_holds = max(before.policy_holds, sum(_holds_for(ad, name) for name in _POLICIES))
-    after.input_holds = max(before.input_holds, _holds_for(ad, "TransferInputError"))
+    if not _is_about_to_be_held(ad):
+        after.holds = max(count(ad, "NumHolds"), before.holds + is_new)
+        after.policy_holds = max(before.policy_holds, sum(_holds_for(ad, name) for name in _POLICIES))
+        after.input_holds = max(before.input_holds, _holds_for(ad, "TransferInputError"))
     lost = max(0, after.lost_runs - before.lost_runs)
     after.policy_stops += min(after.policy_holds - before.policy_holds, lost)
     if after.status != HELD:
         after.open_hold = 0
     elif new_holds(before, after):
         after.open_hold = after.holds
+
+
+def _is_about_to_be_held(ad: Ad) -> bool:
+    """A shadow writes its hold, which the schedd counts at once. The status changes when the shadow has exited."""
+    return is_running(ad) and "HoldReasonCode" in ad and not is_epoch(ad)
 
 
 def _is_removed_by_policy(ad: Ad) -> bool:

@@ -92,6 +92,11 @@ STORIES = {
         ad(5, 20, **AFTER_RUN, holds=3, reasons={"JobPolicy": 3}),
         ad(1, 25, **AFTER_RUN | {"last": 5}, holds=3, reasons={"JobPolicy": 3}),
     ],
+    # The hold was counted a moment before the status changed.
+    "submitted@0 started@12 held@20": [
+        ad(2, 10, **RUN, holds=1, reasons={"JobPolicy": 1}, HoldReasonCode=3, now=20),
+        ad(5, 20, **AFTER_RUN, holds=1, reasons={"JobPolicy": 1}, HoldReasonCode=3),
+    ],
     "submitted@0 started@12 removed@20": [
         ad(3, 20, **AFTER_RUN, RemoveReason="The job attribute PeriodicRemove")
     ],
