@@ -1,5 +1,6 @@
 """Finds jobs, and explains each: its story, a verdict, and what to do."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -24,6 +25,8 @@ from .finder import Finder
 MAX_LISTED = 10
 _SLOT_NEEDS = (*fit.NEEDS, "Requirements", "Start", "AvailableGPUs", "GLIDEIN_Site")
 _NOT_DYNAMIC = Not(Condition("SlotType", "is", "Dynamic"))
+_SCHEDD_IN_THE_ID = re.compile(r'\bsplit\(GlobalJobId,"#"\)\[0\]', re.IGNORECASE)
+"""Slots of HTCondor 25 ask this of every job. With its whole id, no two jobs would have the same needs."""
 
 
 class Explanation(msgspec.Struct, kw_only=True):
@@ -146,12 +149,21 @@ class _Market:
         if job.get("partial") or not ("Requirements" in job or "Requirements_EXPR" in job):
             raise RejectedError("its Requirements are not known, since only a part of its ad is")
         raw = restored(self._finder.as_ad("job", job))
-        return inputs_of(raw, ["Requirements", "RequireGPUs", *filter(is_request, raw), *self._asked_of_jobs])
+        names = ["Requirements", "RequireGPUs", *filter(is_request, raw), *self._asked_of_jobs]
+        schedd = self._is_schedd_asked and (text(job, "GlobalJobId") or "").partition("#")[0]
+        return ({"globaljobid": schedd} if schedd else {}) | inputs_of(raw, names)
 
     @cached_property
     def _asked_of_jobs(self) -> set[str]:
-        texts = {value for slot in self._slots for name, value in slot.items() if name.endswith("_EXPR")}
-        return {name.lower() for each in texts for name in names_in(str(each))}
+        return {name.lower() for each in self._policies for name in names_in(_SCHEDD_IN_THE_ID.sub("", each))}
+
+    @cached_property
+    def _is_schedd_asked(self) -> bool:
+        return any(map(_SCHEDD_IN_THE_ID.search, self._policies))
+
+    @cached_property
+    def _policies(self) -> set[str]:
+        return {str(value) for slot in self._slots for name, value in slot.items() if name.endswith("_EXPR")}
 
     @cached_property
     def _slots(self) -> list[Ad]:

@@ -155,6 +155,18 @@ def test_jobs_are_grouped_by_what_they_need(why):
     assert why([idle(0)])["says"].endswith("no slot is known.")
 
 
+def test_slots_that_read_the_schedd_from_a_jobs_id_do_not_make_each_job_a_group(why):
+    by_schedd = node("a", Start_EXPR='Cpus > 0 && split(GlobalJobID,"#")[0] == "ap"')
+    by_id = node("b", Start_EXPR='Cpus > 0 && regexp("#0[.]4#", GlobalJobId)')
+    jobs = [idle(n, schedd="ap" if n < 3 else "other") for n in range(5)]
+
+    def groups(*slots):
+        return [(each["jobs"], each["verdict"]) for each in why([*jobs, *slots], "--where", "true")]
+
+    assert groups(by_schedd) == [(3, "waiting"), (2, "refused")]
+    assert groups(by_schedd, by_id) == [*[(1, "waiting")] * 3, (1, "refused"), (1, "waiting")]
+
+
 def test_a_waiting_job_hears_only_what_the_ads_show(why):
     def account(name, **more):
         return {"MyType": "Accounting", "Name": name, "NegotiatorName": "n", "AccountingGroup": "phys"} | more
