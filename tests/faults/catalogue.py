@@ -276,29 +276,36 @@ def _(rig):
     yield
 
 
+def _spoil_checkpoints(rig, spoil, until_logged):
+    """Another fault may hand the pool to the standby meanwhile. No file that was made afresh is spoiled."""
+    sound = {}
+
+    def attempt():
+        path = rig.checkpoint_store(rig.fleet.active("produce"))
+        with suppress(sqlite3.DatabaseError, FileNotFoundError), path.open("r+b") as file:
+            inode = os.fstat(file.fileno()).st_ino
+            if sound.setdefault(path, inode) == inode:
+                spoil(path, file)
+
+    rig.wait_for_log(until_logged, time.monotonic(), meanwhile=attempt)
+
+
 @fault("delete the checkpoint store", "checkpoints disk")
 def _(rig):
-    began = time.monotonic()
-    rig.checkpoint_store(rig.fleet.active("produce")).unlink()
-    rig.wait_for_log("producer.sqlite is gone", began)
+    _spoil_checkpoints(rig, lambda path, _: path.unlink(), "producer.sqlite is gone")
     yield
 
 
 @fault("damage the checkpoint store", "checkpoints disk")
 def _(rig):
-    began, path = time.monotonic(), rig.checkpoint_store(rig.fleet.active("produce"))
-    sound = path.stat().st_ino
+    def damage(path, file):
+        # Pages that are still in the write-ahead log would hide the damage.
+        _sql(path, "PRAGMA wal_checkpoint(TRUNCATE)")
+        # So would a write just now. The next try undoes that, for which it needs a sound first page.
+        file.seek(page := 4096)
+        file.write(rig.random.randbytes(max(0, path.stat().st_size - page)))
 
-    def damage():
-        # Pages that are still in the write-ahead log would hide the damage. Only that one file is spoiled.
-        with suppress(sqlite3.DatabaseError, FileNotFoundError), path.open("r+b") as file:
-            if os.fstat(file.fileno()).st_ino == sound:
-                _sql(path, "PRAGMA wal_checkpoint(TRUNCATE)")
-                # So would a write just now. The next try undoes that, for which it needs a sound first page.
-                file.seek(page := 4096)
-                file.write(rig.random.randbytes(max(0, path.stat().st_size - page)))
-
-    rig.wait_for_log("producer.sqlite is damaged", began, meanwhile=damage)
+    _spoil_checkpoints(rig, damage, "producer.sqlite is damaged")
     yield
 
 
