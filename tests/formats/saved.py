@@ -11,6 +11,8 @@ from functools import partial
 import amqp
 import kombu
 
+from condorbus.common.bus.rabbitmq.inbox import consume
+
 DATABASES = ("bus.sqlite", "store.sqlite", "producer.sqlite")
 
 
@@ -52,7 +54,7 @@ def save_broker(rabbitmq, namespace, folder):
         for queue in definitions["queues"]:
             keep = partial(_keep, messages, queue["name"])
             start = {"x-stream-offset": "first"} if queue["arguments"].get("x-queue-type") == "stream" else {}
-            channel.basic_consume(queue["name"], callback=keep, no_ack=not start, arguments=start)
+            consume(channel, queue["name"], keep, no_ack=not start, arguments=start)
         while True:
             connection.drain_events(timeout=5)
     write(folder / "broker.json", definitions | {"messages": messages})

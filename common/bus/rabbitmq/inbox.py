@@ -2,7 +2,9 @@
 
 import logging
 import time
+import uuid
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -36,7 +38,7 @@ class AmqpInbox:
         # The raw channel hands over bytes; kombu's consumer would decompress without a bound first.
         channel.auto_decode = False
         channel.basic_qos(0, hold, False)
-        channel.basic_consume(self._name, callback=self._on_message, on_cancel=self._on_cancel)
+        consume(channel, self._name, self._on_message, on_cancel=self._on_cancel)
 
     def _on_message(self, message: Any) -> None:
         self._held[message.delivery_tag] = time.monotonic()
@@ -112,6 +114,18 @@ class AmqpInbox:
             if self._queue.temporary:
                 self._channel.queue_delete(self._name)
             self._channel.close()
+
+
+def consume(channel: Any, queue: str, callback: Callable[[Any], None], **options: object) -> str:
+    """Gives the consumer's tag.
+
+    A stream can deliver before the broker has confirmed the consumer. `amqp` takes up the callback only
+    then, and would reject that message, which a stream never sends again.
+    """
+    tag = uuid.uuid4().hex
+    channel.callbacks[tag] = callback
+    channel.basic_consume(queue, tag, callback=callback, **options)
+    return tag
 
 
 def envelope_of(message: Any) -> Envelope:

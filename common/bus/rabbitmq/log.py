@@ -17,7 +17,7 @@ from condorbus.common.errors import AccessDeniedError, CondorbusError, RejectedE
 from condorbus.common.messages.message import decode
 
 from .broker import REPLY_SECONDS, NotPermittedError
-from .inbox import envelope_of
+from .inbox import consume, envelope_of
 from .link import Link
 
 AHEAD = 32
@@ -54,10 +54,10 @@ class AmqpLog:
         with self._channel() as channel:
             if start is not None:
                 channel.basic_qos(0, 1, False)
-                channel.basic_consume(self.name, callback=found.append, arguments={_OFFSET: start})
+                consume(channel, self.name, found.append, arguments={_OFFSET: start})
             # "last" is the last chunk that was written, which can have many entries.
             channel.basic_qos(0, 65535, False)
-            tag = channel.basic_consume(self.name, callback=newest.append, arguments={_OFFSET: "last"})
+            tag = consume(channel, self.name, newest.append, arguments={_OFFSET: "last"})
             deadline = time.monotonic() + REPLY_SECONDS
             while not newest and time.monotonic() < deadline:
                 with suppress(TimeoutError):
@@ -105,9 +105,7 @@ class AmqpLogReader:
         self._arrived: deque[Any] = deque()
         self._is_cancelled = False
         channel.basic_qos(0, AHEAD, False)
-        channel.basic_consume(
-            name, callback=self._arrived.append, on_cancel=self._on_cancel, arguments={_OFFSET: offset}
-        )
+        consume(channel, name, self._arrived.append, on_cancel=self._on_cancel, arguments={_OFFSET: offset})
 
     def _on_cancel(self, _tag: str) -> None:
         self._is_cancelled = True

@@ -126,3 +126,19 @@ def test_a_bookmark_has_one_holder_and_keeps_the_last_cursor(connect):
     first.close()
     with closing(wait_for(lambda: second.bookmark("sub.mine"), "the lock to pass on")) as mark:
         assert int(mark.load()) == 29
+
+
+def test_no_entry_is_passed_over_by_one_who_begins_to_read_while_others_write(connect, caplog):
+    """RabbitMQ can then deliver an entry before it has confirmed the consumer."""
+    buses = [connect() for _ in range(4)]
+    first = buses[0].log(HISTORY_LOG).first().offset
+
+    def look(bus):
+        log = bus.log(HISTORY_LOG)
+        for _ in range(100):
+            bus.publish(Envelope("record.p.history", b"x"))
+            assert log.first().offset == first < log.last().offset
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(look, buses))
+    assert not caplog.messages
