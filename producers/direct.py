@@ -1,9 +1,7 @@
-"""Collects the sources' pages for one-shot commands, which need no bus and no store."""
+"""Collects the ads of live pools for one-shot commands, which need no bus and no store."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import msgspec
 
@@ -11,22 +9,13 @@ from condorbus.common import clock
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import PoolAds
 from condorbus.common.ads.values import Ad
-from condorbus.common.classad import matching
 from condorbus.common.config.settings import Config, Reading
-from condorbus.common.errors import CondorbusError, UnavailableError, UsageError
+from condorbus.common.errors import UnavailableError
 
-from .adfiles import Problem
 from .htcondor.interface import LOCATION, Place, place_of
 from .htcondor.workers import Workers
 from .sources.failover import Collectors
-from .sources.files import FilePage, Files
 from .sources.queue import QueuePage, is_wanted, read_queue
-
-
-def _add(found: PoolAds, key: str, scope: str, ad: Ad) -> None:
-    found.ads.append(ad)
-    found.keys.append(key)
-    found.scopes.append(scope)
 
 
 class LivePools:
@@ -50,7 +39,7 @@ class LivePools:
         else:
             answer = collectors.snapshot(reading)
             for key, item in sorted(answer.items.items()):
-                _add(found, key, "", msgspec.json.decode(item.body))
+                found.add(key, "", msgspec.json.decode(item.body))
             found.doubt = answer.doubt
         return found
 
@@ -100,50 +89,8 @@ class LivePools:
                 for page in answer.result():
                     found.factories += page.factories
                     for item in page.items:
-                        _add(found, item.key, place.name, msgspec.json.decode(item.body))
+                        found.add(item.key, place.name, msgspec.json.decode(item.body))
             except UnavailableError as error:
                 found.missing.append(place.name)
                 doubts.append(f"schedd {place.name}: {error}")
         found.doubt = "; ".join(doubts)
-
-
-class SavedAds:
-    """Files, read as `import` reads them. `problems` says which ads could not be."""
-
-    origin = "file"
-
-    def __init__(self, config: Config, files: Sequence[str], pool: str) -> None:
-        self.pools = [pool]
-        self.problems: list[str] = []
-        self._bodies: defaultdict[str, dict[tuple[str, str], bytes]] = defaultdict(dict)
-        # A report can count a slot that has no name.
-        source = Files(config.secrets, keep_nameless=True)
-        for name in files:
-            try:
-                with Path("/dev/stdin" if name == "-" else name).open("rb") as file:
-                    for found in source.read(file):
-                        if isinstance(found, Problem):
-                            self.problems.append(f"{name}:{found.line}: {found.reason}")
-                        elif found:
-                            self._keep(found)
-            except OSError as error:
-                raise UsageError(f"cannot read {name}: {error.strerror}") from error
-        if self.problems and not self._bodies:
-            raise CondorbusError(self.problems[0])
-
-    def read(self, pool: str, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> PoolAds:
-        doubt = f"{len(self.problems)} ads could not be read" if self.problems else ""
-        found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=clock.now(), doubt=doubt)
-        names = (*KINDS[kind].key, *attributes) if attributes else ()
-        for (key, schedd), body in sorted(self._bodies[kind].items()):
-            ad = msgspec.json.decode(body)
-            if not constraint or matching.holds(constraint, ad):
-                _add(found, key, schedd, matching.narrowed(ad, names))
-        return found
-
-    def _keep(self, page: FilePage) -> None:
-        """As in the store, the first record with a key stays, and the last live ad."""
-        bodies, scope = self._bodies[page.kind.name], "" if page.kind.record else page.schedd
-        for item in page.items:
-            if not page.kind.record or (item.key, scope) not in bodies:
-                bodies[item.key, scope] = item.body

@@ -32,6 +32,11 @@ class PoolAds(msgspec.Struct, kw_only=True):
     """The schedds whose jobs are lacking."""
     groups: Groups = msgspec.field(default_factory=Groups)
 
+    def add(self, key: str, scope: str, ad: Ad) -> None:
+        self.ads.append(ad)
+        self.keys.append(key)
+        self.scopes.append(scope)
+
 
 class AdSource(Protocol):
     pools: list[str]

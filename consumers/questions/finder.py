@@ -16,7 +16,7 @@ from condorbus.consumers.reports.hostmap import Entry
 from condorbus.consumers.state.freshness import old_ads
 from condorbus.consumers.state.hosts import stored_entries
 from condorbus.consumers.store import Condition, Store
-from condorbus.consumers.store.conditions import Test
+from condorbus.consumers.store.conditions import Not, Test
 from condorbus.consumers.store.indices import patterns_of
 
 from .direct import documents_of, with_groups
@@ -88,13 +88,17 @@ class Finder:
             return old_ads(self.store, kind, self.pools)
         return [f"There may be more: {doubt}" for doubt in self.doubts]
 
-    def read(
-        self, pool: str, kind: str, attributes: Sequence[str] = (), hints: Sequence[Test] = ()
-    ) -> PoolAds:
-        """What is alive, as ads. Those that fail the `hints` are left out where that spares work."""
+    def read(self, pool: str, kind: str, attributes: Sequence[str] = ()) -> PoolAds:
+        """What is alive, as ads."""
+        return (self.source or self._stored).read(pool, kind, attributes)
+
+    def parent_slots(self, pool: str, attributes: Sequence[str]) -> PoolAds:
+        """Without the dynamic slots, which are most of a busy pool."""
         if self.source:
-            return self.source.read(pool, kind, attributes)
-        return self._stored.read(pool, kind, attributes, tests=hints)
+            return self.source.read(pool, "slot", attributes, 'SlotType =!= "Dynamic"')
+        return self._stored.read(
+            pool, "slot", attributes, tests=[Not(Condition("SlotType", "is", "Dynamic"))]
+        )
 
     @cached_property
     def hosts(self) -> dict[str, Entry]:

@@ -18,13 +18,12 @@ from condorbus.consumers.reports import fairshare, fit, requests, verdicts
 from condorbus.consumers.reports.analysis import Analysis, analyse
 from condorbus.consumers.reports.timeline import Moment, timeline
 from condorbus.consumers.reports.verdicts import Surroundings, Verdict
-from condorbus.consumers.store.conditions import Condition, Not
+from condorbus.consumers.store.conditions import Condition
 
 from .finder import Finder
 
 MAX_LISTED = 10
 _SLOT_NEEDS = (*fit.NEEDS, "Requirements", "Start", "AvailableGPUs", "GLIDEIN_Site")
-_NOT_DYNAMIC = Not(Condition("SlotType", "is", "Dynamic"))
 _SCHEDD_IN_THE_ID = re.compile(r'\bsplit\(GlobalJobId,"#"\)\[0\]', re.IGNORECASE)
 """Slots of HTCondor 25 ask this of every job. With its whole id, no two jobs would have the same needs."""
 
@@ -175,7 +174,7 @@ class _Market:
         is_picky = any(name.lower().startswith("requiregpus") for job in self._jobs for name in job)
         slots = []
         for pool in self._pools:
-            found = self._finder.read(pool, "slot", () if is_picky else sorted(names), [_NOT_DYNAMIC])
+            found = self._finder.parent_slots(pool, () if is_picky else sorted(names))
             self._doubts += [f"pool {pool}: {found.doubt}"] if found.doubt else []
             for slot, is_lean in zip(found.ads, found.lean or [False] * len(found.ads), strict=True):
                 if fit.is_offer(slot):

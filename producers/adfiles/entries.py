@@ -31,7 +31,7 @@ class Entry(NamedTuple):
     document: Ad | None = None
     """What `raw` was restored from, if that is our own output."""
     kind: Kind | None = None
-    """The one that the document names."""
+    """From a reader, only the one that the document names."""
 
 
 class Problem(NamedTuple):

@@ -27,6 +27,8 @@ _WORDS = {"true": True, "false": False, "undefined": None}
 # In this syntax a backslash escapes only a quote, and not even that at the end of the line.
 _STRING = re.compile(r'"((?:[^"\\]++|\\"(?!\Z)|\\)*+)"')
 _HEADING = re.compile(r"^[ \t]*+-- (?:Schedd|Submitter): (\S+)", re.MULTILINE | re.IGNORECASE)
+# The test for a letter only saves time.
+_END = re.compile(r"(\n(?![A-Za-z])[^\S\n]*+(?:\*\*\*.*|--.*)?(?![^\n]))")
 _IDENTITY = ("name", "globaljobid", "clusterid", "procid")
 _REMARKS = ("#", "//", "warning: ")
 _NOT_AN_ATTRIBUTE = "the line is not of the form Name = value"
@@ -36,15 +38,15 @@ def read(chunks: Iterator[str], line: int, preamble: str) -> Iterator[Entry | Pr
     """`preamble` is the text before `line`, where the chunks begin."""
     schedd = ["", *_HEADING.findall(preamble)][-1]
     block: list[str] = []
-    size, bannered, filler = 0, False, Filler()
-    for text in _lines(chunks, line):
+    size, count, bannered, filler = 0, 0, False, Filler()
+    for text in _pieces(chunks, line):
         bare = text.lstrip()
         if bare and not bare.startswith(("***", "--")):
             block.append(text)
-            size += len(text)
+            size, count = size + len(text), count + text.count("\n") + 1
             if size > MAX_AD_CHARACTERS:
                 raise too_large(line)
-            if len(block) > MAX_LINES:
+            if count > MAX_LINES:
                 raise too_large(line, f"{MAX_LINES:,} lines")
             continue
         filler.skip(line, 1, len(text))
@@ -55,13 +57,13 @@ def read(chunks: Iterator[str], line: int, preamble: str) -> Iterator[Entry | Pr
         if block and (found := parse_record("\n".join(block), banner, line)):
             bannered = bool(banner)
             yield _under(schedd, found)
-            filler.count(found, len(block), size)
+            filler.count(found, count, size)
         else:
-            filler.skip(line, len(block), size)
+            filler.skip(line, count, size)
         if heading := _HEADING.match(text):
             schedd = heading[1]
-        line += len(block) + 1
-        block, size = [], 0
+        line += count + 1
+        block, size, count = [], 0, 0
     if found := parse_record("\n".join(block), "", line):
         yield (
             Problem(line, "the last record has no banner, so it was cut off")
@@ -170,15 +172,15 @@ def _new_syntax(text: str) -> str:
     return text[:-1].replace("\\", "\\\\").replace('\\\\"', '\\"') + text[-1:].replace("\\", "\\\\")
 
 
-def _lines(chunks: Iterator[str], line: int) -> Iterator[str]:
+def _pieces(chunks: Iterator[str], line: int) -> Iterator[str]:
+    """Each line that ends an ad, and the lines between those in as few texts as the chunks allow."""
     partial: list[str] = []
     size = 0
     for chunk in chunks:
-        *whole, rest = chunk.split("\n")
-        if whole:
-            whole[0] = "".join([*partial, whole[0]])
-            partial, size, line = [], 0, line + len(whole)
-            yield from whole
+        whole, newline, rest = chunk.rpartition("\n")
+        if newline:
+            yield from (piece[1:] for piece in _END.split("".join(["\n", *partial, whole])) if piece)
+            partial, size, line = [], 0, line + chunk.count("\n")
         partial.append(rest)
         size += len(rest)
         if size > MAX_AD_CHARACTERS:

@@ -38,7 +38,7 @@ def banner_type(banner: str) -> str:
 
 def kind_of(raw: RawAd, banner: str = "") -> Kind | None:
     """None for an epoch file's entry that is neither a run nor a transfer. Raises RejectedError."""
-    ad = {name.lower(): value for name, value in raw.items()}
+    ad = dict(zip(map(str.lower, raw), raw.values(), strict=True))
     entry = banner_type(banner) or (text(ad, "epochadtype") or "").upper()
     has_results = any(f"{way.lower()}pluginresultlist" in ad for way in TRANSFER_BANNERS)
     if entry in TRANSFER_BANNERS or (has_results and not entry and "jobstatus" not in ad):

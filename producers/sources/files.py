@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, get_args
 
 from condorbus.common.ads.jobs import schedd_name
@@ -52,10 +52,17 @@ class Files:
 
     def read(self, file: io.BufferedReader) -> Iterator[FilePage | Problem | None]:
         """Yields for each ad: its page, why it could not be read, or None if it is skipped."""
+        return self.pages(self.entries(file))
+
+    def entries(self, file: io.BufferedReader) -> Iterator[Entry | Problem | None]:
+        """The first half of `read`. Each entry has its kind, and is not converted yet."""
+        return (self._identify(each) if isinstance(each, Entry) else each for each in read_ads(file))
+
+    def pages(self, entries: Iterable[Entry | Problem | None]) -> Iterator[FilePage | Problem | None]:
         # A transfer record does not name its schedd, but the runs beside it in the file do.
         neighbour = ""
         waiting: list[_Saved] = []
-        for entry in read_ads(file):
+        for entry in entries:
             saved = self._convert(entry) if isinstance(entry, Entry) else entry
             if not isinstance(saved, _Saved):
                 yield saved
@@ -67,7 +74,7 @@ class Files:
                 waiting.clear()
         yield from (self._page(each, neighbour) for each in waiting)
 
-    def _convert(self, entry: Entry) -> _Saved | Problem | None:
+    def _identify(self, entry: Entry) -> Entry | Problem | None:
         if not entry.raw:
             return None
         try:
@@ -77,6 +84,11 @@ class Files:
         if kind is None:
             self.notes["epoch entries that are neither runs nor transfers skipped"] += 1
             return None
+        return entry._replace(kind=kind)
+
+    def _convert(self, entry: Entry) -> _Saved:
+        kind = entry.kind
+        assert kind is not None
         ad = self._converters[kind.family].convert_saved(entry.raw, entry.document)
         schedd = (schedd_name(ad) or self._schedd or entry.schedd) if kind.family == "job" else ""
         return _Saved(entry.line, kind, ad, schedd, lean=(entry.document or {}).get("partial") is True)

@@ -18,8 +18,9 @@ from condorbus.consumers.questions.language.operators import ERROR
 from condorbus.consumers.questions.language.vocabulary import Vocabulary
 from condorbus.consumers.questions.question import Question
 from condorbus.consumers.store import open_store
-from condorbus.producers.direct import LivePools, SavedAds
+from condorbus.producers.direct import LivePools
 from condorbus.producers.htcondor.workers import Workers
+from condorbus.producers.saved import SavedAds
 from tests.consumers.questions.shelf import Shelf
 from tests.support import CORPUS, corpus, job, slot
 

@@ -1,7 +1,7 @@
 """What `--ads` makes of saved files."""
 
 from condorbus.common.config.settings import Config
-from condorbus.producers.direct import SavedAds
+from condorbus.producers.saved import SavedAds
 
 EPOCHS = """ClusterId = 7
 ProcId = 0
@@ -16,9 +16,9 @@ EpochWriteDate = 1700000001
 """
 
 
-def read(tmp_path, text, kind):
+def read(tmp_path, text, kind, *more):
     (file := tmp_path / "ads").write_text(text)
-    return SavedAds(Config(), [str(file)], "p").read("p", kind)
+    return SavedAds(Config(), [str(file)], "p").read("p", kind, *more)
 
 
 def test_a_transfer_takes_its_schedd_from_the_run_beside_it(tmp_path):
@@ -31,6 +31,17 @@ def test_a_transfer_takes_its_schedd_from_the_run_beside_it(tmp_path):
 def test_slots_without_a_name_are_each_counted(tmp_path):
     found = read(tmp_path, "Cpus = 1\n\nCpus = 1\n", "slot")
     assert (len(set(found.keys)), found.scopes) == (2, ["", ""])
+
+
+def test_a_constraint_judges_the_last_ad_of_each_slot(tmp_path):
+    slots = {"a": (1, 4), "b": (4, 1), "c": (4,)}
+    text = "".join(
+        f'Name = "{name}"\nCpus = {cpus}\nWeight = Cpus * 2\nDisk = 7\n\n'
+        for name, sizes in slots.items()
+        for cpus in sizes
+    )
+    found = read(tmp_path, text, "slot", ["Disk"], "weight > 2")
+    assert found.ads == [{"Name": "a", "Disk": 7}, {"Name": "c", "Disk": 7}]
 
 
 def test_a_file_that_begins_with_zeros_is_utf8(tmp_path):

@@ -1,0 +1,89 @@
+"""Collects the ads of saved files for one-shot commands, which need no bus and no store."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+
+from condorbus.common import clock
+from condorbus.common.ads.kinds import KINDS, Kind
+from condorbus.common.ads.source import PoolAds
+from condorbus.common.classad import matching
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import CondorbusError, UsageError
+
+from .adfiles import Entry, Problem
+from .sources.files import FilePage, Files
+
+
+class SavedAds:
+    """Files, read as `import` reads them. `problems` says which ads could not be.
+
+    The ads of daemons are large and cannot fail to convert, so only those that are asked for are converted.
+    """
+
+    origin = "file"
+
+    def __init__(self, config: Config, files: Sequence[str], pool: str) -> None:
+        self.pools = [pool]
+        self.problems: list[str] = []
+        self._of_jobs: defaultdict[str, list[FilePage]] = defaultdict(list)
+        self._of_daemons: defaultdict[str, list[Entry]] = defaultdict(list)
+        # A report can count a slot that has no name.
+        self._files = Files(config.secrets, keep_nameless=True)
+        for name in files:
+            try:
+                with Path("/dev/stdin" if name == "-" else name).open("rb") as file:
+                    for found in self._files.pages(self._without_daemons(self._files.entries(file))):
+                        if isinstance(found, Problem):
+                            self.problems.append(f"{name}:{found.line}: {found.reason}")
+                        elif found:
+                            self._of_jobs[found.kind.name].append(found)
+            except OSError as error:
+                raise UsageError(f"cannot read {name}: {error.strerror}") from error
+        if self.problems and not (self._of_jobs or self._of_daemons):
+            raise CondorbusError(self.problems[0])
+
+    def read(self, pool: str, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> PoolAds:
+        doubt = f"{len(self.problems)} ads could not be read" if self.problems else ""
+        found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=clock.now(), doubt=doubt)
+        names = (*KINDS[kind].key, *attributes) if attributes else ()
+        entries = self._of_daemons[kind]
+        pages = self._converted(self._chosen(entries, KINDS[kind], constraint) if constraint else entries)
+        for (key, schedd), body in sorted(_bodies(chain(self._of_jobs[kind], pages)).items()):
+            ad = msgspec.json.decode(body)
+            if entries or not constraint or matching.holds(constraint, ad):
+                found.add(key, schedd, matching.narrowed(ad, names))
+        return found
+
+    def _without_daemons(self, entries: Iterator[Entry | Problem | None]) -> Iterator[Entry | Problem | None]:
+        for entry in entries:
+            if isinstance(entry, Entry) and entry.kind and entry.kind.family != "job":
+                self._of_daemons[entry.kind.name].append(entry)
+            else:
+                yield entry
+
+    def _chosen(self, entries: list[Entry], kind: Kind, constraint: str) -> Iterator[Entry]:
+        """The last ad with each key, if it meets the constraint. Only what that takes is converted."""
+        names = (*kind.key, *matching.names_in(constraint))
+        parts = self._converted(each._replace(raw=matching.inputs_of(each.raw, names)) for each in entries)
+        last = {page.items[0].key: (entry, page) for entry, page in zip(entries, parts, strict=True)}
+        for entry, page in last.values():
+            if matching.holds(constraint, msgspec.json.decode(page.items[0].body)):
+                yield entry
+
+    def _converted(self, entries: Iterable[Entry]) -> Iterator[FilePage]:
+        return (page for page in self._files.pages(entries) if isinstance(page, FilePage))
+
+
+def _bodies(pages: Iterable[FilePage]) -> dict[tuple[str, str], bytes]:
+    """By key and scope. As in the store, the first record with a key stays, and the last live ad."""
+    bodies: dict[tuple[str, str], bytes] = {}
+    for page in pages:
+        scope = "" if page.kind.record else page.schedd
+        for item in page.items:
+            if not page.kind.record or (item.key, scope) not in bodies:
+                bodies[item.key, scope] = item.body
+    return bodies
