@@ -6,14 +6,16 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from tests.formats.release import unpack
 from tests.servers.condor import Condor
+from tests.servers.server import wait_for
 from tests.support import EPOCH
 
 from .ads import Lines, slots, write_history
-from .bench import Bench, Site
+from .bench import PATIENCE, Bench, Site
 
 JOBS = 1_000_000
 SLOTS = 2000
@@ -96,15 +98,35 @@ def room(bench: Bench) -> None:
             advertise(2000 + at)
             before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock
             poll(site, 0)
-            written = (resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock - before) * 512
+            once = (resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock - before) * 512
+            service, written = site.start("run", "--interval", max(1, count / 100)), []
+            for memory in range(3000 + 10 * at, 3001 + 10 * at + POLLS):
+                advertise(memory)
+                is_stored = partial(_has_slots, site, count, memory)
+                wait_for(is_stored, "the refreshed slots", PATIENCE)
+                written.append(_written(service.pid))
+            service.terminate()
+            service.wait()
             figures = {
                 "KB a poll": plain / 1e3,
                 "KB a sample": (sampled - plain) / 1e3,
                 "GB in 30 days": month / 1e9,
+                "MB written by a poll of the service when all change": (written[-1] - written[0])
+                / POLLS
+                / 1e6,
+                "MB written by run --once when all change": once / 1e6,
             }
-            bench.note(
-                f"{count} slots in SQLite, {name}", figures | {"MB written when all change": written / 1e6}
-            )
+            bench.note(f"{count} slots in SQLite, {name}", figures)
+
+
+def _written(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/io").read_text().partition("\nwrite_bytes:")[2].split()[0])
+
+
+def _has_slots(site: Site, count: int, memory: int) -> bool:
+    """In their whole form."""
+    found = site.ads("slot", "--where", f"Memory={memory}", "--columns", "partial")
+    return sum(not each["partial"] for each in found) == count
 
 
 @contextmanager

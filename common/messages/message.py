@@ -102,7 +102,7 @@ _VERSIONS = msgspec.json.Decoder(_Versioned)
 def encode(message: Message, *, compress: bool = True) -> Envelope:
     body = msgspec.json.encode(message)
     if compress:
-        return Envelope(str(message.topic), zstd.compress(body, level=1), "zstd")
+        return Envelope(str(message.topic), zstd.compress(body, level=3), "zstd")
     return Envelope(str(message.topic), body)
 
 

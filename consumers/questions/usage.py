@@ -1,21 +1,23 @@
 """Who used how much, and when.
 
-The store adds up all jobs by the period in which they ended. Only a job that began in an earlier period, or ran in
-several places, is then fetched, and its hours are moved to where they were used.
+The store adds up all jobs by the period in which they ended. The hours of a job that began in an earlier period, or
+ran in several places, are then moved to where they were used. Most such jobs had one run, and for those the store
+gives its two ends and the hours. Only the others are fetched.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
+from typing import Any
 
 import msgspec
 
-from condorbus.common.ads.jobs import filing_time
-from condorbus.common.ads.values import Ad, date, number
+from condorbus.common.ads.jobs import COMPLETED, RUNS, filing_time
+from condorbus.common.ads.values import Ad, date, number, text
 from condorbus.common.units import LAST_DATE
 from condorbus.consumers.reports import requests, runs
 from condorbus.consumers.reports.usage import HOURS, SHORT_SECONDS, row_of
-from condorbus.consumers.store.arranging import Cell, Figure, period_end, period_start, to_cell
+from condorbus.consumers.store.arranging import TIME, Cell, Figure, period_end, period_start, to_cell
 from condorbus.consumers.store.conditions import AllOf, AnyOf, Condition, Not, Test, conditions_in
 
 from .dimensions import OF_A_RUN, dimension, expander
@@ -47,10 +49,22 @@ _AT_THE_END: dict[str, tuple[Figure, str]] = {
     "median_wait_hours": (Figure("percentile", percent=50), "QueueHrs"),
     "p95_wait_hours": (Figure("percentile", percent=95), "QueueHrs"),
 }
-_FIGURES = _AT_THE_END | {
+_HOURS = {
     name: (Figure("sum", only=Condition(each.measured, "exists") if each.measured else None), each.field)
     for name, each in HOURS.items()
 }
+_FIGURES = _AT_THE_END | _HOURS
+_START = "JobCurrentStartDate"
+_HAD_ONE_RUN = (
+    *(Condition("JobStatus", "=", COMPLETED), Condition(_START, ">", 0)),
+    *(Not(Condition("NumJobStarts", ">", 1)), Condition("BadputHr", "=", 0)),
+)
+_IN_ITS_FIRST_RUN = AllOf(
+    (
+        AnyOf(tuple(Condition("JobStatus", "=", status) for status in RUNS)),
+        *(Condition(_START, ">", 0), Not(Condition("RemoteWallClockTime", ">", 0))),
+    )
+)
 
 
 class Asked(msgspec.Struct, frozen=True, kw_only=True):
@@ -64,6 +78,7 @@ class Usage:
     def __init__(self, finder: Finder, asked: Asked) -> None:
         self.terms = [dimension(finder, "history", name) for name in asked.by]
         self._finder, self._asked = finder, asked
+        self._within = within((), asked.since, asked.until)
         self._periods = [term.key.period for term in self.terms if term.key.period]
         self._expanders = {kind: expander(finder, kind) for kind in ("history", "job")}
         self._sums: defaultdict[Place, Ad] = defaultdict(dict)
@@ -76,12 +91,14 @@ class Usage:
     def when_used(self) -> dict[Place, Ad]:
         asked = self._asked
         self._add_finished()
-        for tests in self._to_move():
-            self._spread("history", self._documents("history", tests), is_counted=True)
+        if self._finder.is_stored("history"):
+            for start, end in sorted(set(map(self.span, self._sums))):
+                self._move(start, end, is_counted=True)
+        else:
+            self._spread("history", self._documents("history", self._within), is_counted=True)
         if asked.until < LAST_DATE:
-            later = [*within((), asked.until), _began_before(asked.until)]
-            self._spread("history", self._documents("history", later))
-        self._spread("job", self._live())
+            self._move(asked.until, LAST_DATE, is_counted=False)
+        self._add_live()
         rows = {place: row_of(sums) for place, sums in self._sums.items()}
         return {
             place: row for place, row in rows.items() if row["jobs"] or row["core_hours"] or row["gpu_hours"]
@@ -89,7 +106,7 @@ class Usage:
 
     def waste(self) -> dict[Place, Ad]:
         groups = defaultdict[Place, requests.Waste](requests.Waste)
-        selection = self._select("history", [*within((), self._asked.since, self._asked.until), _HAS_RUN])
+        selection = self._select("history", [*self._within, _HAS_RUN])
         for job in selection.documents([*requests.NEEDS, *runs.NEEDS, "QDate", *_fields(self.terms)]):
             groups[self._place(self.terms, job, None, filing_time(job))].add(job)
         return {place: waste.row() for place, waste in groups.items()}
@@ -105,30 +122,82 @@ class Usage:
     def _select(self, kind: str, tests: Sequence[Test]) -> Selection:
         return self._finder.select(kind, [_IS_JOB, *tests], self._asked.where, (), self._expanders[kind])
 
-    def _add_finished(self) -> None:
-        vocabulary, figures = self._finder.vocabulary("history"), list[tuple[Figure, Term | None]]()
-        for figure, field in _FIGURES.values():
-            term = attribute(vocabulary, field)._replace(is_plain=True) if field else None
+    def _terms(self, kind: str) -> list[Term]:
+        return [dimension(self._finder, kind, name) for name in self._asked.by]
+
+    def _groups(
+        self, kind: str, tests: Sequence[Test], by: Sequence[Term], wanted: Mapping[str, tuple[Figure, str]]
+    ) -> Iterator[tuple[Any, ...]]:
+        vocabulary, figures = self._finder.vocabulary(kind), list[tuple[Figure, Term | None]]()
+        for figure, field in wanted.values():
+            term = self._plain(kind, field) if field else None
             figures.append((figure._replace(of=term and term.key), term))
         names = {each.field for figure, _ in figures if figure.only for each in conditions_in(figure.only)}
-        selection = self._select("history", within((), self._asked.since, self._asked.until))
-        for row in selection.groups(self.terms, figures, [attribute(vocabulary, name) for name in names]):
+        return self._select(kind, tests).groups(by, figures, [attribute(vocabulary, name) for name in names])
+
+    def _plain(self, kind: str, field: str) -> Term:
+        """Values that did not fit the field are of no use here."""
+        return attribute(self._finder.vocabulary(kind), field)._replace(is_plain=True)
+
+    def _add_finished(self) -> None:
+        for row in self._groups("history", self._within, self.terms, _FIGURES):
             place = tuple(to_cell(value, term.key) for value, term in zip(row, self.terms, strict=False))
             self._sums[place] = dict(zip(_FIGURES, row[len(place) :], strict=True))
 
-    def _to_move(self) -> Iterator[list[Test]]:
-        """Tests for the jobs that were counted, and some of whose hours may belong in another row."""
-        spans = sorted(set(map(self.span, self._sums)))
-        if spans and not self._finder.is_stored("history"):
-            yield within((), self._asked.since, self._asked.until)
-            return
-        moved = [] if set(self._asked.by).isdisjoint(OF_A_RUN) else [Condition("NumJobStarts", ">", 1)]
-        for start, end in spans:
-            if tests := (*moved, *([_began_before(start)] if start else [])):
-                yield [*within((), start, end), AnyOf(tests)]
+    def _move(self, start: float, end: float, *, is_counted: bool) -> None:
+        """Of the jobs that ended in this time, those whose hours may belong in another row."""
+        ended, reasons = within((), start, end), [_began_before(start)] if start else []
+        is_even = AllOf((_began_before(start), Condition(_START, "<", int(start)), *_HAD_ONE_RUN))
+        for cells, rows in self._runs("history", [*ended, is_even], TIME.field).items() if start else ():
+            self._spread_evenly(cells, [(began, left - began, *hours) for began, left, *hours in rows])
+            if is_counted:
+                totals = dict(zip(HOURS, map(sum, list(zip(*rows, strict=True))[2:]), strict=True))
+                self._add(self._place_at(cells, start), totals, -1, -1)
+        if is_counted and not set(self._asked.by).isdisjoint(OF_A_RUN):
+            reasons.append(Condition("NumJobStarts", ">", 1))
+        if reasons:
+            others = self._documents("history", [*ended, AnyOf(tuple(reasons)), Not(is_even)])
+            self._spread("history", others, is_counted=is_counted)
+
+    def _add_live(self) -> None:
+        """A job that has just finished can be in its last poll too."""
+        first = self._runs("job", [_IN_ITS_FIRST_RUN], "WallClockHr", "GlobalJobId")
+        others = list(self._documents("job", [Not(_IN_ITS_FIRST_RUN)]))
+        begun: dict[str | None, float] = {
+            str(name): began for rows in first.values() for began, _, name, *_ in rows
+        }
+        begun |= {text(job, "GlobalJobId"): date(job, "EnteredCurrentStatus") or 0 for job in others}
+        since = max(self._asked.since, min(begun.values(), default=0)) - 86400
+        records = self._finder.of_jobs("history", filter(None, begun), since, ["GlobalJobId"])
+        ended = {record["GlobalJobId"] for record in records}
+        for cells, rows in first.items():
+            live = [
+                (began, wall * 3600, *hours) for began, wall, name, *hours in rows if str(name) not in ended
+            ]
+            self._spread_evenly(cells, live)
+        self._spread("job", (job for job in others if text(job, "GlobalJobId") not in ended))
+
+    def _runs(self, kind: str, tests: Sequence[Test], *fields: str) -> dict[Place, list[Sequence[Any]]]:
+        """Each has its start, these fields and the `HOURS`. They go by their values in all but the periods."""
+        terms = [term for term in self._terms(kind) if not term.key.period]
+        by = [*terms, *(self._plain(kind, field) for field in (_START, *fields))]
+        keys, found = [term.key for term in terms], defaultdict[Place, list[Sequence[Any]]](list)
+        for row in self._groups(kind, [_HAS_RUN, *tests], by, _HOURS):
+            if isinstance(row[len(keys)], int):
+                found[tuple(map(to_cell, row, keys))].append(row[len(keys) :])
+        return found
+
+    def _spread_evenly(self, cells: Place, found: Sequence[tuple[float, ...]]) -> None:
+        for at, hours in runs.even_parts(found, self._next_cut) if found else ():
+            if self._asked.since <= at < self._asked.until:
+                self._add(self._place_at(cells, at), dict(zip(HOURS, hours, strict=True)), 1, 1)
+
+    def _place_at(self, cells: Place, when: float) -> Place:
+        others = iter(cells)
+        return tuple(_cell(term, {}, when) if term.key.period else next(others) for term in self.terms)
 
     def _documents(self, kind: str, tests: Sequence[Test]) -> Iterator[Ad]:
-        terms = [dimension(self._finder, kind, name) for name in self._asked.by]
+        terms = self._terms(kind)
         fields = [
             "GlobalJobId",
             "QDate",
@@ -138,16 +207,8 @@ class Usage:
         ]
         return self._select(kind, [_HAS_RUN, *tests]).documents(fields)
 
-    def _live(self) -> Iterator[Ad]:
-        """A job that has just finished can be in its last poll too."""
-        jobs = {job.get("GlobalJobId") or "": job for job in self._documents("job", ())}
-        since = min((date(job, "EnteredCurrentStatus") or 0 for job in jobs.values()), default=0) - 86400
-        for record in self._finder.of_jobs("history", list(jobs), since, ["GlobalJobId"]):
-            jobs.pop(record["GlobalJobId"], None)
-        yield from jobs.values()
-
     def _spread(self, kind: str, jobs: Iterator[Ad], *, is_counted: bool = False) -> None:
-        terms = [dimension(self._finder, kind, name) for name in self._asked.by]
+        terms = self._terms(kind)
         while batch := list(islice(jobs, IDS_AT_ONCE)):
             epochs = self._epochs([job for job in batch if runs.has_earlier_runs(job)])
             for job in batch:
@@ -159,7 +220,7 @@ class Usage:
                 if is_counted:
                     self._add(self._place(terms, job, None, filing_time(job)), hours, -1, -1)
                 for part in runs.parts_of(
-                    job, runs.runs_of(job, epochs[job.get("GlobalJobId")]), self._next_cut
+                    job, runs.runs_of(job, epochs[text(job, "GlobalJobId")]), self._next_cut
                 ):
                     if self._asked.since <= part.at < self._asked.until:
                         self._add(
@@ -170,7 +231,7 @@ class Usage:
         found: defaultdict[object, list[Ad]] = defaultdict(list)
         fields = ["GlobalJobId", "JobCurrentStartDate", "EpochWriteDate", "CountsAs", *_fields(self.terms)]
         ids, since = (
-            (job["GlobalJobId"] for job in jobs if "GlobalJobId" in job),
+            filter(None, (text(job, "GlobalJobId") for job in jobs)),
             min((job["JobStartDate"] for job in jobs), default=0),
         )
         for epoch in self._finder.of_jobs("epoch", ids, since, fields):
@@ -184,7 +245,7 @@ class Usage:
             for name, term in zip(self._asked.by, terms, strict=True)
         )
 
-    def _add(self, place: Place, hours: dict[str, float], share: float, lost_share: float) -> None:
+    def _add(self, place: Place, hours: Mapping[str, float], share: float, lost_share: float) -> None:
         sums = self._sums[place]
         for name, value in hours.items():
             sums[name] = (sums.get(name) or 0) + value * (

@@ -1,6 +1,8 @@
 """When a job used its hours: its runs, and their parts in each period."""
 
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import add, mul
 from typing import NamedTuple
 
 from condorbus.common.ads.jobs import COMPLETED, is_running, record_time
@@ -77,6 +79,19 @@ def parts_of(job: Ad, runs: Sequence[Run], next_cut: Callable[[float], float]) -
             yield Part(at, seconds / total, loses / min(lost, total) if lost else 0, run.epoch)
             if (at := end) >= run.end:
                 break
+
+
+def even_parts(
+    runs: Iterable[tuple[float, ...]], next_cut: Callable[[float], float]
+) -> Iterator[tuple[float, list[float]]]:
+    """Each run is its start, its seconds, and amounts that lie evenly on those. Gives their sums between cuts."""
+    starts, lengths, *amounts = zip(*sorted(runs), strict=True)
+    at, last = starts[0], max(map(add, starts, lengths))
+    while at < last and (cut := next_cut(at)) > at:
+        begun = zip(starts[: bisect_left(starts, cut)], lengths, strict=False)
+        shares = [max(0, min(length, cut - start) - max(0, at - start)) / length for start, length in begun]
+        yield at, [sum(map(mul, shares, each)) for each in amounts]
+        at = cut
 
 
 def _last_run(job: Ad, total: float) -> Run:

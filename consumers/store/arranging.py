@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from condorbus.common.ads.catalogue import FieldType
+from condorbus.common.units import LAST_DATE
 
 from .conditions import Test, as_text
 
@@ -44,9 +45,10 @@ class Figure(NamedTuple):
 
 
 TIME = Key("@timestamp", "date")
+NEWEST = TIME._replace(descending=True)
 Order = Literal["any", "key", "newest"] | Sequence[Key]
 _BY_KEY = (Key("pool", "keyword"), Key("key", "keyword"))
-_ORDERS = {"any": (), "key": _BY_KEY, "newest": (TIME._replace(descending=True), *_BY_KEY)}
+_ORDERS = {"any": (), "key": _BY_KEY, "newest": (NEWEST, *_BY_KEY)}
 
 
 def keys_of(order: Order) -> Sequence[Key]:
@@ -70,7 +72,8 @@ def _start_of_quarter(quarter: float, period: str, zone: tzinfo) -> int:
 def period_end(seconds: float, period: str, zone: tzinfo) -> int:
     """Half a period more than its usual length is in the next, whatever the clocks do."""
     hours = {"hour": 1, "day": 24, "week": 168, "month": 730}[period]
-    return period_start(period_start(seconds, period, zone) + hours * 5400, period, zone)
+    later = period_start(seconds, period, zone) + hours * 5400
+    return period_start(later, period, zone) if later < LAST_DATE - 86400 else LAST_DATE + 1
 
 
 def period_label(start: float, period: str, zone: tzinfo) -> str:

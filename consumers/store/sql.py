@@ -1,7 +1,6 @@
 """Tests, orders and groups in SQL, for the SQLite store and for rows that are put into a temporary table."""
 
 import sqlite3
-from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache, partial
@@ -9,11 +8,15 @@ from typing import Any
 
 import msgspec
 
+from condorbus.common.ads.derived import OWN_FIELDS
+
 from .arranging import QUARTER, TIME, Figure, Key, from_cell, period_start
 from .conditions import AllOf, Condition, Not, Test
 
-NEVER_LISTS = ("pool", "key", TIME.field, "ClusterId")
+NEVER_LISTS = {*OWN_FIELDS, "ClusterId"}
 """Their tests are plain, so that an index can answer them."""
+DAYS = ("day", "week", "month")
+_NUMBERS = msgspec.json.Decoder(list[float | None])
 _TESTS = {
     "is": "{} = ?",
     "in": "{} IN (SELECT value FROM json_each(?))",
@@ -30,7 +33,7 @@ _FIGURES = {
     "avg": "avg({number})",
     "min": "min({number})",
     "max": "max({number})",
-    "percentile": "at_percent({number}, {percent})",
+    "percentile": "json_group_array({number})",
 }
 
 
@@ -60,12 +63,14 @@ class Statement:
         return f" ORDER BY {', '.join(terms)}" if terms else ""
 
     def groups(
-        self, source: str, keys: Sequence[Key], figures: Sequence[Figure]
+        self, source: str, keys: Sequence[Key], figures: Sequence[Figure], at: float | None = None
     ) -> Iterator[tuple[Any, ...]]:
-        """Runs the statement. `source` is what follows FROM."""
-        self._connection.create_aggregate("at_percent", 2, _Percentile)  # type: ignore[arg-type]
-        shown = [*map(self._key, keys), *map(self._figure, figures)]
-        by = f" GROUP BY {', '.join(str(at + 1) for at in range(len(keys)))}" if keys else ""
+        """Runs the statement. `source` is what follows FROM. With `at`, all its rows share that time's periods,
+        those of an hour apart. It then need not call Python for each row, so threads can run several at once.
+        """
+        self._connection.create_function("at_percent", 2, _at_percent, deterministic=True)
+        shown = [*(self._key(key, at) for key in keys), *map(self._figure, figures)]
+        by = f" GROUP BY {', '.join(str(n + 1) for n in range(len(keys)))}" if keys else ""
         rows = self._connection.execute(f"SELECT {', '.join(shown)} FROM {source}{by}", self.parameters)
         return (tuple(map(from_cell, row)) for row in rows)
 
@@ -80,20 +85,24 @@ class Statement:
         of_list = self._function(lambda cell: condition.holds(from_cell(cell)))
         return f"CASE WHEN {column} >= x'' THEN {of_list}({column}) ELSE {plain} END"
 
-    def _key(self, key: Key) -> str:
+    def _key(self, key: Key, at: float | None) -> str:
         column = self._columns[key.field]
         if not key.period:
             return column
         start = partial(period_start, period=key.period, zone=key.zone)
+        if at is not None and key.period in DAYS:
+            return f"CAST({start(at)} AS INTEGER)"
         cached = self._function(lru_cache(maxsize=100_000)(lambda quarter: start(quarter * QUARTER)))
         return f"{cached}(CAST({column} AS INTEGER) / {QUARTER})"
 
     def _figure(self, figure: Figure) -> str:
         cell = self._columns[figure.of.field] if figure.of else "*"
         # SQLite puts all numbers before all text.
-        number = f"CASE WHEN {cell} < '' THEN {cell} END"
-        call = _FIGURES[figure.function].format(cell=cell, number=number, percent=float(figure.percent))
-        return call if figure.only is None else f"{call} FILTER (WHERE {self.test(figure.only)})"
+        is_ours = figure.of and OWN_FIELDS.get(figure.of.field) in ("double", "date")
+        number = cell if is_ours else f"CASE WHEN {cell} < '' THEN {cell} END"
+        call = _FIGURES[figure.function].format(cell=cell, number=number)
+        call += "" if figure.only is None else f" FILTER (WHERE {self.test(figure.only)})"
+        return f"at_percent({call}, {float(figure.percent)})" if figure.function == "percentile" else call
 
     def _function(self, function: Callable[[Any], Any]) -> str:
         name = f"python_{id(function)}"
@@ -101,23 +110,13 @@ class Statement:
         return name
 
 
-class _Percentile:
+def _at_percent(numbers: str, percent: float) -> float | None:
     """Between two values it lies on the straight line from one to the other."""
-
-    def __init__(self) -> None:
-        self._values, self._percent = array("d"), 0.0
-
-    def step(self, value: float | None, percent: float) -> None:
-        if value is not None:
-            self._values.append(value)
-            self._percent = percent
-
-    def finalize(self) -> float | None:
-        if not (values := sorted(self._values)):
-            return None
-        below, part = divmod((len(values) - 1) * self._percent / 100, 1)
-        low, high = values[int(below)], values[min(int(below) + 1, len(values) - 1)]
-        return low + (high - low) * part
+    if not (values := sorted(each for each in _NUMBERS.decode(numbers) if each is not None)):
+        return None
+    below, part = divmod((len(values) - 1) * percent / 100, 1)
+    low, high = values[int(below)], values[min(int(below) + 1, len(values) - 1)]
+    return low + (high - low) * part
 
 
 def _seconds(text: str) -> float:

@@ -120,6 +120,39 @@ def test_hours_fall_where_they_were_used_across_midnight_a_months_end_and_summer
     assert usage("--by", "MyType")[0]["median_wait_hours"] == pytest.approx(median(waits), rel=0.05)
 
 
+@pytest.mark.parametrize("servers", [(), ("opensearch",)])
+def test_a_store_moves_every_figure_of_jobs_with_one_run_as_reading_each_job_does(
+    make_cli, tmp_path, servers
+):
+    cli, chance, ads = make_cli(*servers), random.Random(2), []
+    for number in range(80):
+        start = MARCH_27 + chance.randrange(40) * 7200
+        used = {"RemoteUserCpu": 900, "MemoryUsage": 700, "GPUsAverageUsage": 0.3}
+        more = {name: value for name, value in used.items() if chance.random() < 0.7}
+        more |= {
+            "RequestMemory": 9000,
+            "RequestGPUs": number % 2,
+            "MachineAttrGLIDEIN_Site0": f"s{number % 2}",
+        }
+        ads.append(ran(number, [(start, start + chance.choice([3600, 7200, 200_000]))], **more)[0])
+    ads[1]["GlobalJobId"] = [MARCH_27, 2]
+    cli("import", path := write(tmp_path / "ads", ads), "--pool", "p")
+    window = ("--since", "2026-03-28 00:10", "--until", "2026-03-30 13:30", "--timezone", ZONE)
+    for words in (("user,day",), ("site,week,month",), ("hour", *window), ("user", *window)):
+        stored, read = (cli.json("usage", "--by", *words, *more) for more in ((), ("--ads", path)))
+        estimated = dict.fromkeys(("median_wait_hours", "p95_wait_hours", "complete"))
+        assert len(read) > 2
+        assert [row | estimated for row in stored] == [
+            pytest.approx(row | estimated, abs=1e-5) for row in read
+        ]
+
+
+def test_a_job_whose_start_is_no_date_keeps_its_hours(ask):
+    record, _ = ran(0, [(EPOCH - 3600, EPOCH + 3600)])
+    rows = ask(record | {"JobCurrentStartDate": [EPOCH - 3600, 1]})("--by", "day")
+    assert sum(row["core_hours"] for row in rows) == 4
+
+
 def test_a_long_job_without_epochs_and_a_running_one(ask):
     day = 86400
     long, _ = ran(

@@ -14,6 +14,7 @@ from condorbus.consumers.store.conditions import Check, Test
 
 from .blocks import Blocks, decoder
 from .migration import migrate
+from .periods import groups
 from .reading import Reading
 from .schema import FORMAT, SCHEMA, table_of
 from .writing import entries_of, write
@@ -78,8 +79,7 @@ class SqliteStore:
     def group(
         self, pattern: str, where: Sequence[Test], keys: Sequence[Key], figures: Sequence[Figure]
     ) -> Iterator[tuple[Any, ...]]:
-        with self._database.reader() as connection:
-            yield from Reading(connection, pattern, where).groups(keys, figures)
+        return groups(self._database, pattern, where, keys, figures)
 
     def ids(self, index: str) -> Iterator[str]:
         # No reader stays open, which would keep the log from being emptied meanwhile.

@@ -14,13 +14,11 @@ from .schema import Table
 
 LINE_BITS = 12
 MAX_LINES = 1 << LINE_BITS
-BLOCK_BYTES = 256 << 10
-"""Before compression. To read one document, its whole block is unpacked."""
-OPEN_BYTES = 64 << 10
-"""An index's last block takes more documents while it is smaller, so those that come one by one pack well too."""
+OPEN_SHARE = 0.25
+"""An index's last block takes more documents while it is less full, so those that come one by one pack well too."""
 CACHED_BLOCKS = 16
 _OPTIONS: dict[int, int] = {
-    zstd.CompressionParameter.compression_level: 2,
+    zstd.CompressionParameter.compression_level: 3,
     zstd.CompressionParameter.checksum_flag: 1,
 }
 Line = bytes | memoryview
@@ -54,13 +52,13 @@ class Blocks:
         """Not for a transaction that writes blocks, since they are cached."""
         return self._cached(entry >> LINE_BITS)[entry % MAX_LINES]
 
-    def append(self, index: int, documents: Iterable[bytes]) -> Iterator[int]:
+    def append(self, table: Table, index: int, documents: Iterable[bytes]) -> Iterator[int]:
         """Gives each one's entry. The last block is written when they have all been taken."""
         last = "SELECT block, documents, size FROM blocks WHERE index_number = ? ORDER BY block DESC LIMIT 1"
-        block, _, size = self._connection.execute(last, [index]).fetchone() or (0, 0, OPEN_BYTES)
-        lines = _lines(self._connection, block) if size < OPEN_BYTES else []
+        block, _, size = self._connection.execute(last, [index]).fetchone() or (0, 0, table.block_bytes)
+        lines = _lines(self._connection, block) if size < OPEN_SHARE * table.block_bytes else []
         for document in documents:
-            if size >= BLOCK_BYTES or len(lines) in (0, MAX_LINES):
+            if size >= table.block_bytes or len(lines) in (0, MAX_LINES):
                 self._write(index, block, lines)
                 [(block,)] = self._connection.execute("SELECT coalesce(max(block), 0) + 1 FROM blocks")
                 lines, size = [], 0

@@ -2,11 +2,12 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
-from typing import Any
+from itertools import groupby, islice, pairwise
+from operator import itemgetter
+from typing import Any, Literal, cast
 
 from condorbus.common.ads.values import Ad
-from condorbus.consumers.store.arranging import Figure, Key, Order, keys_of
+from condorbus.consumers.store.arranging import NEWEST, TIME, Figure, Key, Order, keys_of
 from condorbus.consumers.store.conditions import AllOf, Check, Condition, Test, as_check, conditions_in
 from condorbus.consumers.store.sql import Statement
 
@@ -35,20 +36,29 @@ class Reading:
                 self._checks.append(as_check(each))
 
     def documents(self, fields: Sequence[str] | None, order: Order, limit: int | None) -> Iterator[Ad]:
-        decode = decoder(fields)
-        for entry in islice(self._passing(self._entries(order, None if self._checks else limit)), limit):
-            yield decode(self._blocks.read(entry))
+        if self._checks and order == "newest":
+            # An index gives this order, and only the few that pass need the rest of it.
+            entries = self._untied(self._passing(self._entries(keys_of(order)[:1], None)))
+        else:
+            entries = self._passing(self._entries(keys_of(order), None if self._checks else limit))
+        return map(decoder(fields), map(self._blocks.read, islice(entries, limit)))
 
     def count(self) -> int:
         if self._checks:
-            return sum(1 for _ in self._passing(self._entries("any", None)))
+            return sum(1 for _ in self._passing(self._entries((), None)))
         [(count,)] = self.groups((), [Figure("count")])
         return int(count)
 
-    def groups(self, keys: Sequence[Key], figures: Sequence[Figure]) -> Iterator[tuple[Any, ...]]:
+    def groups(
+        self, keys: Sequence[Key], figures: Sequence[Figure], at: float | None = None
+    ) -> Iterator[tuple[Any, ...]]:
         assert not self._checks
         statement, source = self._source(self._indices)
-        return statement.groups(source, keys, figures)
+        return statement.groups(source, keys, figures, at)
+
+    def time(self, which: Literal["min", "max"]) -> float | None:
+        [(found,)] = self.groups((), [Figure(which, TIME)])
+        return cast(float | None, found)
 
     def _source(self, indices: list[int]) -> tuple[Statement, str]:
         statement = Statement(self._connection, self._table.columns)
@@ -63,12 +73,18 @@ class Reading:
             f"{source} WHERE index_number IN ({numbers}) AND {statement.test(AllOf((*self._tests,)))}",
         )
 
-    def _entries(self, order: Order, limit: int | None) -> Iterator[int]:
-        for indices in self._newest_first() if order == "newest" else [self._indices]:
+    def _entries(self, order: Sequence[Key], limit: int | None) -> Iterator[int]:
+        for indices in self._newest_first() if [*order[:1]] == [NEWEST] else [self._indices]:
             statement, source = self._source(indices)
-            select = f"SELECT entry FROM {source}{statement.order(keys_of(order))} LIMIT ?"
+            select = f"SELECT entry FROM {source}{statement.order(order)} LIMIT ?"
             for (entry,) in self._connection.execute(select, [*statement.parameters, limit or -1]):
                 yield entry
+
+    def _untied(self, entries: Iterator[int]) -> Iterator[int]:
+        """Puts those of one time in the order of their pools and keys."""
+        select = f'SELECT "@timestamp", pool, key, entry FROM {self._table.name} WHERE entry = ?'
+        rows = (self._connection.execute(select, [entry]).fetchone() for entry in entries)
+        return (row[-1] for _, tied in groupby(rows, itemgetter(0)) for row in sorted(tied))
 
     def _newest_first(self) -> list[list[int]]:
         """Indices whose times do not overlap are read in turn, so that the first rows wait for no sort."""

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from condorbus.common.ads.catalogue import typed
+from condorbus.common.units import MIB
 from condorbus.consumers.store.arranging import Key
 
 FORMAT = 2
@@ -19,6 +20,10 @@ class Table(NamedTuple):
     patterns: tuple[str, ...]
     """Of the indices whose entries it has."""
     keys: tuple[Key, ...]
+    by_time: str = '"@timestamp"'
+    """The columns of its main index."""
+    block_bytes: int = MIB // 4
+    """Before compression. Larger blocks pack better, but to read one document its whole block is unpacked."""
 
     @property
     def columns(self) -> dict[str, str]:
@@ -35,10 +40,14 @@ JOBS = Table(
     _keys(
         keyword="GlobalJobId ScheddName Owner ProjectName group site JobBatchName StartdName Status Outcome"
         " CountsAs Uncounted HoldReasonName RemoveReason EndUser ExecutePool",
-        long="ClusterId ProcId JobStatus JobUniverse ExitCode NumJobStarts NumHolds JobStartDate DAGManJobId",
+        long="ClusterId ProcId JobStatus JobUniverse ExitCode NumJobStarts NumHolds JobStartDate DAGManJobId"
+        " JobCurrentStartDate",
         double="RequestCpus RequestGPUs RequestMemory MemoryUsage WallClockHr CoreHr GpuHr CpuTimeHr CpuEff"
-        " BadputHr BadputCoreHr QueueHrs UsedCoreHr UsedGpuHr MemoryGBHr UsedMemoryGBHr JobUnitHr",
+        " BadputHr BadputCoreHr QueueHrs UsedCoreHr UsedGpuHr MemoryGBHr UsedMemoryGBHr JobUnitHr"
+        " RemoteWallClockTime",
     ),
+    # `usage` looks among each period's jobs for the few that began before it.
+    '"@timestamp", JobStartDate',
 )
 SLOTS = Table(
     "slots",
@@ -47,9 +56,11 @@ SLOTS = Table(
         keyword="Name Machine State Activity SlotType RemoteOwner group site gpu_model",
         double="Cpus Memory Disk GPUs",
     ),
+    block_bytes=MIB,
 )
+SERIES = Table("series", ("samples-*", "summary-*"), _keys(), block_bytes=MIB)
 OTHERS = Table("others", ("*",), _keys())
-TABLES = (JOBS, SLOTS, OTHERS)
+TABLES = (JOBS, SLOTS, SERIES, OTHERS)
 """A change to their columns is a new format."""
 SCHEMA = (
     "CREATE TABLE indices (number INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
@@ -64,11 +75,11 @@ SCHEMA = (
         for statement in (
             f"CREATE TABLE {table.name} (entry INTEGER PRIMARY KEY, index_number INTEGER NOT NULL,"
             f" {', '.join(table.columns.values())})",
-            f'CREATE INDEX {table.name}_by_time ON {table.name} (index_number, "@timestamp")',
+            f"CREATE INDEX {table.name}_by_time ON {table.name} (index_number, {table.by_time})",
         )
     ),
     "CREATE INDEX jobs_by_id ON jobs (ClusterId, index_number)",
-    """CREATE INDEX totals_by_time ON others (index_number, "@timestamp", pool, key) WHERE key = 'total'""",
+    """CREATE INDEX totals_by_time ON series (index_number, "@timestamp", pool, key) WHERE key = 'total'""",
 )
 
 

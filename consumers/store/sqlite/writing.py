@@ -44,9 +44,12 @@ def _write_index(connection: sqlite3.Connection, index: str, changes: dict[str, 
     ]
     if not puts:
         return
-    entries = list(blocks.append(number, (as_line(each.document) for each in puts)))
+    entries = list(blocks.append(table, number, (as_line(each.document) for each in puts)))
     placed = list(zip(entries, puts, strict=True))
-    connection.executemany("INSERT INTO ids VALUES (?, ?, ?)", [(number, put.id, at) for at, put in placed])
+    # In order, they leave fuller pages.
+    connection.executemany(
+        "INSERT INTO ids VALUES (?, ?, ?)", sorted((number, put.id, at) for at, put in placed)
+    )
     connection.executemany(
         f"INSERT INTO {table.name} VALUES (?, ?{', ?' * len(table.keys)})",
         [

@@ -9,6 +9,7 @@ import pytest
 
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
+from condorbus.common.units import LAST_DATE
 from condorbus.consumers.questions import scratch
 from condorbus.consumers.store import open_store
 from tests.support import EPOCH, job, slot
@@ -53,6 +54,24 @@ def test_periods_group_as_a_plain_calculation_does(shelf, zone):
             key: (len(each), pytest.approx(sum(each))) for key, each in hours.items()
         }
         assert [row[0] for row in rows] == sorted(row[0] for row in rows)
+
+
+def test_two_periods_at_once_give_each_group_once_up_to_the_last_date(shelf, monkeypatch):
+    monkeypatch.setattr("condorbus.consumers.store.sqlite.periods.AHEAD", 1)
+    ends = [SUMMER_TIME_ENDS + 86400 * days for days in range(-9, 9)]
+    shelf.add("history", [job(at, CompletionDate=end) for at, end in enumerate([*ends, LAST_DATE - 3600])])
+    assert shelf.rows("history", by="week,month,Owner", since="2026-10-24", until="2026-11-03") == [
+        (week, month, f"user{user}", count)
+        for week, month, counts in (
+            ("2026-10-19", "2026-10", (0, 1, 1)),
+            ("2026-10-26", "2026-10", (2, 2, 2)),
+            ("2026-10-26", "2026-11", (1, 0, 0)),
+            ("2026-11-02", "2026-11", (0, 1, 0)),
+        )
+        for user, count in enumerate(counts)
+        if count
+    ]
+    assert shelf.rows("history", by="month") == [("2026-10", 9), ("2026-11", 9), ("9999-12", 1)]
 
 
 def test_each_figure_is_right_under_the_name_as_typed(shelf):

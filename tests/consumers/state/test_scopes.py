@@ -157,7 +157,7 @@ def test_taking_over_reads_each_stored_job_once(configure, monkeypatch):
 
     monkeypatch.setattr("condorbus.consumers.index.current.FIRST_RELOAD_SECONDS", 3600)
     # A write also looks at its block, whose size is bounded. This brings the bound within reach.
-    monkeypatch.setattr("condorbus.consumers.store.sqlite.blocks.OPEN_BYTES", 1000)
+    monkeypatch.setattr("condorbus.consumers.store.sqlite.blocks.OPEN_SHARE", 0.004)
     assert 0 < steps_to_take_over(80) < 5 * steps_to_take_over(20)
 
 

@@ -13,15 +13,16 @@ import pytest
 from condorbus.common.database import DamagedError
 from condorbus.common.units import iso
 from condorbus.consumers.store import Delete, Put
-from condorbus.consumers.store.sqlite import SqliteStore, blocks, migration
+from condorbus.consumers.store.sqlite import SqliteStore, blocks, migration, writing
+from condorbus.consumers.store.sqlite.schema import table_of
 from tests.support import EPOCH, job, unpacked_blocks
 
 INDICES = ("current-slot", "current-job", "state")
 
 
 def test_any_run_of_writes_leaves_what_a_dictionary_would_in_bounded_room(configure, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 600)
-    monkeypatch.setattr(blocks, "OPEN_BYTES", 300)
+    monkeypatch.setattr(writing, "table_of", lambda index: table_of(index)._replace(block_bytes=600))
+    monkeypatch.setattr(blocks, "OPEN_SHARE", 0.5)
     config, chance, model = configure(), random.Random(5), {}
     with closing(SqliteStore(config.directory)) as store:
         for turn in range(300):
