@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from condorbus.consumers.reports.usage import HOURS
 from tests.servers.condor import TOOLS
 from tests.support import EPOCH
 
@@ -87,10 +88,13 @@ def usage(bench: Bench) -> None:
         write_month(file := site.directory / "history", count)
         site.run("import", file, "--pool", "p")
         grouped = ("query", "history", "--by", "ProjectName,day", "--show", "count,sum(CoreHr)")
+        summed = dict.fromkeys(("NumJobStarts", "NumHolds", *(each.field for each in HOURS.values())))
+        sums = ",".join(f"sum({name})" for name in summed)
         for _ in range(bench.runs):
             for words in (
                 grouped,
+                (*grouped[:-1], f"count,median(QueueHrs),p95(QueueHrs),{sums}"),
                 ("usage", "--by", "project,day", "--finished"),
                 ("usage", "--by", "project,day"),
             ):
-                bench.note(f"{count} jobs, {' '.join(words)}", site.run(*words))
+                bench.note(f"{count} jobs, {' '.join(words)[:80]}", site.run(*words))

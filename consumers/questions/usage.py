@@ -85,16 +85,18 @@ class Usage:
 
     def finished(self) -> dict[Place, Ad]:
         """Each job whole, in the period in which it ended."""
-        self._add_finished()
-        return {place: row_of(sums) for place, sums in self._sums.items()}
+        return {place: row_of(sums) for place, sums in self._ended()}
 
     def when_used(self) -> dict[Place, Ad]:
-        asked = self._asked
-        self._add_finished()
-        if self._finder.is_stored("history"):
-            for start, end in sorted(set(map(self.span, self._sums))):
-                self._move(start, end, is_counted=True)
-        else:
+        asked, is_stored, spans = self._asked, self._finder.is_stored("history"), set()
+        # The store goes on adding up later periods meanwhile.
+        for place, sums in self._ended():
+            moved, self._sums[place] = self._sums[place], sums
+            self._add(place, moved, 1, 1)
+            if is_stored and (span := self.span(place)) not in spans:
+                spans.add(span)
+                self._move(*span, is_counted=True)
+        if not is_stored:
             self._spread("history", self._documents("history", self._within), is_counted=True)
         if asked.until < LAST_DATE:
             self._move(asked.until, LAST_DATE, is_counted=False)
@@ -139,10 +141,10 @@ class Usage:
         """Values that did not fit the field are of no use here."""
         return attribute(self._finder.vocabulary(kind), field)._replace(is_plain=True)
 
-    def _add_finished(self) -> None:
+    def _ended(self) -> Iterator[tuple[Place, Ad]]:
         for row in self._groups("history", self._within, self.terms, _FIGURES):
             place = tuple(to_cell(value, term.key) for value, term in zip(row, self.terms, strict=False))
-            self._sums[place] = dict(zip(_FIGURES, row[len(place) :], strict=True))
+            yield place, dict(zip(_FIGURES, row[len(place) :], strict=True))
 
     def _move(self, start: float, end: float, *, is_counted: bool) -> None:
         """Of the jobs that ended in this time, those whose hours may belong in another row."""

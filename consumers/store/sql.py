@@ -68,7 +68,10 @@ class Statement:
         """Runs the statement. `source` is what follows FROM. With `at`, all its rows share that time's periods,
         those of an hour apart. It then need not call Python for each row, so threads can run several at once.
         """
-        self._connection.create_function("at_percent", 2, _at_percent, deterministic=True)
+        in_order = lru_cache(maxsize=1)(_in_order)
+        self._connection.create_function(
+            "at_percent", 2, lambda numbers, percent: _at_percent(in_order(numbers), percent)
+        )
         shown = [*(self._key(key, at) for key in keys), *map(self._figure, figures)]
         by = f" GROUP BY {', '.join(str(n + 1) for n in range(len(keys)))}" if keys else ""
         rows = self._connection.execute(f"SELECT {', '.join(shown)} FROM {source}{by}", self.parameters)
@@ -110,9 +113,13 @@ class Statement:
         return name
 
 
-def _at_percent(numbers: str, percent: float) -> float | None:
+def _in_order(numbers: str) -> list[float]:
+    return sorted([each for each in _NUMBERS.decode(numbers) if each is not None])
+
+
+def _at_percent(values: list[float], percent: float) -> float | None:
     """Between two values it lies on the straight line from one to the other."""
-    if not (values := sorted(each for each in _NUMBERS.decode(numbers) if each is not None)):
+    if not values:
         return None
     below, part = divmod((len(values) - 1) * percent / 100, 1)
     low, high = values[int(below)], values[min(int(below) + 1, len(values) - 1)]
