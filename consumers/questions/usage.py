@@ -185,6 +185,7 @@ class Usage:
         by = [*terms, *(self._plain(kind, field) for field in (_START, *fields))]
         keys, found = [term.key for term in terms], defaultdict[Place, list[Sequence[Any]]](list)
         for row in self._groups(kind, [_HAS_RUN, *tests], by, _HOURS):
+            # A list of dates fits the field too.
             if isinstance(row[len(keys)], int):
                 found[tuple(map(to_cell, row, keys))].append(row[len(keys) :])
         return found

@@ -1,7 +1,4 @@
-"""Groups by day, week or month: each period by a statement of its own, and several of those at once.
-
-Each then sorts few enough rows to do so in memory.
-"""
+"""Groups by day, week or month: each period by a statement of its own, and several of those at once."""
 
 import os
 from collections import deque
