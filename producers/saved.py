@@ -1,5 +1,6 @@
 """Collects the ads of saved files for one-shot commands, which need no bus and no store."""
 
+import marshal
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -30,7 +31,8 @@ class SavedAds:
         self.pools = [pool]
         self.problems: list[str] = []
         self._of_jobs: defaultdict[str, list[FilePage]] = defaultdict(list)
-        self._of_daemons: defaultdict[str, list[Entry]] = defaultdict(list)
+        self._of_daemons: defaultdict[str, list[bytes]] = defaultdict(list)
+        """The `raw` and `document` of each, packed, since that takes a third of the memory."""
         # A report can count a slot that has no name.
         self._files = Files(config.secrets, keep_nameless=True)
         for name in files:
@@ -50,32 +52,36 @@ class SavedAds:
         doubt = f"{len(self.problems)} ads could not be read" if self.problems else ""
         found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=clock.now(), doubt=doubt)
         names = (*KINDS[kind].key, *attributes) if attributes else ()
-        entries = self._of_daemons[kind]
-        pages = self._converted(self._chosen(entries, KINDS[kind], constraint) if constraint else entries)
+        held = self._of_daemons[kind]
+        chosen = self._chosen(held, KINDS[kind], constraint) if constraint else held
+        pages = self._converted(_unpacked(each, KINDS[kind]) for each in chosen)
         for (key, schedd), body in sorted(_bodies(chain(self._of_jobs[kind], pages)).items()):
             ad = msgspec.json.decode(body)
-            if entries or not constraint or matching.holds(constraint, ad):
+            if held or not constraint or matching.holds(constraint, ad):
                 found.add(key, schedd, matching.narrowed(ad, names))
         return found
 
     def _without_daemons(self, entries: Iterator[Entry | Problem | None]) -> Iterator[Entry | Problem | None]:
         for entry in entries:
             if isinstance(entry, Entry) and entry.kind and entry.kind.family != "job":
-                self._of_daemons[entry.kind.name].append(entry)
+                self._of_daemons[entry.kind.name].append(marshal.dumps((entry.raw, entry.document)))
             else:
                 yield entry
 
-    def _chosen(self, entries: list[Entry], kind: Kind, constraint: str) -> Iterator[Entry]:
+    def _chosen(self, held: list[bytes], kind: Kind, constraint: str) -> Iterator[bytes]:
         """The last ad with each key, if it meets the constraint. Only what that takes is converted."""
-        names = (*kind.key, *matching.names_in(constraint))
+        names, entries = (*kind.key, *matching.names_in(constraint)), (_unpacked(each, kind) for each in held)
         parts = self._converted(each._replace(raw=matching.inputs_of(each.raw, names)) for each in entries)
-        last = {page.items[0].key: (entry, page) for entry, page in zip(entries, parts, strict=True)}
-        for entry, page in last.values():
-            if matching.holds(constraint, msgspec.json.decode(page.items[0].body)):
-                yield entry
+        last = {page.items[0].key: (each, page.items[0].body) for each, page in zip(held, parts, strict=True)}
+        return (each for each, part in last.values() if matching.holds(constraint, msgspec.json.decode(part)))
 
     def _converted(self, entries: Iterable[Entry]) -> Iterator[FilePage]:
         return (page for page in self._files.pages(entries) if isinstance(page, FilePage))
+
+
+def _unpacked(packed: bytes, kind: Kind) -> Entry:
+    raw, document = marshal.loads(packed)
+    return Entry(0, raw, document=document, kind=kind)
 
 
 def _bodies(pages: Iterable[FilePage]) -> dict[tuple[str, str], bytes]:

@@ -38,6 +38,9 @@ def banner_type(banner: str) -> str:
 
 def kind_of(raw: RawAd, banner: str = "") -> Kind | None:
     """None for an epoch file's entry that is neither a run nor a transfer. Raises RejectedError."""
+    # Daemons' ads are too large to lower all their names.
+    if not banner and (name := _BY_MY_TYPE.get((text(raw, "MyType") or "").lower())):
+        return KINDS[name]
     ad = dict(zip(map(str.lower, raw), raw.values(), strict=True))
     entry = banner_type(banner) or (text(ad, "epochadtype") or "").upper()
     has_results = any(f"{way.lower()}pluginresultlist" in ad for way in TRANSFER_BANNERS)

@@ -14,8 +14,6 @@ from .schema import Table
 
 LINE_BITS = 12
 MAX_LINES = 1 << LINE_BITS
-OPEN_SHARE = 0.25
-"""An index's last block takes more documents while it is less full, so those that come one by one pack well too."""
 CACHED_BLOCKS = 16
 _OPTIONS: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 3,
@@ -55,8 +53,8 @@ class Blocks:
     def append(self, table: Table, index: int, documents: Iterable[bytes]) -> Iterator[int]:
         """Gives each one's entry. The last block is written when they have all been taken."""
         last = "SELECT block, documents, size FROM blocks WHERE index_number = ? ORDER BY block DESC LIMIT 1"
-        block, _, size = self._connection.execute(last, [index]).fetchone() or (0, 0, table.block_bytes)
-        lines = _lines(self._connection, block) if size < OPEN_SHARE * table.block_bytes else []
+        block, _, size = self._connection.execute(last, [index]).fetchone() or (0, 0, table.open_bytes)
+        lines = _lines(self._connection, block) if size < table.open_bytes else []
         for document in documents:
             if size >= table.block_bytes or len(lines) in (0, MAX_LINES):
                 self._write(index, block, lines)

@@ -26,6 +26,8 @@ def groups(
 ) -> Groups:
     def of_period(tests: Sequence[Test], at: float | None) -> Groups:
         with database.reader() as connection:
+            # Where the periods do not share out the cores, SQLite's sorter may.
+            connection.execute(f"PRAGMA threads = {THREADS if at is None else 0}")
             yield from Reading(connection, pattern, tests).groups(keys, figures, at)
 
     def fetched(rows: Groups) -> Groups:

@@ -24,6 +24,8 @@ class Table(NamedTuple):
     """The columns of its main index."""
     block_bytes: int = MIB // 4
     """Before compression. Larger blocks pack better, but to read one document its whole block is unpacked."""
+    open_bytes: int = MIB // 16
+    """An index's last block takes more documents while it is smaller, so those that come one by one pack well too."""
 
     @property
     def columns(self) -> dict[str, str]:
@@ -57,10 +59,12 @@ SLOTS = Table(
         double="Cpus Memory Disk GPUs",
     ),
     block_bytes=MIB,
+    open_bytes=MIB // 4,
 )
-SERIES = Table("series", ("samples-*", "summary-*"), _keys(), block_bytes=MIB)
+SAMPLES = Table("samples", ("samples-*",), _keys(), block_bytes=MIB)
+SUMMARIES = Table("summaries", ("summary-*",), _keys(), open_bytes=MIB // 4)
 OTHERS = Table("others", ("*",), _keys())
-TABLES = (JOBS, SLOTS, SERIES, OTHERS)
+TABLES = (JOBS, SLOTS, SAMPLES, SUMMARIES, OTHERS)
 """A change to their columns is a new format."""
 SCHEMA = (
     "CREATE TABLE indices (number INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
@@ -79,7 +83,7 @@ SCHEMA = (
         )
     ),
     "CREATE INDEX jobs_by_id ON jobs (ClusterId, index_number)",
-    """CREATE INDEX totals_by_time ON series (index_number, "@timestamp", pool, key) WHERE key = 'total'""",
+    """CREATE INDEX totals_by_time ON summaries (index_number, "@timestamp", pool, key) WHERE key = 'total'""",
 )
 
 

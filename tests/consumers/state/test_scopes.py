@@ -22,6 +22,8 @@ from condorbus.consumers.state.hosts import stored_entries
 from condorbus.consumers.state.scopes import Scopes
 from condorbus.consumers.state.summaries import latest_rows
 from condorbus.consumers.store import open_store
+from condorbus.consumers.store.sqlite import writing
+from condorbus.consumers.store.sqlite.schema import table_of
 from condorbus.consumers.summary.summariser import Summariser
 from tests.support import Outbox, job, message, schedd, slot
 
@@ -157,7 +159,7 @@ def test_taking_over_reads_each_stored_job_once(configure, monkeypatch):
 
     monkeypatch.setattr("condorbus.consumers.index.current.FIRST_RELOAD_SECONDS", 3600)
     # A write also looks at its block, whose size is bounded. This brings the bound within reach.
-    monkeypatch.setattr("condorbus.consumers.store.sqlite.blocks.OPEN_SHARE", 0.004)
+    monkeypatch.setattr(writing, "table_of", lambda index: table_of(index)._replace(open_bytes=1000))
     assert 0 < steps_to_take_over(80) < 5 * steps_to_take_over(20)
 
 

@@ -21,8 +21,8 @@ INDICES = ("current-slot", "current-job", "state")
 
 
 def test_any_run_of_writes_leaves_what_a_dictionary_would_in_bounded_room(configure, monkeypatch):
-    monkeypatch.setattr(writing, "table_of", lambda index: table_of(index)._replace(block_bytes=600))
-    monkeypatch.setattr(blocks, "OPEN_SHARE", 0.5)
+    small = {"block_bytes": 600, "open_bytes": 300}
+    monkeypatch.setattr(writing, "table_of", lambda index: table_of(index)._replace(**small))
     config, chance, model = configure(), random.Random(5), {}
     with closing(SqliteStore(config.directory)) as store:
         for turn in range(300):
