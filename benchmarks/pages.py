@@ -48,6 +48,7 @@ def addresses(records: int) -> dict[str, str]:
         "a finished job": f"job/{records // 200 + 1}.0",
         "a held job": f"job/{FIRST_CLUSTER}.2",
         "an idle job": f"job/{FIRST_CLUSTER}.0",
+        "a month's usage by user": "usage?since=30d",
         "a month's usage by user and day": "usage?since=30d&by=user,day",
         "after the page, an idle job's verdict": f"why/{FIRST_CLUSTER}.0?format=part",
         "after the page, the facets of finished jobs": "facets/history",
