@@ -8,7 +8,7 @@ from condorbus.common.classad.raw import RawAd
 from condorbus.common.errors import RejectedError
 
 TRANSFER_BANNERS = ("INPUT", "OUTPUT", "CHECKPOINT", "COMMON")
-_BY_MY_TYPE = {KINDS[name].my_type.lower(): name for name in COLLECTOR_KINDS} | {
+_BY_MY_TYPE = {KINDS[name].my_type.lower(): name for name in COLLECTOR_KINDS if name != "generic"} | {
     "slot": "slot",
     "submittor": "submitter",
     "master": "master",
