@@ -1,8 +1,11 @@
 """The settings of Python for a process that works on many ads."""
 
 import atexit
+import ctypes
 import gc
 import sys
+
+_M_ARENA_MAX = -8
 
 
 def tune() -> None:
@@ -12,3 +15,6 @@ def tune() -> None:
     sys.setswitchinterval(0.0005)
     # On its way out Python would walk all objects several times.
     atexit.register(gc.freeze)
+    # Polls move from thread to thread, and glibc would keep a heap the size of the largest poll for each.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
