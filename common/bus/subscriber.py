@@ -18,6 +18,7 @@ from .track import Track, settle
 
 log = logging.getLogger(__name__)
 WAIT_SECONDS = 0.1
+ARRIVAL_SECONDS = 2
 LOCK_SECONDS = 5
 """The longest pause between a standby's tries."""
 SAVE_SECONDS = 5
@@ -148,7 +149,9 @@ class SubscriberInbox:
         elif self._waiting:
             self._backlog -= 1
         elif not (depth := self._bus.depth(self._subscriber.queue)) or not depth.messages:
-            self._backlog = 0
+            # The broker does not count what is on its way to us.
+            self._waiting = self._queue.get(ARRIVAL_SECONDS) if self._queue else None
+            self._backlog = self._backlog - 1 if self._waiting else 0
         delivery, self._waiting = self._waiting, None
         return delivery and delivery._replace(cursor=write_cursor(self._places()))
 

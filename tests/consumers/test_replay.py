@@ -15,6 +15,7 @@ import msgspec
 import pytest
 
 from condorbus.common.bus import open_bus
+from condorbus.common.bus.rabbitmq.inbox import AmqpInbox
 from condorbus.common.config.settings import RecordLog
 from condorbus.common.errors import MissedError, UsageError
 from condorbus.common.messages.message import Envelope, encode
@@ -194,6 +195,19 @@ def test_what_waits_in_a_queue_of_the_first_release_comes_first_and_once(bus, fo
         assert next(messages).keys == ["a"]
         send(bus, 5)
         assert take(messages, 1) == [5]
+
+
+def test_what_is_on_its_way_from_that_queue_comes_first_too(bus, follow, monkeypatch):
+    bus.listen(subscriber_queue(("*.p.*",), "old")).close()
+    send(bus, 1)
+    follow("*.p.*", name="old").close()
+    send(bus, 2)
+    get = AmqpInbox.get
+    # The broker has sent it, so its queue is empty, but it reaches only one who waits.
+    monkeypatch.setattr(AmqpInbox, "get", lambda inbox, timeout: get(inbox, timeout) if timeout else None)
+    with follow("*.p.*", name="old") as messages:
+        assert take(messages, 1) == [1]
+        assert take(messages, 1) == [2]
 
 
 def test_a_rejected_record_is_a_dead_letter_that_can_be_sent_back(bus, follow):
