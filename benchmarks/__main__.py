@@ -4,8 +4,8 @@ import argparse
 import os
 from statistics import median
 
-from tests.servers.opensearch import OpenSearch
 from tests.servers.rabbitmq import RabbitMQ
+from tests.servers.search import usual_server
 from tests.support import compile_source
 
 from . import answers, audit, events, history, live, pages, questions, service
@@ -45,7 +45,7 @@ def main() -> None:
     if unknown := set(options.names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {min(unknown)}")
     compile_source()
-    with RabbitMQ() as broker, OpenSearch(to_measure=options.scale > TRIAL_SCALE) as search:
+    with RabbitMQ() as broker, usual_server()(to_measure=options.scale > TRIAL_SCALE) as search:
         bench = Bench(broker, search, options.scale, options.runs)
         try:
             for name in options.names or BENCHMARKS:

@@ -15,8 +15,8 @@ from urllib.error import HTTPError
 from condorbus.common.config.settings import Config
 from condorbus.common.messages.topics import LOGS, QUEUES
 from tests.servers.condor import Condor
-from tests.servers.opensearch import OpenSearch
 from tests.servers.rabbitmq import RabbitMQ
+from tests.servers.search import SearchServer
 from tests.servers.server import wait_for
 from tests.support import Cli, delete_queue
 
@@ -31,7 +31,7 @@ CONDORBUS = [sys.executable, "-m", "condorbus.cli"]
 class Bench:
     """`scale` multiplies the size of every piece of work."""
 
-    def __init__(self, broker: RabbitMQ, search: OpenSearch, scale: float, runs: int) -> None:
+    def __init__(self, broker: RabbitMQ, search: SearchServer, scale: float, runs: int) -> None:
         self.broker, self.search, self.scale, self.runs = broker, search, scale, runs
         self.results: defaultdict[str, list[Figures]] = defaultdict(list)
 
@@ -43,7 +43,9 @@ class Bench:
         print(f"{work}: {', '.join(f'{k} {v:.4g}' for k, v in figures.items())}", file=sys.stderr, flush=True)
 
     def meter(self, pool: Condor | None = None, **processes: subprocess.Popen[bytes]) -> Meter:
-        servers = {"RabbitMQ": self.broker, "OpenSearch": self.search} | ({"HTCondor": pool} if pool else {})
+        servers = {"RabbitMQ": self.broker, self.search.name: self.search} | (
+            {"HTCondor": pool} if pool else {}
+        )
         roots = {name: server.processes()[0] for name, server in servers.items()}
         return Meter(**roots, **{name: process.pid for name, process in processes.items()})
 
@@ -63,7 +65,7 @@ class Bench:
 
 
 class Site(Cli):
-    def __init__(self, config: Config, directory: Path, search: OpenSearch) -> None:
+    def __init__(self, config: Config, directory: Path, search: SearchServer) -> None:
         super().__init__(config, directory)
         self._search = search
 

@@ -9,8 +9,8 @@ import pytest
 from condorbus.common.config.settings import Config
 
 from .servers.condor import Condor
-from .servers.opensearch import OpenSearch
 from .servers.rabbitmq import RabbitMQ
+from .servers.search import OpenSearch, usual_server
 from .servers.shared import shared, stop_shared
 from .support import Cli, compile_source
 
@@ -42,7 +42,16 @@ def rabbitmq():
 
 
 @pytest.fixture(scope="session")
+def search():
+    """Elasticsearch, where it can be had."""
+    return shared(usual_server(), Path(os.environ["CONDORBUS_TEST_RUN"]))
+
+
+@pytest.fixture(scope="session")
 def opensearch():
+    """For the tests that compare the stores."""
+    if usual_server() is OpenSearch:
+        pytest.skip("OpenSearch is the usual search server of this run, so this is tested already")
     return shared(OpenSearch, Path(os.environ["CONDORBUS_TEST_RUN"]))
 
 
@@ -62,8 +71,8 @@ def configure(request, tmp_path):
         namespace = f"t{uuid.uuid4().hex[:10]}"
         if "rabbitmq" in servers:
             settings["broker"] = request.getfixturevalue("rabbitmq").url
-        if "opensearch" in servers:
-            searched.append((request.getfixturevalue("opensearch"), namespace))
+        for name in {"search", "opensearch"}.intersection(servers):
+            searched.append((request.getfixturevalue(name), namespace))
             settings["search"] = searched[-1][0].url
         return Config(namespace=namespace, data_dir=str(tmp_path / "data"), origin="test", **settings)
 
@@ -77,7 +86,7 @@ def each_bus(request, configure):
     return configure(request.param)
 
 
-@pytest.fixture(params=["sqlite", "opensearch"])
+@pytest.fixture(params=["sqlite", "search"])
 def each_store(request, configure):
     return configure(request.param)
 
@@ -93,6 +102,6 @@ def cli(make_cli):
     return make_cli()
 
 
-@pytest.fixture(params=[(), ("rabbitmq", "opensearch")], ids=["no-servers", "servers"])
+@pytest.fixture(params=[(), ("rabbitmq", "search")], ids=["no-servers", "servers"])
 def each_cli(request, make_cli):
     return make_cli(*request.param)

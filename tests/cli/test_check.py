@@ -41,7 +41,7 @@ def test_each_check_exits_as_a_nagios_plugin(cli, arguments, status, said):
 
 
 def test_collectors_and_servers_must_answer(make_cli, condor, rabbitmq):
-    cli, pool, dead = make_cli("rabbitmq", "opensearch"), condor(), f"127.0.0.1:{free_port()}"
+    cli, pool, dead = make_cli("rabbitmq", "search"), condor(), f"127.0.0.1:{free_port()}"
     assert cli("check", "--pool", pool.address).stdout.startswith("OK: all 3 checks hold")
     assert "Connection refused" in cli("check", "--pool", f"p={dead},{pool.address}", expect=1).stdout
     assert cli("check", "--pool", dead, "--daemon", "schedd", expect=2).stdout.startswith("CRITICAL")

@@ -57,23 +57,23 @@ def test_an_unreachable_server(cli, command, flag, scheme):
 
 
 @pytest.mark.parametrize("command", [*COMMANDS, ("consume", "summary")], ids=lambda command: command[0])
-def test_a_wrong_password(cli, rabbitmq, opensearch, command):
+def test_a_wrong_password(cli, rabbitmq, search, command):
     broker = rabbitmq.url.replace(":guest", ":hunter2;x")
     assert "refused the user name or password" in line_of(cli, *command, "--broker", broker, expect=1)
-    with proxy(opensearch.port, needing_password("ada:right")) as port:
+    with proxy(search.port, needing_password("ada:right")) as port:
         search = f"http://ada:hunter2@127.0.0.1:{port}"
         assert "refused the user name or password" in line_of(cli, *command, "--search", search, expect=1)
 
 
-def test_the_right_password_is_accepted(cli, opensearch):
-    with proxy(opensearch.port, needing_password("ada:p@ss/word")) as port:
+def test_the_right_password_is_accepted(cli, search):
+    with proxy(search.port, needing_password("ada:p@ss/word")) as port:
         done = cli("init", "--search", f"http://ada:p%40ss%2Fword@127.0.0.1:{port}")
     assert "Fword" not in done.stdout + done.stderr
-    assert opensearch.request("GET", f"/_index_template/{cli.config.namespace}-*")["index_templates"]
+    assert search.request("GET", f"/_index_template/{cli.config.namespace}-*")["index_templates"]
 
 
-def test_a_server_of_the_wrong_kind(cli, rabbitmq, opensearch):
-    assert "the broker" in line_of(cli, "init", "--broker", f"amqp://127.0.0.1:{opensearch.port}", expect=1)
+def test_a_server_of_the_wrong_kind(cli, rabbitmq, search):
+    assert "the broker" in line_of(cli, "init", "--broker", f"amqp://127.0.0.1:{search.port}", expect=1)
     assert "the search server" in line_of(
         cli, "init", "--search", f"http://127.0.0.1:{rabbitmq.port}", expect=1
     )

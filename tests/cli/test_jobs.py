@@ -63,7 +63,7 @@ def wait_for_starts(pool, count):
 
 def test_jobs_show_up_live_and_then_in_every_kind_of_record(make_cli, pool):
     submit_five(pool)
-    plain, served = make_cli(), make_cli("rabbitmq", "opensearch")
+    plain, served = make_cli(), make_cli("rabbitmq", "search")
     options = ("--kinds", ",".join(("job", *RECORDS)), "--pool", f"p={pool.address}")
     for cli in (plain, served):
         cli.environment["PATH"] = "/nonexistent"
@@ -172,7 +172,7 @@ def test_accounting_by_day_user_and_project_is_the_same_from_both_stores(make_cl
         job(2, JobStatus=3, RemoveReason="The system macro SYSTEM_PERIODIC_REMOVE"),
     ]
     answers = []
-    for cli in (make_cli(), make_cli("opensearch")):
+    for cli in (make_cli(), make_cli("search")):
         cli("import", "-", "--pool", "p", input="\n".join(map(json.dumps, jobs)))
         answers.append(
             [cli.json("summary", "--history", "--since", since) for since in ("2026-01-01", "2026-02-01")]

@@ -25,7 +25,7 @@ def waiting(cli):
 
 @pytest.mark.parametrize("bus", ["sqlite", "rabbitmq"])
 def test_a_process_with_another_store_takes_nothing_until_it_adopts_the_queues(make_cli, bus, tmp_path):
-    cli, stray = make_cli(bus, "opensearch"), ("--search", "")
+    cli, stray = make_cli(bus, "search"), ("--search", "")
     cli("consume", "index", "--drain")
     queue_up(cli, 1, 2)
     append_history(tmp_path / "history", [job(3)])
@@ -67,12 +67,12 @@ def test_a_second_machines_store_is_another_and_the_same_file_emptied_is_not(mak
     assert len(cli.keys("history")) == 1
 
 
-def test_another_url_of_the_cluster_and_the_cluster_emptied_are_the_same_store(make_cli, opensearch):
-    cli = make_cli("opensearch")
+def test_another_url_of_the_cluster_and_the_cluster_emptied_are_the_same_store(make_cli, search):
+    cli = make_cli("search")
     cli("consume", "index", "--drain")
-    with Relay(opensearch.port) as relay:
-        for number, url in enumerate((f"http://127.0.0.1:{relay.port}", opensearch.url)):
-            opensearch.request("DELETE", f"/{cli.config.namespace}-*")
+    with Relay(search.port) as relay:
+        for number, url in enumerate((f"http://127.0.0.1:{relay.port}", search.url)):
+            search.request("DELETE", f"/{cli.config.namespace}-*")
             queue_up(cli, number)
             cli("consume", "index", "--drain", "--search", url)
             assert len(cli.keys("history")) == 1

@@ -52,14 +52,14 @@ def assert_whole(document, classad, module):
 @pytest.mark.parametrize(
     ("name", "slots"), [("pool.ads", 3), ("ospool-2026.ads", 143), ("juelich-slots.ads", 582)]
 )
-def test_ads_come_out_of_both_stores_whole_and_equal(make_cli, condor, opensearch, name, slots):
+def test_ads_come_out_of_both_stores_whole_and_equal(make_cli, condor, search, name, slots):
     text = (DATA / name).read_text() if name == "pool.ads" else corpus(name)
     pool = condor()
     wait_for(lambda: pool.query("Master"), "the pool's own master")
     ads = list(pool.classad.parseAds(text))
     ads[0].update(ClaimId=CLAIM, CopiedByASiteScript=CLAIM)
     pool.advertise(*ads)
-    plain, served = make_cli(), make_cli("rabbitmq", "opensearch")
+    plain, served = make_cli(), make_cli("rabbitmq", "search")
     stored = []
     for cli in (plain, served):
         seen = cli.tail("#")
@@ -84,7 +84,7 @@ def test_ads_come_out_of_both_stores_whole_and_equal(make_cli, condor, opensearc
 
     custom = {"pool.ads": "ScratchSpeed", "ospool-2026.ads": "GCTotalGB", "juelich-slots.ads": "IOPS"}[name]
     query = {"query": {"range": {custom: {"gt": 100}}}}
-    count = opensearch.request("POST", f"/{served.config.namespace}-current-slot/_count", query)["count"]
+    count = search.request("POST", f"/{served.config.namespace}-current-slot/_count", query)["count"]
     assert count == len(pool.query("Startd", f"{custom} > 100", ["Name"])) > 0
 
 

@@ -40,7 +40,7 @@ def test_every_recipe_runs(cli, pool):
 
 @pytest.mark.parametrize("name", ["pool.ads", "ospool-2026.ads", "juelich-slots.ads"])
 def test_cells_and_counts_equal_those_of_condor_status(make_cli, condor, name):
-    cli, pool = make_cli("opensearch"), condor()
+    cli, pool = make_cli("search"), condor()
     text = (DATA / name).read_text() if name == "pool.ads" else corpus(name)
     (cli.directory / name).write_text(text)
     pool.advertise(*pool.classad.parseAds(text))

@@ -23,7 +23,7 @@ def old(kind, key, ad, **fields):
     return Put(index, key if kind != "job" else f"p#{key}", ad | ours | fields)
 
 
-@pytest.fixture(params=["sqlite", "opensearch"])
+@pytest.fixture(params=["sqlite", "search"])
 def cli(request, make_cli):
     cli = make_cli(request.param)
     row = {"pool": "p", "kind": "jobs", "by": "hold_reason", "key": "13", "example": HELD["HoldReason"]}

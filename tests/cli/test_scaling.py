@@ -64,7 +64,7 @@ def test_shards_read_each_schedd_once_and_the_summary_covers_all(each_cli, condo
 
 
 def test_indexers_that_share_the_records_store_each_once_with_one_type_for_a_field(make_cli, tmp_path):
-    cli = make_cli("rabbitmq", "opensearch")
+    cli = make_cli("rabbitmq", "search")
     ads = [
         job(n, Padding="x" * 3000, **{f"Custom{n % 7}": n if n % 2000 < 1000 else "text"})
         for n in range(9000)

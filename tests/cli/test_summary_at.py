@@ -7,7 +7,7 @@ from condorbus.consumers.summary.summariser import Summariser
 from tests.support import EPOCH, Outbox, job, message, slot
 
 
-@pytest.fixture(params=["sqlite", "opensearch"])
+@pytest.fixture(params=["sqlite", "search"])
 def past(request, make_cli):
     """The pool p has one slot at midnight and two an hour later. Its jobs lack a schedd."""
     cli = make_cli(request.param)

@@ -55,7 +55,7 @@ def write(path, ads):
     return path
 
 
-@pytest.fixture(params=["file", "sqlite", "opensearch"])
+@pytest.fixture(params=["file", "sqlite", "search"])
 def ask(request, make_cli, tmp_path):
     """Gives `usage` some ads, and returns a function that calls it."""
     cli = make_cli(request.param)
@@ -120,7 +120,7 @@ def test_hours_fall_where_they_were_used_across_midnight_a_months_end_and_summer
     assert usage("--by", "MyType")[0]["median_wait_hours"] == pytest.approx(median(waits), rel=0.05)
 
 
-@pytest.mark.parametrize("servers", [(), ("opensearch",)])
+@pytest.mark.parametrize("servers", [(), ("search",)])
 def test_a_store_moves_every_figure_of_jobs_with_one_run_as_reading_each_job_does(
     make_cli, tmp_path, servers
 ):
@@ -250,7 +250,7 @@ def test_waste_is_ranked_with_the_request_that_would_have_covered_most_jobs(ask)
     assert (ann["unused_core_hours"], bo["unused_core_hours"]) == pytest.approx((19 * 6.98, 1))
 
 
-@pytest.mark.parametrize("servers", [(), ("opensearch",)])
+@pytest.mark.parametrize("servers", [(), ("search",)])
 def test_ran_in_goes_by_the_job_and_else_by_the_host_map(make_cli, tmp_path, servers):
     cli = make_cli(*servers)
     ads = [schedd("a", "cm.example.org:9618"), schedd("b", "cm.other.example")]

@@ -109,15 +109,13 @@ def test_a_compose_file_is_pinned_checked_and_closed(file):
         assert name != "index" or not {"ports", "container_name", "hostname"} & service.keys()
 
 
-def test_the_services_of_compose_yaml_store_the_small_pools_jobs(
-    make_cli, rabbitmq, opensearch, pool, account
-):
-    cli, services = make_cli("rabbitmq", "opensearch"), parse("compose.yaml", BROKER_PASSWORD=account)
+def test_the_services_of_compose_yaml_store_the_small_pools_jobs(make_cli, rabbitmq, search, pool, account):
+    cli, services = make_cli("rabbitmq", "search"), parse("compose.yaml", BROKER_PASSWORD=account)
     cli.environment["CONDORBUS_BROKER"] += "condorbus"
     with Kibana() as kibana:
         ports = {
             "rabbitmq:5672": rabbitmq.port,
-            "elasticsearch:9200": opensearch.port,
+            "elasticsearch:9200": search.port,
             "pool:9618": pool.port,
         }
         places = {

@@ -110,10 +110,10 @@ def test_a_real_prometheus_scrapes_the_service_and_fires_an_alert(cli, condor):
         ]
 
 
-def test_healthz_follows_the_servers_and_not_the_pools(make_cli, rabbitmq, opensearch, condor):
-    cli, pool = make_cli("rabbitmq", "opensearch"), condor()
+def test_healthz_follows_the_servers_and_not_the_pools(make_cli, rabbitmq, search, condor):
+    cli, pool = make_cli("rabbitmq", "search"), condor()
     pool.advertise(slot("a"))
-    with Relay(rabbitmq.port) as to_broker, Relay(opensearch.port) as to_search:
+    with Relay(rabbitmq.port) as to_broker, Relay(search.port) as to_search:
         cli.environment["CONDORBUS_BROKER"] = f"amqp://guest:guest@127.0.0.1:{to_broker.port}/"
         cli.environment["CONDORBUS_SEARCH"] = f"http://127.0.0.1:{to_search.port}"
         pools = ("--pool", f"p={pool.address}", "--pool", f"down=127.0.0.1:{free_port()}")

@@ -25,7 +25,7 @@ def pools(condor):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("shovel", [False, True], ids=["one-broker", "a-broker-at-each-site"])
 def test_a_site_that_is_cut_off_goes_stale_and_then_catches_up(make_cli, rabbitmq, pools, tmp_path, shovel):
-    centre, (north, south) = make_cli("rabbitmq", "opensearch"), pools
+    centre, (north, south) = make_cli("rabbitmq", "search"), pools
     centre("init")
     for role in ("index", "hostmap", "summary"):
         centre.start("consume", role)

@@ -13,10 +13,10 @@ from pathlib import Path
 from condorbus.common.config.settings import Config
 from tests.servers.condor import TOOLS
 from tests.servers.install import HOME
-from tests.servers.opensearch import OpenSearch
 from tests.servers.proxy import proxy
 from tests.servers.rabbitmq import RabbitMQ
 from tests.servers.relay import Relay
+from tests.servers.search import usual_server
 from tests.servers.server import require, wait_for
 
 from .fleet import Fleet
@@ -47,7 +47,7 @@ class Rig:
         self._urls, direct = {}, {}
         if servers:
             self.broker = resources.enter_context(RabbitMQ())
-            self.search = resources.enter_context(OpenSearch())
+            self.search = resources.enter_context(usual_server()())
             direct = {"broker": self.broker.url, "search": self.search.url}
             judged = resources.enter_context(proxy(self.search.port, self._judge, keep_alive=True))
             self.relays["broker"] = resources.enter_context(Relay(self.broker.port))

@@ -9,8 +9,8 @@ from pathlib import Path
 from condorbus.common.bus import open_bus
 from condorbus.common.messages.message import Envelope
 from condorbus.producers.demo.simulation import STEP_SECONDS, Simulation
-from tests.servers.opensearch import OpenSearch
 from tests.servers.rabbitmq import RabbitMQ
+from tests.servers.search import usual_server
 from tests.support import append_history, job
 
 from . import saved, scene
@@ -40,11 +40,11 @@ def main(version):
         saved.save_files(cli.config.directory, folder)
         _save_outcome(cli, folder)
     folder = folder.with_name("servers")
-    with tempfile.TemporaryDirectory() as directory, RabbitMQ() as rabbitmq, OpenSearch() as opensearch:
-        cli = scene.command_line(version, Path(directory), rabbitmq.url, opensearch.url)
+    with tempfile.TemporaryDirectory() as directory, RabbitMQ() as rabbitmq, usual_server()() as search:
+        cli = scene.command_line(version, Path(directory), rabbitmq.url, search.url)
         play(cli)
         saved.write(folder / "producer.sqlite", (cli.config.directory / "producer.sqlite").read_bytes())
-        saved.save_search(opensearch, cli.config.namespace, folder)
+        saved.save_search(search, cli.config.namespace, folder)
         # Reading the queues empties them.
         saved.save_broker(rabbitmq, cli.config.namespace, folder)
         saved.restore_broker(folder, rabbitmq)

@@ -93,24 +93,24 @@ def _properties(definition):
     return {name: definition[name] for name in ("durable", "auto_delete", "arguments")}
 
 
-def save_search(opensearch, namespace, folder):
-    templates = opensearch.request("GET", f"/_index_template/{namespace}-*")["index_templates"]
-    mappings = opensearch.request("GET", f"/{namespace}-*/_mapping")
-    hits = opensearch.request("GET", f"/{namespace}-*/_search?size=10000")["hits"]["hits"]
+def save_search(search, namespace, folder):
+    templates = search.request("GET", f"/_index_template/{namespace}-*")["index_templates"]
+    mappings = search.request("GET", f"/{namespace}-*/_mapping")
+    hits = search.request("GET", f"/{namespace}-*/_search?size=10000")["hits"]["hits"]
     documents = [[hit["_index"], hit["_id"], hit["_source"]] for hit in hits]
     write(folder / "search.json", {"templates": templates, "mappings": mappings, "documents": documents})
 
 
-def restore_search(folder, opensearch):
+def restore_search(folder, search):
     saved = read(folder / "search.json")
     for each in saved["templates"]:
-        opensearch.request("PUT", f"/_index_template/{each['name']}", each["index_template"])
+        search.request("PUT", f"/_index_template/{each['name']}", each["index_template"])
     for index, mappings in saved["mappings"].items():
-        opensearch.request("PUT", f"/{index}", mappings)
+        search.request("PUT", f"/{index}", mappings)
     lines = [
         line
         for index, key, body in saved["documents"]
         for line in ({"index": {"_index": index, "_id": key}}, body)
     ]
     bulk = "".join(json.dumps(line) + "\n" for line in lines).encode()
-    assert not opensearch.request("POST", "/_bulk?refresh=true", bulk)["errors"]
+    assert not search.request("POST", "/_bulk?refresh=true", bulk)["errors"]

@@ -24,11 +24,11 @@ def test_what_a_release_stored_opens_whole_and_work_goes_on(version, setup, tmp_
             # The bus remembers its store, and this one is a copy in another place.
             cli("init", "--adopt-queues")
     else:
-        rabbitmq, opensearch = map(request.getfixturevalue, ("rabbitmq", "opensearch"))
-        cli = scene.command_line(version.name, tmp_path, rabbitmq.url, opensearch.url)
+        rabbitmq, search = map(request.getfixturevalue, ("rabbitmq", "search"))
+        cli = scene.command_line(version.name, tmp_path, rabbitmq.url, search.url)
         saved.restore_files(folder, cli.config.directory, ["producer.sqlite"])
         saved.restore_broker(folder, rabbitmq)
-        saved.restore_search(folder, opensearch)
+        saved.restore_search(folder, search)
     assert len(cli.keys("history", "--where", "pool=spool")) == 5
 
     scene.drain(cli)

@@ -173,7 +173,7 @@ def read(kind, ads, config, tmp_path):
     return [each.ads[0] for each in found], [each.keys[0] for each in found]
 
 
-@pytest.mark.parametrize("place", ["file", "sqlite", "opensearch"])
+@pytest.mark.parametrize("place", ["file", "sqlite", "search"])
 @pytest.mark.parametrize("kind", ["slot", "history"])
 def test_a_constraint_selects_and_counts_what_classad2_does(kind, place, configure, tmp_path):
     config, ads = configure(place), ads_of(kind)

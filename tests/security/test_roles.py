@@ -19,22 +19,22 @@ ADS = "\n".join(map(json.dumps, [*(slot(f"s{n}@m") for n in range(1001)), schedd
 
 
 @contextmanager
-def acting_as(text, cli, opensearch):
+def acting_as(text, cli, search):
     role = Role(json.loads(text.replace("condorbus-", f"{cli.config.namespace}-")))
-    with proxy(opensearch.port, role) as port:
+    with proxy(search.port, role) as port:
         cli.environment["CONDORBUS_SEARCH"] = f"http://127.0.0.1:{port}"
         yield
     assert role.refused == OPTIONAL
 
 
 @pytest.mark.parametrize(("reader", "writer"), [ROLES[:2], ROLES[2:]], ids=["elasticsearch", "opensearch"])
-def test_a_writer_and_a_reader_need_only_their_roles(make_cli, opensearch, reader, writer):
-    cli = make_cli("opensearch")
+def test_a_writer_and_a_reader_need_only_their_roles(make_cli, search, reader, writer):
+    cli = make_cli("search")
     cli("init")
-    with acting_as(writer, cli, opensearch):
+    with acting_as(writer, cli, search):
         cli("import", "-", "--pool", "p", input=ADS)
         cli("demo", "--namespace", cli.config.namespace)
-    with acting_as(reader, cli, opensearch):
+    with acting_as(reader, cli, search):
         assert len(cli.keys("slot", "--pool", "p")) == 1001
         for command in (
             *("summary", "summary --history", "status", "hostmap show", "hostmap export map.json"),
@@ -46,17 +46,17 @@ def test_a_writer_and_a_reader_need_only_their_roles(make_cli, opensearch, reade
         wait_for(lambda: "simulated" in http_get(f"http://127.0.0.1:{port}/")[1], "the page")
 
 
-def test_a_writer_that_finds_no_template_creates_no_index_without_its_mappings(make_cli, opensearch):
+def test_a_writer_that_finds_no_template_creates_no_index_without_its_mappings(make_cli, search):
     def described(cli):
         prefix = f"{cli.config.namespace}-"
         return {
             name.removeprefix(prefix): (index["mappings"], index["settings"]["index"]["mapping"])
-            for name, index in opensearch.request("GET", f"/{prefix}*").items()
+            for name, index in search.request("GET", f"/{prefix}*").items()
         }
 
-    administrator, writer = make_cli("opensearch"), make_cli("opensearch")
+    administrator, writer = make_cli("search"), make_cli("search")
     administrator("import", "-", "--pool", "p", input=ADS)
-    with acting_as(ROLES[1], writer, opensearch):
+    with acting_as(ROLES[1], writer, search):
         writer("import", "-", "--pool", "p", input=ADS)
     assert described(writer) == described(administrator) != {}
 

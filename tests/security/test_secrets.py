@@ -36,8 +36,8 @@ def family_of(pid):
     return dict(line.split(maxsplit=1) for line in table.stdout.decode().splitlines())
 
 
-def test_planted_secrets_reach_no_message_or_document(make_cli, broker, opensearch, plain_pool):
-    cli, lines = make_cli("opensearch"), "".join(f"{name} = {value}\n" for name, value in ATTRIBUTES.items())
+def test_planted_secrets_reach_no_message_or_document(make_cli, broker, search, plain_pool):
+    cli, lines = make_cli("search"), "".join(f"{name} = {value}\n" for name, value in ATTRIBUTES.items())
     cli.environment["CONDORBUS_BROKER"] = broker.url
     plain_pool.advertise(plain_pool.classad.parseOne(f'MyType = "Machine"\nName = "slot1@a"\n{lines}'))
     # One job stays in the queue, and the other goes to the history.
@@ -57,18 +57,18 @@ def test_planted_secrets_reach_no_message_or_document(make_cli, broker, opensear
         }
 
     wait_for(lambda: carriers() == {("change", "slot"), ("change", "job"), ("record", "history")}, "tail")
-    hits = opensearch.request("GET", f"/{cli.config.namespace}-*/_search?size=1000")["hits"]["hits"]
+    hits = search.request("GET", f"/{cli.config.namespace}-*/_search?size=1000")["hits"]["hits"]
     kept = [hit["_source"]["Nested"]["Kept"] for hit in hits if "Nested" in hit["_source"]]
     assert kept == [1, 1, 1]
     assert PLANTED not in json.dumps([seen(), hits]) + done.stdout + done.stderr
 
 
-def test_a_running_service_shows_its_secrets_nowhere(make_cli, broker, opensearch, closed_pool):
-    cli, token = make_cli("opensearch"), closed_pool.token()
+def test_a_running_service_shows_its_secrets_nowhere(make_cli, broker, search, closed_pool):
+    cli, token = make_cli("search"), closed_pool.token()
     secrets = (PLANTED, token.rpartition(".")[2])
     broker.control("add_user", "service", PLANTED)
     broker.control("set_permissions", "service", ".*", ".*", ".*")
-    with proxy(opensearch.port, needing_password(f"ada:{PLANTED}")) as port:
+    with proxy(search.port, needing_password(f"ada:{PLANTED}")) as port:
         urls = (
             f"amqp://service:{PLANTED}@127.0.0.1:{broker.port}/",
             f"http://ada:{PLANTED}@127.0.0.1:{port}",
@@ -97,7 +97,7 @@ def test_a_running_service_shows_its_secrets_nowhere(make_cli, broker, opensearc
     assert service.wait(60) == 0
     said += [service.out.read_text(), service.err.read_text()]
     said += [str(path.read_bytes()) for path in cli.config.directory.iterdir() if path.is_file()]
-    said += [json.dumps(opensearch.request("GET", f"/{cli.config.namespace}-*/_search?size=1000"))]
+    said += [json.dumps(search.request("GET", f"/{cli.config.namespace}-*/_search?size=1000"))]
     assert [(secret, text) for secret in secrets for text in said if secret in text] == []
 
 

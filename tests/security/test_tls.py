@@ -25,9 +25,9 @@ ACCEPTED = {"Basic " + base64.b64encode(f"ada:{PASSWORD}".encode()).decode(), f"
 
 
 @pytest.fixture(scope="module")
-def guarded(opensearch):
+def guarded(search):
     """The port of a plain proxy that wants the password or the API key."""
-    with proxy(opensearch.port, lambda r, _: None if r.headers["authorization"] in ACCEPTED else 401) as port:
+    with proxy(search.port, lambda r, _: None if r.headers["authorization"] in ACCEPTED else 401) as port:
         yield port
 
 
@@ -89,7 +89,7 @@ def own(pair):
 
 @pytest.mark.parametrize("login", ["passwords", "certificate and API key"])
 def test_the_pipeline_runs_over_tls(make_cli, broker, ada, https, authority, tmp_path, login):
-    cli, pair = make_cli("opensearch"), authority.issue("ada")
+    cli, pair = make_cli("search"), authority.issue("ada")
     (tmp_path / "password").write_text(PASSWORD + "\n")
     user, secret = ("ada@", "password_file = 'password'") if login == "passwords" else ("", "")
     cli.environment["CONDORBUS_SEARCH"] = f"https://{user}localhost:{https}"
@@ -162,8 +162,8 @@ def test_a_missing_or_foreign_client_certificate_is_named(server, stranger):
     assert "client certificate" in server.refusal(**own(stranger.issue("ada")), kind=UnavailableError)
 
 
-def test_a_port_without_tls_is_named(server, broker, opensearch):
-    port = broker.port if server.name == "broker" else opensearch.port
+def test_a_port_without_tls_is_named(server, broker, search):
+    port = broker.port if server.name == "broker" else search.port
     assert "TLS" in server.refusal(port=port, kind=UnavailableError)
 
 
@@ -222,7 +222,7 @@ def test_a_service_ends_with_one_line_at_a_wrong_certificate(cli, broker, https)
 
 
 def test_switching_verification_off_is_warned_of(make_cli, https):
-    cli = make_cli("opensearch")
+    cli = make_cli("search")
     cli.environment |= {"CONDORBUS_SEARCH_VERIFY": "false", "CONDORBUS_SEARCH_API_KEY": API_KEY}
     [line] = cli("init", "--search", f"https://127.0.0.1:{https}").stderr.splitlines()
     assert "search_access.verify is off" in line

@@ -2,7 +2,8 @@
 
 RabbitMQ, OpenSearch, HTCondor's tools and Docker's compose parser come from conda-forge. It has no HTCondor
 daemons, so those are the machine's own or else Debian 13's. collectd, promtool, libfaketime and systemd-analyze
-are Debian's too. Whatever cannot be had leaves a note, which its tests give as the reason for their skip.
+are Debian's too. Elasticsearch is the build that Elastic publishes on Maven Central for testing plugins.
+Whatever cannot be had leaves a note, which its tests give as the reason for their skip.
 
 `make matrix` has other versions, in a directory of their own. Its HTCondor and RabbitMQ are those of
 Debian's testing suite.
@@ -38,6 +39,7 @@ DEBIAN = {
         ("systemd_", "libsystemd-shared", "libip4tc", "libkmod", "libapparmor", "libseccomp"),
     ),
 }
+ELASTICSEARCH = "8.19.21"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
@@ -71,6 +73,29 @@ def _from_conda_forge(part):
             (HOME / part / "libexec/opensearch" / name).mkdir(exist_ok=True)
         (HOME / part / "libexec/opensearch/logs").chmod(0o777)
     _run("chmod", "-R", "a+rX", HOME / part)
+
+
+def _elasticsearch(part):
+    """It has the core and security but few modules, so a plugin of ours stands in for the rest."""
+    if not shutil.which("mvn") or missing("opensearch"):
+        raise NotHereError("it needs Maven's mvn on PATH, and the Java that comes with OpenSearch")
+    java, plugin = HOME / "opensearch/lib/jvm/bin", HOME / part / "plugins/extras"
+    with tempfile.TemporaryDirectory() as scratch:
+        artifact = f"org.elasticsearch.distribution.integ-test-zip:elasticsearch:{ELASTICSEARCH}:zip"
+        _run("mvn", "-q", "-B", "dependency:copy", f"-Dartifact={artifact}", f"-DoutputDirectory={scratch}")
+        shutil.unpack_archive(f"{scratch}/elasticsearch-{ELASTICSEARCH}.zip", scratch)
+        shutil.move(f"{scratch}/elasticsearch-{ELASTICSEARCH}", HOME / part)
+        plugin.mkdir(parents=True)
+        source = Path(__file__).with_name("ElasticExtras.java")
+        _run(java / "javac", "-proc:none", "-cp", HOME / part / "lib/*", "-d", f"{scratch}/classes", source)
+        _run(java / "jar", "cf", plugin / "extras.jar", "-C", f"{scratch}/classes", ".")
+    (plugin / "plugin-descriptor.properties").write_text(
+        "name=extras\ndescription=extras\nversion=1\nclassname=extras.ElasticExtras\njava.version=17\n"
+        f"elasticsearch.version={ELASTICSEARCH}\n"
+    )
+    _run("chmod", "-R", "a+rX", HOME / part)
+    _run("chmod", "-R", "a+x", HOME / part / "bin")
+    (HOME / part / "logs").chmod(0o777)
 
 
 def _daemons(part):
@@ -153,7 +178,7 @@ def main():
     for part, install in (
         dict.fromkeys(PACKAGES, _from_conda_forge)
         | {"daemons": _daemons}
-        | ({"rabbitmq": _newer_rabbitmq} if IS_MATRIX else {})
+        | ({"rabbitmq": _newer_rabbitmq} if IS_MATRIX else {"elasticsearch": _elasticsearch})
         | dict.fromkeys(DEBIAN, _from_debian)
     ).items():
         if missing(part):

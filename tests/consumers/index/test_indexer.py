@@ -176,7 +176,7 @@ def test_thousands_of_site_names_in_attribute_names_leave_the_mapping_bounded(
     reasons = [each["reason"] for each in store.search("fields")]
     assert (reasons.count(""), reasons.count("generated"), reasons.count("budget")) == (50, 2, 2951)
     if each_store.search:
-        mapping = request.getfixturevalue("opensearch").request(
+        mapping = request.getfixturevalue("search").request(
             "GET", f"/{each_store.namespace}-current-slot/_mapping"
         )
         assert (

@@ -52,12 +52,12 @@ def test_a_name_that_we_would_not_give_is_left_alone(kept):
     assert kept(names) == names
 
 
-def test_an_index_that_someone_else_wrote_is_left_alone(configure, opensearch):
-    config = configure("opensearch")
+def test_an_index_that_someone_else_wrote_is_left_alone(configure, search):
+    config = configure("search")
     theirs = f"/{config.namespace}-events-2020.01"
-    opensearch.request("PUT", f"{theirs}/_doc/1", {"a": 1})
+    search.request("PUT", f"{theirs}/_doc/1", {"a": 1})
     Retention(open_store(config), Index()).apply(NOW)
-    assert opensearch.request("GET", f"{theirs}/_doc/1")["found"]
+    assert search.request("GET", f"{theirs}/_doc/1")["found"]
 
 
 @pytest.fixture

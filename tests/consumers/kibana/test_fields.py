@@ -34,8 +34,8 @@ def test_every_field_that_an_object_names_is_in_its_pattern():
         assert all(known[name]["aggregatable"] for name in grouped)
 
 
-def test_every_field_has_the_type_that_the_server_reports(make_cli, opensearch):
-    cli = make_cli("opensearch")
+def test_every_field_has_the_type_that_the_server_reports(make_cli, search):
+    cli = make_cli("search")
     cli("init")
     with closing(Publisher(cli.config, Event())) as publisher:
         publisher.publish_gap("p", Gap(reason="rotation", start=1, end=2), time.time())
@@ -44,7 +44,7 @@ def test_every_field_has_the_type_that_the_server_reports(make_cli, opensearch):
         if pattern["type"] != "index-pattern":
             continue
         title = pattern["attributes"]["title"]
-        reported = opensearch.request("GET", f"/{title}/_field_caps?fields=*")["fields"]
+        reported = search.request("GET", f"/{title}/_field_caps?fields=*")["fields"]
         # The demo runs no check, and only the event of one has this field.
         for name, field in fields(pattern).items():
             if name == "check":

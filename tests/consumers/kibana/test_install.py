@@ -110,11 +110,11 @@ def test_a_password_goes_over_tls_and_into_no_output(cli, tmp_path):
         assert "hunter" not in done.stdout + done.stderr + wrong.stderr
 
 
-def test_what_is_not_a_fit_kibana_gets_one_line(cli, opensearch):
+def test_what_is_not_a_fit_kibana_gets_one_line(cli, search):
     with Kibana("7.17.0") as old, Kibana("2.19.0") as other:
         for arguments, words in (
             ([old.url], "need 8.8 or later"),
-            ([opensearch.url], "not that of the search server"),
+            ([search.url], "not that of the search server"),
             ([f"http://127.0.0.1:{free_port()}"], "Connection refused"),
             ([other.url, "--for", "kibana"], "not in the schema"),
         ):

@@ -200,10 +200,10 @@ class Board:
 
 
 @pytest.fixture(scope="module")
-def board(opensearch, tmp_path_factory):
+def board(search, tmp_path_factory):
     """The demo's pool, a pool of odd ads, and one that cannot be read."""
     directory = tmp_path_factory.mktemp("board")
-    config = Config(namespace=f"t{uuid.uuid4().hex[:10]}", data_dir=str(directory), search=opensearch.url)
+    config = Config(namespace=f"t{uuid.uuid4().hex[:10]}", data_dir=str(directory), search=search.url)
     with Cli(config, directory) as cli, Condor() as pool:
         cli("demo", "--namespace", config.namespace)
         with closing(Publisher(config, Event())) as publisher:
@@ -220,17 +220,15 @@ def board(opensearch, tmp_path_factory):
         pool.advertise(*SLOTS, schedd("busy", RecentDaemonCoreDutyCycle=0.95), schedd("calm"))
         pools = ("--pool", f"p={pool.address}", "--pool", f"down=127.0.0.1:{free_port()}")
         cli("run", "--once", "--kinds", "slot,schedd", *pools, expect=1)
-        yield Board(cli, opensearch)
-    opensearch.request("DELETE", f"/{config.namespace}-*")
+        yield Board(cli, search)
+    search.request("DELETE", f"/{config.namespace}-*")
 
 
-def test_every_panel_is_checked_below_and_every_view_has_documents(board, opensearch):
+def test_every_panel_is_checked_below_and_every_view_has_documents(board, search):
     assert set(board.named("visualization")) == FIGURES.keys() | OTHERS
     for name in board.named("index-pattern"):
         query = {"query": {"exists": {"field": "pool"}}}
-        assert opensearch.request("POST", f"/{board.objects[name]['attributes']['title']}/_count", query)[
-            "count"
-        ]
+        assert search.request("POST", f"/{board.objects[name]['attributes']['title']}/_count", query)["count"]
 
 
 def test_every_field_that_a_panel_or_search_names_has_the_right_type(board):

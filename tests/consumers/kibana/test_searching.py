@@ -105,8 +105,8 @@ class Site:
 
 
 @pytest.fixture
-def site(configure, opensearch):
-    return Site(configure("opensearch"), opensearch)
+def site(configure, search):
+    return Site(configure("search"), search)
 
 
 def test_bare_words_find_a_job_by_its_id_command_batch_or_reason(site):

@@ -149,7 +149,7 @@ def test_values_of_every_shape_group_alike(shelf):
 def test_both_stores_give_the_same_rows_past_10000_groups(configure):
     ads = [job(number, RemoteWallClockTime=number * 1.1) for number in range(10_100)]
     answers = []
-    for config in (configure(), configure("opensearch")):
+    for config in (configure(), configure("search")):
         with closing(open_store(config)) as store:
             shelf = Shelf(config, store)
             shelf.add("history", ads)

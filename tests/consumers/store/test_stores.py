@@ -120,7 +120,7 @@ def test_indices_can_be_listed_and_dropped(store, stored):
 def test_a_store_from_a_newer_release_is_refused(store, each_store, request):
     if each_store.search:
         template = {"index_patterns": [f"{each_store.namespace}-new"], "_meta": NEWER}
-        request.getfixturevalue("opensearch").request(
+        request.getfixturevalue("search").request(
             "PUT", f"/_index_template/{each_store.namespace}-new", template
         )
     else:
@@ -139,21 +139,21 @@ def test_a_file_has_one_name_however_it_is_reached(configure, tmp_path):
             assert store.names("t") > expected
 
 
-def test_a_search_server_is_named_by_its_url_and_by_its_cluster_if_that_may_be_seen(opensearch):
-    cluster = f"cluster:{opensearch.request('GET', '/')['cluster_uuid']}"
-    for url in (opensearch.url, f"http://ada:secret@LOCALHOST:{opensearch.port}/"):
+def test_a_search_server_is_named_by_its_url_and_by_its_cluster_if_that_may_be_seen(search):
+    cluster = f"cluster:{search.request('GET', '/')['cluster_uuid']}"
+    for url in (search.url, f"http://ada:secret@LOCALHOST:{search.port}/"):
         with closing(SearchStore(url, "n")) as store:
-            assert store.names("t") == {cluster, "token:t", f"url:{machine_name()}:{opensearch.port}"}
+            assert store.names("t") == {cluster, "token:t", f"url:{machine_name()}:{search.port}"}
     with proxy(0, lambda *_: 403) as port, closing(SearchStore(f"http://127.0.0.1:{port}/Es/", "n")) as store:
         assert store.names("t") == {"token:t", f"url:{machine_name()}:{port}/es"}
 
 
 def test_a_field_of_a_later_release_reaches_the_template_and_the_indices_that_exist(
-    configure, opensearch, monkeypatch
+    configure, search, monkeypatch
 ):
-    config, puts = configure("opensearch"), []
+    config, puts = configure("search"), []
     with (
-        proxy(opensearch.port, lambda r, _: puts.append(r.path) if r.command == "PUT" else None) as port,
+        proxy(search.port, lambda r, _: puts.append(r.path) if r.command == "PUT" else None) as port,
         closing(SearchStore(f"http://127.0.0.1:{port}", config.namespace)) as store,
     ):
         store.write([put("a")])
@@ -163,7 +163,7 @@ def test_a_field_of_a_later_release_reaches_the_template_and_the_indices_that_ex
     monkeypatch.setitem(OWN_FIELDS, "Later", "double")
     with closing(open_store(config)) as store:
         store.prepare()
-        [found] = opensearch.request("GET", f"/_index_template/{config.namespace}-slot")["index_templates"]
+        [found] = search.request("GET", f"/_index_template/{config.namespace}-slot")["index_templates"]
         assert "Later" in found["index_template"]["template"]["mappings"]["properties"]
         assert found["index_template"]["_meta"]["format"] == 1
         store.write([put("b", Later=2)])
@@ -172,34 +172,34 @@ def test_a_field_of_a_later_release_reaches_the_template_and_the_indices_that_ex
 
 
 def test_the_search_server_keeps_the_rest_when_it_refuses_a_document(configure):
-    with closing(open_store(configure("opensearch"))) as store:
+    with closing(open_store(configure("search"))) as store:
         with pytest.raises(RejectedError, match="refused 1 documents"):
             store.write([put("bad", Cpus="many"), put("good", Cpus=1)])
         assert list(store.get(INDEX, ["bad", "good"])) == ["good"]
 
 
-def test_a_blocked_index_is_an_outage(configure, opensearch):
-    config = configure("opensearch")
+def test_a_blocked_index_is_an_outage(configure, search):
+    config = configure("search")
     with closing(open_store(config)) as store:
         store.write([put("a")])
-        opensearch.request("PUT", f"/{config.namespace}-{INDEX}/_settings", {"index.blocks.write": True})
+        search.request("PUT", f"/{config.namespace}-{INDEX}/_settings", {"index.blocks.write": True})
         with pytest.raises(UnavailableError, match="cluster_block"):
             store.write([put("b")])
 
 
-def test_a_bulk_that_is_too_large_is_split(configure, opensearch):
+def test_a_bulk_that_is_too_large_is_split(configure, search):
     def judge(request, body):
         return 413 if "_bulk" in request.path and len(body) > 1000 else None
 
-    with proxy(opensearch.port, judge) as port:
-        store = SearchStore(f"http://127.0.0.1:{port}", configure("opensearch").namespace)
+    with proxy(search.port, judge) as port:
+        store = SearchStore(f"http://127.0.0.1:{port}", configure("search").namespace)
         store.write([put(str(n)) for n in range(50)])
         assert len(store.get(INDEX, [str(n) for n in range(50)])) == 50
 
 
-def test_a_server_that_refuses_even_an_ordinary_document_as_too_large_is_an_outage(configure, opensearch):
-    with proxy(opensearch.port, lambda request, _: 413 if "_bulk" in request.path else None) as port:
-        store = SearchStore(f"http://127.0.0.1:{port}", configure("opensearch").namespace)
+def test_a_server_that_refuses_even_an_ordinary_document_as_too_large_is_an_outage(configure, search):
+    with proxy(search.port, lambda request, _: 413 if "_bulk" in request.path else None) as port:
+        store = SearchStore(f"http://127.0.0.1:{port}", configure("search").namespace)
         with pytest.raises(UnavailableError, match="raise its limit on requests"):
             store.write([put("a"), put("b")])
         with pytest.raises(RejectedError, match="larger than the server takes"):

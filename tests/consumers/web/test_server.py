@@ -75,9 +75,9 @@ def test_a_costly_request_is_stopped_and_stalls_no_other(cli):
     assert (status, "took over 20 s" in text) == (503, True), text
 
 
-def test_a_search_server_that_stalls_gives_an_error_page_until_it_is_back(make_cli, opensearch):
-    cli = make_cli("opensearch")
-    with Relay(opensearch.port) as relay:
+def test_a_search_server_that_stalls_gives_an_error_page_until_it_is_back(make_cli, search):
+    cli = make_cli("search")
+    with Relay(search.port) as relay:
         url = serve(cli, "serve", "--search", f"http://127.0.0.1:{relay.port}").url
         relay.stall()
         for target in ("", "api/usage", "healthz"):

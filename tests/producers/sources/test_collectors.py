@@ -175,7 +175,7 @@ def test_with_no_pool_the_local_htcondor_config_applies(cli, condor):
 def test_a_producer_that_never_saw_the_pool_lets_no_refilling_collector_empty_the_store(
     make_cli, condor, tmp_path
 ):
-    cli, pool = make_cli("opensearch"), condor()
+    cli, pool = make_cli("search"), condor()
     pool.advertise(*SLOTS)
     poll(cli, pool)
     restart(pool)

@@ -58,8 +58,8 @@ def move_to_a_search_server(site):
     ("lose", "servers"),
     [
         *((each, ()) for each in (drop_the_index, purge_the_queue, delete_the_store, restore_a_backup)),
-        *((each, ("rabbitmq", "opensearch")) for each in (drop_the_index, purge_the_queue)),
-        (move_to_a_search_server, ("opensearch",)),
+        *((each, ("rabbitmq", "search")) for each in (drop_the_index, purge_the_queue)),
+        (move_to_a_search_server, ("search",)),
     ],
 )
 def test_the_next_run_stores_all_that_the_daemon_still_holds(make_cli, pool, lose, servers):
