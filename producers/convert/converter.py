@@ -18,6 +18,7 @@ from .expressions import MATCHING, Scope, TooCostlyError, evaluator_of
 from .respelling import MAX_NAME, Names
 from .secrets import redacted
 from .secrets.names import names_of
+from .secrets.quotes import unquoted
 from .secrets.scrubbing import AS_ZEROS, SPANS, scrub, scrub_arguments, scrub_expression, split_cut
 
 MAX_STRING = 65_536
@@ -52,6 +53,7 @@ class Converter:
         self._cut, self._room = [], MAX_MEMBERS
         if len(raw) > MAX_ATTRIBUTES:
             raw = self._fewer(raw)
+        raw = unquoted(raw, self._secrets)
         overlong = self._names.learn(raw)
         ad = self._names.respelled(raw)
         for name in overlong:

@@ -10,6 +10,7 @@ from condorbus.common.classad.raw import expression, names_in, reachable
 from condorbus.common.config.settings import Secrets
 
 from .names import SecretNames, names_of
+from .quotes import unquoted
 from .scrubbing import scrub, scrub_arguments, scrub_expression
 
 _COMPANION = re.compile(r"(?:_EXPR|_STRING|_NUMBER|_AD\d{0,6}){1,4}\Z")
@@ -18,7 +19,8 @@ _COMPANION = re.compile(r"(?:_EXPR|_STRING|_NUMBER|_AD\d{0,6}){1,4}\Z")
 def redacted(document: Ad, secrets: Secrets) -> Ad:
     """A converted ad or a stored document, without what conversion would remove now. Our own fields stay."""
     ad = {name: value for name, value in document.items() if name not in OWN_FIELDS}
-    kept = _redacted(ad, names_of(secrets), ChainMap(), nested=False)
+    names = names_of(secrets)
+    kept = _redacted(unquoted(ad, names), names, ChainMap(), nested=False)
     return {name: kept.get(name, value) for name, value in document.items() if name in kept or name not in ad}
 
 

@@ -120,6 +120,7 @@ class SecretNames:
         self._dropped = re.compile(
             "|".join(fnmatch.translate(each.lower()) for each in config.drop) or "(?!)"
         )
+        self.has_additions = bool(config.drop)
         self._keep_environment = config.keep_environment
         self.tests = TextCache(self._test)
         """For each attribute's name, the test of whether its value is a secret, or None if it never is."""
@@ -127,6 +128,13 @@ class SecretNames:
     def covers(self, name: str, value: Any = None, *, nested: bool = False) -> bool:
         test = self.tests[name]
         return test is not None and not (nested and test is _at_the_top) and test(value)
+
+    def is_added(self, name: str) -> bool:
+        """Whether it is `secrets.drop` that drops the attribute."""
+        return self.tests[name] is always and any(map(self._dropped.match, _same_values(name.lower())))
+
+    def has_added(self, names: tuple[str, ...]) -> bool:
+        return self.has_additions and any(map(self.is_added, names))
 
     def _test(self, name: str) -> Test | None:
         lower = name.lower()

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -32,14 +33,14 @@ _DEFAULT_NAMES = names_of(Secrets())
 def scrub(text: str, rounds: int = _ROUNDS) -> str:
     """The text with `[removed]` for each secret in it. Scrubbing that again changes nothing."""
     found = SPANS[text.encode("utf-8", "surrogatepass").translate(AS_ZEROS)]
-    if not found or (scrubbed := _without(text, found)) == text:
+    if not found or (scrubbed := without(text, found)) == text:
         return text
     # A removal can change how the text around it reads.
     return scrub(scrubbed, rounds - 1) if rounds else REMOVED
 
 
 def _spans(encoded: bytes) -> list[Span]:
-    return _merged(spans(split_cut(encoded.decode("utf-8", "surrogatepass"))[0]))
+    return merged(spans(split_cut(encoded.decode("utf-8", "surrogatepass"))[0]))
 
 
 SPANS = TextCache(_spans)
@@ -81,6 +82,16 @@ def scrub_expression(text: str) -> str:
     return "".join(gap + literal for gap, literal in zip(gaps, [*written, mark], strict=True))
 
 
+def in_literals(text: str, clean: Callable[[str], str]) -> str:
+    """An expression's text, with each string literal cleaned by itself."""
+
+    def cleaned(literal: re.Match[str]) -> str:
+        old = unescape(literal[1] or "")
+        return literal[0] if (new := clean(old)) == old else unparse(new)
+
+    return _LITERAL.sub(cleaned, text)
+
+
 def scrub_arguments(items: list[Any]) -> list[Any]:
     """A list such as `{ "--password", "x" }`, where one member marks the next."""
     scrubbed = list(items)
@@ -109,13 +120,13 @@ def _scrub_together(pieces: list[str], glue: str) -> list[str]:
         return [scrub(pieces[0])]
     starts = [0, *accumulate(len(piece) + len(glue) for piece in pieces)]
     shares: list[list[Span]] = [[] for _ in pieces]
-    for start, end in _merged(spans(glue.join(pieces))):
+    for start, end in merged(spans(glue.join(pieces))):
         for at in range(bisect_right(starts, start) - 1, bisect_right(starts, end - 1)):
             shares[at].append((max(0, start - starts[at]), min(len(pieces[at]), end - starts[at])))
-    return [scrub(_without(piece, _merged(share))) for piece, share in zip(pieces, shares, strict=True)]
+    return [scrub(without(piece, merged(share))) for piece, share in zip(pieces, shares, strict=True)]
 
 
-def _without(text: str, found: list[Span]) -> str:
+def without(text: str, found: list[Span]) -> str:
     kept, at = [], 0
     for start, end in found:
         kept.append(text[at:start])
@@ -124,11 +135,11 @@ def _without(text: str, found: list[Span]) -> str:
     return REMOVED.join(kept)
 
 
-def _merged(found: list[Span]) -> list[Span]:
-    merged: list[Span] = []
+def merged(found: list[Span]) -> list[Span]:
+    joined: list[Span] = []
     for start, end in sorted(found):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
         elif start < end:
-            merged.append((start, end))
-    return merged
+            joined.append((start, end))
+    return joined
