@@ -45,7 +45,7 @@ class Grouping:
             raise UsageError(f"--by and --show take {MAX_TERMS} names together")
         self.terms = [*self._by.values(), *(term for _, term in self._figures.values() if term)]
         self._left_out: Counter[str] = Counter()
-        self._estimated: list[str] = []
+        self._estimated: set[Figure] = set()
         self.groups = self.ads = 0
         """How many there are in all, once the first row has been taken."""
 
@@ -75,8 +75,8 @@ class Grouping:
         for name, count in self._left_out.items():
             if count:
                 yield f"{count} of {self.ads} ads have no number in {name}, and its figures leave them out."
-        if self._estimated and self.ads:
-            yield f"The search server estimates {', '.join(self._estimated)}."
+        if names := [name for name, (made, _) in self._figures.items() if made in self._estimated]:
+            yield f"There are so many values that the search server has estimated {', '.join(names)}."
 
     def _unsorted(self, selection: Selection) -> Iterator[Ad]:
         of_numbers = {t.key.field: t for f, t in self._figures.values() if t and f.function not in _COUNTS}
@@ -85,9 +85,7 @@ class Grouping:
             (Figure("count"), None),
         ]
         found = selection.groups(list(self._by.values()), [*self._figures.values(), *checks])
-        self._estimated = [
-            name for name, (f, _) in self._figures.items() if f.function in selection.estimates
-        ]
+        self._estimated = selection.estimated
         for *values, count in found:
             row = dict(zip([*self._by, *self._figures], values, strict=False))
             numbers = dict(zip(of_numbers, values[len(row) :], strict=True))

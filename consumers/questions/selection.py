@@ -28,8 +28,8 @@ class Selection:
         pattern: str = "",
         at_hand: Sequence[Ad] = (),
     ) -> None:
-        self.estimates: tuple[str, ...] = ()
-        """The functions whose figures `groups` has only estimated."""
+        self.estimated: set[Figure] = set()
+        """The figures that `groups` has only estimated."""
         self.store, self._pattern, self._at_hand = store, pattern, at_hand
         self._filter, self._within = chosen, within
         self._plan = chosen.plan(partial(store.can_test, pattern) if store else lambda _: False)
@@ -68,8 +68,7 @@ class Selection:
         terms = [*by, *(term for _, term in figures if term), *tested]
         keys, wanted = [term.key for term in by], [figure for figure, _ in figures]
         if self.store and self._exact is not None and self._can_arrange(self._exact, terms):
-            self.estimates = self.store.estimates
-            return self.store.group(self._pattern, self._exact, keys, wanted)
+            return self.store.group(self._pattern, self._exact, keys, wanted, self.estimated.add)
         distinct = {term.key.field: term for term in terms}
         rows = ([term.cell(each) for term in distinct.values()] for each in self.documents(_fields(terms)))
         return scratch.group(list(distinct), rows, keys, wanted)
@@ -88,7 +87,7 @@ class Selection:
     def _can_arrange(self, where: Sequence[Test], terms: Sequence[Term]) -> bool:
         if self.store is None or not all(term.is_plain for term in terms):
             return False
-        return self.store.can_arrange(self._pattern, where, [term.key.field for term in terms])
+        return self.store.can_arrange(self._pattern, where, [term.key for term in terms])
 
     def _search(
         self, where: Sequence[Test | Check], fields: Sequence[str] | None, order: Order, limit: int | None

@@ -57,7 +57,7 @@ _FIGURES = _AT_THE_END | _HOURS
 _START = "JobCurrentStartDate"
 _HAD_ONE_RUN = (
     *(Condition("JobStatus", "=", COMPLETED), Condition(_START, ">", 0)),
-    *(Not(Condition("NumJobStarts", ">", 1)), Condition("BadputHr", "=", 0)),
+    *(Not(Condition("NumJobStarts", ">", 1)), Condition("BadputHr", "=", 0.0)),
 )
 _IN_ITS_FIRST_RUN = AllOf(
     (

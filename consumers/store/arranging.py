@@ -1,6 +1,6 @@
 """What documents are sorted and grouped by, and the figures of a group, with one meaning in both stores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -81,6 +81,15 @@ def period_label(start: float, period: str, zone: tzinfo) -> str:
     if period == "hour":
         return moment.isoformat(timespec="minutes")
     return moment.strftime("%Y-%m" if period == "month" else "%Y-%m-%d")
+
+
+def percentile(percent: float, count: int, value_at: Callable[[int], float]) -> float | None:
+    """Of `count` values in order. Between two of them it lies on the straight line from one to the other."""
+    if not count:
+        return None
+    below, part = divmod((count - 1) * percent / 100, 1)
+    low, high = value_at(int(below)), value_at(min(int(below) + 1, count - 1))
+    return low + (high - low) * part
 
 
 def to_cell(value: Any, key: Key) -> Cell:

@@ -3,7 +3,7 @@
 Indices are named without the namespace. A pattern is a name, perhaps with `*`; a missing index is empty.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from condorbus.common.ads.catalogue import FieldType
@@ -27,9 +27,6 @@ class Delete(NamedTuple):
 
 
 class Store(Protocol):
-    estimates: tuple[str, ...]
-    """The functions whose figures `group` only estimates."""
-
     def check(self) -> str:
         """Prove that the store answers and has a format we know. Returns a description of it."""
 
@@ -68,13 +65,21 @@ class Store(Protocol):
     def can_test(self, pattern: str, field: str) -> bool:
         """Whether a condition on this searchable field is answered without reading the documents."""
 
-    def can_arrange(self, pattern: str, where: Sequence[Test], fields: Iterable[str]) -> bool:
+    def can_arrange(self, pattern: str, where: Sequence[Test], keys: Sequence[Key]) -> bool:
         """Whether these documents can be sorted and grouped by these searchable fields."""
 
     def group(
-        self, pattern: str, where: Sequence[Test], keys: Sequence[Key], figures: Sequence[Figure]
+        self,
+        pattern: str,
+        where: Sequence[Test],
+        keys: Sequence[Key],
+        figures: Sequence[Figure],
+        on_estimate: Callable[[Figure], object] = id,
     ) -> Iterator[tuple[Any, ...]]:
-        """The keys and figures of each group, in any order; with no keys, one row. Ask `can_*` first."""
+        """The keys and figures of each group, in any order; with no keys, one row. Ask `can_*` first.
+
+        Before the first row, `on_estimate` gets each figure that will not be exact.
+        """
 
     def ids(self, index: str) -> Iterator[str]:
         """Those of all its documents, streamed."""

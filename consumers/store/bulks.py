@@ -63,7 +63,8 @@ class Bulks:
             return msgspec.json.encode({"delete": target}) + b"\n"
         action = {"index" if change.replace else "create": target}
         body = msgspec.json.encode(change.document)
-        if len(body) > mappings.LONGEST_TEXT and (names := _with_long_text(change.document)):
+        may_blur = len(body) > mappings.LONGEST_TEXT or b'":["' in body
+        if may_blur and (names := _not_whole_in_index(change.document)):
             body = msgspec.json.encode(change.document | {LONG_TEXT: names})
         return b"%b\n%b\n" % (msgspec.json.encode(action), body)
 
@@ -90,12 +91,19 @@ class Bulks:
         return refusals
 
 
-def _with_long_text(document: Ad) -> list[str]:
-    """A server leaves such text out of its index without a word. It counts some characters twice."""
+def _not_whole_in_index(document: Ad) -> list[str]:
+    """A server leaves long text out of its index without a word, and has a list of one repeated text as that text."""
+    # It counts some characters twice.
     longest = mappings.LONGEST_TEXT // 2
     return [
         name
         for name, value in document.items()
         if (type(value) is str and len(value) > longest)
-        or (type(value) is list and any(type(item) is str and len(item) > longest for item in value))
+        or (
+            type(value) is list
+            and any(
+                type(item) is str and (len(item) > longest or 1 < len(value) == value.count(item))
+                for item in value
+            )
+        )
     ]

@@ -17,7 +17,7 @@ ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
 }
 LONG_TEXT = "long_text"
-"""On a search server, names the fields of a document whose text may be too long for the index."""
+"""On a search server, names the fields of a document whose text may not be whole in the index."""
 _FOLD = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
@@ -25,6 +25,7 @@ class Condition(msgspec.Struct, frozen=True):
     """`=`, `!=` and `~` (contains) ignore case. `is` does not, nor does `in`, which takes a tuple of texts.
 
     A list matches when one of its items does. A document without the field matches nothing, not even `!=`.
+    A field of reals takes a `float`.
     """
 
     field: str

@@ -5,17 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from .arranging import TIME, Figure, Key, from_cell
-from .conditions import AllOf, Condition, Not, Test
+from .conditions import LONG_TEXT, AllOf, Condition, Not, Test
 
 Json = dict[str, Any]
-EXACT_DISTINCT = 40_000
-"""Up to about here a count of distinct values is nearly exact. No server takes more."""
 _RANGES = {"<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
-_METRICS: dict[str, tuple[str, Json]] = {
-    "count": ("value_count", {}),
-    "numbers": ("value_count", {}),
-    "distinct": ("cardinality", {"precision_threshold": EXACT_DISTINCT}),
-}
+_METRICS = {"count": "value_count", "numbers": "value_count", "distinct": "cardinality"}
+_EXACT_INTEGERS = 2**53
 
 
 def query(test: Test) -> Json:
@@ -35,14 +30,36 @@ def _condition(condition: Condition) -> Json:
         return {"exists": {"field": field}}
     if how == "!=":
         return query(AllOf((Condition(field, "exists"), Not(Condition(field, "=", value)))))
+    if type(value) in (int, float) and how not in _RANGES:
+        return {"range": {field: {"gte": _bound(">=", value), "lte": _bound("<=", value)}}}
     if how in _RANGES:
-        return {"range": {field: {_RANGES[how]: value}}}
+        return {"range": {field: {_RANGES[how]: value if isinstance(value, str) else _bound(how, value)}}}
     if how == "~":
         literal = re.sub(r"[\\*?]", r"\\\g<0>", str(value))
         return {"wildcard": {field: {"value": f"*{literal}*", "case_insensitive": True}}}
-    if how == "=" and isinstance(value, str) and field != TIME.field:
+    # Told to ignore the case of an empty text, OpenSearch finds nothing.
+    if how == "=" and isinstance(value, str) and value and field != TIME.field:
         return {"term": {field: {"value": value, "case_insensitive": True}}}
     return {"terms" if how == "in" else "term": {field: value}}
+
+
+def _bound(how: str, number: float) -> str:
+    """As text, since on a date Elasticsearch takes a number for milliseconds. To a server, -0.0 is below 0.0."""
+    is_real_zero = type(number) is float and number == 0
+    return ("-0" if how in ("<", ">=") else "0") if is_real_zero else str(number)
+
+
+def blurred(keys: Sequence[Key]) -> Json:
+    """Finds the documents in which the index may not have one of these as it is. It has its numbers as reals."""
+    numbers = [key for key in keys if key.type in ("long", "double")]
+    found: list[Json] = [{"terms": {LONG_TEXT: [key.field for key in keys]}}]
+    found += [
+        query(Condition(key.field, how, sign * _EXACT_INTEGERS))
+        for key in numbers
+        for how, sign in ((">=", 1), ("<=", -1))
+    ]
+    found += [{"term": {key.field: "-0"}} for key in numbers if key.type == "double"]
+    return {"bool": {"should": found}}
 
 
 def sort(keys: Sequence[Key]) -> list[object]:
@@ -75,8 +92,9 @@ def sources(keys: Sequence[Key]) -> list[Json]:
 def metrics(figures: Sequence[Figure]) -> Json:
     found: Json = {}
     for at, figure in enumerate(figures):
-        percentile = ("percentiles", {"percents": [figure.percent], "keyed": False})
-        name, options = (_METRICS | {"percentile": percentile}).get(figure.function, (figure.function, {}))
+        name, options = _METRICS.get(figure.function, figure.function), {}
+        if name == "percentile":
+            name, options = "percentiles", {"percents": [figure.percent], "keyed": False}
         own = {f"figure{at}": {name: {"field": figure.of.field, **options}}} if figure.of else {}
         found |= own if figure.only is None else {f"part{at}": {"filter": query(figure.only), "aggs": own}}
     return found

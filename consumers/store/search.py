@@ -14,7 +14,7 @@ from condorbus.common.machine import is_loopback, machine_name
 from . import mappings
 from .bulks import Bulks
 from .indices import STATE
-from .searches import ESTIMATES, Searches
+from .searches import Searches
 from .transport import Transport, reason
 
 log = logging.getLogger(__name__)
@@ -24,8 +24,6 @@ MAPPING_SECONDS = 60
 
 
 class SearchStore:
-    estimates: tuple[str, ...] = ESTIMATES
-
     def __init__(self, url: str, namespace: str, access: Access | None = None) -> None:
         self._transport = Transport(url, access)
         self._url = url

@@ -1,10 +1,12 @@
 """Gets, finds, counts and groups the documents of a search server."""
 
 import time
+from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from functools import cache, partial
+from itertools import accumulate, islice
 from typing import Any
 
 from condorbus.common.ads.derived import OWN_FIELDS
@@ -12,15 +14,17 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UnavailableError
 
 from . import dsl
-from .arranging import Figure, Key, Order, keys_of
-from .conditions import LONG_TEXT, AllOf, Check, Test
+from .arranging import Figure, Key, Order, from_cell, keys_of, percentile
+from .conditions import LONG_TEXT, AllOf, Check, Condition, Test
 from .transport import Transport, reason
 
 PAGE_SIZE = 1000
 GROUPS_PER_PAGE = 10_000
 STARTING_SECONDS = 5
 """How long a read waits for the shard of an index that is being created."""
-ESTIMATES = ("distinct", "percentile")
+MAX_SPREAD = 50_000
+"""Pairs of a group and a value. A server gives up to 65,535 buckets in one answer."""
+_OF_A_SPREAD = ("distinct", "percentile")
 
 
 class Searches:
@@ -85,32 +89,70 @@ class Searches:
     def can_test(self, pattern: str, field: str) -> bool:
         return True
 
-    def can_arrange(self, pattern: str, where: Sequence[Test], fields: Iterable[str]) -> bool:
-        """Not by a list, whose document a server would count once for each item, nor by text that it lacks."""
-        fields = set(fields) - OWN_FIELDS.keys()
+    def can_arrange(self, pattern: str, where: Sequence[Test], keys: Sequence[Key]) -> bool:
+        """Not by a list, whose document a server would count once for each item, nor by what its index blurs."""
+        foreign = {key.field for key in keys} - OWN_FIELDS.keys()
+        if not foreign and all(key.type != "double" for key in keys):
+            return True
         values = {
             field: {
                 "filter": {"exists": {"field": field}},
                 "aggs": {"values": {"value_count": {"field": field}}},
             }
-            for field in fields
+            for field in foreign
         }
-        lacking = {LONG_TEXT: {"filter": {"terms": {LONG_TEXT: list(fields)}}}}
-        counts = self._aggregate(pattern, where, values | lacking) if values else {}
+        counts = self._aggregate(pattern, where, values | {LONG_TEXT: {"filter": dsl.blurred(keys)}})
         return not counts.pop(LONG_TEXT, {}).get("doc_count") and all(
             counts[field]["doc_count"] == counts[field]["values"]["value"] for field in counts
         )
 
     def group(
-        self, pattern: str, where: Sequence[Test], keys: Sequence[Key], figures: Sequence[Figure]
+        self,
+        pattern: str,
+        where: Sequence[Test],
+        keys: Sequence[Key],
+        figures: Sequence[Figure],
+        on_estimate: Callable[[Figure], object] = id,
+    ) -> Iterator[tuple[Any, ...]]:
+        """A server can only estimate a figure of a whole spread, so it lists the spread where that is not too long."""
+        spread_of = cache(partial(self._spreads, pattern, where, keys))
+        spreads = {each: spread_of(each.of, each.only) for each in figures if each.function in _OF_A_SPREAD}
+        estimated = [figure for figure, found in spreads.items() if found is None]
+        for figure in estimated:
+            on_estimate(figure)
+        asked = [each for each in figures if spreads.get(each) is None]
+        # An estimate takes the server far more memory than a sum.
+        for row in self._groups(pattern, where, keys, asked, PAGE_SIZE if estimated else GROUPS_PER_PAGE):
+            group, given = row[: len(keys)], iter(row[len(keys) :])
+            yield (
+                *group,
+                *(
+                    next(given) if (found := spreads.get(each)) is None else _of_spread(each, found[group])
+                    for each in figures
+                ),
+            )
+
+    def _spreads(
+        self, pattern: str, where: Sequence[Test], keys: Sequence[Key], of: Key, only: Test | None
+    ) -> dict[tuple[Any, ...], dict[Any, int]] | None:
+        """For each group, how often each value occurs, in the values' order. None if there are too many."""
+        tests = [*where, Condition(of.field, "exists"), *([only] if only else [])]
+        rows = self._groups(pattern, tests, [*keys, of], [Figure("count")], MAX_SPREAD + 1)
+        found = defaultdict[tuple[Any, ...], dict[Any, int]](dict)
+        for at, (*group, value, count) in enumerate(rows):
+            if at == MAX_SPREAD:
+                return None
+            found[tuple(group)][value] = count
+        return found
+
+    def _groups(
+        self, pattern: str, where: Sequence[Test], keys: Sequence[Key], figures: Sequence[Figure], size: int
     ) -> Iterator[tuple[Any, ...]]:
         metrics = dsl.metrics(figures)
         if not keys:
             found = self._aggregate(pattern, where, {"all": {"filter": {"match_all": {}}, "aggs": metrics}})
             yield dsl.row(found["all"], keys, figures) if found else (0,) * len(figures)
             return
-        # An estimate takes the server far more memory than a sum.
-        size = PAGE_SIZE if any(each.function in ESTIMATES for each in figures) else GROUPS_PER_PAGE
         composite = {"size": size, "sources": dsl.sources(keys)}
         while found := self._aggregate(pattern, where, {"page": {"composite": composite, "aggs": metrics}}):
             yield from (dsl.row(bucket, keys, figures) for bucket in found["page"]["buckets"])
@@ -163,6 +205,13 @@ class Searches:
             if is_last:
                 raise UnavailableError(f"{self._transport.name} answered from only some of its shards")
             time.sleep(0.2)
+
+
+def _of_spread(figure: Figure, counts: dict[Any, int]) -> Any:
+    if figure.function == "distinct":
+        return len(counts)
+    values, ends = list(counts), list(accumulate(counts.values()))
+    return from_cell(percentile(figure.percent, sum(counts.values()), lambda at: values[bisect(ends, at)]))
 
 
 def _query(where: Sequence[Test | Check]) -> dsl.Json:

@@ -10,7 +10,7 @@ import msgspec
 
 from condorbus.common.ads.derived import OWN_FIELDS
 
-from .arranging import QUARTER, TIME, Figure, Key, from_cell, period_start
+from .arranging import QUARTER, TIME, Figure, Key, from_cell, percentile, period_start
 from .conditions import AllOf, Condition, Not, Test
 
 NEVER_LISTS = {*OWN_FIELDS, "ClusterId"}
@@ -118,12 +118,7 @@ def _in_order(numbers: str) -> list[float]:
 
 
 def _at_percent(values: list[float], percent: float) -> float | None:
-    """Between two values it lies on the straight line from one to the other."""
-    if not values:
-        return None
-    below, part = divmod((len(values) - 1) * percent / 100, 1)
-    low, high = values[int(below)], values[min(int(below) + 1, len(values) - 1)]
-    return low + (high - low) * part
+    return percentile(percent, len(values), values.__getitem__)
 
 
 def _seconds(text: str) -> float:

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from datetime import datetime
 from statistics import median
+from unittest.mock import ANY
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -117,7 +118,7 @@ def test_hours_fall_where_they_were_used_across_midnight_a_months_end_and_summer
         whole[day,] += ad["RemoteWallClockTime"] * ad["RequestCpus"] / 3600
     assert found("day", "--finished") == pytest.approx(dict(whole))
     waits = [(ad["JobStartDate"] - ad["QDate"]) / 3600 for ad in records]
-    assert usage("--by", "MyType")[0]["median_wait_hours"] == pytest.approx(median(waits), rel=0.05)
+    assert usage("--by", "MyType")[0]["median_wait_hours"] == pytest.approx(median(waits), abs=1e-5)
 
 
 @pytest.mark.parametrize("servers", [(), ("search",)])
@@ -140,11 +141,8 @@ def test_a_store_moves_every_figure_of_jobs_with_one_run_as_reading_each_job_doe
     window = ("--since", "2026-03-28 00:10", "--until", "2026-03-30 13:30", "--timezone", ZONE)
     for words in (("user,day",), ("site,week,month",), ("hour", *window), ("user", *window)):
         stored, read = (cli.json("usage", "--by", *words, *more) for more in ((), ("--ads", path)))
-        estimated = dict.fromkeys(("median_wait_hours", "p95_wait_hours", "complete"))
         assert len(read) > 2
-        assert [row | estimated for row in stored] == [
-            pytest.approx(row | estimated, abs=1e-5) for row in read
-        ]
+        assert stored == [pytest.approx(row | {"complete": ANY}, abs=1e-5) for row in read]
 
 
 def test_a_job_whose_start_is_no_date_keeps_its_hours(ask):

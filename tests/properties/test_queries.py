@@ -1,7 +1,10 @@
 """Made-up constraints select what `classad2` selects, wherever the ads are."""
 
+import math
 import random
+from collections import Counter
 from contextlib import ExitStack, closing
+from itertools import product
 
 import msgspec
 import pytest
@@ -18,14 +21,16 @@ from condorbus.consumers.questions.language.operators import ERROR
 from condorbus.consumers.questions.language.vocabulary import Vocabulary
 from condorbus.consumers.questions.question import Question
 from condorbus.consumers.store import open_store
+from condorbus.consumers.store.conditions import fold
 from condorbus.producers.direct import LivePools
 from condorbus.producers.htcondor.workers import Workers
 from condorbus.producers.saved import SavedAds
 from tests.consumers.questions.shelf import Shelf
-from tests.support import CORPUS, corpus, job, slot
+from tests.support import CORPUS, EPOCH, corpus, job, slot
 
 pytest.importorskip("htcondor2")
 classad2 = pytest.importorskip("classad2")
+PLACES = ["file", "sqlite", "search", "opensearch"]
 COMPARISONS = ["==", "!=", "<", "<=", ">", ">=", "=?=", "=!=", "is", "isnt"]
 OPERATORS = [*COMPARISONS, "+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>", ">>>", "&&", "||", "?:"]
 CONSTANTS = [
@@ -48,6 +53,31 @@ ODD = [
     "TARGET.X > 1",
     None,
 ]
+# Values of one type, at its edges.
+EDGES = {
+    "Seed": [2**53 - 1, 2**53, 2**53 + 1, -(2**53) - 1, -(2**53), 2**63 - 2, 7, 0],
+    "ImageSize": [2**53, 2**53 + 1, 2**63 - 2, 5, 0, -1],
+    "Tilt": [0.0, -0.0, 0, 5e-324, -5e-324, 0.1, 1e300, -1.5],
+    "Note": [
+        "",
+        " ",
+        "é",
+        "É",
+        "k",
+        "K",
+        "\u212a",
+        "a*",
+        "a.c",
+        "abc",
+        "a?c",
+        "(",
+        "\\",
+        "x" * 1500,
+        "X" * 1500,
+        "y" * 9000,
+    ],
+    "LastMatchTime": [0, 1, 2026, EPOCH - 1, EPOCH, EPOCH + 1, EPOCH * 100],
+}
 ODD_NAMES = {
     "slot": "Memory State HasDocker Mixed Words",
     "history": "RequestMemory ProjectName ExitBySignal Mixed",
@@ -173,7 +203,7 @@ def read(kind, ads, config, tmp_path):
     return [each.ads[0] for each in found], [each.keys[0] for each in found]
 
 
-@pytest.mark.parametrize("place", ["file", "sqlite", "search"])
+@pytest.mark.parametrize("place", PLACES)
 @pytest.mark.parametrize("kind", ["slot", "history"])
 def test_a_constraint_selects_and_counts_what_classad2_does(kind, place, configure, tmp_path):
     config, ads = configure(place), ads_of(kind)
@@ -195,6 +225,38 @@ def test_a_constraint_selects_and_counts_what_classad2_does(kind, place, configu
                 assert found == ([len(expected)] if "show" in parts else expected), text
             sizes.add(len(expected))
     assert len(sizes) > 20
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_values_at_the_edges_are_compared_grouped_and_sorted_as_they_are(place, configure):
+    config, chance = configure(place), random.Random(4)
+    plain = [
+        job(n, **{name: chance.choice([*each, None]) for name, each in EDGES.items()}) for n in range(90)
+    ]
+    ads, keys = [classad2.ClassAd(each) for each in plain], [each["GlobalJobId"] for each in plain]
+    with ExitStack() as stack:
+        shelf = Shelf(config, None if place == "file" else stack.enter_context(closing(open_store(config))))
+        shelf.add("history", plain)
+        for name, values in EDGES.items():
+            for op, value in product(COMPARISONS[:7], values):
+                text = f"{name} {op} ({unparse(value)})"
+                assert sorted(shelf.keys("history", text)) == selected(text, ads, keys), text[:80]
+            # Without the large ones, the store is left with the zeros alone.
+            for where, limit in (((), math.inf), ((f"!({name} > 9 || {name} < -9)",), 9)):
+                if name == "Note" and where:
+                    continue
+                held = [ad[name] for ad in plain if name in ad and (name == "Note" or abs(ad[name]) <= limit)]
+                where = (*where, f"{name}!=undefined")
+                assert dict(shelf.rows("history", *where, by=name)) == Counter(held), name
+                assert shelf.rows("history", *where, show=f"distinct({name})") == [(len(set(held)),)], name
+                assert shelf.rows("history", *where, sort=name, columns=name) == [
+                    (v,) for v in sorted(held)
+                ], name
+        seeds = [ad["Seed"] for ad in plain if "Seed" in ad]
+        assert shelf.rows("history", show="min(Seed),max(Seed)") == [(min(seeds), max(seeds))]
+        for part in ("é", "k", "*", "a?", "\\"):
+            found = [ad["GlobalJobId"] for ad in plain if part in fold(ad.get("Note", ""))]
+            assert sorted(shelf.keys("history", f"Note~'{part}'")) == sorted(found), part
 
 
 def test_a_constraint_selects_on_a_live_pool_what_classad2_does(condor, configure, tmp_path):

@@ -1,6 +1,6 @@
 """Documents in one SQLite file."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +24,6 @@ _OF_INDEX = "index_number = (SELECT number FROM indices WHERE name = ?)"
 
 
 class SqliteStore:
-    estimates: tuple[str, ...] = ()
-
     def __init__(self, directory: Path) -> None:
         self._database = Database(directory / "store.sqlite", FORMAT, SCHEMA)
         try:
@@ -73,11 +71,16 @@ class SqliteStore:
     def can_test(self, pattern: str, field: str) -> bool:
         return field in table_of(pattern).columns
 
-    def can_arrange(self, pattern: str, where: Sequence[Test], fields: Iterable[str]) -> bool:
-        return all(self.can_test(pattern, field) for field in fields)
+    def can_arrange(self, pattern: str, where: Sequence[Test], keys: Sequence[Key]) -> bool:
+        return all(self.can_test(pattern, key.field) for key in keys)
 
     def group(
-        self, pattern: str, where: Sequence[Test], keys: Sequence[Key], figures: Sequence[Figure]
+        self,
+        pattern: str,
+        where: Sequence[Test],
+        keys: Sequence[Key],
+        figures: Sequence[Figure],
+        on_estimate: Callable[[Figure], object] = id,
     ) -> Iterator[tuple[Any, ...]]:
         return groups(self._database, pattern, where, keys, figures)
 

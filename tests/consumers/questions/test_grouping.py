@@ -11,7 +11,7 @@ from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
 from condorbus.common.units import LAST_DATE
 from condorbus.consumers.questions import scratch
-from condorbus.consumers.store import open_store
+from condorbus.consumers.store import open_store, searches
 from tests.support import EPOCH, job, slot
 
 from .shelf import Shelf
@@ -90,13 +90,10 @@ def test_each_figure_is_right_under_the_name_as_typed(shelf):
         "min(Size)": 2,
         "max(QDate)": EPOCH - 7200,
         "distinct(Owner)": 3,
-        "p95(RemoteWallClockTime)": pytest.approx(
-            quantiles(seconds, n=100, method="inclusive")[94], rel=0.02 if shelf.config.search else 1e-9
-        ),
+        "p95(RemoteWallClockTime)": pytest.approx(quantiles(seconds, n=100, method="inclusive")[94]),
     }
     assert f"{200 - len(sizes)} of 200 ads have no number in Size, and its figures leave them out." in remarks
-    estimate = "The search server estimates distinct(Owner), p95(RemoteWallClockTime)."
-    assert (estimate in remarks) == bool(shelf.config.search)
+    assert len(remarks) == 1
     assert shelf.rows("history", "Size > 99", show="count,sum(Size),median(Size)") == [(0, None, None)]
     assert shelf.rows("epoch", show="count,sum(CoreHr)") == [(0, None)]
     assert shelf.rows("epoch", by="Owner") == []
@@ -146,18 +143,34 @@ def test_values_of_every_shape_group_alike(shelf):
     assert shelf.keys("slot", "RemoteOwner=v") == ["c"]
 
 
-def test_both_stores_give_the_same_rows_past_10000_groups(configure):
+def test_a_list_that_repeats_one_text_is_not_that_text(shelf):
+    shelf.add("slot", [slot("a", ChildState=["Claimed", "Claimed"]), slot("b", ChildState=["Claimed"])])
+    assert shelf.rows("slot", by="ChildState") == [("Claimed", 1), (["Claimed", "Claimed"], 1)]
+
+
+@pytest.mark.parametrize("server", ["search", "opensearch"])
+def test_both_stores_give_the_same_rows_past_10000_groups(configure, server, monkeypatch):
     ads = [job(number, RemoteWallClockTime=number * 1.1) for number in range(10_100)]
+    spread = {"by": "ClusterId", "show": "distinct(GlobalJobId),median(RemoteWallClockTime)"}
     answers = []
-    for config in (configure(), configure("search")):
+    for config in (configure(), configure(server)):
         with closing(open_store(config)) as store:
             shelf = Shelf(config, store)
             shelf.add("history", ads)
-            answers.append(
-                shelf.rows("history", by="ClusterId,ProcId,day", show="sum(CoreHr)", sort="-sum(CoreHr)")
+            by_date = shelf.rows(
+                "history", by="CompletionDate,ClusterId,day", show="sum(CoreHr)", sort="-sum(CoreHr)"
             )
+            answers.append((by_date, shelf.ask("history", **spread)))
+            with monkeypatch.context() as patch:
+                patch.setattr(searches, "MAX_SPREAD", 10_099)
+                estimates, remarks = shelf.ask("history", **spread)
     assert answers[0] == answers[1]
-    assert (len(answers[0]), answers[0][0][:2]) == (10_100, (1009, 9))
+    assert (len(by_date), by_date[0][:2]) == (10_100, (EPOCH + 10_099 * 60, 1009))
+    assert estimates == [pytest.approx(row, abs=1) for row in answers[0][1][0]]
+    assert remarks == [
+        "There are so many values that the search server has estimated"
+        " distinct(GlobalJobId), median(RemoteWallClockTime)."
+    ]
 
 
 @pytest.mark.parametrize(
