@@ -1,5 +1,7 @@
 """A job's identity and its own time, which producers and consumers must agree on."""
 
+from collections.abc import Mapping
+from itertools import accumulate
 from typing import NamedTuple
 
 from .values import Ad, date, digest_of, flag, number, text
@@ -45,6 +47,22 @@ def job_id(ad: Ad, schedd: str = "") -> str | None:
 def schedd_name(ad: Ad) -> str | None:
     parts = (text(ad, "GlobalJobId") or "").rsplit("#", 2)
     return parts[0] if len(parts) == 3 and parts[0] else text(ad, "ScheddName")
+
+
+def born_at(ad: Ad) -> float:
+    """When the schedd made the job, as its `GlobalJobId` says."""
+    stamp = (text(ad, "GlobalJobId") or "").rpartition("#")[2]
+    return int(stamp) if stamp.isdecimal() and len(stamp) < 20 else date(ad, "QDate") or 0
+
+
+def of_last_submission(births: Mapping[int, float]) -> list[int]:
+    """Of the procs that have one cluster's number, each with its `born_at`, those of the last cluster to get it.
+
+    A schedd that loses its spool counts from 1 again. Within a cluster, no job is older than one before it.
+    """
+    procs = sorted(births)
+    newest = accumulate(map(births.__getitem__, procs), max)
+    return [proc for proc, so_far in zip(procs, newest, strict=True) if births[proc] == so_far]
 
 
 def record_time(ad: Ad) -> int | None:

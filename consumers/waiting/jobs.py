@@ -1,14 +1,25 @@
 """What is known of the jobs that are waited for. Their events, live ads and records may come in any order."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
 
 from condorbus.common.ads.holds import hold_fields
 from condorbus.common.ads.jobevents import OF_A_HOLD, OF_AN_EXIT
-from condorbus.common.ads.jobs import COMPLETED, HELD, REMOVED, RUNS, is_data_slot, outcome, schedd_name
+from condorbus.common.ads.jobs import (
+    COMPLETED,
+    HELD,
+    REMOVED,
+    RUNS,
+    born_at,
+    is_data_slot,
+    of_last_submission,
+    outcome,
+    schedd_name,
+)
 from condorbus.common.ads.values import Ad, date, number, text
 
 NEEDS = (
@@ -24,8 +35,6 @@ NEEDS = (
     *("DAGManJobId", "DAGNodeName", "JobStatus", "EnteredCurrentStatus", "LastJobStatus", "sequence"),
     *(*OF_A_HOLD, *OF_AN_EXIT),
 )
-SUBMISSION_SECONDS = 3600
-"""Jobs of one id that were submitted further apart are two, from a schedd that began to count anew."""
 
 
 class ClusterId(NamedTuple):
@@ -46,13 +55,19 @@ class Job(NamedTuple):
 
 
 class Cluster(msgspec.Struct):
-    queued: float
+    born_at: float
     jobs: dict[int, Job] = {}
     size: int = 0
     made: int = 0
     """By its factory, if it has one."""
     dag: int = 0
     node: str = ""
+
+    def add(self, other: "Cluster") -> None:
+        for proc, job in other.jobs.items():
+            self.jobs[proc] = max(job, self.jobs.get(proc, job))
+        self.size, self.made = max(self.size, other.size), max(self.made, other.made)
+        self.dag, self.node = other.dag or self.dag, other.node or self.node
 
 
 class Progress(msgspec.Struct):
@@ -69,8 +84,8 @@ class Jobs:
     """`ids` are such as `42` and `42.0`."""
 
     def __init__(self, ids: Collection[str], *, has_query: bool) -> None:
-        self.clusters: dict[ClusterId, Cluster] = {}
-        self._progress: Progress | None = None
+        self._seen: defaultdict[ClusterId, dict[int, Cluster]] = defaultdict(dict)
+        """For each id, the last job that got it, with what that job says of its cluster."""
         self._named_whole = {int(each) for each in ids if each.isdecimal()}
         self._has_ids, self._has_query = bool(ids), has_query
 
@@ -79,37 +94,59 @@ class Jobs:
         schedd, cluster_number, proc = schedd_name(ad), number(ad, "ClusterId"), number(ad, "ProcId")
         if schedd is None or cluster_number is None or proc is None or is_data_slot(ad):
             return None
-        name, queued = ClusterId(schedd, int(cluster_number)), date(ad, "QDate") or 0
-        if name not in self.clusters or queued > self.clusters[name].queued + SUBMISSION_SECONDS:
-            self.clusters[name] = Cluster(queued)
-        cluster = self.clusters[name]
-        if queued < cluster.queued - SUBMISSION_SECONDS:
+        name, seen = (
+            ClusterId(schedd, int(cluster_number)),
+            Cluster(born_at(ad), {int(proc): _account_in(ad)}),
+        )
+        seen.size, seen.made, seen.dag = (
+            int(number(ad, each) or 0)
+            for each in ("TotalSubmitProcs", "JobMaterializeNextProcId", "DAGManJobId")
+        )
+        seen.node = text(ad, "DAGNodeName") or ""
+        known = self._seen[name].setdefault(int(proc), seen)
+        if seen.born_at < known.born_at:
             return None
-        cluster.size = max(cluster.size, int(number(ad, "TotalSubmitProcs") or 0))
-        cluster.made = max(cluster.made, int(number(ad, "JobMaterializeNextProcId") or 0))
-        cluster.dag = int(number(ad, "DAGManJobId") or cluster.dag)
-        cluster.node = text(ad, "DAGNodeName") or cluster.node
-        self.note(name, int(proc), _account_in(ad))
+        if seen.born_at > known.born_at:
+            self._seen[name][int(proc)] = seen
+        self._note(name, int(proc), seen)
         return name, int(proc)
 
-    def note(self, name: ClusterId, proc: int, job: Job) -> None:
-        jobs = self.clusters[name].jobs
-        jobs[proc], self._progress = max(job, jobs.get(proc, job)), None
+    def lose(self, name: ClusterId, proc: int) -> None:
+        self._note(
+            name, proc, Cluster(0, {proc: Job(1, 0, 0, "unknown", "has left the queue and is in no history")})
+        )
 
-    @property
+    def _note(self, name: ClusterId, proc: int, seen: Cluster) -> None:
+        self._seen[name][proc].add(seen)
+        vars(self).pop("clusters", None)
+        vars(self).pop("progress", None)
+
+    @cached_property
+    def clusters(self) -> dict[ClusterId, Cluster]:
+        """Of those with one id, the last. A node that is older than its DAG is of an earlier DAG with that id."""
+        found: dict[ClusterId, Cluster] = {}
+        for name, procs in self._seen.items():
+            for proc in of_last_submission({proc: each.born_at for proc, each in procs.items()}):
+                found.setdefault(name, Cluster(procs[proc].born_at)).add(procs[proc])
+        return {
+            name: each
+            for name, each in found.items()
+            if each.born_at >= found.get(ClusterId(name.schedd, each.dag), each).born_at
+        }
+
+    @cached_property
     def progress(self) -> Progress:
         """DAGMan itself is counted only while it is held, and a node only with its last try."""
-        if self._progress is None:
-            found = self._progress = Progress(Counter(), Counter())
-            dags = {ClusterId(name.schedd, cluster.dag) for name, cluster in self.clusters.items()}
-            for name, cluster in self._last_tries().items():
-                jobs = [job for job in cluster.jobs.values() if name not in dags or job.state == "held"]
-                found.states.update(job.state for job in jobs)
-                found.holds.update(job.why for job in jobs if job.state == "held")
-                if not self._is_in_a_dag(name):
-                    found.deciding += [(name, proc, job) for proc, job in sorted(cluster.jobs.items())]
-                    found.unseen += self._unseen(name, cluster)
-        return self._progress
+        found = Progress(Counter(), Counter())
+        dags = {ClusterId(name.schedd, cluster.dag) for name, cluster in self.clusters.items()}
+        for name, cluster in self._last_tries().items():
+            jobs = [job for job in cluster.jobs.values() if name not in dags or job.state == "held"]
+            found.states.update(job.state for job in jobs)
+            found.holds.update(job.why for job in jobs if job.state == "held")
+            if not self._is_in_a_dag(name):
+                found.deciding += [(name, proc, job) for proc, job in sorted(cluster.jobs.items())]
+                found.unseen += self._unseen(name, cluster)
+        return found
 
     def _unseen(self, name: ClusterId, cluster: Cluster) -> int:
         if self._has_ids and name.number not in self._named_whole:

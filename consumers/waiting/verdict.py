@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from condorbus.common import clock
 from condorbus.common.ads.values import Ad
+from condorbus.common.units import iso
 
 from .coverage import Coverage
 from .jobs import ClusterId, Job, Jobs
@@ -11,6 +13,7 @@ from .jobs import ClusterId, Job, Jobs
 FIRST_WORD_SECONDS = 20
 """A producer that has only just started is not in the store yet."""
 UNSEEN_SECONDS = 300
+LONG_AGO_SECONDS = 86400
 ABSENT_POLLS = 3
 LISTED = 3
 
@@ -42,9 +45,7 @@ class Wait:
             if not job.end and (name, proc) not in present and name.schedd in polled_at:
                 polls = self._absent[name, proc] = before.get((name, proc), set()) | {polled_at[name.schedd]}
                 if len(polls) > ABSENT_POLLS:
-                    self.jobs.note(
-                        name, proc, Job(1, 0, 0, "unknown", "has left the queue and is in no history")
-                    )
+                    self.jobs.lose(name, proc)
 
     def verdict(self, now: float) -> Verdict | None:
         """None while it must go on."""
@@ -54,19 +55,31 @@ class Wait:
                 return Verdict("refused", why)
         coverage, deciding = self.coverage, self.jobs.progress.deciding
         own = {name.schedd for name, _, _ in deciding}
-        if coverage.awaited(now, own) or (now < FIRST_WORD_SECONDS and not coverage.names(is_fresh=True)):
+        fresh = set(coverage.names(is_fresh=True))
+        if coverage.awaited(now, own) or (now < FIRST_WORD_SECONDS and not fresh):
             return None
         alive = {name.schedd for name, _, job in deciding if not job.end}
         unseen, lacking = self.jobs.progress.unseen, self._lacking()
-        # A cluster that is whole and has ended needs no producer. A query may have more matches.
-        for schedd in sorted(own if self._has_query or unseen else alive):
+        # Even a cluster that has ended needs one look, since the schedd may have given its id to another.
+        for schedd in sorted(own if self._has_query or unseen else alive | (own - fresh)):
             if trouble := coverage.trouble(schedd, now):
                 return Verdict("unknown", trouble) if now >= FIRST_WORD_SECONDS else None
         if lacking:
             return self._of_no_match(lacking, now)
         if alive or (unseen and not self._has_settled(len(deciding), now)):
             return None
-        return self._of_ended(deciding, unseen, now)
+        return self._of_a_namesake(deciding) or self._of_ended(deciding, unseen, now)
+
+    def _of_a_namesake(self, deciding: list[tuple[ClusterId, int, Job]]) -> Verdict | None:
+        """Nobody waits for what ended long ago, so that job is hardly meant if another schedd may have its id."""
+        if not (self._ids and (unread := self.coverage.names(is_fresh=False))):
+            return None
+        ended = {name: job.time for name, _, job in sorted(deciding, key=lambda each: each[2].time)}
+        for name, when in ended.items():
+            if 0 < when < clock.now() - LONG_AGO_SECONDS:
+                why = f"the job {name.number} of {name.schedd} ended at {iso(when)}, and {_listed(unread)} may have"
+                return Verdict("unknown", f"{why} a newer one but is not being read; choose with --schedd")
+        return None
 
     def _has_settled(self, known: int, now: float) -> bool:
         """Whether one more look has brought nothing new."""

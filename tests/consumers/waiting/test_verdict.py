@@ -1,3 +1,4 @@
+import time
 from itertools import permutations
 
 import pytest
@@ -103,8 +104,23 @@ def test_no_match_is_refused_unless_a_schedd_could_not_be_asked():
 
 def test_an_id_of_two_schedds_is_refused_and_of_one_used_twice_the_newer_counts():
     assert Scene("1", ads=[job(10, "a"), job(10, "b")]).after().endswith("choose with --schedd from a, b")
-    for ads in permutations([job(10, ExitCode=1, QDate=EPOCH - 10**6), job(10)]):
-        assert Scene("1", ads=ads).after(2) == "succeeded"
+    old = [job(10, ExitCode=1), job(11, ExitCode=1), job(20, DAGManJobId=1, ExitCode=1)]
+    anew = {"GlobalJobId": f"ap#1.0#{EPOCH - 7199}"}
+    for ads in permutations([*old, job(10, **anew)]):
+        scene = Scene("1", ads=ads)
+        assert (scene.after(2), scene.wait.jobs.progress.states) == ("succeeded", {"succeeded": 1})
+    for ads in permutations([job(10), job(11), job(10, **anew, **IDLE)]):
+        assert Scene("1", ads=ads).after(9) is None
+
+
+def test_an_old_job_is_no_success_while_another_schedd_may_have_its_id():
+    for ended, verdict in (
+        (EPOCH, "unknown: the job 1 of ap ended at 2026"),
+        (int(time.time()), "succeeded"),
+    ):
+        scene = Scene("1", ads=[job(10, EnteredCurrentStatus=ended)])
+        scene.wait.coverage.expect(Poll(ad_kind="job_event", scope="down", interval=60), 3600, 0)
+        assert scene.after(4).startswith(verdict)
 
 
 def test_a_producer_that_stops_or_cannot_read_the_schedd_ends_the_wait():
@@ -114,7 +130,13 @@ def test_a_producer_that_stops_or_cannot_read_the_schedd_ends_the_wait():
     scene = Scene("1", ads=[job(10, **IDLE)])
     assert (scene.after(9, error="no route"), scene.after(20)) == (None, None)
     assert scene.after(20, error="no route") == "unknown: the producer cannot read the schedd ap: no route"
-    assert Scene("1", ads=[job(10)]).after(seconds=GRACE_SECONDS + 1) == "succeeded"
+    for schedds in (("ap",), ()):
+        scene = Scene("1", ads=[job(10)], schedds=schedds)
+        assert (
+            scene.after(seconds=GRACE_SECONDS)
+            == "unknown: no producer is reading job events from the schedd ap"
+        )
+    assert Scene("1", ads=[job(10)], schedds=("other",)).after(9).endswith("from the schedd ap")
 
 
 def test_a_job_that_leaves_no_trace_is_no_success():
