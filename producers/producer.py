@@ -29,6 +29,7 @@ from .pollers.discovery import Discovery
 from .pollers.history import RecordPoller
 from .pollers.jobevents import EventPoller
 from .pollers.looks import ANNOUNCE_SECONDS, Looks
+from .pollers.member import MemberPoller
 from .pollers.queue import QueuePoller
 from .pollers.roster import Member, Roster
 from .pollers.throttle import Throttle
@@ -224,7 +225,9 @@ class Producer:
     def _follow(self, schedule: "Schedule") -> None:
         for poller in self._pollers():
             may_poll = poller.pool not in self._locks.interrupted and not self._context.stop.is_set()
-            if may_poll and (poller.is_overdue or poller.has_news()):
+            if poller.has_news():
+                poller.is_overdue = True
+            if may_poll and poller.is_overdue:
                 schedule.soon(partial(self._turn, schedule, poller))
 
     def _take_locks(self, schedule: "Schedule") -> None:
@@ -241,6 +244,9 @@ class Producer:
                 # A pool that is another producer's is not waited for.
                 self._roster.resolve(poller.pool)
             self._reconcile(schedule)
+            for each in self._pollers():
+                if isinstance(each, MemberPoller) and each.has_restarted:
+                    each.is_overdue = True
 
     def _counts_turn(self, counts: Counts) -> None:
         with suppress(StoppedError):

@@ -78,7 +78,7 @@ class Poller(ABC):
             self.changes.take_over()
 
     def has_news(self) -> bool:
-        """Whether a look that costs the daemon nothing shows that a poll would find something."""
+        """Whether a poll is worth making before its time, by what can be seen without asking the daemon."""
         return False
 
     def schedds(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Finds a pool's schedds and startds for the roster. It publishes no ads."""
 
+import time
 from collections import Counter
 from itertools import chain
 
@@ -7,7 +8,7 @@ import msgspec
 
 from condorbus.common.ads.derived import is_overloaded
 from condorbus.common.ads.kinds import KINDS
-from condorbus.common.ads.values import Ad, text
+from condorbus.common.ads.values import Ad, date, text
 from condorbus.common.config.addresses import parse_address, split_list
 from condorbus.common.config.settings import Reading
 from condorbus.common.messages.events import DISCOVERY, Poll
@@ -17,6 +18,9 @@ from condorbus.producers.sources.failover import Collectors
 
 from .base import Context, Poller
 from .roster import Listing, Roster
+
+SEEK_PAUSE = 4
+_PLACE = ("Name", "MyAddress", "CondorVersion", "DaemonStartTime")
 
 
 class Discovery(Poller):
@@ -28,8 +32,10 @@ class Discovery(Poller):
         self._timeout = schedds.timeout
         self._collectors = collectors
         self._roster = roster
+        self._asked_at = 0.0
 
     def poll(self, observed_at: float, report: Poll) -> None:
+        self._asked_at = time.monotonic()
         try:
             for daemon in self.daemons if self._settings.local else ():
                 self._find_local(daemon, observed_at, report)
@@ -37,6 +43,16 @@ class Discovery(Poller):
                 self._find_listed(daemon, observed_at, report)
         finally:
             self._roster.resolve(self.pool)
+
+    def has_news(self) -> bool:
+        """A daemon that fails may have come back at another address. Looking for it takes little of our time."""
+        if self.last is None:
+            return False
+        now, pause = time.monotonic(), max(SEEK_PAUSE, 20 * self.last[1].seconds)
+        sought = self._roster.sought.copy().items()
+        return now > self._asked_at + pause and any(
+            each.pool == self.pool and now < until for each, until in sought
+        )
 
     def schedds(self) -> list[str]:
         return self._roster.schedds(self.pool)
@@ -62,6 +78,7 @@ class Discovery(Poller):
                 chosen=name in chosen,
                 overloaded=daemon == "schedd" and is_overloaded(ad),
                 is_guest=name in guests,
+                started_at=date(ad, "DaemonStartTime"),
             )
             for name, ad in ads.items()
             if (address := text(ad, "MyAddress"))
@@ -79,7 +96,7 @@ class Discovery(Poller):
             constraint=constraint
             if daemon == "schedd"
             else f"DynamicSlot =!= true && ({constraint or 'true'})",
-            projection=kind.needs if daemon == "schedd" else ("Name", "MyAddress", "CondorVersion"),
+            projection=(*(kind.needs if daemon == "schedd" else ()), *_PLACE),
             lean=False,
         )
         answer = self._collectors.snapshot(reading)

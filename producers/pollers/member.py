@@ -1,12 +1,13 @@
 """What the pollers that ask one schedd or startd share."""
 
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import TypeVar
 
 import msgspec
 
 from condorbus.common.config.settings import Pool, Reading
-from condorbus.common.errors import UnavailableError
+from condorbus.common.errors import NotKeptError, UnavailableError
 from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
 from condorbus.producers.htcondor.interface import Place
@@ -16,6 +17,8 @@ from .base import Context, Poller
 from .roster import Listing, Member, Roster
 
 T = TypeVar("T")
+SEEK_SECONDS = 600
+"""A daemon that stays away for longer is left to the usual discovery."""
 
 
 class MemberPoller(Poller):
@@ -31,6 +34,15 @@ class MemberPoller(Poller):
         self._listing = self.roster.members.get(self._member, self._listing)
         report.source, report.overloaded = self.scope, self._listing.overloaded
         return self._listing.place
+
+    @property
+    def has_restarted(self) -> bool:
+        """Since the last poll began."""
+        known, now = self._listing, self.roster.members.get(self._member, self._listing)
+        return bool(self.last) and (known.place.address, known.started_at) != (
+            now.place.address,
+            now.started_at,
+        )
 
     @property
     def listed_by(self) -> Pool:
@@ -53,5 +65,8 @@ class MemberPoller(Poller):
         workers, parameters = self.context.workers, self.context.config.parameters(self.listed_by)
         try:
             yield from workers.stream_each(parameters, self.reading.timeout, query, calls, self._status)
+            self.roster.sought.pop(self._member, None)
         except UnavailableError as error:
+            if not isinstance(error, NotKeptError):
+                self.roster.sought.setdefault(self._member, time.monotonic() + SEEK_SECONDS)
             raise UnavailableError(f"{self._member.daemon} {self.scope}: {error}") from error

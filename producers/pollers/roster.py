@@ -28,6 +28,7 @@ class Listing(msgspec.Struct):
     """It flocks here from another pool."""
     pool: str = ""
     """The pool that gave the address. No other pool's token or security settings may be used there."""
+    started_at: float | None = None
 
 
 class Member(NamedTuple):
@@ -50,6 +51,8 @@ class Roster:
         }
         self._unasked = set(config.pools)
         self.members: dict[Member, Listing] = {}
+        self.sought: dict[Member, float] = {}
+        """Those that have refused a connection, each with until when its address is to be looked up often."""
 
     def update(self, pool: str, daemon: str, found: dict[str, Listing], complete_at: float | None) -> None:
         """Only complete answers count towards forgetting a daemon that is no longer listed."""

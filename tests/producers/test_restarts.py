@@ -6,6 +6,7 @@ from condorbus.common.ads.kinds import KINDS
 from condorbus.common.errors import UnavailableError
 from condorbus.producers.htcondor.bindings import CondorDaemons
 from condorbus.producers.htcondor.interface import ALL_JOBS, Place, Selection
+from tests.producers.lifecycle.jobs import POOL, Jobs
 from tests.servers.server import free_port, wait_for
 
 
@@ -53,3 +54,30 @@ def test_the_first_read_after_a_restart_works_and_a_submit_is_not_repeated(condo
     with pytest.raises(UnavailableError):
         daemons.submit(schedd, {"executable": "/bin/true"})
     assert len(tries) == 1
+
+
+def test_a_schedd_that_is_back_on_another_port_without_its_spool_is_read_at_once(condor, cli):
+    """Its first job has the id of one that succeeded."""
+    pool = condor(**POOL)
+    jobs, [before] = Jobs(pool), pool.query("Schedd")
+    assert jobs.submit(seconds=0, queue=2) == 1
+    jobs.drain()
+    cli.write_config(
+        'kinds = ["job", "history", "job_event"]\ninterval = "1h"\n[ads.job_event]\ninterval = 1'
+    )
+    cli.start("run", "--pool", f"p={pool.address}")
+    wait_for(
+        lambda: len(cli.ads("history")) == 2 and cli.ads("events", "--where", "ad_kind=job"), "the polls"
+    )
+
+    pool.stop()
+    for path in pool.spool.glob("job_queue.log*"):
+        path.unlink()
+    pool.start()
+    assert pool.query("Schedd")[0]["MyAddress"] != before["MyAddress"]
+    wait_for(lambda: len(cli.ads("events", "--where", "ad_kind=job and ok")) == 2, "a poll before the hour")
+
+    assert jobs.submit() == 1
+    wait_for(lambda: cli.ads("job_event", 1, "--where", "event=started"), "the new job's event")
+    assert [cli.json("why", name)["verdict"] for name in ("1.0", "1")] == ["running"] * 2
+    assert "0 done, 1 running" in cli("wait", 1, "--give-up", "8s", expect=3).stderr
