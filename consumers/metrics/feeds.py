@@ -110,11 +110,12 @@ class Follower(Handler):
         self._summaries = OpenSnapshots[list[Ad]](lambda _: [])
         self._groups: defaultdict[str, Groups] = defaultdict(Groups)
         self._seen: set[tuple[str, str]] = set()
+        self._errors: dict[str, str] = {}
 
     @property
     def bindings(self) -> tuple[str, ...]:
         topics = [f"snapshot.{{}}.{kind}" for kind in self._exporter.needs]
-        topics += ["summary.{}.jobs", "event.{}.poll"] if isinstance(self._exporter, Prometheus) else []
+        topics += ["event.{}.poll", *(["summary.{}.jobs"] if isinstance(self._exporter, Prometheus) else [])]
         return tuple(topic.format(pool) for pool in self._pools or "*" for topic in topics)
 
     def handle(self, message: Message) -> None:
@@ -124,9 +125,12 @@ class Follower(Handler):
             if snapshot := self._scopes.receive(message, self._gather):
                 self._take(message, snapshot.value, snapshot.complete)
                 self._scopes.commit(message, snapshot)
-        elif isinstance(self._exporter, Prometheus) and message.stream == "event":
+        elif message.stream == "event":
             for poll in msgspec.convert(message.ads, list[Poll]):
-                self._exporter.set_poll(message.pool, message.observed_at, poll)
+                if not poll.ok and poll.ad_kind in self._exporter.needs:
+                    self._errors[message.pool] = poll.error
+                if isinstance(self._exporter, Prometheus):
+                    self._exporter.set_poll(message.pool, message.observed_at, poll)
         elif isinstance(self._exporter, Prometheus):
             summary = self._summaries.receive(message, lambda rows, batch: rows.extend(batch.ads))
             if summary and summary.is_whole:
@@ -134,6 +138,20 @@ class Follower(Handler):
                 named = (row["key"] for row in summary.value if row["by"] == "group")
                 self._groups[message.pool].known.update({name: name for name in named})
                 self._summaries.done(message)
+
+    def lacking(self, seconds: float) -> str:
+        """Why a pool gave no snapshot in the round, which took so long at most."""
+        heard = {pool for pool, _ in self._seen}
+        silent = sorted({*self._pools, *self._errors} - heard)
+        if failing := [f"pool {pool}: {self._errors[pool]}" for pool in silent if pool in self._errors]:
+            return "; ".join(failing)
+        if heard and not silent:
+            return ""
+        which = f" of {', '.join(silent)}" if silent else ""
+        return (
+            f"no snapshot{which} came over the bus within {seconds:g} s. Is its producer running?"
+            " If it polls less often, give a longer --timeout"
+        )
 
     def _gather(self, ads: list[Ad], batch: Message) -> None:
         ads.extend(project(ad, self._exporter.needs.get(batch.kind, ())) for ad in batch.ads)
@@ -149,5 +167,6 @@ class Follower(Handler):
             self._exporter.take(found)
         self._seen.add((message.pool, message.kind))
         wanted = {(pool, kind) for pool in self._pools for kind in self._exporter.needs}
-        if self._once and (again or (wanted and wanted <= self._seen)):
+        has_all_pools = {pool for pool, _ in self._seen}.issuperset(self._pools)
+        if self._once and ((again and has_all_pools) or (wanted and wanted <= self._seen)):
             self._once.set()

@@ -6,8 +6,10 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 from typing import Protocol
 
+from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import AdSource
 from condorbus.common.config.settings import Config, Pool
 from condorbus.common.errors import UnavailableError
@@ -23,6 +25,7 @@ from .exporters import Collectd, Exporter, Prometheus
 from .feeds import Follower, Poller, read_depths, read_pipeline
 
 log = logging.getLogger(__name__)
+POLL_SECONDS = 15
 
 
 class Listener(Protocol):
@@ -32,7 +35,7 @@ class Listener(Protocol):
 
     def listen(self, patterns: tuple[str, ...], handler: Handler) -> None: ...
 
-    def wait(self) -> None: ...
+    def finish(self) -> None: ...
 
 
 class Plan:
@@ -92,10 +95,19 @@ class Plan:
             follower = Follower(self._exporter, self._pools, pipeline.stop if self._once else None, store)
             pipeline.listen(follower.bindings, follower)
             if self._once:
-                pipeline.wait()
+                seconds = self._config.timeout or self._usual_wait()
+                pipeline.stop.wait(seconds)
+                pipeline.finish()
                 tend()
+                if lacking := follower.lacking(seconds):
+                    raise UnavailableError(lacking)
             else:
                 self._repeat(tend, pipeline.stop)
+
+    def _usual_wait(self) -> float:
+        """Long enough for a producer with this config to poll each kind once."""
+        pools, kinds = self._config.pools.values() or [Pool()], map(KINDS.__getitem__, self._exporter.needs)
+        return POLL_SECONDS + max(self._config.reading(*each).interval for each in product(pools, kinds))
 
     def _answer(self, source: StoredAds, gauges: Prometheus) -> None:
         if time.monotonic() < self._answer_at:

@@ -252,3 +252,13 @@ def test_metrics_follow_the_bus_with_no_load_on_the_pool(each_cli, pool):
     assert 'PUTVAL "127.0.0.1/htcondor/gauge-slot_claimed_ada" interval=10 N:3\n' in collectd
     assert "htcondor.schedds.ap_example.TotalIdleJobs 7 " in graphite
     assert samples(prometheus)['condorbus_slots_slots{pool="p"}'] == "6.0"
+
+
+def test_one_round_from_the_bus_ends_with_the_cause_if_none_comes(each_cli):
+    once = ("metrics", "--follow", "--once", "--pool", "p")
+    assert "no snapshot of p came over the bus within 1 s" in each_cli(*once, "--timeout", 1, expect=1).stderr
+    follower, dead = each_cli.start(*once, "--timeout", 10), f"127.0.0.1:{free_port()}"
+    wait_for(lambda: "Listening" in follower.err.read_text(), "the follower")
+    each_cli("produce", "--once", "--kinds", "slot", "--pool", f"p={dead}", expect=1)
+    assert follower.wait(60) == 1
+    assert f"pool p: collector {dead}" in follower.err.read_text()
