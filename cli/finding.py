@@ -26,4 +26,4 @@ def open_finder(
             store = stack.enter_context(existing_store(config) if live else closing(open_store(config)))
         if store:
             store.check()
-        yield stack.enter_context(closing(Finder(config, store, source, options.chosen_pools(config), zone)))
+        yield Finder(config, store, source, options.chosen_pools(config), zone)

@@ -29,6 +29,10 @@ class RejectedError(CondorbusError):
     """Never: this input will not work however often it is tried."""
 
 
+class TooCostlyError(RejectedError):
+    """An expression, or all those of its ad or owner together, would take too much work."""
+
+
 class MissedError(CondorbusError):
     """Records left the log before a subscriber had read them."""
 

@@ -100,9 +100,7 @@ class Subscription:
         self._lock = threading.RLock()
         bus = open_bus(config)
         self._joiner = Joiner(bus, subscriber, whole)
-        self._close = weakref.finalize(
-            self, _close, self._closed, self._lock, self._joiner.receiver, bus, sieve
-        )
+        self._close = weakref.finalize(self, _close, self._closed, self._lock, self._joiner.receiver, bus)
         try:
             persist(self._joiner.connect, self._closed, timeout, unless=(AccessDeniedError,))
         except BaseException:
@@ -164,11 +162,8 @@ class Subscription:
             return Message.of(message, self._joiner.cursor, self._sieve.documents) if message else None
 
 
-def _close(
-    closed: threading.Event, lock: AbstractContextManager[bool], receiver: Receiver, bus: Bus, sieve: Sieve
-) -> None:
+def _close(closed: threading.Event, lock: AbstractContextManager[bool], receiver: Receiver, bus: Bus) -> None:
     closed.set()
     with lock:
         receiver.close()
         bus.close()
-        sieve.close()

@@ -1,6 +1,7 @@
 """`fit`."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -14,10 +15,12 @@ from condorbus.cli.rows import Table, is_for_people, print_rows
 from condorbus.cli.sources import Failures, open_source
 from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import Ad
+from condorbus.common.classad import sandbox
+from condorbus.common.classad.budget import CLUSTER_SECONDS, SECONDS_A_MATCH, Budget
 from condorbus.common.classad.jobmatch import JobMatch
 from condorbus.common.classad.matching import restored
 from condorbus.common.config.settings import Config
-from condorbus.common.errors import CondorbusError, UsageError
+from condorbus.common.errors import CondorbusError, TooCostlyError, UsageError
 from condorbus.common.units import brief, parse_duration, parse_size
 from condorbus.consumers.questions.why import find_jobs, only_job
 from condorbus.consumers.reports import fit as report
@@ -72,7 +75,7 @@ def fit(
         for each in failures.read(source, "slot", attributes):
             if not each.ads:
                 say(f"pool {each.pool} has no slots")
-            found = report.fit(each.ads, job, max_nodes)
+            found = _fit(each.ads, job, max_nodes)
             if found.uncounted:
                 say(f"pool {each.pool}: {found.uncounted} slots have a size that is no number; more may fit")
             results.append({"pool": each.pool, "complete": not each.doubt} | msgspec.to_builtins(found))
@@ -86,6 +89,16 @@ def fit(
             records = [record for result in results for record in _records(result)]
             print_rows(output, tables, records, ("part", "pool", "complete", "machine", "now", "empty"))
     failures.finish()
+
+
+def _fit(slots: list[Ad], job: report.Job, max_nodes: int | None) -> report.Fit:
+    work = partial(report.fit, slots, max_nodes=max_nodes)
+    if not isinstance(job, JobMatch):
+        return work(job)
+    try:
+        return sandbox.run(work, job, Budget(CLUSTER_SECONDS), SECONDS_A_MATCH)
+    except TooCostlyError as error:
+        raise TooCostlyError(f"the job cannot be matched: {error}") from error
 
 
 def _find_job(options: Options, config: Config, name: str, ads: list[str] | None, live: bool) -> JobMatch:

@@ -99,10 +99,10 @@ def query(
     question = msgspec.structs.replace(question, pools=tuple(options.chosen_pools(config)))
     with closing(open_store(config)) as store:
         store.check()
-        with closing(Answer(question, config, store)) as answer:
-            if not (question.is_past or at):
-                warn_of_old(store, list(question.pools), question.kind)
-            print_answer(answer, output)
+        answer = Answer(question, config, store)
+        if not (question.is_past or at):
+            warn_of_old(store, list(question.pools), question.kind)
+        print_answer(answer, output)
 
 
 def _answer_directly(
@@ -115,6 +115,6 @@ def _answer_directly(
     reading = what_to_read(question, config, usual_columns(question.kind) if output is Format.table else [])
     with open_source(options, config, ads, live=True) as source:
         found = failures.read(source, question.kind, *reading)
-        with closing(answer_at_hand(question, config, source, found)) as answer:
-            print_answer(answer, output)
+        answer = answer_at_hand(question, config, source, found)
+        print_answer(answer, output)
     failures.finish()

@@ -1,4 +1,7 @@
-"""The adapter for `classad2`, the ClassAd language. It is imported on first use."""
+"""The adapter for `classad2`, the ClassAd language. It is imported on first use.
+
+What evaluates someone else's expression is for the sandbox to run.
+"""
 
 import importlib
 import math
@@ -12,6 +15,7 @@ from condorbus.common.errors import CondorbusError, RejectedError
 from condorbus.common.jsonsize import MAX_VALUES, count_values
 from condorbus.common.textcache import TextCache
 
+from .budget import METER
 from .complexity import check_complexity
 from .raw import UNREAD, RawAd, from_json, unescape
 
@@ -78,15 +82,17 @@ def evaluate(text: str) -> Any:
     """The raw value of `RESULT` in the ad with this text; None for undefined, an error or NaN."""
     try:
         scope = _parse(text)
-        return _plain(scope.eval(RESULT), scope)
+        with METER.running():
+            return _plain(scope.eval(RESULT), scope)
     except (RejectedError, ValueError, OverflowError, RecursionError, bindings("classad2").ClassAdException):
         return None
 
 
 def evaluate_in_match(expression: str, own: str, other: str) -> Any:
     """As `evaluate`, but in the ad `own` with `other` as its TARGET."""
-    scope = _parsed(own)
-    return _plain(_tree(expression).eval(scope, _parsed(other)), scope)
+    tree, scope, target = _tree(expression), _parsed(own), _parsed(other)
+    with METER.running():
+        return _plain(tree.eval(scope, target), scope)
 
 
 @lru_cache(maxsize=16)
@@ -97,17 +103,18 @@ def _parsed(text: str) -> Any:
 
 @lru_cache(maxsize=16)
 def _tree(expression: str) -> Any:
-    return bindings("classad2").ExprTree(expression)
+    return bindings("htcondor2").classad.ExprTree(expression)
 
 
 def outcome(expression: str, ad: str) -> tuple[bool, Any]:
-    """Whether the expression is an error in the ad, and else its value. Raises RejectedError."""
-    scope = _parse(f"{ad.removesuffix(']').rstrip()}{'; ' if '=' in ad else ''}{RESULT} = {expression} ]")
+    """Whether the expression is an error in the ad, and else its value."""
     try:
-        value = scope.eval(RESULT)
-        is_real = isinstance(value, float)
-        return value is bindings("classad2").Value.Error, value if is_real else _plain(value, scope)
-    except (ValueError, OverflowError, RecursionError, bindings("classad2").ClassAdException):
+        scope = _parse(f"{ad.removesuffix(']').rstrip()}{'; ' if '=' in ad else ''}{RESULT} = {expression} ]")
+        with METER.running():
+            value = scope.eval(RESULT)
+            is_real = isinstance(value, float)
+            return value is bindings("classad2").Value.Error, value if is_real else _plain(value, scope)
+    except (RejectedError, ValueError, OverflowError, RecursionError, bindings("classad2").ClassAdException):
         return True, None
 
 

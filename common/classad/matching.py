@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from condorbus.common.ads.values import Ad, project
-from condorbus.common.errors import RejectedError, UsageError
+from condorbus.common.errors import RejectedError, TooCostlyError, UsageError
 
-from . import language
+from . import language, sandbox
+from .budget import BUDGETS
 from .raw import RawAd, expression, is_expression, reachable, unparse
 from .raw import names_in as names_in
 
@@ -19,8 +20,9 @@ def check_expression(option: str, text: str | None) -> None:
         raise UsageError(f"{option} is wrong: {error}") from error
 
 
-def holds(constraint: str, ad: Ad) -> bool:
-    return holds_raw(constraint, restored(ad))
+def holds(constraint: str, ad: Ad, *, if_too_costly: bool = True) -> bool:
+    """By default an ad that cannot be judged in time is kept, since nobody would miss it otherwise."""
+    return holds_raw(constraint, restored(ad), if_too_costly=if_too_costly)
 
 
 def narrowed(ad: Ad, names: Sequence[str]) -> Ad:
@@ -30,9 +32,12 @@ def narrowed(ad: Ad, names: Sequence[str]) -> Ad:
     return project(ad, list(wanted))
 
 
-def holds_raw(constraint: str, raw: RawAd) -> bool:
-    inputs = inputs_of(raw, names_in(constraint))
-    return is_true(language.evaluate(unparse(inputs | {language.RESULT: expression(constraint)})))
+def holds_raw(constraint: str, raw: RawAd, *, if_too_costly: bool = True) -> bool:
+    text = unparse(inputs_of(raw, names_in(constraint)) | {language.RESULT: expression(constraint)})
+    try:
+        return is_true(sandbox.run(language.evaluate, text, BUDGETS.of(raw)))
+    except TooCostlyError:
+        return if_too_costly
 
 
 def restored(ad: Ad) -> RawAd:

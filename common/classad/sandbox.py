@@ -1,113 +1,150 @@
-"""Evaluates expressions with `classad2` in a process of its own, since a function can run for ever or crash."""
+"""The guarded evaluator: runs `classad2` in a process of its own, since an expression can run for ever or crash.
 
+The process starts with the first call, and ends with its parent.
+"""
+
+import atexit
 import os
+import pickle
 import resource
 import signal
 import socket
 import subprocess
 import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, TypeVar
 
-from condorbus.common import clock
-from condorbus.common.errors import CondorbusError, RejectedError, UsageError
+from condorbus.common.errors import CondorbusError, TooCostlyError, UnavailableError
+from condorbus.common.units import MIB
 
-from . import language
+from .budget import METER, Budget
 
-START_SECONDS = 60
-SECONDS = 5
-"""For one expression in one ad."""
-MEMORY_BYTES = 2 << 30
-MAX_CACHED_CHARACTERS = 5_000_000
-Outcome = tuple[bool, Any]
-"""Whether it is an error, and else its value."""
+T = TypeVar("T")
+MEMORY_BYTES = 2048 * MIB
+"""Besides what the arguments take."""
+START_SECONDS = 0.2
+"""About what a new process costs. Whoever ended the last one pays for it."""
+_TOO_COSTLY = "its expressions take too much time or memory to work out"
 
 
-class Sandbox:
-    """The process starts with the first question. Many ads give the same inputs, so answers are kept a second."""
+def run(function: Callable[[Any], T], argument: object, budget: Budget, earned: float = 0) -> T:
+    """Raises TooCostlyError, and what the function raises."""
+    [result] = run_each(function, [(argument, budget)], earned)
+    if isinstance(result, CondorbusError):
+        raise result
+    return result
 
+
+def run_each(
+    function: Callable[[Any], T], batch: Iterable[tuple[object, Budget]], earned: float = 0
+) -> list[T | CondorbusError]:
+    """The result for each argument, or its error. What a `partial` function holds is sent once for all.
+
+    Only the time in `classad2` counts against a budget, less so many seconds `earned` by each evaluation.
+    """
+    with _sandbox.turn:
+        packed = pickle.dumps(function)
+        results = [_sandbox.call(packed, argument, budget, earned) for argument, budget in batch]
+        # A process never gives back what a pool's slots took.
+        if len(packed) > MIB:
+            _sandbox.close()
+        return results
+
+
+class _Sandbox:
     def __init__(self) -> None:
-        self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
-        self._cache: dict[tuple[str, str], Outcome] = {}
-        self._cached_at = self._characters = 0
+        self.forget()
 
-    def evaluate(self, expression: str, ad: str) -> Outcome:
-        """Raises UsageError for one that takes too long or too much memory."""
-        if self._cached_at != (now := int(clock.now())) or self._characters > MAX_CACHED_CHARACTERS:
-            self._cache, self._cached_at, self._characters = {}, now, 0
-        if (expression, ad) not in self._cache:
-            self._cache[expression, ad] = self._ask(expression, ad)
-            self._characters += len(ad)
-        return self._cache[expression, ad]
+    def forget(self) -> None:
+        self.turn = threading.Lock()
+        self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._function = b""
+        """The one that the worker has."""
+
+    def call(self, function: bytes, argument: object, budget: Budget, earned: float) -> Any:
+        seconds = budget.left
+        # Only its own timer shows that the worker did not die of something else, such as a signal to the service.
+        for _ in range(2 if seconds > 0 else 0):
+            process, connection = self._worker = self._worker or _start()
+            try:
+                connection.send((b"" if function == self._function else function, argument, seconds, earned))
+                result, left = connection.recv()
+            except (EOFError, OSError):
+                status = process.wait()
+                self.close()
+            except BaseException:
+                self.close()
+                raise
+            else:
+                self._function = function
+                budget.spend(seconds - left)
+                if isinstance(result, RuntimeError):
+                    raise result
+                return result
+            if status > 0:
+                raise UnavailableError(f"the process that evaluates expressions ended with status {status}")
+            budget.spend(seconds + START_SECONDS if status == -signal.SIGPROF else START_SECONDS)
+            if status == -signal.SIGPROF:
+                break
+        return TooCostlyError(_TOO_COSTLY)
 
     def close(self) -> None:
         if self._worker:
-            (process, connection), self._worker = self._worker, None
+            (process, connection), self._worker, self._function = self._worker, None, b""
             process.kill()
             process.wait()
             connection.close()
 
-    def _ask(self, expression: str, ad: str) -> Outcome:
-        connection = self._start(expression) if self._worker is None else self._worker[1]
-        with suppress(EOFError, OSError):
-            connection.send((expression, ad))
-            # The worker ends itself when it has worked for too long. A busy machine may stretch that.
-            if connection.poll(START_SECONDS):
-                outcome: Outcome = connection.recv()
-                return outcome
-        self.close()
-        raise UsageError(
-            f"{expression[:80]} took over {SECONDS} s or too much memory for one ad, and was stopped"
+
+def _start() -> tuple[subprocess.Popen[bytes], Connection]:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+            # No function gets to see a password, or the machine's HTCondor config.
+            env={
+                name: value for name, value in os.environ.items() if name.startswith(("PYTHON", "LD_", "TZ"))
+            }
+            | {"CONDOR_CONFIG": "ONLY_ENV"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
         )
-
-    def _start(self, expression: str) -> Connection:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(SECONDS)],
-                # No function gets to see a password, or the machine's HTCondor config.
-                env={
-                    name: value
-                    for name, value in os.environ.items()
-                    if name.startswith(("PYTHON", "LD_", "TZ"))
-                }
-                | {"CONDOR_CONFIG": "ONLY_ENV"},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-            )
-        self._worker = process, (connection := Connection(ours.detach()))
-        trouble = "its worker did not start"
-        with suppress(EOFError, OSError):
-            trouble = connection.recv() if connection.poll(START_SECONDS) else trouble
-        if trouble:
-            self.close()
-            raise CondorbusError(f"cannot work out {expression[:80]}: {trouble}")
-        return connection
+    return process, Connection(ours.detach())
 
 
-def _serve(connection: Connection, seconds: float) -> None:
-    try:
-        language.bindings("htcondor2")
-    except CondorbusError as error:
-        connection.send(str(error))
-        return
-    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+def _serve(connection: Connection) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    connection.send("")
+    _, hard = resource.getrlimit(resource.RLIMIT_AS)
     while True:
-        expression, ad = connection.recv()
-        signal.setitimer(signal.ITIMER_PROF, seconds)
+        packed, argument, seconds, earned = connection.recv()
+        if packed:
+            room = MEMORY_BYTES + 20 * len(packed)
+            resource.setrlimit(resource.RLIMIT_AS, (room if hard < 0 else min(room, hard), hard))
+            function = pickle.loads(packed)
+        METER.start(seconds, earned)
         try:
-            outcome = language.outcome(expression, ad)
-        except RejectedError:
-            outcome = True, None
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        connection.send(outcome)
+            result = function(argument)
+        except CondorbusError as error:
+            result = error
+        except MemoryError:
+            result = TooCostlyError(_TOO_COSTLY)
+        except Exception:
+            result = RuntimeError(f"the evaluator crashed:\n{traceback.format_exc()}")
+        connection.send((result, METER.left))
 
+
+_sandbox = _Sandbox()
+atexit.register(_sandbox.close)
+os.register_at_fork(after_in_child=_sandbox.forget)
 
 if __name__ == "__main__":
-    with suppress(EOFError, ConnectionError, KeyboardInterrupt):
-        _serve(Connection(int(sys.argv[1])), float(sys.argv[2]))
+    # Its parent decides what Ctrl-C means.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with suppress(EOFError, ConnectionError):
+        _serve(Connection(int(sys.argv[1])))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 
 from condorbus.common import clock
 from condorbus.common.ads.derived import NONE
@@ -24,16 +23,16 @@ _IDLE_VERDICTS = ("unmatchable", "refused", "busy", "waiting", "unknown")
 
 def answer_rows(config: Config, store: Store, pool: str) -> Iterator[tuple[str, list[Ad]]]:
     """Each kind's rows, in the form of a summary's."""
-    with closing(Finder(config, store, pools=[pool])) as finder:
-        for kind, gather in (("usage", _usage), ("nodes", _nodes), ("long_idle", _long_idle)):
-            total, *others = gather(finder)
-            yield (
-                kind,
-                [
-                    {"by": "total", "key": "total", "complete": True, "observed_at": clock.now()} | total,
-                    *others,
-                ],
-            )
+    finder = Finder(config, store, pools=[pool])
+    for kind, gather in (("usage", _usage), ("nodes", _nodes), ("long_idle", _long_idle)):
+        total, *others = gather(finder)
+        yield (
+            kind,
+            [
+                {"by": "total", "key": "total", "complete": True, "observed_at": clock.now()} | total,
+                *others,
+            ],
+        )
 
 
 def _usage(finder: Finder) -> list[Ad]:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from datetime import UTC
 
 from condorbus.common.ads.values import Ad
-from condorbus.common.classad.sandbox import Sandbox
 from condorbus.common.config.settings import Index
 from condorbus.common.units import LAST_DATE
 from condorbus.consumers.documents.fields import Fields
@@ -45,7 +44,7 @@ def accounts(
 ) -> dict[str, list[Ad]]:
     """The rows of each pool. The store adds up the jobs that are alike, and the report those sums."""
     vocabulary = Vocabulary("history", Fields(None, Index()))
-    selection = Selection(Filter(vocabulary, Sandbox()), tests, store, "records-history-*", at_hand)
+    selection = Selection(Filter(vocabulary), tests, store, "records-history-*", at_hand)
     names = history.alike_in(dimensions)
     sums: list[tuple[Figure, Term | None]] = [
         figure(vocabulary, f"sum({name})") for name in history.HOURS.values()

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from condorbus.common.ads.catalogue import ATTRIBUTES
 from condorbus.common.ads.values import Ad
 from condorbus.common.classad.raw import quoted, unparse
-from condorbus.common.classad.sandbox import Sandbox
 from condorbus.common.config.settings import Config
 from condorbus.common.units import parse_range, parse_time, parse_zone
 from condorbus.consumers.documents.fields import Fields
@@ -25,7 +24,7 @@ _USUAL_ERRORS = "as for a wrong function or argument, or text compared with a nu
 
 
 class Answer:
-    """Raises UsageError for a question that makes no sense. Close it, since it may have started a worker."""
+    """Raises UsageError for a question that makes no sense."""
 
     def __init__(
         self,
@@ -34,19 +33,17 @@ class Answer:
         store: Store | None = None,
         at_hand: Sequence[Ad] = (),
         fields: Fields | None = None,
-        sandbox: Sandbox | None = None,
         *,
         is_whole: bool = False,
     ) -> None:
-        """`fields` are those of the documents `at_hand`. Answers may share a `sandbox`.
+        """`fields` are those of the documents `at_hand`.
 
         If it `is_whole`, a list's rows have all their documents' fields beside the columns that were asked for.
         """
         self.question, self._config, self._store = question, config, store
         self.zone = parse_zone(question.timezone)
-        self._sandbox = sandbox or Sandbox()
         self._vocabulary = vocabulary = Vocabulary(question.kind, fields or Fields(store, config.index))
-        self.filter = Filter(vocabulary, self._sandbox, question.where, question.jobs, self.zone)
+        self.filter = Filter(vocabulary, question.where, question.jobs, self.zone)
         self.shape = (
             Grouping(question, vocabulary, self.zone)
             if question.is_grouped
@@ -111,9 +108,6 @@ class Answer:
             found += remarks.of_gaps(question, store, *self._times)
         return found
 
-    def close(self) -> None:
-        self._sandbox.close()
-
     def _of_pools_left_out(self) -> list[str]:
         question, store = self.question, self._store
         pools = set(
@@ -132,7 +126,7 @@ class Answer:
             self._store and (remark := remarks.of_lean_ads(self.question, self._config, self.asked_about))
         ):
             return []
-        lean = Filter(self._vocabulary, self._sandbox, ["partial == true"], self.question.jobs)
+        lean = Filter(self._vocabulary, ["partial == true"], self.question.jobs)
         return [] if self._selection.narrowed_by(lean).is_empty() else [remark]
 
     def _is_never_known(self, name: str) -> bool:
@@ -152,4 +146,4 @@ class Answer:
         return (is_likely or is_foreign) and self._with(has_it).is_empty()
 
     def _with(self, where: str) -> Selection:
-        return self._selection.narrowed_by(Filter(self._vocabulary, self._sandbox, [where]))
+        return self._selection.narrowed_by(Filter(self._vocabulary, [where]))

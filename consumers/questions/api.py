@@ -66,7 +66,8 @@ def query(
 
 
 def _rows(question: Question, config: Config) -> Iterator[Ad]:
-    with closing(open_store(config)) as store, closing(Answer(question, config, store)) as answer:
+    with closing(open_store(config)) as store:
+        answer = Answer(question, config, store)
         yield from answer.rows()
         for remark in answer.remarks():
             log.warning("%s", remark)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import groupby
 
 import msgspec
@@ -48,9 +48,9 @@ def what_to_read(question: Question, config: Config, usual: list[str]) -> tuple[
     `usual` are the columns that are shown where the question names none.
     """
     kind = KINDS[question.kind]
-    with closing(Answer(question, config)) as answer:
-        evaluation, tests = answer.filter.evaluation, conjuncts(answer.filter.tree)
-        wanted = [*answer.asked_about, *evaluation.fields, *usual, *kind.key]
+    answer = Answer(question, config)
+    evaluation, tests = answer.filter.evaluation, conjuncts(answer.filter.tree)
+    wanted = [*answer.asked_about, *evaluation.fields, *usual, *kind.key]
     attributes = [name for name in wanted if name not in OWN_FIELDS]
     attributes += [base for name in attributes if (base := _ENDING.sub("", name)) != name]
     # To a name that is not known yet, `_AD` has been added for a dot that may also lead into a nested ad.

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, tzinfo
 
 from condorbus.common.ads.values import Ad
-from condorbus.common.classad.sandbox import Sandbox
 from condorbus.consumers.store.conditions import Check
 
 from .language.evaluation import Evaluation
@@ -22,7 +21,6 @@ class Filter:
     def __init__(
         self,
         vocabulary: Vocabulary,
-        sandbox: Sandbox,
         where: Iterable[str] = (),
         jobs: Iterable[str] = (),
         zone: tzinfo = UTC,
@@ -36,7 +34,7 @@ class Filter:
         self.tree = Node("&&", tuple(tests)) if len(tests) != 1 else tests[0]
         self.remarks = meaning.remarks
         self.names = list(dict.fromkeys(each.value for each in walk(self.tree) if each.op == "name"))
-        self.evaluation = Evaluation(self.tree, vocabulary, sandbox)
+        self.evaluation = Evaluation(self.tree, vocabulary)
         self.errors = 0
         """For how many documents it has been an error."""
         self._vocabulary = vocabulary

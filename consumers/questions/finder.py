@@ -8,7 +8,6 @@ from itertools import islice
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.ads.values import Ad
-from condorbus.common.classad.sandbox import Sandbox
 from condorbus.common.config.settings import Config
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.documents.fitting import Fitter
@@ -32,7 +31,7 @@ IDS_AT_ONCE = 20_000
 class Finder:
     """A `source` of files has all kinds. A live pool has what is alive, and its records come from the store.
 
-    No `pools` means all. Close it, since a query may have started a worker.
+    No `pools` means all.
     """
 
     def __init__(
@@ -47,7 +46,6 @@ class Finder:
         self.doubts: list[str] = []
         """Why the source may have more than it gave."""
         self._config = config
-        self._sandbox = Sandbox()
         self._fitter = Fitter(None, config.index)
         self._at_hand: dict[str, list[Ad]] = {}
 
@@ -68,7 +66,7 @@ class Finder:
         jobs: Iterable[str] = (),
         expand: Callable[[Node], Node] = lambda tree: tree,
     ) -> Selection:
-        chosen = Filter(self.vocabulary(kind), self._sandbox, where, jobs, self.zone, expand)
+        chosen = Filter(self.vocabulary(kind), where, jobs, self.zone, expand)
         if self.is_stored(kind):
             return Selection(chosen, [*within(self.pools), *tests], self.store, patterns_of(KINDS[kind])[0])
         return Selection(chosen, tests, at_hand=self._at_hand[kind])
@@ -105,9 +103,6 @@ class Finder:
         """The host map, by the names of the schedds and of their machines, in lower case."""
         entries = stored_entries(self.store, self._config.hostmap).values() if self.store else ()
         return {name.lower(): entry for entry in entries for name in (entry.machine, *entry.names)}
-
-    def close(self) -> None:
-        self._sandbox.close()
 
     @cached_property
     def _stored(self) -> StoredAds:

@@ -8,7 +8,6 @@ import msgspec
 from condorbus.common.ads.derived import Groups
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
-from condorbus.common.classad.sandbox import Sandbox
 from condorbus.common.config.settings import Config, Index
 from condorbus.common.messages.message import Message
 from condorbus.consumers.documents.builder import documents
@@ -31,11 +30,11 @@ class Sieve:
     def __init__(self, where: Iterable[str], config: Index, kinds: Iterable[str] = ()) -> None:
         """A query that makes no sense for one of `kinds` is refused now."""
         self._where = list(where)
-        self._fitter, self._groups, self._sandbox = Fitter(None, config), Groups(), Sandbox()
+        self._fitter, self._groups = Fitter(None, config), Groups()
         for text in self._where:
             parse(text)
         for kind in kinds:
-            Filter(Vocabulary(kind, self._fitter.fields), self._sandbox, self._where)
+            Filter(Vocabulary(kind, self._fitter.fields), self._where)
 
     def sift(self, message: Message) -> Message | None:
         """None where no ad is left, unless that is news: a snapshot's batch comes even when it is empty."""
@@ -47,7 +46,6 @@ class Sieve:
         # Made anew each time, since a time such as `2h` moves on.
         chosen = Filter(
             Vocabulary(message.kind if _has_ads(message) else "", self._fitter.fields),
-            self._sandbox,
             self._where,
         )
         passed = list(map(chosen.passes, found))
@@ -60,9 +58,6 @@ class Sieve:
         if _has_ads(message):
             return list(documents(message, self._fitter, self._groups))
         return list(row_documents(message, dict(zip(message.keys, message.ads, strict=True))).values())
-
-    def close(self) -> None:
-        self._sandbox.close()
 
 
 def _has_ads(message: Message) -> bool:

@@ -4,13 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 
 from condorbus.common.ads.jobevents import JOB_EVENT
-from condorbus.common.ads.values import Ad, date, number, text
-from condorbus.common.classad.jobmatch import JobMatch, is_request
+from condorbus.common.ads.jobs import born_at, of_last_submission
+from condorbus.common.ads.values import Ad, number, text
+from condorbus.common.classad import sandbox
+from condorbus.common.classad.budget import SECONDS_A_MATCH, Budget, Budgets
+from condorbus.common.classad.jobmatch import is_request
 from condorbus.common.classad.matching import inputs_of, narrowed, restored
 from condorbus.common.classad.raw import names_in, unparse
 from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError, UsageError
@@ -21,6 +24,7 @@ from condorbus.consumers.reports.verdicts import Surroundings, Verdict
 from condorbus.consumers.store.conditions import Condition
 
 from .finder import Finder
+from .selection import within
 
 MAX_LISTED = 10
 _SLOT_NEEDS = (*fit.NEEDS, "Requirements", "Start", "AvailableGPUs", "GLIDEIN_Site")
@@ -54,12 +58,30 @@ def find_jobs(finder: Finder, ids: Sequence[str], where: Sequence[str]) -> list[
         for kind in ("job", "history")[: 2 if ids else 1]
         for job in finder.select(kind, (), where, ids).documents()
     ]
-    found.sort(key=lambda job: (date(job, "QDate") or 0, job["kind"] == "history", job["@timestamp"]))
-    jobs = {
-        (text(job, "ScheddName") or "", number(job, "ClusterId") or 0, number(job, "ProcId") or 0): job
-        for job in found
-    }
-    return [jobs[place] for place in sorted(jobs)]
+    if ids and found:
+        # A job's first event can be stored minutes before its ad, and shows that an earlier job's id is now its.
+        newest = max(map(born_at, found))
+        events = finder.select(JOB_EVENT, within((), newest), where, ids).documents()
+        found += (each | {"partial": True} for each in events if born_at(each) > newest)
+    found.sort(
+        key=lambda job: (
+            born_at(job),
+            job["kind"] == "history",
+            job["@timestamp"],
+            job.get("sequence", 0) if job["kind"] == JOB_EVENT else 0,
+        )
+    )
+    clusters = defaultdict[tuple[str, float], dict[int, Ad]](dict)
+    for job in found:
+        cluster = text(job, "ScheddName") or "", number(job, "ClusterId") or 0
+        clusters[cluster][int(number(job, "ProcId") or 0)] = job
+    return [
+        jobs[proc]
+        for _, jobs in sorted(clusters.items())
+        for proc in (
+            of_last_submission({at: born_at(each) for at, each in jobs.items()}) if ids else sorted(jobs)
+        )
+    ]
 
 
 def only_job(jobs: list[Ad], name: str) -> Ad:
@@ -123,16 +145,27 @@ class _Market:
         self._lean = 0
 
     def judge(self) -> Iterator[tuple[Ad, Verdict, Analysis | None]]:
-        shapes: dict[str, Analysis] = {}
+        shapes: dict[str, tuple[Ad, Budget]] = {}
+        budgets, shaped = Budgets(), []
         for job in self._jobs:
             try:
                 needs = self._needs(job)
-                if (shape := unparse(dict(sorted(needs.items())))) not in shapes:
-                    shapes[shape] = analyse(JobMatch(needs), self._slots)
             except CondorbusError as error:
-                yield job, Verdict("unknown", f"It cannot be matched here: {error}."), None
+                yield _unmatched(job, error)
                 continue
-            yield job, self._verdict(job, shapes[shape]), shapes[shape]
+            shaped.append((job, shape := unparse(dict(sorted(needs.items())))))
+            shapes.setdefault(shape, (needs, budgets.of(job)))
+        if not shaped:
+            return
+        results = sandbox.run_each(partial(analyse, self._slots), shapes.values(), SECONDS_A_MATCH)
+        by_shape = dict(zip(shapes, results, strict=True))
+        for job, shape in shaped:
+            found = by_shape[shape]
+            yield (
+                (job, self._verdict(job, found), found)
+                if isinstance(found, Analysis)
+                else _unmatched(job, found)
+            )
 
     def _verdict(self, job: Ad, found: Analysis) -> Verdict:
         doubts = [*self._doubts, *([] if found.slots or self._lean else ["no slot is known"])]
@@ -199,6 +232,10 @@ class _Market:
         with suppress(UnavailableError):
             return self._finder.read(self._pools[0], kind, names).ads
         return []
+
+
+def _unmatched(job: Ad, error: CondorbusError) -> tuple[Ad, Verdict, None]:
+    return job, Verdict("unknown", f"It cannot be matched here: {error}."), None
 
 
 def _likeness(job: Ad, verdict: Verdict, found: Analysis | None) -> object:

@@ -11,7 +11,7 @@ from condorbus.common.ads.measures import unit_of
 from condorbus.common.ads.readable import readable
 from condorbus.common.ads.values import Ad, text
 from condorbus.common.classad.jobmatch import SLOT_REFUSES, JobMatch
-from condorbus.common.classad.raw import is_expression, names_in, unparse
+from condorbus.common.classad.raw import RawAd, is_expression, names_in, unparse
 
 from . import fit
 
@@ -45,7 +45,9 @@ class Analysis(msgspec.Struct):
     """The clauses by which slots refuse the job, each with how many do."""
 
 
-def analyse(job: JobMatch, slots: Iterable[Ad]) -> Analysis:
+def analyse(slots: Iterable[Ad], needs: RawAd) -> Analysis:
+    """For the sandbox to run."""
+    job = JobMatch(needs)
     clauses, found = _with_requests(job), Analysis()
     vectors: _Vectors = {}
     objections, machines = Counter[str](), set()

@@ -53,11 +53,8 @@ def blurred(keys: Sequence[Key]) -> Json:
     """Finds the documents in which the index may not have one of these as it is. It has its numbers as reals."""
     numbers = [key for key in keys if key.type in ("long", "double")]
     found: list[Json] = [{"terms": {LONG_TEXT: [key.field for key in keys]}}]
-    found += [
-        query(Condition(key.field, how, sign * _EXACT_INTEGERS))
-        for key in numbers
-        for how, sign in ((">=", 1), ("<=", -1))
-    ]
+    found += [query(Condition(key.field, ">=", _EXACT_INTEGERS)) for key in numbers]
+    found += [query(Condition(key.field, "<=", -_EXACT_INTEGERS)) for key in numbers]
     found += [{"term": {key.field: "-0"}} for key in numbers if key.type == "double"]
     return {"bool": {"should": found}}
 

@@ -7,7 +7,6 @@ from condorbus.common.ads.jobevents import JOB_EVENT, OF_THE_JOB
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
 from condorbus.common.classad.raw import unparse
-from condorbus.common.classad.sandbox import Sandbox
 from condorbus.common.config.settings import Config, Pool
 from condorbus.common.errors import UsageError
 from condorbus.common.messages.message import Message
@@ -47,7 +46,7 @@ class Chosen:
             self._tests.append(" || ".join(map(_test_of, choice.ids)))
         if choice.schedd:
             self._tests.append(f"ScheddName == {unparse(choice.schedd)}")
-        self._sandbox, self._fields = Sandbox(), Fields(store, config.index)
+        self._fields = Fields(store, config.index)
         _check_names(self._filter(JOB_EVENT).names, config)
         self._sieve = Sieve(self._tests, config.index)
 
@@ -58,12 +57,8 @@ class Chosen:
     def among(self, events: Message) -> list[Ad]:
         return sifted.ads if (sifted := self._sieve.sift(events)) else []
 
-    def close(self) -> None:
-        self._sieve.close()
-        self._sandbox.close()
-
     def _filter(self, kind: str) -> Filter:
-        return Filter(Vocabulary(kind, self._fields), self._sandbox, self._tests)
+        return Filter(Vocabulary(kind, self._fields), self._tests)
 
 
 def _test_of(job_id: str) -> str:

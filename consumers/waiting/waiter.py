@@ -50,8 +50,8 @@ class Waiter:
         with (
             closing(open_bus(self._config)) as self._bus,
             closing(open_store(self._config)) as self._store,
-            closing(self._persist(partial(Chosen, self._choice, self._config, self._store))) as self._chosen,
         ):
+            self._chosen = self._persist(partial(Chosen, self._choice, self._config, self._store))
             while time.monotonic() < self._deadline:
                 try:
                     return self._listen(each_turn)

@@ -40,7 +40,8 @@ class Reply(NamedTuple):
 def reply_to(config: Config, pools: Sequence[str], link: Link, form: Form) -> Reply:
     """Raises CondorbusError."""
     parse_zone(link.timezone)
-    with closing(open_store(config)) as store, closing(Visit(config, store, pools, form)) as visit:
+    with closing(open_store(config)) as store:
+        visit = Visit(config, store, pools, form)
         page = VIEWS[link.view].make(visit, link)
         if page.moved_to and form == "html":
             return Reply(b"", form, 303, page.moved_to)

@@ -115,10 +115,6 @@ class Visit:
             rows=rows[:limit], total=total, offset=link.offset, limit=limit, next=following, **beside
         )
 
-    def close(self) -> None:
-        for finder in self._finders.values():
-            finder.close()
-
     @cached_property
     def _summaries(self) -> list[Ad]:
         return latest_rows(self.store, self._pools)

@@ -55,7 +55,9 @@ def _steps(source: AdSource, pool: str, check: Check) -> Iterator[tuple[str, Cal
 
     def required() -> Finding:
         return findings.required(
-            slots(*sorted(matching.names_in(check.require))), check.require, matching.holds
+            slots(*sorted(matching.names_in(check.require))),
+            check.require,
+            partial(matching.holds, if_too_costly=False),
         )
 
     for daemon in check.daemons:

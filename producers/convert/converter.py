@@ -11,10 +11,11 @@ from condorbus.common.ads.kinds import Family
 from condorbus.common.ads.values import Ad
 from condorbus.common.classad.raw import MARK, MAX_DEPTH, UNREAD, RawAd, is_expression, unparse
 from condorbus.common.config.settings import Secrets
+from condorbus.common.errors import TooCostlyError
 from condorbus.common.textcache import TextCache
 from condorbus.common.units import MIB
 
-from .expressions import MATCHING, Scope, TooCostlyError, evaluator_of
+from .expressions import MATCHING, Scope, evaluator_of
 from .respelling import MAX_NAME, Names
 from .secrets import redacted
 from .secrets.names import names_of

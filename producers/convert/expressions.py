@@ -1,7 +1,7 @@
 """Gives an expression its value when the ad alone decides it.
 
 Only the attributes that an expression reaches are handed to the evaluator. Those repeat from ad to ad, so
-most results come from a cache.
+most results come from a cache. Any other is worked out in the sandbox, unless its size alone bounds its cost.
 """
 
 import re
@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 
 from condorbus.common.ads.catalogue import ATTRIBUTES
 from condorbus.common.ads.kinds import Family
-from condorbus.common.classad import language
+from condorbus.common.classad import language, sandbox
+from condorbus.common.classad.budget import BUDGETS, Budget
 from condorbus.common.classad.raw import MAX_DEPTH, RawAd, expression_text, is_expression, unparse
+from condorbus.common.errors import TooCostlyError
 from condorbus.common.textcache import TextCache
 
 from .secrets.names import SecretNames
@@ -27,6 +29,8 @@ MAX_EXPANSION = 1_000_000
 MAX_AD_EXPANSION = 4_000_000
 """The same, for all expressions of an ad together."""
 MAX_EXPRESSION = 100_000
+QUICK_AD_EXPANSION = 50_000
+"""Up to here an ad's arithmetic takes less time than a visit to the sandbox."""
 
 _STEP = 8
 """What the visit to a member of a list or nested ad counts as, in characters."""
@@ -35,6 +39,9 @@ _CACHED_RESULTS = 2048
 _ABSENT = object()
 # These repeat one argument for each part of another.
 _MULTIPLYING = {"join": 1, "regexps": 1, "replace": 1, "replaceall": 2}
+# These take a step for each character of their arguments, and make no text.
+_QUICK = """ifthenelse isundefined iserror isstring isinteger isreal isboolean islist int real bool floor ceiling
+    round quantize min max sum avg size member stringlistmember stringlistimember""".split()  # noqa: SIM905
 _OTHER_SIDE = {"slot": "job", "job": "slot"}
 _OTHER_AD = {"target", "other"}
 _OUTSIDE_FUNCTIONS = {"time", "random", "eval", "evalineachcontext", "userhome", "usermap", "countmatches"}
@@ -45,10 +52,6 @@ _TOKEN = re.compile(
       (?P<call>\s*\((?P<empty>\s*\))?)?""",
     re.VERBOSE,
 )
-
-
-class TooCostlyError(Exception):
-    """The expression, or all those of its ad together, would take too much work."""
 
 
 class _UndecidedError(Exception):
@@ -66,6 +69,7 @@ class _Parts(NamedTuple):
     factors: int
     """How many lengths may be multiplied in the length of the result."""
     names_other_ad: bool
+    is_quick: bool
 
 
 class Scope:
@@ -94,6 +98,14 @@ class Scope:
     @cached_property
     def _lowered(self) -> RawAd:
         return dict(zip(map(str.lower, self._raw), self._raw.values(), strict=True))
+
+    @cached_property
+    def budget(self) -> Budget:
+        return self.parent.budget if self.parent else BUDGETS.of(self._raw)
+
+    @property
+    def is_small(self) -> bool:
+        return self.parent.is_small if self.parent else self.work <= QUICK_AD_EXPANSION
 
     def charge(self, work: int) -> None:
         """Counts characters towards the outermost ad's limit."""
@@ -160,10 +172,16 @@ class Evaluator:
         scope.charge(size)
         inputs = {name: owner.get(name) for name, (owner, _) in expansion.reached.items() if owner}
         inputs[language.RESULT] = raw
-        value = language.evaluate(unparse(inputs))
+        is_quick = expansion.is_quick and scope.is_small
+
+        def evaluate(ad: RawAd) -> Any:
+            text = unparse(ad)
+            return language.evaluate(text) if is_quick else sandbox.run(language.evaluate, text, scope.budget)
+
+        value = evaluate(inputs)
         # `split(Args)[1]` would give a password without the flag that marks it.
         if isinstance(value, str | list | dict) and (scrubbed := scrub_raw(inputs)) != inputs:
-            return language.evaluate(unparse(scrubbed))
+            return evaluate(scrubbed)
         return value
 
 
@@ -180,6 +198,7 @@ class _Expansion:
     alone: bool
     reached: dict[str, tuple[Scope | None, int]] = field(default_factory=dict)
     """For each name that the expression reaches, where it was found and its size written out."""
+    is_quick: bool = True
 
     def size(self, raw: Any, scope: Scope, depth: int) -> int:
         """Of `raw` with every reference written out."""
@@ -202,6 +221,7 @@ class _Expansion:
             if parts is None or (parts.names_other_ad and not self.alone):
                 raise _UndecidedError
             size = len(raw)
+            self.is_quick &= parts.is_quick
             for reference, times in parts.references:
                 size += times * self._follow(reference, scope, depth)
             if parts.factors > 1:
@@ -247,7 +267,7 @@ def _cache_key(expression: str, alone: bool, names: tuple[str, ...], inputs: lis
 def _parts(expression: str) -> _Parts | None:
     """None if the expression reaches the clock or chance."""
     found: Counter[_Reference] = Counter()
-    factors, names_other_ad = 1, False
+    factors, names_other_ad, is_quick = 1, False, True
     for token in _TOKEN.finditer(expression_text(expression).lower()):
         name, prefix = token["name"] or token["quoted"], (token["prefix"] or "")[:1]
         if not name or (name in _KEYWORDS and not prefix):
@@ -256,13 +276,14 @@ def _parts(expression: str) -> _Parts | None:
             if name in _OUTSIDE_FUNCTIONS or (token["empty"] and name in ("formattime", "abstime")):
                 return None
             factors += _MULTIPLYING.get(name, 0)
+            is_quick &= name in _QUICK
         elif name == "currenttime":
             return None
         elif name in _OTHER_AD:
             names_other_ad = True
         else:
             found[_Reference(name, prefix)] += 1
-    return _Parts(tuple(found.items()), factors, names_other_ad)
+    return _Parts(tuple(found.items()), factors, names_other_ad, is_quick)
 
 
 _PARTS = TextCache(_parts)

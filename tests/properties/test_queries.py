@@ -11,7 +11,6 @@ import pytest
 
 from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.classad.raw import unparse
-from condorbus.common.classad.sandbox import Sandbox
 from condorbus.common.config.settings import Config, Pool
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.questions.answer import Answer
@@ -106,7 +105,7 @@ def test_each_operator_gives_what_it_gives_in_classad2():
         except classad2.ClassAdException:
             assert "?:" in text
             continue
-        found = Filter(vocabulary, Sandbox(), [text]).evaluation.value(ad)
+        found = Filter(vocabulary, [text]).evaluation.value(ad)
         if isinstance(expected, classad2.Value):
             assert found is (ERROR if expected is classad2.Value.Error else None), text
         elif not isinstance(expected, classad2.ClassAd):
@@ -214,13 +213,12 @@ def test_a_constraint_selects_and_counts_what_classad2_does(kind, place, configu
         # In two batches, so that some names get their type from a value that others do not fit.
         shelf.add(kind, converted[-1:], keys=keys[-1:])
         shelf.add(kind, converted[:-1], keys=keys[:-1])
-        sandbox = stack.enter_context(closing(Sandbox()))
         for _ in range(150):
             text = constraints.made()
             expected = selected(text, ads, keys)
             for parts in ({"columns": ("key",)}, {"show": ("count",)}):
                 question = Question(kind=kind, where=(text,), **parts)
-                answer = Answer(question, config, shelf.store, shelf.at_hand, shelf.fitter.fields, sandbox)
+                answer = Answer(question, config, shelf.store, shelf.at_hand, shelf.fitter.fields)
                 found = sorted(value for row in answer.rows() for value in row.values())
                 assert found == ([len(expected)] if "show" in parts else expected), text
             sizes.add(len(expected))
@@ -272,8 +270,8 @@ def test_a_constraint_selects_on_a_live_pool_what_classad2_does(condor, configur
             question = Question(kind="slot", where=(text := constraints.made(),), columns=("key",))
             attributes, constraint = what_to_read(question, config, [])
             found = source.read("p", "slot", attributes, constraint)
-            with closing(answer_at_hand(question, config, source, [found])) as answer:
-                assert ([row["key"] for row in answer.rows()], constraint) == (
-                    selected(text, ads, keys),
-                    "",
-                ), text
+            answer = answer_at_hand(question, config, source, [found])
+            assert ([row["key"] for row in answer.rows()], constraint) == (
+                selected(text, ads, keys),
+                "",
+            ), text

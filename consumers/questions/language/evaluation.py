@@ -1,12 +1,16 @@
 """Makes a function of a tree, which gives the tree's value in a document."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
+from condorbus.common import clock
 from condorbus.common.ads.values import Ad
+from condorbus.common.classad import language, sandbox
+from condorbus.common.classad.budget import Budget
 from condorbus.common.classad.matching import restored
 from condorbus.common.classad.raw import expression, names_in, quoted, reachable, unparse
-from condorbus.common.classad.sandbox import Sandbox
+from condorbus.common.errors import TooCostlyError, UsageError
 from condorbus.consumers.store.arranging import TIME, to_cell
 
 from .operators import BINARY, ERROR, UNARY, truth
@@ -14,15 +18,17 @@ from .tree import Node, as_classad, walk
 from .vocabulary import Vocabulary
 
 Value = Callable[[Ad], Any]
+SECONDS = 5
+"""For one expression in one ad."""
+_MAX_CACHED = 2000
 _WHOLE_AD = {"my", "self", "root", "toplevel"}
 
 
 class Evaluation:
     """Functions, and attributes that a document has only as an expression, are left to `classad2`."""
 
-    def __init__(self, tree: Node, vocabulary: Vocabulary, sandbox: Sandbox) -> None:
+    def __init__(self, tree: Node, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._sandbox = sandbox
         self.value = self._function(tree)
         # A name that a nested ad lacks is looked for in the ad around it.
         names = [vocabulary.spelt(each.value) for each in walk(tree) if each.op in ("name", "select")]
@@ -105,7 +111,8 @@ class Evaluation:
 
         def value(document: Ad) -> Any:
             inputs = self._inputs(document, [*names, *map(str.lower, document)] if is_unbounded else names)
-            is_error, found = self._sandbox.evaluate(text, unparse(inputs))
+            ad = unparse(inputs)
+            is_error, found = (_outcome if len(ad) > _MAX_CACHED else _cached)(text, ad, int(clock.now()))
             return ERROR if is_error else found
 
         return value
@@ -135,6 +142,19 @@ class Evaluation:
 
         reachable(names, read)
         return inputs
+
+
+def _outcome(text: str, ad: str, _second: int) -> tuple[bool, Any]:
+    try:
+        return sandbox.run(partial(language.outcome, text), ad, Budget(SECONDS))
+    except TooCostlyError as error:
+        raise UsageError(
+            f"{text[:80]} took over {SECONDS} s or too much memory for one ad, and was stopped"
+        ) from error
+
+
+_cached = lru_cache(maxsize=8192)(_outcome)
+"""Many ads give the same inputs. An answer is kept for a second, since it may depend on the clock."""
 
 
 def _reaches_anything(node: Node, vocabulary: Vocabulary) -> bool:

@@ -20,6 +20,7 @@ from .vocabulary import Vocabulary
 
 MAX_DEPTH = 6
 MAX_CONDITIONS = 300
+MAX_TEXT = 200
 """Search servers refuse queries that are much deeper or longer."""
 EVERYTHING, NOTHING = AllOf(()), AnyOf(())
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -81,7 +82,7 @@ class Pushdown:
             return None
         exists = Condition(name, "exists")
         is_text = field.type in ("keyword", "text")
-        is_short_match = is_alone and op in ("=", "==") and len(str(value)) < 1000
+        is_short_match = is_alone and op in ("=", "==")
         self._doubts += self._odd(name) + (self._long(name) if is_text and not is_short_match else [])
         if op == "has":
             return exists, Not(exists)
@@ -102,6 +103,8 @@ class Pushdown:
         return (other, test) if op == "!=" else (test, other)
 
     def _of_text(self, field: Field, op: str, value: Any) -> Test | None:
+        if len(value.text if isinstance(value, Literal) else str(value)) > MAX_TEXT:
+            return None
         if isinstance(value, Literal):
             return Condition(field.name, "~" if op == "~" else "=", value.text)
         # A store orders text with regard to case, and ClassAds do not.

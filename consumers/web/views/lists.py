@@ -1,7 +1,6 @@
 """`query` as a page: a list of ads with its facets, or groups of them."""
 
 from collections import Counter
-from contextlib import closing
 from functools import partial
 
 import msgspec
@@ -54,12 +53,12 @@ def query(visit: Visit, link: Link) -> Page:
     if visit.form == "csv" and not (question.columns or question.is_grouped):
         question = msgspec.structs.replace(question, columns=tuple(usual_columns(question.kind, (), [])))
     is_shown = visit.form in ("html", "part")
-    with closing(Answer(question, visit.config, visit.store, is_whole=is_shown)) as answer:
-        rows = list(answer.rows())
-        # The facets, which follow the page, give the total too.
-        can_wait = visit.form == "html" and link.where and not question.is_grouped
-        total = None if can_wait and visit.has_many(question.kind) else answer.total()
-        result = visit.result(link, rows, total, remarks=answer.remarks())
+    answer = Answer(question, visit.config, visit.store, is_whole=is_shown)
+    rows = list(answer.rows())
+    # The facets, which follow the page, give the total too.
+    can_wait = visit.form == "html" and link.where and not question.is_grouped
+    total = None if can_wait and visit.has_many(question.kind) else answer.total()
+    result = visit.result(link, rows, total, remarks=answer.remarks())
     _note_completeness(visit, link, answer, result)
     title = TITLES.get(question.kind, f"{question.kind} ads")
     page = Page(title, result, "list", if_empty="", is_live=not (question.is_past or question.at))
@@ -87,12 +86,12 @@ def facets(visit: Visit, link: Link) -> Page:
     names = split_terms(link.by) or ("pool", *_FACETS.get(kind, of_family).split())
     asked = _question(visit, link.but(by=",".join(names), columns="", sort=""))
     counts, total = {name: Counter[object]() for name in names}, 0
-    with closing(Answer(msgspec.structs.replace(asked, limit=None), visit.config, visit.store)) as answer:
-        for group in answer.rows():
-            total += group["count"]
-            for name in names:
-                if isinstance(group[name], str | int | float):
-                    counts[name][group[name]] += group["count"]
+    answer = Answer(msgspec.structs.replace(asked, limit=None), visit.config, visit.store)
+    for group in answer.rows():
+        total += group["count"]
+        for name in names:
+            if isinstance(group[name], str | int | float):
+                counts[name][group[name]] += group["count"]
     rows = [
         {"facet": name, "value": value, "count": count}
         for name in names

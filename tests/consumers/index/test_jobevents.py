@@ -1,5 +1,3 @@
-from contextlib import closing
-
 from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.questions.answer import Answer
 from condorbus.consumers.questions.question import Question
@@ -23,8 +21,8 @@ def test_an_event_is_stored_once_in_any_month_and_a_jobs_own_time_keeps_its_name
     assert (record["Time"], record["Event"]) == ("noon", 7)
 
     def ask(**parts):
-        with closing(Answer(Question(kind="job_event", **parts), each_store, store)) as answer:
-            return [tuple(row.values()) for row in answer.rows()]
+        answer = Answer(Question(kind="job_event", **parts), each_store, store)
+        return [tuple(row.values()) for row in answer.rows()]
 
     assert sorted(ask(by=("event", "inferred"))) == [
         (name, False, 1) for name in ("held", "released", "submitted")

@@ -1,7 +1,5 @@
 """The same ads in each place that a question can be put to."""
 
-from contextlib import closing
-
 from condorbus.common.ads.derived import Groups
 from condorbus.common.ads.kinds import KINDS
 from condorbus.consumers.documents.builder import documents
@@ -35,8 +33,8 @@ class Shelf:
         lists = {name: split_terms(parts.pop(name, "")) for name in ("by", "show", "sort", "columns")}
         question = Question(kind=kind, where=where, **lists, **parts)
         at_hand = [] if self.store else [each for each in self.at_hand if each["kind"] == kind]
-        with closing(Answer(question, self.config, self.store, at_hand, self.fitter.fields)) as answer:
-            return list(answer.rows()), answer.remarks()
+        answer = Answer(question, self.config, self.store, at_hand, self.fitter.fields)
+        return list(answer.rows()), answer.remarks()
 
     def rows(self, kind, *where, **parts):
         return [tuple(row.values()) for row in self.ask(kind, *where, **parts)[0]]

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from condorbus.common.classad import sandbox
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
+from condorbus.consumers.questions.language import evaluation
 from tests.support import EPOCH, job, slot
 
 from .shelf import Shelf
@@ -203,7 +203,7 @@ def test_functions_and_expressions_are_left_to_classad2(shelf):
 
 def test_a_function_that_will_not_end_is_stopped(monkeypatch):
     pytest.importorskip("classad2")
-    monkeypatch.setattr(sandbox, "SECONDS", 0.2)
+    monkeypatch.setattr(evaluation, "SECONDS", 0.2)
     shelf = Shelf(Config())
     shelf.add("slot", SLOTS)
     doubling = "; ".join(f"a{n + 1} = a{n} + a{n}" for n in range(60))
