@@ -1,8 +1,29 @@
 """Joins a producer to a pipeline. Only the commands know both."""
 
+from contextlib import closing, suppress
+
+from condorbus.cli.options import Options
+from condorbus.common.bus import open_bus
+from condorbus.common.config.loading import listed_pools
+from condorbus.common.config.shards import Shard
+from condorbus.common.errors import AccessDeniedError
 from condorbus.common.stopping import on_stop
 from condorbus.consumers.supervisor import Pipeline
+from condorbus.producers.naming import Listed, recognise
 from condorbus.producers.producer import Producer
+
+
+def recognise_pools(pipeline: Pipeline, options: Options) -> None:
+    """Gives the pipeline's pools the names to use. Raises UsageError where one pool would become two."""
+
+    def is_free(pool: str) -> bool:
+        shard = Shard.parse(pipeline.config.shard).number
+        with suppress(AccessDeniedError), closing(open_bus(pipeline.config)) as bus:
+            return bus.hold(f"lock.{pool}.{shard}") is not False
+        # An account that may not hold the old name's lock cannot be polling under that name.
+        return True
+
+    pipeline.config = recognise(pipeline.config, Listed(*listed_pools(options.flags)), is_free)
 
 
 def open_producer(pipeline: Pipeline, since: float | None = None) -> Producer:

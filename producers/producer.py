@@ -88,6 +88,10 @@ class Producer:
         for pool in islice(self.config.pools.values(), 1):
             self._context.workers.start_ahead(self.config.parameters(pool))
 
+    def announce_renames(self) -> bool:
+        """True if a pool has had another name lately."""
+        return sum(counts.announce_renames() for counts in self._counts) > 0
+
     def poll_once(self) -> list[tuple[str, Poll]]:
         """Run every poller once. Returns each one's pool and report."""
         # Reading records again moves no checkpoint, so it may go on beside the pool's own producer.

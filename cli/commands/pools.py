@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Annotated
 
 import typer
@@ -12,10 +12,15 @@ from condorbus.cli.output import say
 from condorbus.cli.progress import Progress
 from condorbus.common import clock
 from condorbus.common.config.loading import check_pool_name, unknown
+from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.units import iso, parse_time
 from condorbus.consumers.index import pools
+from condorbus.consumers.index.renaming import move_pool
 from condorbus.consumers.store import Store, open_store
+from condorbus.producers.knownpools import KnownPools
+from condorbus.producers.memory.state import FILE as STATE_FILE
+from condorbus.producers.memory.state import State
 
 
 @command("forget")
@@ -35,7 +40,8 @@ def forget(
     limit = None if before is None else parse_time(before)
     if limit is not None and not 0 < limit <= clock.now():
         raise UsageError(f"--before is {iso(limit)}; give a time in the past")
-    with closing(open_store(options.load())) as store:
+    config = options.load()
+    with closing(open_store(config)) as store, _known_pools(config) as known:
         _require(store, name)
         count = pools.count_records(store, name, limit)
         if records:
@@ -49,6 +55,8 @@ def forget(
             )
         if limit is None:
             pools.forget_live(store, name)
+            if known:
+                known.forget(name)
             kept = f" Its {count:,} records stay." if count and not records else ""
             say(
                 f"Forgot the live ads and polls of {name}.{kept} A producer that still polls it brings it back."
@@ -61,16 +69,31 @@ def rename(
     old: Annotated[str, typer.Argument(metavar="OLD", help="The name that the pool had.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="Its new name.")],
 ) -> None:
-    """After renaming a pool in the config: move its records and gaps, and forget the old name."""
+    """Give a pool another name: move its records, gaps, samples and summaries, and forget the old name."""
     check_pool_name(new)
     if old == new:
         raise UsageError("the two names are the same")
-    with closing(open_store(options.load())) as store:
-        _require(store, old)
+    config = options.load()
+    with closing(open_store(config)) as store, _known_pools(config) as known:
+        # A site's producer has no store, and announces the name to the indexers when it next starts.
+        if not (is_read := known and old in known.all()):
+            _require(store, old)
         count = pools.count_records(store, old)
-        _show(old, count, pools.move_records(store, old, new))
-        pools.forget_live(store, old)
+        if old in pools.stored_pools(store):
+            _show(old, count, move_pool(store, old, new))
+        if known and is_read:
+            known.rename(old, new)
     say(f"Moved {count:,} records from {old} to {new}, and forgot the live ads and polls of {old}.")
+
+
+@contextmanager
+def _known_pools(config: Config) -> Iterator[KnownPools | None]:
+    """Those of a producer that uses this data directory, if there is one."""
+    if not (config.directory / STATE_FILE).exists():
+        yield None
+        return
+    with closing(State(config.directory)) as state:
+        yield KnownPools(state, config)
 
 
 def _require(store: Store, name: str) -> None:

@@ -10,7 +10,7 @@ import typer
 
 from condorbus.cli.options import Kinds, Options, Output, Timeout, command
 from condorbus.cli.output import Format, say
-from condorbus.cli.producing import open_producer
+from condorbus.cli.producing import open_producer, recognise_pools
 from condorbus.cli.rows import Table, print_rows
 from condorbus.common.bus import open_bus
 from condorbus.common.config.addresses import without_password
@@ -64,7 +64,7 @@ def _polling(roles: Sequence[str], description: str) -> Callable[..., None]:
         config = options.load(
             kinds=kinds, interval=interval, timeout=timeout, origin=origin, shard=shard, listen=listen
         )
-        _poll(config, roles, once, since, output)
+        _poll(options, config, roles, once, since, output)
 
     poll.__doc__ = description
     return poll
@@ -123,20 +123,33 @@ def init(
     print_rows(output, [Table(f"namespace {config.namespace} is ready", ("part", "place"), rows)])
 
 
-def _poll(config: Config, roles: Sequence[str], once: bool, since: str | None, output: Format | None) -> None:
+def _poll(
+    options: Options,
+    config: Config,
+    roles: Sequence[str],
+    once: bool,
+    since: str | None,
+    output: Format | None,
+) -> None:
     if since is not None and not once:
         raise UsageError("--since goes with --once")
     start = None if since is None else parse_time(since)
     config = resolve_config(config)
     if not once:
         with suppress(StoppedError), running(config, roles, forever=True, listen=config.listen) as pipeline:
+            recognise_pools(pipeline, options)
             producer = open_producer(pipeline)
-            log.info("polling %s", ", ".join(config.pools))
+            log.info("polling %s", ", ".join(pipeline.config.pools))
             producer.run()
         return
     with running(config) as pipeline:
+        recognise_pools(pipeline, options)
         producer = open_producer(pipeline, start)
         producer.start_worker()
+        if producer.announce_renames() and roles:
+            # So that nothing is still queued under the old name when it is announced again, after the polls.
+            pipeline.start_consumers(roles)
+            pipeline.drain()
         with pipeline.starting_consumers(roles):
             reports = producer.poll_once()
         pipeline.drain()

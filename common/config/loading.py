@@ -85,6 +85,16 @@ def load(flags: Mapping[str, str | None] | None = None, pools: Sequence[str] = (
     return with_credentials(config, flags or {})
 
 
+def listed_pools(flags: Mapping[str, str | None]) -> tuple[str, list[str]]:
+    """Where the pools are listed, if not only on the command line, and all their names there."""
+    if path := flags.get("config") or os.environ.get("CONDORBUS_CONFIG"):
+        file = Path(path).expanduser()
+        if names := list(_read(file).pools):
+            return str(file.resolve()), names
+    names = [pool_name(value) for value in pools_from_environment() if "=" in value]
+    return "CONDORBUS_POOL" if names else "", names
+
+
 def pools_from_environment() -> list[str]:
     return os.environ.get("CONDORBUS_POOL", "").split()
 

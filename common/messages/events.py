@@ -115,6 +115,20 @@ class Expiry(msgspec.Struct, kw_only=True):
     ads: int
 
 
+class Rename(msgspec.Struct, kw_only=True):
+    """A pool has a new name. Its producer says so under both, and again for a day."""
+
+    old: str
+    new: str
+    at: float
+    origins: list[str] = []
+    """If there are any, only their data follows, since other sites may use the old name too."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.old}#{self.new}"
+
+
 class Finding(msgspec.Struct):
     """The result of one check."""
 

@@ -9,7 +9,7 @@ import msgspec
 
 from condorbus.common.ads.kinds import KINDS
 
-from .events import Count, Expiry, Finding, Gap, Look, Poll, Refill
+from .events import Count, Expiry, Finding, Gap, Look, Poll, Refill, Rename
 from .message import VERSION, Message
 from .rows import HostRow, SummaryRow
 
@@ -38,6 +38,7 @@ CHANNELS = {
     "gap": Channel("event", ("gap",), "Records that could not be read.", Gap),
     "count": Channel("event", ("count",), "How many records a producer has sent.", Count),
     "refill": Channel("event", ("refill",), "Asks a producer to send records again.", Refill),
+    "rename": Channel("event", ("rename",), "A pool has a new name.", Rename),
     "expiry": Channel("event", ("expiry",), "The jobs of a schedd that has left were deleted.", Expiry),
     "check": Channel("event", ("check",), "The results of a configured check.", Finding),
 }

@@ -51,9 +51,13 @@ class Queue(msgspec.Struct, frozen=True):
         return any(matches(pattern, routing_key) for pattern in self.bindings + self.former)
 
 
-# Gaps and counts travel behind the records that they are about.
+# Gaps, counts and new names travel behind the records that they are about.
 RECORDS = Queue(
-    "v1.records", ("record.#", "event.*.gap", "event.*.count"), 2048 * MIB, refuses=True, shared=True
+    "v1.records",
+    ("record.#", "event.*.gap", "event.*.count", "event.*.rename"),
+    2048 * MIB,
+    refuses=True,
+    shared=True,
 )
 LIVE = Queue(
     "v1.live", ("snapshot.#", "change.#", "event.*.poll", "event.*.check", "event.*.expiry"), 1024 * MIB

@@ -67,8 +67,16 @@ class HostMapper(Handler):
         stored = {each["key"]: each for each in self._store.search(HOSTMAP)}
         before = {key: msgspec.convert(each, Entry) for key, each in stored.items()}
         pool = MappedPool(message.collectors or self._collectors.get(message.pool, []))
-        pools = self._collectors | {message.pool: pool.collectors}
         entries = copy.deepcopy(before)
+        others = {*self._collectors, *(name for entry in before.values() for name in entry.listed_by)} - {
+            message.pool
+        }
+        # A pool that was forgotten or renamed lists no schedd any more.
+        gone = {name for name in others if latest.get(self._store, "hostmap", name, "", MappedPool) is None}
+        for name in gone:
+            unlist(entries, name, ())
+        pools = {name: each for name, each in self._collectors.items() if name not in gone}
+        pools[message.pool] = pool.collectors
         observe(entries, message.pool, ads, message.observed_at)
         if complete:
             unlist(entries, message.pool, {str(ad.get("Name")) for ad in ads})

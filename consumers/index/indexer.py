@@ -26,6 +26,7 @@ from .current import Current
 from .expiry import expire
 from .jobevents import without_doubles
 from .records import file_records
+from .renaming import follow_renames
 from .retention import Retention
 
 
@@ -56,6 +57,8 @@ class Indexer(Handler):
                 self._store_ads_or_reload(message)
             elif message.kind == "count":
                 self._auditor.look(message)
+            elif message.kind == "rename":
+                follow_renames(self._store, message)
             else:
                 self._store_events(message)
 

@@ -1,4 +1,4 @@
-"""Takes a pool out of the store, or gives its records another pool's name. Each can be stopped and run again."""
+"""Takes a pool out of the store. Each step can be stopped and run again."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -9,11 +9,11 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.messages.events import Gap
 from condorbus.common.units import day_of, iso
 from condorbus.consumers.state.gaps import Balance, floor_of
-from condorbus.consumers.store import Condition, Delete, Put, Store, indices, latest
+from condorbus.consumers.store import Condition, Delete, Store, indices, latest
 from condorbus.consumers.store.arranging import Figure, Key
 
 BATCH = 500
-_ABOUT_RECORDS = ("gap", "balance", "floor")
+ABOUT_RECORDS = ("gap", "balance", "floor", "former")
 """The kinds in the `state` index that stay and go with a pool's records."""
 
 
@@ -25,16 +25,16 @@ def stored_pools(store: Store) -> set[str]:
 
 
 def count_records(store: Store, pool: str, before: float | None = None) -> int:
-    return sum(store.count(index, _of(pool, before)) for index in store.indices("records-*"))
+    return sum(store.count(index, of_pool(pool, before)) for index in store.indices("records-*"))
 
 
 def forget_live(store: Store, pool: str) -> None:
     """Deletes the pool's live ads, polls and latest summaries."""
     store.refresh()
     for index in (indices.current(kind.name) for kind in KINDS.values() if not kind.record):
-        for batch in _batches(store, index, _of(pool), ["key"]):
+        for batch in batches(store, index, of_pool(pool), ["key"]):
             store.write(Delete(index, indices.document_id(pool, each["key"])) for each in batch)
-    state = [each for each in store.search(indices.STATE, _of(pool)) if each["kind"] not in _ABOUT_RECORDS]
+    state = [each for each in store.search(indices.STATE, of_pool(pool)) if each["kind"] not in ABOUT_RECORDS]
     store.write(latest.delete(each["kind"], pool, each["key"]) for each in state)
     store.refresh()
 
@@ -51,47 +51,17 @@ def forget_records(store: Store, pool: str, before: float | None) -> Iterator[in
         balance.days = {day: each for day, each in balance.days.items() if day >= day_of(floor + 86399)}
         store.write([latest.put("balance", pool, key, balance.observed_at, balance)])
     for index in store.indices("records-*"):
-        for batch in _batches(store, index, _of(pool, before), ["key"]):
+        for batch in batches(store, index, of_pool(pool, before), ["key"]):
             store.write(Delete(index, indices.document_id(each["key"])) for each in batch)
             yield len(batch)
     store.refresh()
 
 
-def move_records(store: Store, old: str, new: str) -> Iterator[int]:
-    """With their gaps and their floor. Yields how many each batch moved."""
-
-    def renamed(document: Ad) -> Ad:
-        return document | {name: new for name in ("pool", "first_pool") if document.get(name) == old}
-
-    store.refresh()
-    _move_state(store, old, new)
-    for index in store.indices("records-*"):
-        for batch in _batches(store, index, _of(old), None):
-            store.write(Put(index, indices.document_id(each["key"]), renamed(each)) for each in batch)
-            yield len(batch)
-    store.refresh()
-
-
-def _move_state(store: Store, old: str, new: str) -> None:
-    now = clock.now()
-    puts = [latest.put("gap", new, key, now, gap) for _, key, gap in latest.every(store, "gap", Gap, old)]
-    for _, key, balance in list(latest.every(store, "balance", Balance, old)):
-        # The old name's producer knew the days that the daemon no longer holds.
-        since = latest.get(store, "balance", new, key, Balance)
-        balance.days = (since.days if since else {}) | balance.days
-        puts.append(latest.put("balance", new, key, now, balance))
-    if floor := floor_of(store, old):
-        puts.append(latest.put("floor", new, "", now, max(floor, floor_of(store, new))))
-    store.write(puts)
-    moved = [each for each in store.search(indices.STATE, _of(old)) if each["kind"] in _ABOUT_RECORDS]
-    store.write(latest.delete(each["kind"], old, each["key"]) for each in moved)
-
-
-def _of(pool: str, before: float | None = None) -> list[Condition]:
+def of_pool(pool: str, before: float | None = None) -> list[Condition]:
     return [Condition("pool", "is", pool), *([Condition("@timestamp", "<", iso(before))] if before else [])]
 
 
-def _batches(
+def batches(
     store: Store, index: str, where: list[Condition], fields: Sequence[str] | None
 ) -> Iterator[list[Ad]]:
     found = store.search(index, where, fields=fields)

@@ -80,6 +80,14 @@ class Sightings:
         with self._open() as database, database.transaction() as connection:
             connection.execute("DELETE FROM jobs WHERE schedd = ? AND sweep < ?", [schedd, before_sweep])
 
+    def rename(self, old: str, new: str) -> None:
+        """Of a pool. What the new name has already stays."""
+        with self._open() as database, database.transaction() as connection:
+            for table in ("schedds", "jobs"):
+                move = f"UPDATE OR IGNORE {table} SET schedd = ?2 || substr(schedd, length(?1) + 1)"
+                connection.execute(f"{move} WHERE schedd GLOB ?1 || '#*'", [old, new])
+                connection.execute(f"DELETE FROM {table} WHERE schedd GLOB ? || '#*'", [old])
+
     def close(self) -> None:
         with self._lock:
             if self._database:

@@ -15,6 +15,7 @@ from condorbus.common.database import DamagedError, Database, ReplacedError
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+FILE = "producer.sqlite"
 FORMAT = 2
 _AGAIN = "reading all that the daemons still hold again"
 _SCHEMA = (
@@ -31,7 +32,7 @@ class State:
     """Losing it is safe, at any time, since records are then read again and their ids deduplicate."""
 
     def __init__(self, directory: Path) -> None:
-        self._path = directory / "producer.sqlite"
+        self._path = directory / FILE
         self._lock = threading.Lock()
         self._open()
 

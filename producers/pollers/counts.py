@@ -14,6 +14,7 @@ from condorbus.common.messages.events import Poll, Refill
 from condorbus.common.messages.message import decode
 from condorbus.common.messages.topics import refill_queue
 from condorbus.common.polllog import Journal
+from condorbus.producers.knownpools import KnownPools
 
 from .base import Context, Poller
 from .history import RecordPoller
@@ -44,7 +45,21 @@ class Counts:
 
     def publish(self) -> None:
         with self._logging_outages("counts"):
+            self.announce_renames()
             self._publish()
+
+    def announce_renames(self) -> bool:
+        """Before the counts, which the store would not bear out under the new name. True if there are any."""
+        context, memory = self._context, KnownPools(self._context.state, self._context.config)
+        renames = [each for each in memory.renames(self.pool) if each.old not in context.config.pools]
+        for each in renames:
+            try:
+                for pool in (each.new, each.old):
+                    context.publisher.publish_events(pool, "rename", {each.key: each}, context.times.stamp())
+            except AccessDeniedError as error:
+                memory.drop_renames(self.pool)
+                log.warning("%s; run `condorbus rename %s %s` where the store is", error, each.old, each.new)
+        return bool(renames)
 
     def pass_on_requests(self) -> list[RecordPoller]:
         """Returns the pollers that now have days to read again."""
