@@ -3,6 +3,7 @@
 import logging
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
@@ -16,6 +17,7 @@ from .errors import CondorbusError, UnavailableError
 
 log = logging.getLogger(__name__)
 BUSY_SECONDS = 30
+COMPACT_TRIES = 20
 
 
 class DamagedError(UnavailableError):
@@ -124,7 +126,16 @@ class Database:
     def compact(self) -> None:
         """Needs as much free disk as the data takes."""
         self.read("VACUUM")
-        self.read("PRAGMA wal_checkpoint(TRUNCATE)")
+        # A checkpoint that waits for a reader holds up all writers meanwhile, so it is tried often and briefly.
+        self.read("PRAGMA busy_timeout = 200")
+        try:
+            for _ in range(COMPACT_TRIES):
+                if not self.read("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                    return
+                time.sleep(0.3)
+        finally:
+            self.read(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+        raise UnavailableError(f"another process, such as a query in a pager, is reading {self.path}; end it")
 
     def close(self) -> None:
         with self._lock:

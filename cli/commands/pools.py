@@ -1,21 +1,24 @@
 """`forget` and `rename`."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Annotated
 
 import typer
 
+from condorbus.cli.erasing import Yes, erase, is_agreed
 from condorbus.cli.options import Options, command
 from condorbus.cli.output import say
 from condorbus.cli.progress import Progress
 from condorbus.common import clock
+from condorbus.common.bus import open_bus
 from condorbus.common.config.loading import check_pool_name, unknown
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UsageError
+from condorbus.common.messages.topics import RECORDS
 from condorbus.common.units import iso, parse_time
 from condorbus.consumers.index import pools
+from condorbus.consumers.index.erasure import forgetting
 from condorbus.consumers.index.renaming import move_pool
 from condorbus.consumers.store import Store, open_store
 from condorbus.producers.knownpools import KnownPools
@@ -32,7 +35,7 @@ def forget(
         str | None,
         typer.Option(metavar="DATE", help="With --records: delete only those before then, and nothing else."),
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask before records are deleted.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Remove a retired pool's live ads, polls and gauges, so that it stops alerting."""
     if before is not None and not records:
@@ -41,15 +44,19 @@ def forget(
     if limit is not None and not 0 < limit <= clock.now():
         raise UsageError(f"--before is {iso(limit)}; give a time in the past")
     config = options.load()
-    with closing(open_store(config)) as store, _known_pools(config) as known:
+    with (
+        closing(open_store(config)) as store,
+        _known_pools(config) as known,
+        closing(open_bus(config)) as bus,
+    ):
         _require(store, name)
         count = pools.count_records(store, name, limit)
-        if records:
-            which = f"{count:,} records of the pool {name}" + (f" from before {iso(limit)}" if limit else "")
-            if not yes:
-                _confirm(f"delete {which}")
+        which = f"{count:,} records of the pool {name}" + (f" from before {iso(limit)}" if limit else "")
+        erasure = bus.plan_erasure(forgetting(store, name, limit), [RECORDS]) if records else None
+        if erasure:
+            if not is_agreed(f"delete {which}{', and that log' if erasure.losses else ''}", erasure, yes=yes):
+                raise CondorbusError("nothing was deleted; answer `y`, or give --yes")
             _show(name, count, pools.forget_records(store, name, limit))
-            store.erase_deleted()
             say(
                 f"Deleted {which}. Records of that time are no longer compared, or stored when they are read again."
             )
@@ -61,6 +68,8 @@ def forget(
             say(
                 f"Forgot the live ads and polls of {name}.{kept} A producer that still polls it brings it back."
             )
+        if erasure:
+            erase(store, erasure)
 
 
 @command("rename")
@@ -100,12 +109,6 @@ def _require(store: Store, name: str) -> None:
     store.check()
     if name not in (stored := pools.stored_pools(store)):
         raise unknown("stored pool", name, sorted(stored)) if stored else UsageError("nothing is stored")
-
-
-def _confirm(deed: str) -> None:
-    print(f"This will {deed}, for good. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise CondorbusError("nothing was deleted; answer `y`, or give --yes")
 
 
 def _show(name: str, total: int, batches: Iterator[int]) -> None:

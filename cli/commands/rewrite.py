@@ -3,23 +3,34 @@
 from contextlib import closing
 from functools import partial
 
+from condorbus.cli.erasing import Yes, erase, is_agreed
 from condorbus.cli.options import Options, Output, command
 from condorbus.cli.output import say
 from condorbus.cli.progress import Progress
 from condorbus.cli.rows import Table, print_rows
+from condorbus.common.bus import open_bus
+from condorbus.common.bus.base import Erasure
+from condorbus.common.messages.topics import LIVE, RECORDS, SUMMARY
+from condorbus.consumers.index.erasure import redacting
 from condorbus.consumers.index.rewrite import Rewriter
 from condorbus.consumers.store import open_store
 from condorbus.producers.convert.secrets import redacted
 
 
 @command("rewrite")
-def rewrite(options: Options, output: Output = None) -> None:
+def rewrite(options: Options, yes: Yes = False, output: Output = None) -> None:
     """Apply today's redaction and derived fields to what is stored. It can be stopped and run again."""
     config, rows = options.load(), []
-    with closing(open_store(config)) as store:
+    with closing(open_store(config)) as store, closing(open_bus(config)) as bus:
         store.check()
         redact = partial(redacted, secrets=config.secrets)
-        rewriter = Rewriter(store, config.index, redact, options.chosen_pools(config))
+        pools = options.chosen_pools(config)
+        erasure = bus.plan_erasure(redacting(store, redact, pools), (RECORDS, LIVE, SUMMARY))
+        if erasure.losses and not is_agreed("delete that log", erasure, yes=yes):
+            erasure = Erasure(
+                lambda: None, left=[*erasure.left, "the record log has it; answer `y`, or give --yes"]
+            )
+        rewriter = Rewriter(store, config.index, redact, pools)
         for index, kind in rewriter.indices():
             read = changed = 0
             with Progress(index, store.count(index)) as progress:
@@ -27,8 +38,7 @@ def rewrite(options: Options, output: Output = None) -> None:
                     read, changed = read + batch, changed + news
                     progress.update(read, read)
             rows.append((index, read, changed))
-        store.refresh()
-        store.erase_deleted()
-    print_rows(output, [Table("", ("index", "documents", "changed"), rows)])
+        print_rows(output, [Table("", ("index", "documents", "changed"), rows)])
+        erase(store, erasure)
     if not rows:
         say("Nothing is stored.")

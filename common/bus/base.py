@@ -1,7 +1,7 @@
 """What both buses do. Every method may raise UnavailableError; one thread uses a bus at a time."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from condorbus.common.errors import UnavailableError
@@ -53,6 +53,18 @@ class DeadLetter(NamedTuple):
         return hashlib.blake2b(place + self.envelope.body, digest_size=5).hexdigest()
 
 
+Cleaner = Callable[[Envelope], Envelope | None]
+"""Gives a message without the text that is to go, or None if it has none."""
+
+
+class Erasure(NamedTuple):
+    carry_out: Callable[[], None]
+    losses: Sequence[str] = ()
+    """Lines that say who would lose more than that text."""
+    left: Sequence[str] = ()
+    """Where the text will stay all the same, each with the remedy."""
+
+
 class Inbox(Protocol):
     """A reader of one queue. After an UnavailableError it is dead: close it and listen again.
 
@@ -90,6 +102,8 @@ class Log(Protocol):
     """Messages in the order of their arrival, which stay when they are read. The oldest go at its limits."""
 
     name: str
+    is_editable: bool
+    """Whether an entry can be cleaned in its place. No other log of that name then has had its offset."""
 
     def first(self) -> Entry: ...
 
@@ -156,6 +170,9 @@ class Bus(Protocol):
 
         If `change` raises, the message stays as it is.
         """
+
+    def plan_erasure(self, clean: Cleaner, queues: Sequence[Queue]) -> Erasure:
+        """How to take text out of the logs, the dead letters and at least these queues. It changes nothing yet."""
 
     def take(self, queue: Queue) -> list[Envelope]:
         """Remove and return all that waits in a shared queue. It needs only the right to read."""

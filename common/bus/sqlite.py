@@ -6,8 +6,9 @@ message needs no lease: it stays in its table until it is acknowledged.
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -20,7 +21,7 @@ from condorbus.common.messages.message import Envelope
 from condorbus.common.messages.topics import DEAD, LOGS, QUEUES, RECORDS, Queue, matches
 from condorbus.common.units import MIB
 
-from .base import HOLD, DeadLetter, Delivery, Depth
+from .base import HOLD, Cleaner, DeadLetter, Delivery, Depth, Erasure
 from .sqlitelog import SCHEMA, SqliteBookmark, SqliteLog, append_entry, declare_logs, lacks_logs
 
 FORMAT = 2
@@ -130,6 +131,24 @@ class SqliteBus:
             body = change(old[0] if old else b"")
             connection.execute("DELETE FROM messages WHERE queue = ?", [note.name])
             _append(connection, note.name, Envelope("", body))
+
+    def plan_erasure(self, clean: Cleaner, queues: Sequence[Queue]) -> Erasure:
+        return Erasure(partial(self._erase, clean))
+
+    def _erase(self, clean: Cleaner) -> None:
+        """Each message is cleaned where it is, so nobody loses a place."""
+        for table, owners, owner in (("messages", "queues", "queue"), ("entries", "logs", "log")):
+            select = f"SELECT rowid, {owner}, routing_key, body, encoding FROM {table} WHERE rowid > ? ORDER BY 1 LIMIT 1"
+            row = 0
+            while found := self.database.read(select, [row]):
+                [(row, name, key, body, encoding)] = found
+                if new := clean(Envelope(key, body, encoding)):
+                    with self.database.transaction() as connection:
+                        change = f"UPDATE {table} SET body = ? WHERE rowid = ? AND body = ?"
+                        if connection.execute(change, [new.body, row, body]).rowcount:
+                            resize = f"UPDATE {owners} SET bytes = bytes + ? WHERE name = ?"
+                            connection.execute(resize, [len(new.body) - len(body), name])
+        self.database.compact()
 
     def take(self, queue: Queue) -> list[Envelope]:
         with self.database.transaction() as connection:

@@ -69,6 +69,8 @@ def append_entry(connection: sqlite3.Connection, log: str, envelope: Envelope) -
 
 
 class SqliteLog:
+    is_editable = True
+
     def __init__(self, database: Database, name: str) -> None:
         self.name = name
         self._database = database

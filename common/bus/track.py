@@ -48,7 +48,7 @@ class Track:
         """The next entry, if it has arrived and nothing before it is missing."""
         while not self._is_lost and (entry := self._reader.get()):
             place = Place.of(entry, is_read=True)
-            if not self._follows(entry.offset, place.digest):
+            if not self._follows(entry.offset, place):
                 self._is_lost = True
                 break
             self._is_proven = True
@@ -57,9 +57,11 @@ class Track:
                 return entry
         return None
 
-    def _follows(self, offset: int, digest: bytes) -> bool:
+    def _follows(self, offset: int, place: Place) -> bool:
         if offset == self._offset:
-            return digest == self.place.digest
+            return place.digest == self.place.digest or (
+                self.source.is_editable and place.at == self.place.at
+            )
         if offset == self._offset + 1 and self.place.is_read:
             return True
         # The oldest go first, so what was skipped was no entry if the last one read is still there.

@@ -72,6 +72,8 @@ DEAD = Queue("v1.dead", (), 1024 * MIB, refuses=True, shared=True)
 QUEUES = (RECORDS, LIVE, HOSTMAP, SUMMARY, DEAD)
 OWNER = Queue("v1.owner", (), MIB, shared=True)
 """Its one message names the store that the other queues belong to."""
+SUBSCRIBERS = Queue("v1.subscribers", (), MIB, shared=True)
+"""On RabbitMQ, its one message lists the named subscribers, since the broker tells no client of its queues."""
 # Finished jobs have a log to themselves, so that no other kind can push them out.
 HISTORY_LOG = Queue("v1.log.history", ("record.*.history",), 1536 * MIB)
 OTHER_LOG = Queue(

@@ -50,7 +50,7 @@ class Rewriter:
             for name, old in self._store.get(index, batch).items():
                 if self._pools and old.get("pool") not in self._pools:
                     continue
-                if (new := self._ad(kind, old) if kind else _with_texts(old, self._redact)) == old:
+                if (new := self._ad(kind, old) if kind else with_texts(old, self._redact)) == old:
                     continue
                 if new["key"] == old["key"]:
                     puts.append(Put(index, name, new))
@@ -70,22 +70,24 @@ class Rewriter:
         for name in self._taken:
             if name in old and old[name] != new.get(name):
                 new |= self._redact({safe_name(name): old[name]})
-        new["key"] = old["key"]
-        for name in ("TransferUrl", "TransferFileName") if kind.name == "transfer" else ():
-            # A transfer's key has its file, and so had the secret too.
-            if isinstance(old.get(name), str) and old[name] != new.get(name):
-                key = new["key"].replace(old[name], new.get(name, ""))
-                new["key"] = distinct_key(kind.name, key, new)
-        return new
+        return new | {"key": key_after(kind.name, old["key"], old, new)}
 
 
-def _with_texts(value: Ad, redact: Callable[[Ad], Ad]) -> Ad:
+def key_after(kind: str, key: str, old: Ad, new: Ad) -> str:
+    """A transfer's key has its file, and so had the secret too."""
+    for name in ("TransferUrl", "TransferFileName") if kind == "transfer" else ():
+        if isinstance(old.get(name), str) and old[name] != new.get(name):
+            key = distinct_key(kind, key.replace(old[name], new.get(name, "")), new)
+    return key
+
+
+def with_texts(value: Ad, redact: Callable[[Ad], Ad]) -> Ad:
     """The names in a row are ours, so only the texts that can quote an ad are looked at."""
     texts = {name: value[name] for name in ("example", "detail", "error") if isinstance(value.get(name), str)}
     inner = {
-        name: _with_texts(value[name], redact)
+        name: with_texts(value[name], redact)
         for name in ("value", "poll")
         if isinstance(value.get(name), dict)
     }
-    rows = {"rows": [_with_texts(row, redact) for row in value["rows"]]} if "rows" in value else {}
+    rows = {"rows": [with_texts(row, redact) for row in value["rows"]]} if "rows" in value else {}
     return value | redact(texts) | inner | rows

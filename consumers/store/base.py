@@ -95,6 +95,6 @@ class Store(Protocol):
     def drop(self, index: str) -> None: ...
 
     def erase_deleted(self) -> None:
-        """Have what was deleted or replaced leave the disk too. A server does so in the background."""
+        """Block until what was deleted or replaced has left the disk too."""
 
     def close(self) -> None: ...

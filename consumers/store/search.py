@@ -13,6 +13,7 @@ from condorbus.common.machine import is_loopback, machine_name
 
 from . import mappings
 from .bulks import Bulks
+from .expunging import expunge
 from .indices import STATE
 from .searches import Searches
 from .transport import Transport, reason
@@ -171,8 +172,7 @@ class SearchStore:
         self._transport.request("DELETE", self._path(index), expect=[404])
 
     def erase_deleted(self) -> None:
-        target = f"{self._path('*')}/_forcemerge?only_expunge_deletes=true&wait_for_completion=false"
-        self._transport.request("POST", target, expect=[400, 403])
+        expunge(self._transport, self._path("*"))
 
     def close(self) -> None:
         self._transport.close()

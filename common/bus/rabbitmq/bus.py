@@ -2,21 +2,22 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import amqp
 
-from condorbus.common.bus.base import HOLD, DeadLetter, Depth
+from condorbus.common.bus.base import HOLD, Cleaner, DeadLetter, Depth, Erasure
 from condorbus.common.config.settings import Access, RecordLog
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.message import Envelope
-from condorbus.common.messages.topics import DEAD, RECORDS, Queue
+from condorbus.common.messages.topics import DEAD, RECORDS, SUBSCRIBERS, Queue
 
 from .bookmark import AmqpBookmark
-from .broker import REPLY_SECONDS, Broker
+from .broker import REPLY_SECONDS, Broker, NotPermittedError
+from .erasure import plan_erasure
 from .inbox import AmqpInbox, envelope_of
 from .link import Link
 from .log import AmqpLog
@@ -32,6 +33,7 @@ class AmqpBus:
         self._queues = Queues(self._link, namespace, limits)
         self._namespace = namespace
         self._letters: Any = None
+        self._listed: list[str] = []
         self._declared_on: Any = None
         """The connection that `publish` last declared on. A new one may lead to a broker that was emptied."""
         self._records_seen_at = -math.inf
@@ -69,6 +71,8 @@ class AmqpBus:
         return AmqpLog(self._link, self._queues.full(log.name))
 
     def bookmark(self, subscriber: str) -> AmqpBookmark | None:
+        if subscriber not in self._listed:
+            self._listed = self._subscribers(subscriber)
         # No other thread may drop the connection between the two.
         with self._link.connected():
             is_held = self.hold(f"{subscriber}.LOCK")
@@ -131,6 +135,21 @@ class AmqpBus:
                 for message in taken:
                     channel.basic_ack(message.delivery_tag)
                 channel.queue_delete(f"{name}.turn")
+
+    def plan_erasure(self, clean: Cleaner, queues: Sequence[Queue]) -> Erasure:
+        return plan_erasure(self, clean, queues, self._subscribers(), self._queues.renew_log)
+
+    def _subscribers(self, *new: str) -> list[str]:
+        """Those that have an account of their own can neither read the list nor get on it."""
+        names = set(new)
+
+        def add(noted: bytes) -> bytes:
+            names.update(noted.decode().split())
+            return " ".join(sorted(names)).encode()
+
+        with suppress(NotPermittedError):
+            self.revise(SUBSCRIBERS, add)
+        return sorted(names)
 
     def take(self, queue: Queue) -> list[Envelope]:
         with self._link.spare_channel() as channel, suppress(amqp.exceptions.NotFound):

@@ -26,6 +26,8 @@ _OFFSET = "x-stream-offset"
 
 
 class AmqpLog:
+    is_editable = False
+
     def __init__(self, link: Link, name: str) -> None:
         self.name = name
         self._link = link

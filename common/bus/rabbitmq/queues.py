@@ -112,6 +112,11 @@ class Queues:
                 self.declare_inlet(channel, stream)
                 self._link.send(name, Envelope("", uuid.uuid4().hex.encode()))
 
+    def renew_log(self, stream: Queue) -> None:
+        with self._link.spare_channel() as channel:
+            channel.queue_delete(self.full(stream.name))
+        self.declare_all()
+
     def ensure_records(self) -> None:
         """The queue may be gone, or a consumer that has just declared it anew may not have bound it yet."""
         if not self._may_declare:
