@@ -91,6 +91,7 @@ def _ours(bench: Bench, pool: Condor, reader: str, count: int) -> Figures:
 def _peer(bench: Bench, pool: Condor, source: str, count: int, bunch: int) -> Figures:
     with bench.site() as site:
         options = {
+            # Its other interface needs a client of the server's own major version. This one speaks to both.
             "interface": "opensearch",
             "collectors": pool.address,
             "se_host": f"127.0.0.1:{bench.search.port}",

@@ -31,7 +31,9 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     """Tests that share a costly set-up stay in one process, and the longest go first."""
     for item in items:
-        for name in sorted({"broker", "board", "account", "browser", "demo"} & set(item.fixturenames))[:1]:
+        for name in sorted(
+            {"broker", "board", "account", "browser", "demo", "secure"} & set(item.fixturenames)
+        )[:1]:
             item.add_marker(pytest.mark.xdist_group(name))
     items.sort(key=lambda item: -item.get_closest_marker("timeout", pytest.mark.timeout(0)).args[0])
 

@@ -138,9 +138,9 @@ class SqliteBus:
     def _erase(self, clean: Cleaner) -> None:
         """Each message is cleaned where it is, so nobody loses a place."""
         for table, owners, owner in (("messages", "queues", "queue"), ("entries", "logs", "log")):
-            select = f"SELECT rowid, {owner}, routing_key, body, encoding FROM {table} WHERE rowid > ? ORDER BY 1 LIMIT 1"
+            select = f"SELECT rowid, {owner}, routing_key, body, encoding FROM {table}"
             row = 0
-            while found := self.database.read(select, [row]):
+            while found := self.database.read(f"{select} WHERE rowid > ? ORDER BY 1 LIMIT 1", [row]):
                 [(row, name, key, body, encoding)] = found
                 if new := clean(Envelope(key, body, encoding)):
                     with self.database.transaction() as connection:

@@ -42,7 +42,7 @@ def assert_is_one_pool(cli, name):
     assert row["jobs"] == 10
     status = cli.json("status")
     assert ([each["pool"] for each in status["pools"]], status["gaps"]) == ([name], [])
-    assert [each["listed_by"] for each in cli.json("hostmap", "show").values()] == [[name]]
+    assert json.loads(cli("hostmap", "show", "--format", "jsonl").stdout)["home_pool"] == name
     assert "slots cannot tell" not in cli("why", "1.0").stdout
 
 

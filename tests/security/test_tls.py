@@ -70,7 +70,11 @@ class Target:
 
     def ask(self, client):
         # The broker frees a lock some time after its connection has closed, so each has a name of its own.
-        return client.hold(f"lock.{uuid4()}") if self.name == "broker" else "opensearch" in client.check()
+        return (
+            client.hold(f"lock.{uuid4()}")
+            if self.name == "broker"
+            else "search " in client.check().partition("(")[2]
+        )
 
     def works(self, *arguments, **changes):
         with self.open(*arguments, **changes) as client:

@@ -80,7 +80,7 @@ def _losses(bus: Bus, queue: Queue, subscribers: Sequence[str]) -> Iterator[str]
     for name in subscribers:
         if (bookmark := bus.bookmark(name)) is None:
             yield f"  {name} is running, and if it reads this log, loses what it has yet to read."
-        elif place := read_cursor(bookmark.load() or "").get(log.name):
+        elif place := read_cursor(bookmark.load() or "").get(queue.name):
             is_through = place.is_read and place.offset == last.offset
             what = "has read all of it" if is_through else f"loses the records since {iso(place.at)}"
             yield f"  {name} {what}."
