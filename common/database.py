@@ -4,8 +4,9 @@ import logging
 import sqlite3
 import threading
 import time
+import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from . import datadir
 from .errors import CondorbusError, UnavailableError
+from .occupancy import occupy
 
 log = logging.getLogger(__name__)
 BUSY_SECONDS = 30
@@ -32,40 +34,68 @@ class Database:
     """One versioned file. Threads may share it, and processes may open it at once.
 
     A file of an earlier version gets the `schema` too, beside its own tables, which its owner then empties.
+
+    A `lazy` one is created by its first write, so whoever only reads creates nothing. Until the file is there, an
+    empty database in memory answers for it.
     """
 
-    def __init__(self, path: Path, version: int, schema: Sequence[str]) -> None:
+    def __init__(self, path: Path, version: int, schema: Sequence[str], *, lazy: bool = False) -> None:
         self.path = path
         self._format = version, schema
         self._lock = threading.RLock()
-        self._open()
+        self._is_lazy = lazy
+        self._resources = ExitStack()
+        self._open(create=not lazy)
 
-    def _open(self) -> None:
+    def exists(self) -> bool:
+        with self._errors():
+            return self._inode is not None
+
+    def create(self) -> bool:
+        """Whether the file was missing."""
+        with self._lock:
+            if is_missing := not self.exists():
+                self._open(create=True)
+            return is_missing
+
+    def _open(self, *, create: bool) -> None:
+        with _explained(self.path), ExitStack() as resources:
+            if create or _inode(self.path) is not None:
+                uri = f"{self.path.absolute().as_uri()}?mode=rw"
+                connection, inode = self._open_file(uri, resources)
+            else:
+                uri = f"file:{uuid.uuid4().hex}?mode=memory&cache=shared"
+                connection, inode = self._connect(uri, resources), None
+            spent, self._resources = self._resources, resources.pop_all()
+            self._uri, self._connection, self._inode = uri, connection, inode
+            spent.close()
+
+    def _open_file(self, uri: str, resources: ExitStack) -> tuple[sqlite3.Connection, int | None]:
         path = self.path
-        with _explained(path):
-            datadir.make_directory(path.parent)
-            turn = datadir.create(Path(f"{path}.open"))
-            beside = [Path(f"{path}{suffix}") for suffix in ("-wal", "-shm")]
-            # Switching to WAL does not wait for other connections, so openers take turns.
-            with FileLock(turn, timeout=BUSY_SECONDS, mode=datadir.file_mode(path.parent)):
-                if not path.exists():
-                    # What a deleted file left behind may still be in use by whoever has it open.
-                    for each in beside:
-                        each.unlink(missing_ok=True)
-                    datadir.create(path)
-                inode = _inode(path)
-                connection = sqlite3.connect(
-                    path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-                )
-                try:
-                    self._set_up(connection, *self._format)
-                    # SQLite gives these the file's mode, but the group of whoever came first.
-                    for each in beside:
-                        datadir.share(each)
-                except BaseException:
-                    connection.close()
-                    raise
-        self._connection, self._inode = connection, inode
+        datadir.make_directory(path.parent)
+        resources.enter_context(occupy(path.parent))
+        turn = datadir.create(Path(f"{path}.open"))
+        beside = [Path(f"{path}{suffix}") for suffix in ("-wal", "-shm")]
+        # Switching to WAL does not wait for other connections, so openers take turns.
+        with FileLock(turn, timeout=BUSY_SECONDS, mode=datadir.file_mode(path.parent)):
+            if not path.exists():
+                # What a deleted file left behind may still be in use by whoever has it open.
+                for each in beside:
+                    each.unlink(missing_ok=True)
+                datadir.create(path)
+            inode, connection = _inode(path), self._connect(uri, resources)
+            # SQLite gives these the file's mode, but the group of whoever came first.
+            for each in beside:
+                datadir.share(each)
+        return connection, inode
+
+    def _connect(self, uri: str, resources: ExitStack) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        resources.callback(connection.close)
+        self._set_up(connection, *self._format)
+        return connection
 
     def _set_up(self, connection: sqlite3.Connection, version: int, schema: Sequence[str]) -> None:
         [(found,)] = connection.execute("PRAGMA user_version")
@@ -94,7 +124,7 @@ class Database:
         self._notice_replacement()
         with (
             _explained(self.path),
-            closing(connect(f"{self.path.absolute().as_uri()}?mode=rw")) as connection,
+            closing(connect(self._uri)) as connection,
         ):
             connection.execute("BEGIN")
             yield connection
@@ -102,9 +132,12 @@ class Database:
     @contextmanager
     def transaction(self, *, writes: bool = True) -> Iterator[sqlite3.Connection]:
         """All or nothing, and on disk when the block ends."""
-        with self._errors(), self._connection as connection:
-            connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-            yield connection
+        with self._errors():
+            if writes and self._inode is None:
+                self._open(create=True)
+            with self._connection as connection:
+                connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                yield connection
 
     @contextmanager
     def alone(self, work: str, if_waiting: str) -> Iterator[None]:
@@ -139,7 +172,7 @@ class Database:
 
     def close(self) -> None:
         with self._lock:
-            self._connection.close()
+            self._resources.close()
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -149,20 +182,21 @@ class Database:
 
     def _notice_replacement(self) -> None:
         """SQLite would go on writing to a deleted file, and all of that would be lost."""
-        if self._inode == _inode(self.path):
-            return
-        with self._lock:
-            if self._inode != _inode(self.path):
-                spent = self._connection
-                self._open()
-                spent.close()
-        raise ReplacedError(f"{self.path} is gone, or another file has taken its place")
+        with _explained(self.path):
+            if (had := self._inode) == _inode(self.path):
+                return
+            with self._lock:
+                if self._inode != _inode(self.path):
+                    self._open(create=not self._is_lazy)
+        if had is not None:
+            raise ReplacedError(f"{self.path} is gone, or another file has taken its place")
 
 
 def _inode(path: Path) -> int | None:
+    """A file in a folder that is closed to this account is an error, and not an empty database."""
     try:
         return path.stat().st_ino
-    except OSError:
+    except FileNotFoundError:
         return None
 
 

@@ -6,7 +6,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-_OUR_NAMES = re.compile(r"(bus|store|producer|sub\..+)\.sqlite.*|locks|simulation")
+_OUR_NAMES = re.compile(r"(bus|store|producer|job_events|sub\..+)\.sqlite.*|machine\.lock|locks|simulation")
 
 
 def make_directory(directory: Path) -> None:
@@ -19,6 +19,10 @@ def make_directory(directory: Path) -> None:
         with suppress(FileExistsError):
             directory.mkdir(0o700)
             _set_mode(directory, 0o700 | (above & 0o070 if above & 0o2007 == stat.S_ISGID else 0))
+            # An empty folder was made for its owner's data. One with other uses, such as a home, was not.
+            with suppress(PermissionError):
+                if list(directory.parent.iterdir()) == [directory]:
+                    _hand_over(directory)
     found = list(directory.iterdir())
     ours = [path for path in found if _OUR_NAMES.fullmatch(path.name)]
     # With `--data-dir .` the namespace may name a folder that has other uses.
@@ -31,6 +35,11 @@ def make_directory(directory: Path) -> None:
                 _remove_world_access(inner)
 
 
+def holds_data(directory: Path, name: str = "*") -> bool:
+    """Whether a service has made this SQLite file, or any. Raises OSError."""
+    return directory.exists() and any(path.match(f"{name}.sqlite") for path in directory.iterdir())
+
+
 def create(path: Path, *, folder: bool = False) -> Path:
     """Make an empty file or folder in the data directory, unless it is there. Raises OSError."""
     if not path.parent.exists():
@@ -41,12 +50,13 @@ def create(path: Path, *, folder: bool = False) -> Path:
         else:
             path.touch(0o600, exist_ok=False)
         share(path)
+        _hand_over(path)
     return path
 
 
 def share(path: Path) -> None:
     """Give the group of the folder above the rights that it has there, whatever the umask."""
-    mode = 0o700 | _granted(path.parent)
+    mode = 0o700 | granted(path.parent)
     with suppress(OSError):
         if mode & 0o070:
             os.chown(path, -1, path.parent.stat().st_gid, follow_symlinks=False)
@@ -55,13 +65,27 @@ def share(path: Path) -> None:
 
 def file_mode(folder: Path) -> int:
     """For a library that sets the mode of its files itself."""
-    return 0o600 | _granted(folder) & 0o060
+    return 0o600 | granted(folder) & 0o060
 
 
-def _granted(folder: Path) -> int:
+def granted(folder: Path) -> int:
     """A folder that is open to everyone has its group bits from a umask, unless it is setgid."""
     mode = folder.stat().st_mode
     return mode & 0o070 if mode & stat.S_ISGID or not mode & 0o007 else 0
+
+
+def _hand_over(path: Path) -> None:
+    """What root makes goes to the owner of the folder above, whose service could not open it otherwise."""
+    if os.geteuid() == 0:
+        with suppress(OSError):
+            # By its descriptor, since that owner could put a link in its place.
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                found, above = os.fstat(descriptor), path.parent.stat()
+                if above.st_uid and (found.st_nlink == 1 or stat.S_ISDIR(found.st_mode)):
+                    os.fchown(descriptor, above.st_uid, above.st_gid)
+            finally:
+                os.close(descriptor)
 
 
 def _remove_world_access(path: Path) -> None:

@@ -127,7 +127,10 @@ class Joiner:
 
     def _listen(self) -> Inbox:
         """What was held comes again, unless the queue was temporary. For that case the batches are kept."""
-        self._bus.declare()
         for snapshot in self._open.values():
             snapshot.value.deliveries = []
+        return self._bus.once_made(self._enter) if self._subscriber.queue.temporary else self._enter()
+
+    def _enter(self) -> Inbox:
+        self._bus.declare()
         return self._subscriber.listen(self._bus, self._hold)

@@ -13,6 +13,7 @@ from condorbus.common.bus import open_bus
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.bus.subscriber import Subscriber
 from condorbus.common.config.settings import Config
+from condorbus.common.datadir import holds_data
 from condorbus.common.errors import AccessDeniedError, CondorbusError, StoppedError, UnavailableError
 from condorbus.common.messages.events import Poll
 from condorbus.common.messages.topics import Queue, Topic, subscriber_queue
@@ -53,9 +54,10 @@ class Pipeline:
         self._owner: QueueOwner | None = None
         self._is_started = False
 
-    def start(self, roles: Collection[str]) -> None:
-        with closing(self._reach(lambda: open_bus(self.config))) as bus:
-            self._reach(bus.declare)
+    def start(self, roles: Collection[str], *, only_listens: bool = False) -> None:
+        if self.config.broker or not only_listens:
+            with closing(self._reach(lambda: open_bus(self.config))) as bus:
+                self._reach(bus.declare)
         self.publisher = self.open(lambda: Publisher(self.config, self.stop, self._patience))
         self.start_consumers(roles)
         self._is_started = True
@@ -115,9 +117,11 @@ class Pipeline:
         """Follow topics from now on, on a queue that leaves with this process, and records `since` then."""
         source = subscriber_queue(patterns) if since is None else Subscriber(patterns, since=since)
         if isinstance(source, Subscriber):
-            # A log that is missing, or closed to this account, is no outage to sit out.
+            # A log that is missing, or closed to this account, is no outage to sit out. A bus yet to be made is.
+            is_early = not self.config.broker and not holds_data(self.config.directory, "bus")
             with closing(open_bus(self.config)) as bus:
-                self._reach(bus.log(source.logs[0]).last)
+                last = bus.log(source.logs[0]).last
+                persist(last, self.stop) if is_early else self._reach(last)
         runner = self.consume(source, handler)
         while not self.stop.is_set() and not runner.listening.wait(0.1):
             pass
@@ -222,9 +226,17 @@ class Pipeline:
 
 @contextmanager
 def running(
-    config: Config, roles: Sequence[str] = (), *, forever: bool = False, listen: str = ""
+    config: Config,
+    roles: Sequence[str] = (),
+    *,
+    forever: bool = False,
+    listen: str = "",
+    only_listens: bool = False,
 ) -> Iterator[Pipeline]:
-    """The pipeline with these consumer roles at work. SIGTERM and Ctrl-C set its `stop`."""
+    """The pipeline with these consumer roles at work. SIGTERM and Ctrl-C set its `stop`.
+
+    One that `only_listens` creates no data directory.
+    """
     interpreter.tune()
     with ExitStack() as resources:
         pipeline = Pipeline(config, resources, forever=forever)
@@ -234,7 +246,7 @@ def running(
 
             resources.enter_context(serve_vitals(listen, pipeline.troubles, pipeline.gauges))
         try:
-            pipeline.start(roles)
+            pipeline.start(roles, only_listens=only_listens)
             yield pipeline
         finally:
             pipeline.finish()

@@ -7,11 +7,12 @@ import os
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.error
 import urllib.request
 import uuid
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from xml.sax.saxutils import escape
 
@@ -20,6 +21,7 @@ import pytest
 
 from condorbus.common.classad.raw import expression_text, is_expression
 from condorbus.common.compression import zstd
+from condorbus.common.config.settings import Config
 from condorbus.common.messages.message import Message
 
 from . import forked
@@ -30,6 +32,7 @@ ROOT = Path(__file__).parents[1]
 EPOCH = 1767225600  # the start of 2026
 DATA = ROOT / "tests/data"
 CORPUS = Path(os.environ.get("CONDORBUS_TEST_CORPUS") or ROOT.parent / "shared/corpus")
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other accounts")
 
 
 def compile_source():
@@ -205,7 +208,7 @@ class Cli:
         else:
             done = forked.run(words, self.environment, self.directory, input)
         assert "Traceback" not in done.stderr, done.stderr
-        assert done.returncode == expect, done.stdout + done.stderr
+        assert expect in (None, done.returncode), done.stdout + done.stderr
         return done
 
     def start(self, *arguments, out=None):
@@ -249,6 +252,27 @@ class Cli:
             for row in rows
             if row["kind"] == kind and pool in (None, row["pool"])
         }
+
+
+@contextmanager
+def acting_as(uid):
+    """For files and new sockets. Other accounts may not be able to start this Python."""
+    os.setegid(uid)
+    os.seteuid(uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(0)
+
+
+@contextmanager
+def public_cli():
+    """Its data directory is missing, in a folder that other accounts can reach, as a test's usual one is not."""
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        with Cli(Config(data_dir=f"{name}/data", origin="test"), Path(name)) as cli:
+            yield cli
 
 
 def http_get(url, **more):

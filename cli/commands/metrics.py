@@ -111,7 +111,7 @@ def metrics(
     plan = Plan(config, options.chosen_pools(config), exporter, seconds, once, served=bool(listen))
     with suppress(StoppedError):
         if on_bus and not (ads or stored):
-            with running(config, forever=not once) as pipeline:
+            with running(config, forever=not once, only_listens=True) as pipeline:
                 plan.follow(pipeline)
             return
         stop, live = threading.Event(), options.is_live(config, by_default=True) and not stored

@@ -48,7 +48,7 @@ def tail(
     start = None if since is None else parse_time(since)
     config = options.load()
     sieve = sieve_for([pattern], where or (), config)
-    with suppress(StoppedError), running(config) as pipeline:
+    with suppress(StoppedError), running(config, only_listens=True) as pipeline:
         pipeline.listen(
             (pattern,), _Printer(pipeline.stop, sieve, count, as_json or not is_terminal()), start
         )

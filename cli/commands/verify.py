@@ -1,8 +1,10 @@
 """`verify`."""
 
 from collections import Counter
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import msgspec
@@ -16,6 +18,8 @@ from condorbus.common import clock
 from condorbus.common.ads.jobs import filing_time
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.measures import DATE
+from condorbus.common.config.settings import Config
+from condorbus.common.datadir import holds_data
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.units import iso, parse_range
 from condorbus.consumers.index.records import compare_records
@@ -47,7 +51,11 @@ def verify(
     kinds_read = [KINDS[kind] for pool in config.pools.values() for kind in config.kinds_of(pool)]
     if not any(kind.record and not kind.made for kind in kinds_read):
         raise UsageError("no kind of record that a daemon holds is read; name one, as in --kinds history")
-    with running(config, ["index"]) as pipeline, closing(open_store(config)) as store:
+    with (
+        _where_to_work(config, writes=repair or close_gaps) as (config, roles),
+        running(config, roles) as pipeline,
+        closing(open_store(config)) as store,
+    ):
         producer = open_producer(pipeline)
         sources, all_answered = producer.record_sources()
         checks = [
@@ -91,6 +99,16 @@ def verify(
         )
     if not all_answered or any(check.doubted for check in checks):
         raise CondorbusError("nothing is missing of what could be read, but not all could be")
+
+
+@contextmanager
+def _where_to_work(config: Config, *, writes: bool) -> Iterator[tuple[Config, list[str]]]:
+    """Before a service's first start, a comparison uses a temporary folder, and stores nothing in that."""
+    if writes or holds_data(config.directory):
+        yield config, ["index"]
+        return
+    with TemporaryDirectory() as scratch:
+        yield msgspec.structs.replace(config, data_dir=scratch), ["index"] if config.search else []
 
 
 def _say_where(checks: list[Verification]) -> None:

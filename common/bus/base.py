@@ -145,6 +145,9 @@ class Bus(Protocol):
     def listen(self, queue: Queue, hold: int = HOLD) -> Inbox:
         """Declare the queue and begin to read it, with at most `hold` messages not acknowledged."""
 
+    def once_made(self, listen: Callable[[], Inbox]) -> Inbox:
+        """For a reader that must not create the bus's file: the inbox is empty until someone else has."""
+
     def log(self, log: Queue) -> Log:
         """One of `LOGS`."""
 

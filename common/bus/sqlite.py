@@ -21,7 +21,8 @@ from condorbus.common.messages.message import Envelope
 from condorbus.common.messages.topics import DEAD, LOGS, QUEUES, RECORDS, Queue, matches
 from condorbus.common.units import MIB
 
-from .base import HOLD, Cleaner, DeadLetter, Delivery, Depth, Erasure
+from .base import HOLD, Cleaner, DeadLetter, Delivery, Depth, Erasure, Inbox
+from .earlylisteners import EarlyInbox, wait_for_listeners
 from .sqlitelog import SCHEMA, SqliteBookmark, SqliteLog, append_entry, declare_logs, lacks_logs
 
 FORMAT = 2
@@ -46,12 +47,13 @@ _DELETE_QUEUE = "DELETE FROM queues WHERE name = ?"
 
 class SqliteBus:
     def __init__(self, directory: Path, limits: RecordLog | None = None) -> None:
-        self.database = Database(directory / "bus.sqlite", FORMAT, _SCHEMA + SCHEMA)
+        self.database = Database(directory / "bus.sqlite", FORMAT, _SCHEMA + SCHEMA, lazy=True)
         self._limits = limits
         self._locks = directory / "locks"
         self._held: dict[str, FileLock] = {}
 
     def declare(self) -> None:
+        self._create()
         with self.database.transaction() as connection:
             declare_logs(connection, self._limits)
         self._declare(*QUEUES)
@@ -59,7 +61,12 @@ class SqliteBus:
     def add_queue(self, queue: Queue) -> None:
         self._declare(queue)
 
+    def _create(self) -> None:
+        if self.database.create():
+            wait_for_listeners(self.database.path)
+
     def _declare(self, *queues: Queue) -> None:
+        self._create()
         with self.database.transaction() as connection:
             connection.executemany(
                 "INSERT INTO queues (name, bindings, max_bytes, refuses, temporary) VALUES (?, ?, ?, ?, ?)"
@@ -68,6 +75,7 @@ class SqliteBus:
             )
 
     def publish(self, envelope: Envelope) -> None:
+        self._create()
         is_record = RECORDS.takes(envelope.routing_key)
         if is_record and (not self._exists(RECORDS.name) or lacks_logs(self.database, self._limits)):
             self.declare()
@@ -86,7 +94,13 @@ class SqliteBus:
                 if each.takes(envelope.routing_key):
                     append_entry(connection, each.name, envelope)
 
-    def listen(self, queue: Queue, hold: int = HOLD) -> "SqliteInbox":
+    def listen(self, queue: Queue, hold: int = HOLD) -> Inbox:
+        return self.once_made(lambda: self._listen(queue)) if queue.temporary else self._listen(queue)
+
+    def once_made(self, listen: Callable[[], Inbox]) -> Inbox:
+        return listen() if self.database.exists() else EarlyInbox(self.database, listen)
+
+    def _listen(self, queue: Queue) -> Inbox:
         inbox = SqliteInbox(self.database, queue, self._lock(queue.name))
         self._declare(queue)
         return inbox
@@ -181,9 +195,11 @@ class SqliteBus:
             raise UnavailableError(f"cannot lock {self._locks / name}: {error}") from error
 
     def _has_reader(self, name: str) -> bool:
+        if not (self._locks / name).exists():
+            return False
         lock = self._lock(name)
         # A look holds the lock for a moment, so two at once would take each other for readers.
-        with self.database.alone("look", "waiting for another process to look at the queues"):
+        with self.database.alone("open", "waiting for another process to look at the queues"):
             free = _take(lock)
             lock.release()
         return not free

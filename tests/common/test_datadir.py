@@ -8,8 +8,8 @@ import pytest
 
 from condorbus.common.bus.sqlite import SqliteBus
 from condorbus.common.messages.topics import subscriber_queue
+from tests.support import needs_root
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
 STRANGER = 54321
 
 

@@ -1,9 +1,9 @@
 """Installs the test servers into one directory, leaving the rest of the machine alone.
 
 RabbitMQ, OpenSearch, HTCondor's tools and Docker's compose parser come from conda-forge. It has no HTCondor
-daemons, so those are the machine's own or else Debian 13's. collectd, promtool, libfaketime and systemd-analyze
-are Debian's too. Elasticsearch is the build that Elastic publishes on Maven Central for testing plugins.
-Whatever cannot be had leaves a note, which its tests give as the reason for their skip.
+daemons, so those are the machine's own or else Debian 13's. collectd, promtool, libfaketime, bindfs and
+systemd-analyze are Debian's too. Elasticsearch is the build that Elastic publishes on Maven Central for testing
+plugins. Whatever cannot be had leaves a note, which its tests give as the reason for their skip.
 
 `make matrix` has other versions, in a directory of their own. Its HTCondor and RabbitMQ are those of
 Debian's testing suite.
@@ -33,6 +33,7 @@ PACKAGES = {
 # What to ask apt for, and how the files to unpack begin.
 DEBIAN = {
     "monitors": (("collectd-core", "prometheus"), ("collectd", "prometheus_", "promtool", "libcap2_")),
+    "bindfs": (("bindfs",), ("bindfs_", "libfuse")),
     "faketime": (("libfaketime",), ("libfaketime",)),
     "systemd": (
         ("systemd",),

@@ -9,7 +9,7 @@ from typing import Any
 
 import amqp
 
-from condorbus.common.bus.base import HOLD, Cleaner, DeadLetter, Depth, Erasure
+from condorbus.common.bus.base import HOLD, Cleaner, DeadLetter, Depth, Erasure, Inbox
 from condorbus.common.config.settings import Access, RecordLog
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.message import Envelope
@@ -59,6 +59,9 @@ class AmqpBus:
             if self.depth(RECORDS) is None:
                 raise UnavailableError(f"the queue {self._queues.full(RECORDS.name)} was deleted")
             self._records_seen_at = time.monotonic()
+
+    def once_made(self, listen: Callable[[], Inbox]) -> Inbox:
+        return listen()
 
     def listen(self, queue: Queue, hold: int = HOLD) -> AmqpInbox:
         with self._link.connected() as connection:

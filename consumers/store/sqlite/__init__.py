@@ -25,7 +25,7 @@ _OF_INDEX = "index_number = (SELECT number FROM indices WHERE name = ?)"
 
 class SqliteStore:
     def __init__(self, directory: Path) -> None:
-        self._database = Database(directory / "store.sqlite", FORMAT, SCHEMA)
+        self._database = Database(directory / "store.sqlite", FORMAT, SCHEMA, lazy=True)
         try:
             migrate(self._database)
         except BaseException:
@@ -36,11 +36,13 @@ class SqliteStore:
         return str(self._database.path)
 
     def names(self, token: str) -> set[str]:
+        self._database.create()
         # A copy of the file has the token too, and is another store.
         path = self._database.path.resolve()
         return {f"file:{machine_name()}:{path}", f"token:{token}:{path.stat().st_ino}"}
 
     def prepare(self) -> bool:
+        self._database.create()
         return True
 
     def map_fields(self, index: str, fields: Mapping[str, FieldType]) -> None:

@@ -88,6 +88,7 @@ def test_a_search_server_that_stalls_gives_an_error_page_until_it_is_back(make_c
 
 
 def test_a_locked_store_gives_an_error_page(cli):
+    cli("init")
     url = serve(cli).url
     with closing(sqlite3.connect(cli.config.directory / "store.sqlite", timeout=60)) as other:
         other.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
