@@ -29,7 +29,7 @@ from condorbus.producers.demo.daemons import SIMULATION
 from condorbus.producers.demo.pool import COLLECTOR
 from condorbus.producers.demo.simulation import STEP_SECONDS, Simulation
 
-from .serve import PageAddress, open_page, page_address
+from .serve import Open, PageAddress, open_page, page_address
 
 POOL = "simulated"
 POLLS = 4
@@ -55,10 +55,11 @@ def demo(
     options: Options,
     serve: Annotated[bool, typer.Option("--serve", help="Keep running, and serve the web page.")] = False,
     listen: PageAddress = None,
+    is_open: Open = False,
 ) -> None:
     """Run the whole pipeline on a simulated pool. Needs no server."""
-    if listen and not serve:
-        raise UsageError("--listen goes with --serve")
+    if (listen or is_open) and not serve:
+        raise UsageError(f"{'--listen' if listen else '--open'} goes with --serve")
     address = page_address(listen)
     # Made-up ads stay out of the real namespace unless the command line asks for that.
     given = options.load(namespace=options.flags.get("namespace") or "demo")
@@ -70,6 +71,8 @@ def demo(
         search=given.search,
         broker_access=given.broker_access,
         search_access=given.search_access,
+        page_accounts=given.page_accounts,
+        page_open=given.page_open or is_open,
         origin=POOL,
         pools={POOL: Pool(collectors=[COLLECTOR], htcondor={SIMULATION: str(directory)})},
         workers=2,

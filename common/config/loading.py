@@ -19,7 +19,7 @@ from condorbus.common.errors import UsageError
 from condorbus.common.units import MIB, parse_duration, parse_size
 
 from .addresses import COLLECTOR_PORT, check_url, parse_address, parse_endpoint, split_list, without_password
-from .precedence import in_directory, with_credentials
+from .precedence import SWITCH, in_directory, with_credentials
 from .settings import Config, Pool
 from .shards import Shard
 
@@ -41,6 +41,8 @@ FLAGS = (
     "kibana",
     "listen",
     "page_listen",
+    "page_accounts",
+    "page_open",
     "log_format",
 )
 MAP_SUFFIXES = (".json", ".pkl", ".pickle")
@@ -199,6 +201,8 @@ def _build(expected: Any, value: object, key: str, directory: Path | None = None
             value = parse_duration(value)
         elif isinstance(value, str) and getattr(arguments and arguments[-1], "title", None) == "size":
             value = parse_size(value, "B")
+        elif isinstance(value, str) and expected is bool and directory is None:
+            value = SWITCH.get(value.lower(), value)
         elif typing.get_origin(expected) is typing.Literal and value not in arguments:
             raise unknown("choice", str(value), arguments)
         return msgspec.convert(value, expected)

@@ -14,7 +14,7 @@ from .settings import Access, Config, Pool
 _SECRETS = ("password", "password_file", "api_key", "api_key_file")
 _TOKENS = ("token", "token_file")
 _TLS_FILES = ("ca_file", "cert_file", "key_file")
-_SWITCH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+SWITCH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
 def may_hold_secret(variable: str) -> bool:
@@ -56,9 +56,9 @@ def _server_access(server: str, url: str, access: Access, flags: Mapping[str, st
     changes = ({} if in_file else dict.fromkeys(_SECRETS, "")) | in_variables
     access = msgspec.structs.replace(access, **changes, **_variables(variable, _TLS_FILES))
     if switch := os.environ.get(f"{variable}_VERIFY"):
-        if switch.lower() not in _SWITCH:
+        if switch.lower() not in SWITCH:
             raise UsageError(f"{variable}_VERIFY must be true or false")
-        access = msgspec.structs.replace(access, verify=_SWITCH[switch.lower()])
+        access = msgspec.structs.replace(access, verify=SWITCH[switch.lower()])
     _check(server, url, access)
     return access
 

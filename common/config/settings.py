@@ -14,6 +14,7 @@ T = TypeVar("T")
 Duration = Annotated[float, msgspec.Meta(ge=0, le=100 * 365 * 86400, title="duration")]
 Period = Annotated[float, msgspec.Meta(ge=0.01, le=30 * 86400, title="duration")]
 Size = Annotated[int, msgspec.Meta(ge=0, le=1 << 50, title="size")]
+Uid = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
 Reader = Literal["auto", "files", "condor_history", "bindings"]
 Parameters = dict[str, str | bool | int | float]
 TOKEN, TOKEN_FILE = "token", "token_file"
@@ -145,6 +146,8 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     kibana_access: Access = Access()
     listen: str = ""
     page_listen: str = ""
+    page_accounts: list[str | Uid] = []
+    page_open: bool = False
     page_timeout: Period = 30
     log_format: Literal["text", "json"] = "text"
     origin: str = msgspec.field(default_factory=socket.gethostname)

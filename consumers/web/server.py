@@ -13,9 +13,12 @@ from condorbus.common.config.addresses import Address, parse_address
 from condorbus.common.errors import CondorbusError
 from condorbus.common.machine import is_loopback
 
+from .admission import Admission, check_kernel
+
 CLIENT_SECONDS = 30
 MAX_TARGET = 16_384
 THREADS = 16
+_WITHOUT_DATA = ("healthz", "static")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self';"
     " img-src 'self'; form-action 'self'; base-uri 'self'; frame-ancestors 'none'",
@@ -28,10 +31,10 @@ class WebServer:
     """Serves in threads of its own from when it is made.
 
     On loopback it is `private`: it answers only to loopback's names and to the one that it was given, so that
-    no web page can point its own name there.
+    no web page can point its own name there. With an `admission`, it then also answers only those accounts.
     """
 
-    def __init__(self, address: Address, app: flask.Flask) -> None:
+    def __init__(self, address: Address, app: flask.Flask, admission: Admission | None = None) -> None:
         is_v6 = ":" in address.host
         place = f"[{address.host}]:{address.port}" if is_v6 else f"{address.host}:{address.port}"
         self.url = f"http://{place}/"
@@ -39,7 +42,11 @@ class WebServer:
             listener = socket.create_server(address, family=socket.AF_INET6 if is_v6 else socket.AF_INET)
         except (OSError, UnicodeError, TypeError) as error:
             raise CondorbusError(f"cannot listen on {place}: {getattr(error, 'strerror', error)}") from error
-        self.private = is_loopback(listener.getsockname()[0])
+        self._end = listener.getsockname()[:2]
+        self.private = is_loopback(self._end[0])
+        self._admission = admission if self.private else None
+        if self._admission:
+            check_kernel(self._end)
         self._host = address.host.lower()
         app.before_request(self._refuse)
         app.after_request(_with_headers)
@@ -74,6 +81,10 @@ class WebServer:
         host = parse_address(request.headers.get("Host", "localhost")).host
         if self.private and not is_loopback(host) and host != self._host:
             flask.abort(403, "Ask for this page as localhost or 127.0.0.1.")
+        if self._admission and request.endpoint not in _WITHOUT_DATA:
+            client = request.environ["REMOTE_ADDR"], int(request.environ["REMOTE_PORT"])
+            if cause := self._admission.refusal(client, self._end):
+                flask.abort(403, cause)
         if len(request.path) + len(request.query_string) > MAX_TARGET:
             flask.abort(414, f"An address may have {MAX_TARGET:,} characters.")
 
