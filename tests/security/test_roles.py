@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from condorbus.cli.catalog import CATALOG
+from condorbus.cli.catalog import TASKS
 from tests.servers.certificates import Authority
 from tests.servers.install import missing
 from tests.servers.search import SecureElasticsearch
@@ -70,13 +70,14 @@ def test_a_writer_and_a_reader_need_only_their_roles(cli, secure, condor, by_key
     assert len(cli.keys("slot", "--pool", "p")) == 1001
     run("query history --by day", "summary", "summary --history", "status", "usage", "nodes", "why 15.0")
     run("hostmap show", "hostmap export map.json", "slots", "fit --cpus 1", "metrics --once", "check")
-    run(f"verify {live}", "kibana export")
+    run(f"verify {live}")
     run("wait 1 --give-up 1s", expect=3)
     port = free_port()
     cli.start("serve", "--listen", port)
     wait_for(lambda: "simulated" in http_get(f"http://127.0.0.1:{port}/")[1], "the page")
     assert {each for each in commands_of("Reader") if not any(done.startswith(each) for done in used)} == {
-        "serve"
+        "serve",
+        "canary",
     }
     assert "403" in cli("forget", "p", expect=1).stderr
 
@@ -88,7 +89,10 @@ def test_a_writer_and_a_reader_need_only_their_roles(cli, secure, condor, by_key
 def test_the_table_of_roles_has_every_command():
     listed = commands_of("Reader") | commands_of("Writer") | commands_of("None") | {"init"}
     assert {
-        name for name in CATALOG if not any(each.split()[0] == name.split()[0] for each in listed)
+        name
+        for task in TASKS.values()
+        for name in task
+        if not any(each.split()[0] == name.split()[0] for each in listed)
     } == set()
 
 
