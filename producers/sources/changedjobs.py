@@ -11,6 +11,7 @@ from condorbus.common.classad.raw import RawAd
 from condorbus.common.config.settings import Reading, Secrets
 from condorbus.common.errors import UnavailableError
 from condorbus.producers.convert.converter import Converter
+from condorbus.producers.convert.secrets.quotes import with_quoted
 from condorbus.producers.htcondor.interface import ALL_JOBS, Place, job_number, job_ranges
 
 from .connect import connect
@@ -58,9 +59,9 @@ def read_changed(
     schedd: Place, reading: Reading, secrets: Secrets, known: Known, also: Collection[str]
 ) -> Iterator[list[Ad]]:
     """Runs in a worker. `also` are ids such as `42.0`. The usual look is one question."""
-    daemons = connect()
+    daemons, projection = connect(), with_quoted(reading.projection, secrets)
     constraint = " && ".join(f"({each})" for each in (_changed(known, also), reading.constraint) if each)
-    found = daemons.queue(schedd, constraint, ALL_JOBS, reading.projection, PAGE + 1)
+    found = daemons.queue(schedd, constraint, ALL_JOBS, projection, PAGE + 1)
     if len(found) <= PAGE:
         yield _converted(found, secrets)
         return
@@ -68,14 +69,16 @@ def read_changed(
     ranges = job_ranges((job_number(ad.get("ClusterId"), ad.get("ProcId")) for ad in found), PAGE)
     del found
     for jobs in ranges:
-        yield _converted(daemons.queue(schedd, constraint, jobs, reading.projection), secrets)
+        yield _converted(daemons.queue(schedd, constraint, jobs, projection), secrets)
 
 
 def read_runs(schedd: Place, reading: Reading, secrets: Secrets, since: int) -> Iterator[list[Ad]]:
     """The epochs from then on, oldest first. They only add times and hosts, so a schedd need keep none."""
     found: list[RawAd] = []
     with suppress(UnavailableError):
-        found += connect().epochs(schedd, since, reading.constraint, reading.projection, MAX_EPOCHS)
+        found += connect().epochs(
+            schedd, since, reading.constraint, with_quoted(reading.projection, secrets), MAX_EPOCHS
+        )
     yield _converted(reversed(found), secrets)
 
 

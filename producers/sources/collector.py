@@ -15,6 +15,7 @@ from condorbus.common.config.settings import Reading, Secrets
 from condorbus.common.errors import RejectedError
 from condorbus.producers.convert.converter import Converter
 from condorbus.producers.convert.keys import items_of
+from condorbus.producers.convert.secrets.quotes import with_quoted
 from condorbus.producers.htcondor.interface import Selection
 
 from .connect import connect
@@ -71,7 +72,7 @@ def _page(
     converter = Converter(reading.kind.family, secrets)
     page = CollectorPage(notes=converter.notes)
     lean = reading.lean_names
-    for raw in connect().ads(host, reading.kind, selection, projection):
+    for raw in connect().ads(host, reading.kind, selection, with_quoted(projection, secrets)):
         ad = converter.convert(raw)
         try:
             page.items += items_of(reading.kind, ad, "", converter, lean)

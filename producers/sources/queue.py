@@ -11,6 +11,7 @@ from condorbus.common.config.settings import Pool, Reading, Secrets
 from condorbus.common.errors import RejectedError
 from condorbus.producers.convert.converter import Converter
 from condorbus.producers.convert.keys import NO_ID, items_of
+from condorbus.producers.convert.secrets.quotes import with_quoted
 from condorbus.producers.htcondor.interface import ALL_JOBS, Daemons, Jobs, Place, job_number, job_ranges
 
 from .connect import connect
@@ -46,10 +47,11 @@ def read_queue(
     """Runs in a worker. The first page has the factories. Reads in pages unless few jobs are `expected`."""
     daemons, converter = connect(), Converter("job", secrets)
     yield QueuePage(factories=list(_factories(daemons, schedd, reading, converter)))
-    size = LEAN_PAGE if reading.projection else WHOLE_PAGE
+    projection = with_quoted(reading.projection, secrets)
+    size = LEAN_PAGE if projection else WHOLE_PAGE
     if expected is not None and expected < size:
         # Any number may have been submitted since.
-        found = daemons.queue(schedd, reading.constraint, ALL_JOBS, reading.projection, limit=size)
+        found = daemons.queue(schedd, reading.constraint, ALL_JOBS, projection, limit=size)
         if len(found) < size:
             yield _page(schedd, reading, secrets, found)
             return
@@ -58,9 +60,7 @@ def read_queue(
     ranges = job_ranges(map(_number_of, map(converter.convert, sample)), size // _ONE_IN)
     yield QueuePage()
     for jobs in ranges:
-        yield _page(
-            schedd, reading, secrets, daemons.queue(schedd, reading.constraint, jobs, reading.projection)
-        )
+        yield _page(schedd, reading, secrets, daemons.queue(schedd, reading.constraint, jobs, projection))
 
 
 def read_whole_jobs(
@@ -68,7 +68,7 @@ def read_whole_jobs(
 ) -> Iterator[QueuePage]:
     """Runs in a worker. With a `projection` in the config, that is all there is to a job."""
     jobs = Jobs(min(numbers, default=0), max(numbers, default=0) + 1, numbers)
-    projection = () if reading.lean else reading.projection
+    projection = () if reading.lean else with_quoted(reading.projection, secrets)
     yield _page(schedd, reading, secrets, connect().queue(schedd, reading.constraint, jobs, projection))
 
 

@@ -172,6 +172,10 @@ def test_texts_that_nearly_hold_secrets_take_linear_time(tmp_path):
         "<a>#1#1#[",
         "-u '",
         "login -p",
+        "a:a@",
+        "://a:a@a",
+        "http://hook",
+        "sk-a-",
         "a",
     ]
     texts = [start * (60_000 // len(start)) + " token=@" for start in starts]

@@ -6,57 +6,50 @@ Every pattern takes linear time: a repeat is bounded, or what it passes over is 
 import re
 from collections.abc import Iterator
 
-from .names import TESTS, has_word, is_sure
+from .logins import after_flags, in_addresses
+from .names import TESTS, has_word
+from .values import JUDGED, Span, Test, is_likely, is_password, is_random, is_sure
 
-REMOVED = "[removed]"
-Span = tuple[int, int]
-_JUDGED = 256
-"""How much of a value decides whether it is a secret."""
-
+_PREFIXES = (
+    *("github_pat_", "glpat-", "glrt-", "pypi-Ag", "AIza", "hvs.", "hvb.", "AGE-SECRET-KEY-", "SG."),
+    *("sk-proj-", "sk-ant-", "sk-svcacct-", "nvapi-", "pplx-"),
+)
+# Most services make a token from a short prefix and a long random part. A known prefix needs no more proof.
 _SHAPES = re.compile(
-    r"""(?<![a-zA-Z\d])(?:
-      eyJ[\w-]{16,}+(?:(?:\.[\w-]*+){2,4}+|(?P<innocent>))
-    | (?:gh[pousr]|hf|npm|[sr]k_(?:live|test))_[a-zA-Z\d]{20,}+
-    | (?:github_pat_|glpat-|pypi-Ag|AIza|ya\d\d\.|hv[sb]\.|AGE-SECRET-KEY-|sk-(?:proj|ant|svcacct)-)[\w-]{20,}+
-    | sk-[a-zA-Z\d]{20,}+ | xox[abeprs]-[\w-]{14,}+ | A[KS]IA[A-Z\d]{16}(?![a-zA-Z\d])
-    ) | (?<=hooks\.slack\.com/services/)[\w/]++""",
+    rf"""(?<![a-zA-Z\d])(?=[\w.:-]{{19}})(?:
+      (?:{"|".join(map(re.escape, _PREFIXES))}|ya\d\d\.) [\w-]{{20,}}+(?:\.[\w-]{{40,}}+)?"""
+    r"""
+    | eyJ[\w-]{16,}+(?:(?:\.[\w-]*+){2,4}+|(?P<innocent>))
+    | (?:gh[pousr]|hf|npm|[sr]k|[a-z]{0,4}(?:pat|sec)|do[opr]) (?:[_-][a-z\d]{1,8}+){0,3}?
+      [_-](?:[a-zA-Z\d]{20}|[\da-f-]{32})[\w-]*+
+    | xox[a-z]-[\w-]{14,}+ | A[KS]IA[A-Z\d]{16}(?![a-zA-Z\d])
+    | (?:bot)?\d{6,12}+:(?P<of_a_bot>[\w-]{30,}+)
+    | (?<![_.-])[a-z][a-z\d]{1,7}+ (?:[_-][a-z\d]{1,8}+){0,2}? [_-](?P<random>[a-zA-Z\d]{30,}+)(?![\w.-])
+    )""",
     re.VERBOSE,
 )
-# Each shape has a long word and one of these signs, which are found many times faster than the shape is.
-_AS_WORDS = bytes(ord("w" if re.match(r"[\w-]", chr(code)) else " ") for code in range(256))
-_LONG_WORD = b"w" * 19
-_SHAPE_SIGN = re.compile(
-    r"[-_.JI](?=[\w-]{8}|com/)(?:(?<=eyJ|hf_|sk-|AKI|ASI)|(?<=gh._|npm_|ive_|est_|pat.|ypi-|hv.\.|KEY-|ack\.)"
-    r"|(?<=xox.-|ya\d\d\.)|za)"
+# Each shape has a long word, with 20 letters or digits in a row or one of these signs. Those are quick to find.
+_SHAPE_SIGN = re.compile("|".join([*map(re.escape, _PREFIXES), "eyJ", "sk-", "xox", r"ya\d", ":A"]))
+_AS_LETTERS = bytes(
+    ord("w" if chr(code).isalnum() else "-" if chr(code) in "-_" else " ") for code in range(256)
 )
+_LONG_RUN, _LONG_WORD = b"w" * 20, b"w" * 19
 _BY_SIGN = {
     ">#": re.compile(r"(<[^<>\s]{1,2000}+>#\d++#\d++#(?:\[[^\]]{0,2000}+\])?[^\s,\"\\]*+)"),
     "private key": re.compile(
         r"(?s)(-----BEGIN [A-Z\d ]{0,30}PRIVATE KEY.*?(?:-----END [A-Z\d ]{1,50}-----|\Z))"
     ),
-    "sig": re.compile(r"(?i)[?&;](?:sig|(?:x-\w{1,9}-)?signature)=([^\s&,\"'\\]++)"),
-    "authz": re.compile(r"(?i)[?&]authz=([^\s&,\"'\\]++)"),
+    **dict.fromkeys(
+        ("sig", "authz"), re.compile(r"(?i)[?&;](?:sig|(?:x-\w{1,9}-)?signature|authz)=([^\s&,\"'\\]++)")
+    ),
     "bearer": re.compile(r"(?i)\bbearer(?:\s|%\d\d)(?![a-z]{1,15}+(?![\w+/=~-]))([\w.+/=~-]{6,}+)"),
-    # As curl takes them. Docker's `-u 1000:1000` has no password.
-    "-u": re.compile(
-        r"""-(?<![^\s'"]-)(?:[uU]\s{0,9}|-(?:proxy-)?user[\s=]{1,9})(?!\d++:\d++(?!\S)|\$\()
-        (?:(?:'[^\s:']{0,200}+:([^']++))|(?:"[^\s:"]{0,200}+:([^"]++))|[\w.@\\$-]{0,200}+:(?!//)([^\s'"]++))""",
-        re.VERBOSE,
-    ),
-    # Elsewhere, -p is a port or a number of processes.
-    " -p": re.compile(
-        r"""\b(?:(?:mysql\w{0,9}|mariadb)(?:\ \S{1,99}+){0,9}?\ -p|(?:sshpass|login(?:\ \S{1,99}+){0,4}?)\ -p\ ?)
-        (?:'([^']++)|"([^"]++)|([^\s'"]++))""",
-        re.VERBOSE,
-    ),
 }
-_USERINFO = re.compile(
-    r"""://(?: (?P<user>[^\s/:"]{0,200}+):(?P<password>(?:(?!://)[^\s"@])*+(?:@[^\s/"@,]{0,200}+(?=@))*+)
-             | (?P<alone>[^\s/:"@,?]++) )@(?!sha\d+:)""",
+# Whoever knows the path of a webhook may use it.
+_WEBHOOK = re.compile(
+    r"""https?://[^\s"',?]{0,200}?(?:hook[\w.-]{0,63}+|/key|/token)/(?:[a-z]{1,12}+/|\d{1,20}+/){0,4}+
+    ((?:[\w@-]{1,99}+/){0,4}[\w-]{16,}+)(?!\.\w)""",
     re.VERBOSE,
 )
-_HOST_AND_PORT = re.compile(r"://(?:\[|(?:[^:]*\.[^:]*|localhost):\d{1,5}[/,?])")
-_LOGIN_SCHEME = re.compile(r"(ssh|scp|rsync|ftp|root|docker|abfs|wasb|postgres|sql|amqp)s?$")
 
 _NAMED = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]++)
@@ -68,89 +61,106 @@ _QUOTE = re.compile(r"""\\{1,3}["']|""(?=\w)|''(?=\w)|["']""")
 _QUOTED = {quote: re.compile(rf"(?s)(?:[^{quote}\\]++|\\.?|{quote}{quote})*+") for quote in "'\""}
 # Punctuation ends a value where nothing follows it, or the next name does.
 _BARE = re.compile(
-    r"""(?:\[removed\]|[^\s"',;&)}\]\\]++|["',;&)}\]\\]++(?=\S)(?![\w.-]{1,64}+\\?["']?[=:]))*+"""
+    r"""\[(?!removed\])(?:\s*+["'][^"']*+["']\s*+,?)++\]
+    | (?: \[removed\] | [^\s"',;&)}\]\\:_]++ | _(?![a-z]{1,20}+=\w) | :++(?=\S)
+        | ["',;&)}\]\\]++(?=\S)(?![\w.-]{1,64}+\\?["']?[=:]) )*+""",
+    re.VERBOSE,
 )
 _IN_QUERY = re.compile(r"""[^\s&,"'\\]*+""")
-_IN_LIST = re.compile(r"""\[(?!removed\])(?:\s*+["'][^"']*+["']\s*+,?)++\]""")
+_IN_PATH = re.compile(r"""[^\s/,"']*+""")
 _FLAG = re.compile(r"--[a-zA-Z]|-[a-zA-Z][a-z-]*+(?:=|$)")
-_IN_A_SENTENCE = re.compile(
-    r"(?i:token|secret|credential|authorization|cookie)s?: [A-Za-z][a-z']{0,14} [a-z]"
-)
+_IN_A_SENTENCE = re.compile(r"(?i:secret|credential|authorization|cookie)s?: [A-Za-z][a-z']{0,14} [a-z]")
 _SCHEME = re.compile(
-    r"(?i)(?:bearer|basic|token|negotiate|ntlm|oauth|api-?key|digest|aws[\w-]{0,20})(?:\s++|%\d\d)"
+    r"(?P<known>(?i:bearer|basic|token|negotiate|ntlm|oauth|api-?key|digest|aws[\w-]{0,20})(?:\s++|%\d\d))(?!-)"
+    r"|[A-Z][A-Za-z-]{1,20}+ (?![a-z]{1,15}+(?![\w+/=~-]))(?=[\w\[])"
 )
-_OTHER_SCHEME = re.compile(r"[A-Z][A-Za-z-]{1,20}+ (?![a-z]{1,15}+(?![\w+/=~-]))(?=[\w\[])")
 _PAIRS = re.compile(r"""(?:[\w.-]++=(?:"[^"]*+"|[^\s;,"']*+)(?:[;,] ?(?=[\w.-]++=))?)++""")
 
 
 def spans(text: str) -> list[Span]:
     """Where the secrets are, in no order and perhaps overlapping. No pattern tells one digit from another."""
-    found = []
-    words = text.encode("ascii", "replace").translate(_AS_WORDS)
-    if words.find(_LONG_WORD) >= 0 and _SHAPE_SIGN.search(text):
-        found = [each.span() for each in _SHAPES.finditer(text) if each["innocent"] is None]
+    found: list[Span] = []
+    if len(text) >= len(_LONG_WORD):
+        letters = text.encode("ascii", "replace").translate(_AS_LETTERS)
+        if letters.replace(b"-", b"w").find(_LONG_WORD) >= 0 and (
+            letters.find(_LONG_RUN) >= 0 or _SHAPE_SIGN.search(text)
+        ):
+            found += _by_shape(text)
+    if "@" in text and (":" in text or "/" in text):
+        found += in_addresses(text)
     if " " in text or "=" in text or ":" in text or ">" in text or "%" in text or not text.isprintable():
         lower = text.lower()
         for sign, pattern in _BY_SIGN.items():
             if sign in lower:
-                found += (each.span(each.lastindex or 0) for each in pattern.finditer(text))
-        if "@" in text:
-            found += _in_userinfo(text)
+                found += (each.span(1) for each in pattern.finditer(text))
+        if "://" in text and ("hook" in text or "/key/" in text or "/token/" in text):
+            found += (each.span(1) for each in _WEBHOOK.finditer(text) if is_random(each[1]))
+        if " -" in text or text[0] == "-" or "'-" in text or '"-' in text:
+            found += after_flags(text)
         if has_word(lower):
             found += _after_names(text)
     return found
 
 
-def _in_userinfo(text: str) -> Iterator[Span]:
-    for url in _USERINFO.finditer(text):
-        if url["alone"]:
-            if not _LOGIN_SCHEME.search(text, max(0, url.start() - 20), url.start()):
-                yield url.span("alone")
-        elif url["password"] in ("", "x-oauth-basic"):
-            yield url.span("user")
-        elif not _HOST_AND_PORT.match(url[0]):
-            yield url.span("password")
+def _by_shape(text: str) -> Iterator[Span]:
+    for shape in _SHAPES.finditer(text):
+        # A checksum is random too, but has letters of one case.
+        part = shape["random"] or shape["of_a_bot"]
+        if shape["innocent"] is None and (
+            not part or (part.lower() != part != part.upper() and is_random(part))
+        ):
+            yield shape.span("of_a_bot" if shape["of_a_bot"] else 0)
 
 
 def _after_names(text: str) -> Iterator[Span]:
     done = 0
     for named in _NAMED.finditer(text):
-        name, at = named["name"], named.start()
-        if at < done or (named["space"] and name[0] != "-") or (test := TESTS[name]) is None:
+        if named.start() < done or (test := TESTS[named["name"]]) is None:
             continue
         # Judging only the start keeps `key=key=key=...` linear.
-        start, end = _value(named, named.end() + _JUDGED)
+        start, end = _value(named, test, named.end() + JUDGED)
         value = text[start:end]
-        is_bare = start == named.end()
-        if is_bare and (named["space"] or named["gap"]) and _FLAG.match(value):
-            continue
-        if is_bare and named["sign"] == "=" and named["gap"] and named.start("sign") == named.end("name"):
-            continue
-        if is_bare and named["sign"] == ":":
-            # An image's tag, a host's port, or a sentence such as "no token: file not found".
-            if not named["gap"] and (text[at - 1 : at] == "/" or test is not is_sure):
-                continue
-            if _IN_A_SENTENCE.match(text, at):
-                continue
-        if test(value):
-            start, done = _value(named, len(text))
+        judge = _test_in_place(named, test, value) if start == named.end() else test
+        if named["space"] and named["name"][0] != "-":
+            judge = _after_a_word(named, test)
+        if judge and judge(value):
+            start, done = _value(named, test, len(text))
             yield start, done
 
 
-def _value(named: re.Match[str], limit: int) -> Span:
+def _after_a_word(named: re.Match[str], test: Test) -> Test | None:
+    """With only a space between them, as in `set api_key X`, the two may as well be part of a sentence."""
+    if named.string[named.start() - 1 : named.start()] == "/" or "." in named["name"][-5:]:
+        return None
+    return is_password if test is is_sure else None if test is is_random else is_random
+
+
+def _test_in_place(named: re.Match[str], test: Test, value: str) -> Test | None:
+    """What follows a name without quotes may not be its value."""
+    text, at = named.string, named.start()
+    if (named["space"] or named["gap"]) and _FLAG.match(value):
+        return is_random if "=" not in value and value.count("-") < 3 else None
+    if named["sign"] == "=" and named["gap"] and named.start("sign") == named.end("name"):
+        return None
+    if named["sign"] == ":" and not named["gap"]:
+        # An image's tag, or a host's port.
+        return None if text[at - 1 : at] == "/" else is_random if test is is_likely else test
+    return None if _IN_A_SENTENCE.match(text, at) else test
+
+
+def _value(named: re.Match[str], test: Test, limit: int) -> Span:
     """Without its quotes, or the `Bearer` before it."""
     text, start, name = named.string, named.end(), named["name"].lower()
     before = text[named.start() - 1 : named.start()]
     if opening := _QUOTE.match(text, start):
         quote, start = opening[0], opening.end()
     elif before in _QUOTED and named["sign"] and before not in named[0] and _opens_word(named):
-        # One quoted argument, such as '--password=two words'.
-        quote = before
+        # One quoted argument, such as '--password=two words'. What a program made up has no spaces.
+        quote = before if test in (is_sure, is_likely) else ""
     else:
         quote = ""
-    if (scheme := _SCHEME.match(text, start, limit)) or (
-        name.endswith("authorization") and (scheme := _OTHER_SCHEME.match(text, start, limit))
-    ):
+    scheme = _SCHEME.match(text, start, limit)
+    if scheme and (scheme["known"] or name.endswith("authorization")):
         start = scheme.end()
     if len(quote) > 1:
         end = text.find(quote, start, limit)
@@ -159,12 +169,14 @@ def _value(named: re.Match[str], limit: int) -> Span:
         patterns = [_QUOTED[quote]]
     elif before in ("?", "&"):
         patterns = [_IN_QUERY]
+    elif before == "/" and named["sign"] == "=":
+        patterns = [_IN_PATH]
     else:
-        patterns = [_PAIRS if name.endswith(("cookie", "authorization")) else _IN_LIST, _BARE]
-    ends = (found.end() for each in patterns if (found := each.match(text, start, limit)))
-    return start, max(ends)
+        patterns = [_PAIRS, _BARE] if name.endswith(("cookie", "authorization")) else [_BARE]
+    return start, max(found.end() for each in patterns if (found := each.match(text, start, limit)))
 
 
 def _opens_word(named: re.Match[str]) -> bool:
-    """Whether the quote before the name begins an argument."""
-    return named.start() == 1 or named.string[named.start() - 2] in " ="
+    """Whether the quote before the name begins an argument, and not the whole command of `sh -c`."""
+    text, quote = named.string, named.start() - 1
+    return not quote or (text[quote - 1] in " =" and not text.endswith("-c ", 0, quote))

@@ -17,7 +17,8 @@ from condorbus.common.config.settings import Secrets
 from condorbus.common.textcache import TextCache
 
 from .names import names_of
-from .patterns import REMOVED, Span, spans
+from .patterns import spans
+from .values import REMOVED, Span
 
 AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _ROUNDS = 4
@@ -53,10 +54,16 @@ def split_cut(text: str) -> tuple[str, str]:
     return (text[: found.start()], found[0]) if found else (text, "")
 
 
-def scrub_expression(text: str) -> str:
-    """Changes only what is inside string literals, so that the expression stays valid."""
-    if '"' not in text:
+def scrub_expression(text: str, rounds: int = _ROUNDS) -> str:
+    """Changes only what is inside string literals, so that the expression stays valid. As stable as `scrub`."""
+    if '"' not in text or (scrubbed := _scrub_literals(text)) == text:
         return text
+    return (
+        scrub_expression(scrubbed, rounds - 1) if rounds else in_literals(text, lambda old: old and REMOVED)
+    )
+
+
+def _scrub_literals(text: str) -> str:
     text, mark = split_cut(text)
     literals = [each for each in _LITERAL.finditer(text) if each[1] is not None]
     edges = [0, *(edge for each in literals for edge in each.span()), len(text)]
@@ -95,12 +102,18 @@ def in_literals(text: str, clean: Callable[[str], str]) -> str:
 def scrub_arguments(items: list[Any]) -> list[Any]:
     """A list such as `{ "--password", "x" }`, where one member marks the next."""
     scrubbed = list(items)
-    for at, (flag, value) in enumerate(pairwise(items), 1):
+    for at, value in enumerate(items[1:], 1):
+        flag = scrubbed[at - 1]
         if type(flag) is str and flag.startswith("-") and type(value) is str and not is_expression(value):
-            words = _scrub_together([flag, value], " ")
-            is_value = words[1] != scrub(value) and ":" not in value
-            scrubbed[at] = REMOVED if is_value else words[1]
+            scrubbed[at] = _after_flag(scrub(flag), value)
     return scrubbed
+
+
+def _after_flag(flag: str, value: str) -> str:
+    """All of a marked value goes, but for the user in `user:password`."""
+    kept = _scrub_together([flag, value], " ")[1]
+    is_whole = kept != scrub(value) and ":" not in value
+    return REMOVED if is_whole or (kept != value and _scrub_together([flag, kept], " ")[1] != kept) else kept
 
 
 def scrub_raw(raw: Any) -> Any:
