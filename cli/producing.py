@@ -13,7 +13,7 @@ from condorbus.producers.naming import Listed, recognise
 from condorbus.producers.producer import Producer
 
 
-def recognise_pools(pipeline: Pipeline, options: Options) -> None:
+def recognise_pools(pipeline: Pipeline, options: Options, *, may_rename: bool = True) -> None:
     """Gives the pipeline's pools the names to use. Raises UsageError where one pool would become two."""
 
     def is_free(pool: str) -> bool:
@@ -23,7 +23,9 @@ def recognise_pools(pipeline: Pipeline, options: Options) -> None:
         # An account that may not hold the old name's lock cannot be polling under that name.
         return True
 
-    pipeline.config = recognise(pipeline.config, Listed(*listed_pools(options.flags)), is_free)
+    pipeline.config = recognise(
+        pipeline.config, Listed(*listed_pools(options.flags)), is_free if may_rename else None
+    )
 
 
 def open_producer(pipeline: Pipeline, since: float | None = None) -> Producer:

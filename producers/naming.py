@@ -28,37 +28,57 @@ class Listed(NamedTuple):
     names: Collection[str]
 
 
-def recognise(config: Config, listed: Listed, is_free: Callable[[str], bool]) -> Config:
-    """The config with the names to use. `is_free` says that no producer is polling a pool. Raises UsageError."""
+def recognise(config: Config, listed: Listed, is_free: Callable[[str], bool] | None) -> Config:
+    """The config with the names to use. Raises UsageError where one pool would become two.
+
+    `is_free` says that no producer is polling a pool. Without it, a known pool keeps its name in any case.
+    """
     with closing(State(config.directory)) as state:
         memory, pools = KnownPools(state, config), {}
         given = {name: _described(name, config, listed) for name in config.pools}
         for name, pool in given.items():
             known = memory.all()
-            # To resolve names can take long, so that is done only for a pool that is new or has changed.
-            is_new = name not in known or known[name].collectors != pool.collectors
-            for old, other in (known | given).items():
-                if old == name or not _share_a_collector(pool, other, resolve=is_new and old not in given):
+            namesakes = _namesakes(name, known, given, listed)
+            kept = [
+                old
+                for old, other in namesakes.items()
+                if old not in given and (other.named_by or name not in known)
+            ]
+            if kept and (not pool.named_by or (is_free is None and name not in known)):
+                log.info("%s is the pool %s", pool.collectors[0], kept[0])
+                pools[kept[0]] = config.pools[name]
+                continue
+            for old, other in namesakes.items() if is_free else ():
+                if old in given or old in listed.names:
+                    raise _refusal(old, name, f"take {old} out of the config and ")
+                if other.named_by and name in known:
+                    # Both were read before, and which name is meant to stay cannot be told.
                     continue
-                is_used = old in given or old in listed.names
-                is_default = not other.named_by and not is_used
-                has_left = not is_used and other.named_by not in ("", FLAG) and listed.source != ""
-                if other.selection not in ("", pool.selection) and not (
-                    is_default or (has_left and other.named_by == listed.source)
-                ):
-                    continue
-                if not pool.named_by and old not in given and not (is_default and name in known):
-                    log.info("%s is the pool %s", pool.collectors[0], old)
-                    pools[old], name = config.pools[name], ""
-                    break
-                if not (is_default or has_left) or not is_free(old):
-                    raise UsageError(_refusal(old, name, is_used, is_polled=is_default or has_left))
+                if other.named_by and (other.named_by == FLAG or not listed.source):
+                    raise _refusal(old, name)
+                if is_free and not is_free(old):
+                    raise _refusal(old, name, "stop the producer that is polling it and ")
                 log.warning("the pool %s is now named %s, and its data follows", old, name)
                 memory.rename(old, name)
-            if name:
+            if is_free or name not in known:
                 memory.note(name, pool)
-                pools[name] = config.pools[name]
+            pools[name] = config.pools[name]
     return msgspec.structs.replace(config, pools=pools)
+
+
+def _namesakes(
+    name: str, known: dict[str, KnownPool], given: dict[str, KnownPool], listed: Listed
+) -> dict[str, KnownPool]:
+    """The other names of this pool."""
+    pool, found = given[name], {}
+    # To resolve host names can take long, so that is done only for a pool that is new or has changed.
+    is_new = name not in known or known[name].collectors != pool.collectors
+    for old, other in (known | given).items():
+        is_replaced = old not in (*given, *listed.names) and other.named_by in ("", listed.source)
+        is_alike = is_replaced or other.selection in ("", pool.selection)
+        if old != name and is_alike and _share_a_collector(pool, other, resolve=is_new and old not in given):
+            found[old] = other
+    return found
 
 
 def _described(name: str, config: Config, listed: Listed) -> KnownPool:
@@ -105,15 +125,8 @@ def _addresses(host: str) -> set[str]:
     return set()
 
 
-def _refusal(old: str, new: str, is_used: bool, *, is_polled: bool) -> str:
-    first = (
-        "stop the producer that is polling it"
-        if is_polled
-        else f"take {old} out of the config"
-        if is_used
-        else ""
-    )
-    return (
+def _refusal(old: str, new: str, first: str = "") -> UsageError:
+    return UsageError(
         f"the pool {new} has a collector of the pool {old}, and its cores and jobs would count twice."
-        f" Keep the name {old}, or {first and f'{first} and '}run `condorbus rename {old} {new}`"
+        f" Keep the name {old}, or {first}run `condorbus rename {old} {new}`"
     )

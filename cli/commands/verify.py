@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -12,7 +12,7 @@ import typer
 
 from condorbus.cli.options import Kinds, Options, Output, Since, Timeout, Until, command
 from condorbus.cli.output import Format, Measure, say, value_of
-from condorbus.cli.producing import open_producer
+from condorbus.cli.producing import open_producer, recognise_pools
 from condorbus.cli.rows import Table, print_rows
 from condorbus.common import clock
 from condorbus.common.ads.jobs import filing_time
@@ -20,7 +20,7 @@ from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.measures import DATE
 from condorbus.common.config.settings import Config
 from condorbus.common.datadir import holds_data
-from condorbus.common.errors import CondorbusError, UsageError
+from condorbus.common.errors import AccessDeniedError, CondorbusError, UsageError
 from condorbus.common.units import iso, parse_range
 from condorbus.consumers.index.records import compare_records
 from condorbus.consumers.state.gaps import floor_of, open_gaps
@@ -56,7 +56,8 @@ def verify(
         running(config, roles) as pipeline,
         closing(open_store(config)) as store,
     ):
-        producer = open_producer(pipeline)
+        recognise_pools(pipeline, options, may_rename=False)
+        config, producer = pipeline.config, open_producer(pipeline)
         sources, all_answered = producer.record_sources()
         checks = [
             Verification(
@@ -78,7 +79,9 @@ def verify(
         for check in checks:
             check.conclude(repair)
         if closed := [
-            each for each in gaps if close_gaps or any(check.has_covered(*each) for check in checks)
+            each
+            for each in gaps
+            if roles and (close_gaps or any(check.has_covered(*each) for check in checks))
         ]:
             pipeline.start_consumers(["index"])
             for pool, gap in closed:
@@ -103,12 +106,22 @@ def verify(
 
 @contextmanager
 def _where_to_work(config: Config, *, writes: bool) -> Iterator[tuple[Config, list[str]]]:
-    """Before a service's first start, a comparison uses a temporary folder, and stores nothing in that."""
-    if writes or holds_data(config.directory):
-        yield config, ["index"]
+    """With the roles to run. Before a service's first start, a comparison uses a temporary folder."""
+    has_data = writes or holds_data(config.directory)
+    roles = ["index"] if writes or (_may_write(config) if config.search else has_data) else []
+    if has_data:
+        yield config, roles
         return
     with TemporaryDirectory() as scratch:
-        yield msgspec.structs.replace(config, data_dir=scratch), ["index"] if config.search else []
+        yield msgspec.structs.replace(config, data_dir=scratch), roles
+
+
+def _may_write(config: Config) -> bool:
+    """Of the search server's roles, only the writer's may refresh."""
+    with closing(open_store(config)) as store, suppress(AccessDeniedError):
+        store.refresh()
+        return True
+    return False
 
 
 def _say_where(checks: list[Verification]) -> None:

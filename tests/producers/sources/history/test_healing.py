@@ -211,7 +211,7 @@ def test_a_renamed_pool_takes_its_history_and_its_gaps_along(each_cli, pool):
     site.add(range(20, 30))
     site.run()
     site.options[-1] = f"q={pool.address}"
-    assert "10 records of q are stored under the pool p" in site.verify().stderr
+    assert "is the pool p" in site.verify().stderr
     assert "must be 1 to 100" in each_cli("rename", "p", "Q.", expect=2).stderr
     each_cli("rename", "p", "q")
     [row] = each_cli.json("summary", "--history", "--by", "total", "--pool", "q")
