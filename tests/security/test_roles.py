@@ -64,7 +64,7 @@ def test_a_writer_and_a_reader_need_only_their_roles(cli, secure, condor, by_key
     act_as(cli, secure, WRITER, by_key=by_key)
     run("import - --pool p", input=ADS)
     run(f"demo --namespace {cli.config.namespace}", f"run --once {live}", "consume index --drain")
-    run(f"verify --repair {live}", f"hostmap update --pool q={pool.address}")
+    run(f"verify --repair {live}")
 
     act_as(cli, secure, READER, by_key=by_key)
     assert len(cli.keys("slot", "--pool", "p")) == 1001
