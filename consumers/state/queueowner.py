@@ -10,8 +10,7 @@ from condorbus.common.bus import Bus
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
 from condorbus.common.messages.topics import OWNER, QUEUES
-from condorbus.consumers.store import Condition, Store, latest
-from condorbus.consumers.store.indices import STATE
+from condorbus.consumers.store import Store, latest
 
 _ADOPT = "`condorbus init --adopt-queues` with this command's options"
 
@@ -26,7 +25,6 @@ class QueueOwner:
     def __init__(self, config: Config, store: Store) -> None:
         description = store.check() if config.search else f"{store.check()} on {socket.gethostname()}"
         self._namespace = config.namespace
-        self._is_new = not store.count(STATE, [Condition("kind", "!=", "store")])
         if (token := latest.get(store, "store", "", "", str)) is None:
             store.write([latest.put("store", "", "", clock.now(), uuid.uuid4().hex)._replace(replace=False)])
             token = latest.get(store, "store", "", "", str)
@@ -34,7 +32,7 @@ class QueueOwner:
 
     def confirm(self, bus: Bus, *, adopt: bool = False) -> None:
         """Queues with no store become this one's. Raises UsageError for another's, unless told to `adopt`."""
-        is_read = any((depth := bus.depth(queue)) and depth.consumers for queue in QUEUES)
+        is_read = adopt and any((depth := bus.depth(queue)) and depth.consumers for queue in QUEUES)
 
         def judge(noted: bytes) -> bytes:
             owner = msgspec.json.decode(noted, type=_Owner) if noted else None
@@ -42,20 +40,16 @@ class QueueOwner:
                 urls = {name for name in owner.names if name.startswith("url:")}
                 return msgspec.json.encode(_Owner(self._own.description, self._own.names | urls))
             if owner and not adopt:
-                raise self._refusal(f"belong to {owner.description}")
+                raise self._refusal(owner)
             if owner and is_read:
                 raise UsageError(f"consumers are still storing into {owner.description}; stop them first")
-            # Consumers that leave no note are of 0.1.0, and a store that they write to is not empty.
-            if is_read and self._is_new and not adopt:
-                raise self._refusal("are being read into another store")
             return msgspec.json.encode(self._own)
 
         bus.revise(OWNER, judge)
-        self._is_new = False
 
-    def _refusal(self, state: str) -> UsageError:
+    def _refusal(self, owner: _Owner) -> UsageError:
         return UsageError(
-            f"the queues of the namespace {self._namespace} {state}, so nothing is taken from them for"
-            f" {self._own.description}. Give the --search or --data-dir of that store, or another --namespace."
-            f" To move on purpose, stop its consumers and run {_ADOPT}"
+            f"the queues of the namespace {self._namespace} belong to {owner.description}, so nothing is taken"
+            f" from them for {self._own.description}. Give the --search or --data-dir of that store, or another"
+            f" --namespace. To move on purpose, stop its consumers and run {_ADOPT}"
         )

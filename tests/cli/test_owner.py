@@ -76,10 +76,3 @@ def test_another_url_of_the_cluster_and_the_cluster_emptied_are_the_same_store(m
             queue_up(cli, number)
             cli("consume", "index", "--drain", "--search", url)
             assert len(cli.keys("history")) == 1
-
-
-def test_an_empty_store_takes_nothing_beside_a_consumer_that_left_no_note(make_cli):
-    cli = make_cli("rabbitmq")
-    cli("init")
-    with closing(open_bus(cli.config)) as bus, closing(bus.listen(RECORDS)):
-        assert "being read into another store" in cli("consume", "index", "--drain", expect=2).stderr

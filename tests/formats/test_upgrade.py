@@ -82,12 +82,8 @@ def test_nothing_is_lost_or_doubled(each_cli, release, pool):
 
     adopt, *later = (each.split() for each in re.findall(r"`condorbus ([a-z -]+)`", STEPS))
     cli(*adopt)
-    if cli.config.broker:
-        finish_jobs(pool)
-        with released(cli, release):
-            cli("produce", "--once")
     drain(cli)
-    assert len(cli.keys("history")) == len(stored) + (6 if cli.config.broker else 3)
+    assert len(cli.keys("history")) == len(stored) + 3
     finished = finish_jobs(pool)
     cli("run", "--once")
     assert [words[0] for words in later] == ["rewrite", "verify", "kibana"]
