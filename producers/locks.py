@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.errors import CondorbusError, StoppedError
@@ -32,8 +32,14 @@ class Locks:
         """Since when a pool's lock has been refused."""
         self._turn = threading.Lock()
 
-    def take(self, pool: str) -> bool:
-        """One try, for a single run. Raises UnavailableError."""
+    def take_all(self, pools: Iterable[str]) -> list[str]:
+        """For a single run. Gives the pools that are another producer's. Raises UnavailableError."""
+        answers = {pool: self._take(pool) for pool in pools}
+        while unsure := [pool for pool, is_held in answers.items() if is_held is None]:
+            answers |= {pool: self._take(pool) for pool in unsure}
+        return [pool for pool, is_held in answers.items() if not is_held]
+
+    def _take(self, pool: str) -> bool | None:
         return self._publisher.hold(f"lock.{pool}.{self._shard}")
 
     def holds(self, pool: str) -> bool:
@@ -41,7 +47,7 @@ class Locks:
         with self._turn:
             report = Poll(ad_kind="")
             try:
-                if not self.take(pool):
+                if not self._take(pool):
                     report.error = self._note_refusal(pool)
             except StoppedError:
                 return False

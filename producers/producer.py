@@ -96,7 +96,7 @@ class Producer:
         """Run every poller once. Returns each one's pool and report."""
         # Reading records again moves no checkpoint, so it may go on beside the pool's own producer.
         replay = self._since is not None
-        taken = [pool for pool in self.config.pools if not (replay or self._locks.take(pool))]
+        taken = [] if replay else self._locks.take_all(self.config.pools)
         reports = [(pool, Poll(ad_kind="", ok=False, complete=False, error=TAKEN)) for pool in taken]
         for pool, report in reports:
             self._journal.record(pool, pool, report)

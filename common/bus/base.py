@@ -180,8 +180,11 @@ class Bus(Protocol):
     def take(self, queue: Queue) -> list[Envelope]:
         """Remove and return all that waits in a shared queue. It needs only the right to read."""
 
-    def hold(self, lock: str) -> bool:
-        """Take or keep a named lock, without waiting. It is released when this bus closes or dies."""
+    def hold(self, lock: str) -> bool | None:
+        """Take or keep a named lock, without waiting. It is released when this bus closes or dies.
+
+        None is no answer yet: its holder may be on a node that has died. Ask again.
+        """
 
     def tick(self) -> None:
         """Read what the broker has sent, so that `check` is up to date. Never raises."""

@@ -87,7 +87,7 @@ class Publisher:
             # One try on a connection that was lost in silence uses up all patience. A new one may work.
             attempt()
 
-    def hold(self, lock: str) -> bool:
+    def hold(self, lock: str) -> bool | None:
         with self._turn("lock"):
             is_held = self._bus.hold(lock)
             if not is_held:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from condorbus.common.errors import UsageError
 
@@ -64,7 +64,9 @@ def without_password(url: str) -> str:
     """The URL as it may be shown. It need not be well formed."""
     if "@" not in url:
         # With the host left out, the password stands where a port would.
-        url = re.sub(r"^(\w+:/+[^:/\[]*:)(?![0-9]*(/|$)).*", r"\1***", url, flags=re.DOTALL)
+        url = re.sub(
+            r"^(\w+:/+[^:/\[]*:)(?![0-9]*(,[\w.-]+(:[0-9]+)?)*(/|$)).*", r"\1***", url, flags=re.DOTALL
+        )
     return re.sub(r"^(\w+:/+)?.*@", r"\1", url, flags=re.DOTALL).partition("?")[0]
 
 
@@ -73,18 +75,27 @@ def hide_passwords(text: str) -> str:
     return re.sub(r"(://[^\s:/]*:)\S+@", r"\1***@", text)
 
 
-def check_url(option: str, url: str, schemes: Sequence[str], example: str) -> None:
+def hosts_of(url: str) -> list[SplitResult]:
+    """The `hostname` and `port` of each host in `amqp://user@one,two:5673/vhost`."""
+    return [urlsplit(f"//{each}") for each in urlsplit(url).netloc.rpartition("@")[2].split(",")]
+
+
+def check_url(option: str, url: str, schemes: Sequence[str], example: str, *, several: bool = False) -> None:
+    """With `several`, it may name more than one host."""
     try:
         parts = urlsplit(url)
+        hosts = hosts_of(url) if several else [parts]
         if parts.scheme not in schemes:
             cause = "it must begin with " + " or ".join(f"{scheme}://" for scheme in schemes)
+        elif several and re.search(r"[;,]\s*\w+://", url):
+            cause = "give one URL, with commas between its hosts"
         elif "@" in parts.path + parts.query + parts.fragment:
             cause = "a /, ? or # in the password must be percent-encoded"
-        elif not parts.hostname or re.search(r"\s", parts.hostname):
+        elif any(not each.hostname or re.search(r"\s", each.hostname) for each in hosts):
             cause = "it names no host"
         elif parts.query or parts.fragment:
             cause = "it takes no options after a ? or #"
-        elif parts.port == 0:
+        elif 0 in [each.port for each in hosts]:
             cause = "its port is 0"
         else:
             return

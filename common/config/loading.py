@@ -255,7 +255,8 @@ def _check(config: Config) -> None:
         )
     Shard.parse(config.shard)
     if config.broker:
-        check_url("broker", config.broker, ("amqp", "amqps"), "amqp://user:password@localhost:5672/")
+        example = "amqp://user:password@localhost:5672/"
+        check_url("broker", config.broker, ("amqp", "amqps"), example, several=True)
     if config.search:
         check_url("search", config.search, ("http", "https"), "http://localhost:9200")
     if config.kibana:

@@ -41,7 +41,7 @@ class Queue(msgspec.Struct, frozen=True):
     shared: bool = False
     """Read by any number of consumers at once."""
     temporary: bool = False
-    """Deleted when its reader leaves."""
+    """Deleted when its reader leaves, or soon after it was killed."""
     expires: bool = False
     """RabbitMQ deletes it when nobody has read it for `ABANDONED_SECONDS`."""
     former: tuple[str, ...] = ()

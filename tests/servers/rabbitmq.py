@@ -2,7 +2,7 @@ import os
 import shutil
 import socket
 import subprocess
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from .install import HOME
 from .server import Server, free_port, require, unprivileged
@@ -13,11 +13,12 @@ class RabbitMQ(Server):
         require("rabbitmq")
         super().__init__()
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}/"
+        self.name = f"test{self.port}@localhost"
         self.settings = {}
         (self.directory / "plugins").write_text(f"[{','.join(plugins)}].\n")
         self._environment = {
             "PATH": f"{HOME}/rabbitmq/bin:{os.defpath}",
-            "RABBITMQ_NODENAME": f"test{self.port}@localhost",
+            "RABBITMQ_NODENAME": self.name,
             "RABBITMQ_CONFIG_FILE": str(self.directory / "rabbitmq.conf"),
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.directory / "plugins"),
             "RABBITMQ_MNESIA_BASE": str(self.directory / "data"),
@@ -81,3 +82,41 @@ class SecureRabbitMQ(RabbitMQ):
         with suppress(OSError), socket.create_connection(("127.0.0.1", self.tls_port), timeout=1):
             return super().is_ready()
         return False
+
+
+class PortMapper(Server):
+    """The nodes of a cluster on one machine find each other through it, so it must outlive each."""
+
+    def start(self):
+        command = [HOME / "rabbitmq/bin/epmd", "-address", "127.0.0.1", "-port", str(self.port)]
+        self.launch(command, {})
+
+
+class Node(RabbitMQ):
+    def __init__(self, mapper):
+        super().__init__()
+        (self.directory / ".erlang.cookie").write_text(mapper.directory.name)
+        (self.directory / ".erlang.cookie").chmod(0o400)
+        self._environment |= {
+            "ERL_EPMD_PORT": str(mapper.port),
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none",
+        }
+
+
+class Cluster(ExitStack):
+    """`nodes` has those that were added, in order."""
+
+    def __init__(self):
+        require("rabbitmq")
+        super().__init__()
+        self.nodes = []
+        self._mapper = self.enter_context(PortMapper())
+
+    def add_node(self):
+        node = Node(self._mapper)
+        node.settings = {
+            f"cluster_formation.classic_config.nodes.{number}": each.name
+            for number, each in enumerate([*self.nodes, node], 1)
+        }
+        self.nodes.append(self.enter_context(node))
+        return node

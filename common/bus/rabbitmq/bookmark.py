@@ -7,6 +7,7 @@ from condorbus.common.messages.topics import Queue
 
 from .inbox import envelope_of
 from .link import Link
+from .locks import AmqpLocks
 from .queues import Queues
 
 KEPT_BYTES = 1024
@@ -16,10 +17,11 @@ KEPT_BYTES = 1024
 class AmqpBookmark:
     """Works only on the connection that it was made on, since that one holds the name's lock."""
 
-    def __init__(self, link: Link, queues: Queues, subscriber: str) -> None:
+    def __init__(self, link: Link, queues: Queues, locks: AmqpLocks, subscriber: str) -> None:
         self._link = link
         self._connection = link.connection
         self._queues = queues
+        self._locks = locks
         self._queue = Queue(f"{subscriber}.PLACE", (), KEPT_BYTES, shared=True)
         self._name = queues.full(self._queue.name)
         self._is_declared = False
@@ -41,6 +43,7 @@ class AmqpBookmark:
 
     def save(self, cursor: str) -> None:
         with self._link.connected(self._connection):
+            self._locks.check()
             if not self._is_declared:
                 with self._link.spare_channel() as channel:
                     self._queues.declare(channel, self._queue)

@@ -1,8 +1,11 @@
 """Opens a connection to RabbitMQ, with TLS and a login, and puts its failures into words."""
 
+import re
+import shlex
 import socket
 import ssl
 import time
+from collections import deque
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -13,7 +16,7 @@ import kombu.exceptions
 from kombu.transport import pyamqp
 
 from condorbus.common.config import tls
-from condorbus.common.config.addresses import without_password
+from condorbus.common.config.addresses import hosts_of, without_password
 from condorbus.common.config.credentials import Login, login
 from condorbus.common.config.settings import Access
 from condorbus.common.errors import AccessDeniedError, CondorbusError, UnavailableError, UsageError
@@ -26,10 +29,15 @@ HEARTBEAT_SECONDS = 10
 """We give up a silent connection after two of these. The broker frees its locks after two or three."""
 TICK_SECONDS = 1
 FAILURES = (OSError, amqp.exceptions.AMQPError, amqp.exceptions.MessageNacked, kombu.exceptions.KombuError)
+_NO_REPLICA = re.compile(r"queue '(.*)' in vhost '(.*)' does not have a running replica")
 
 
 class NotPermittedError(AccessDeniedError):
     """The account is known, but may not do this."""
+
+
+class NoReplicaError(UnavailableError):
+    """A stream can be read only through a node that has a copy of it."""
 
 
 class _Connection(pyamqp.Connection):  # type: ignore[misc]
@@ -60,30 +68,45 @@ class Broker:
         self.name = f"the broker at {without_password(url)}"
         self._url = url
         self._parts = urlsplit(url)
+        self._hosts = deque(hosts_of(url))
+        """The one to try next comes first."""
+        self.nodes = len(self._hosts)
         self._access = access
         self._is_tls = self._parts.scheme == "amqps"
         self._by_certificate = bool(access.cert_file) and self._parts.username is None
         self._read_files()
 
     def connect(self) -> Any:
-        """A kombu connection. The files are read each time, so renewing one needs no restart."""
+        """A kombu connection to the first host that gives one, from the one after the last that did."""
+        errors: list[CondorbusError] = []
+        for _ in range(self.nodes):
+            host = self._hosts[0]
+            self._hosts.rotate(-1)
+            try:
+                return self._connect_to(host.hostname or "", host.port)
+            except CondorbusError as error:
+                errors.append(error)
+        # A wrong password says more than a node that is down.
+        raise next((each for each in errors if isinstance(each, AccessDeniedError)), errors[0])
+
+    def _connect_to(self, host: str, port: int | None) -> Any:
+        """The files are read each time, so renewing one needs no restart."""
         try:
             user, password = self._read_files()
         except UsageError as error:
             raise UnavailableError(str(error)) from error
-        host = self._parts.hostname or ""
         # py-amqp's one second would end a large publish to a slow broker.
         settings = {socket.TCP_USER_TIMEOUT: 0} if hasattr(socket, "TCP_USER_TIMEOUT") else {}
         connection = kombu.Connection(
             # kombu's own reading of a URL splits it at any semicolon.
             hostname=f"[{host}]" if ":" in host else host,
-            port=self._parts.port or (5671 if self._is_tls else 5672),
+            port=port or (5671 if self._is_tls else 5672),
             userid=user or "guest",
             password=password or "guest",
             login_method="EXTERNAL" if self._by_certificate else "PLAIN",
             virtual_host=unquote(self._parts.path[1:]) or "/",
             transport=_Transport,
-            ssl=self._tls_options() if self._is_tls else False,
+            ssl=self._tls_options(host) if self._is_tls else False,
             connect_timeout=CONNECT_SECONDS,
             heartbeat=HEARTBEAT_SECONDS,
             transport_options={"socket_settings": settings},
@@ -101,6 +124,7 @@ class Broker:
         if isinstance(error, amqp.exceptions.MessageNacked):
             return UnavailableError(
                 f"{self.name} refused a message: a queue is full; is its consumer running?"
+                " On a cluster, a classic queue on a node that is down has the same effect"
             )
         if isinstance(error, amqp.exceptions.AccessRefused):
             return NotPermittedError(f"{self.name} says: {detail}")
@@ -108,6 +132,12 @@ class Broker:
             return AccessDeniedError(f"{self.name} says: {detail}")
         if isinstance(error, amqp.exceptions.PreconditionFailed) and "inequivalent" in detail:
             return CondorbusError(f"{self.name} has a queue or exchange of our name that differs: {detail}")
+        if isinstance(error, amqp.exceptions.PreconditionFailed) and (found := _NO_REPLICA.search(detail)):
+            stream, vhost = map(shlex.quote, found.groups())
+            return NoReplicaError(
+                f"{self.name} answers through a node that has no running replica of the log {stream}. Name other"
+                f" nodes in the URL too, or run there: rabbitmq-streams add_replica --vhost {vhost} {stream} NODE"
+            )
         if isinstance(error, amqp.exceptions.PreconditionFailed):
             return UnavailableError(f"{self.name} says: {detail}")
         if isinstance(error, TimeoutError):
@@ -138,7 +168,7 @@ class Broker:
             tls.client_context("broker", self._access)
         return login("broker", self._url, self._access)
 
-    def _tls_options(self) -> dict[str, object]:
+    def _tls_options(self, host: str) -> dict[str, object]:
         access = self._access
         own = {"certfile": access.cert_file or None, "keyfile": access.key_file or None}
         if not access.verify:
@@ -148,7 +178,7 @@ class Broker:
             **own,
             "cert_reqs": ssl.CERT_REQUIRED,
             "ca_certs": access.ca_file or None,
-            "server_hostname": self._parts.hostname,
+            "server_hostname": host,
         }
 
 

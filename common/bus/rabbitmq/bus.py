@@ -20,6 +20,7 @@ from .broker import REPLY_SECONDS, Broker, NotPermittedError
 from .erasure import plan_erasure
 from .inbox import AmqpInbox, envelope_of
 from .link import Link
+from .locks import AmqpLocks
 from .log import AmqpLog
 from .queues import Queues
 
@@ -31,6 +32,7 @@ class AmqpBus:
     def __init__(self, url: str, namespace: str, access: Access, limits: RecordLog | None = None) -> None:
         self._link = Link(Broker(url, access))
         self._queues = Queues(self._link, namespace, limits)
+        self._locks = AmqpLocks(self._link)
         self._namespace = namespace
         self._letters: Any = None
         self._listed: list[str] = []
@@ -79,9 +81,10 @@ class AmqpBus:
         # No other thread may drop the connection between the two.
         with self._link.connected():
             is_held = self.hold(f"{subscriber}.LOCK")
-            return AmqpBookmark(self._link, self._queues, subscriber) if is_held else None
+            return AmqpBookmark(self._link, self._queues, self._locks, subscriber) if is_held else None
 
     def wait(self, seconds: float) -> None:
+        self._locks.check()
         self._link.wait(seconds)
 
     def depth(self, queue: Queue) -> Depth | None:
@@ -137,7 +140,7 @@ class AmqpBus:
                 self._link.send(name, Envelope("", body))
                 for message in taken:
                     channel.basic_ack(message.delivery_tag)
-                channel.queue_delete(f"{name}.turn")
+                self._locks.release(f"{name}.turn")
 
     def plan_erasure(self, clean: Cleaner, queues: Sequence[Queue]) -> Erasure:
         return plan_erasure(self, clean, queues, self._subscribers(), self._queues.renew_log)
@@ -160,11 +163,8 @@ class AmqpBus:
             return list(map(envelope_of, iter(get, None)))
         return []
 
-    def hold(self, lock: str) -> bool:
-        with self._link.spare_channel() as channel, suppress(amqp.exceptions.ResourceLocked):
-            channel.queue_declare(self._queues.full(lock), exclusive=True, auto_delete=False)
-            return True
-        return False
+    def hold(self, lock: str) -> bool | None:
+        return self._locks.hold(self._queues.full(lock))
 
     def tick(self) -> None:
         self._link.tick()

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NoReturn
 
 import amqp
 
@@ -20,6 +20,7 @@ class Link:
 
     def __init__(self, broker: Broker) -> None:
         self.name = broker.name
+        self.nodes = broker.nodes
         self.connection: Any = None
         self._broker = broker
         self._lock = threading.RLock()
@@ -103,6 +104,13 @@ class Link:
                     while True:
                         connection.drain_events(timeout=0.001)
                 connection.heartbeat_check()
+
+    def give_up(self, why: str) -> NoReturn:
+        """Ends the connection. The next one leads to the next node."""
+        with self._lock:
+            self.close()
+            self._loss = why
+        raise UnavailableError(why)
 
     def close(self) -> None:
         with self._lock:

@@ -16,7 +16,7 @@ from condorbus.common.bus.base import Entry, NoLogError
 from condorbus.common.errors import AccessDeniedError, CondorbusError, RejectedError, UnavailableError
 from condorbus.common.messages.message import decode
 
-from .broker import REPLY_SECONDS, NotPermittedError
+from .broker import REPLY_SECONDS, NoReplicaError, NotPermittedError
 from .inbox import consume, envelope_of
 from .link import Link
 
@@ -46,9 +46,17 @@ class AmqpLog:
             return AmqpLogReader(self._link, channel, self.name, offset)
 
     def _look(self, start: object = None) -> tuple[Entry, bool]:
-        """The first entry from `start` on, else the last of all.
+        """The first entry from `start` on, else the last of all."""
+        for _ in range(self._link.nodes - 1):
+            # The error ends the connection, and the next leads to the next node.
+            with suppress(NoReplicaError):
+                return self._look_here(start)
+        return self._look_here(start)
 
-        A broker never says that there is none. But the log is never empty, and by the time that its last
+    def _look_here(self, start: object) -> tuple[Entry, bool]:
+        """A broker never says that there is none.
+
+        But the log is never empty, and by the time that its last
         entries have come, so has what was asked for before them on the same channel.
         """
         found: list[Any] = []
@@ -131,7 +139,7 @@ class AmqpLogReader:
 def _entry_of(message: Any) -> Entry:
     envelope, at = envelope_of(message), message.properties.get("timestamp")
     if at is None:
-        # A producer of 0.1.0 does not say when it published.
+        # A log can still have messages of 0.1.0, which do not say when they were published.
         at = clock.now()
         with suppress(RejectedError):
             at = decode(envelope).observed_at

@@ -7,7 +7,7 @@ import re
 import shlex
 import uuid
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import amqp
@@ -25,6 +25,13 @@ from .link import Link
 log = logging.getLogger(__name__)
 # By default a quorum queue drops a message after 20 deliveries, and every disconnect counts as one.
 DELIVERY_LIMIT = 1_000_000_000
+DISCONNECTED_SECONDS = 5
+"""How long a queue waits for a subscriber whose node is gone. RabbitMQ 4.3 would wait for a minute."""
+ORPHANED_SECONDS = 60
+"""A temporary queue outlives a killed reader by so long.
+
+An exclusive one would not, but on a dead node it stays bound, and the broker refuses all that is routed to it.
+"""
 
 
 class Queues:
@@ -59,24 +66,26 @@ class Queues:
 
     def declare(self, channel: Any, queue: Queue) -> None:
         arguments: dict[str, object] = {
-            "x-queue-type": "classic" if queue.temporary else "quorum",
+            "x-queue-type": "quorum",
             "x-max-length-bytes": queue.max_bytes,
             "x-overflow": "reject-publish" if queue.refuses else "drop-head",
+            "x-delivery-limit": DELIVERY_LIMIT,
         }
-        if not queue.temporary:
-            arguments["x-delivery-limit"] = DELIVERY_LIMIT
-            if not queue.shared:
-                arguments["x-single-active-consumer"] = True
-        if queue.expires:
-            arguments["x-expires"] = ABANDONED_SECONDS * 1000
+        if not queue.shared:
+            arguments["x-single-active-consumer"] = True
         name = self.full(queue.name)
-        channel.queue_declare(
-            name,
-            durable=not queue.temporary,
-            exclusive=queue.temporary,
-            auto_delete=False,
-            arguments=arguments,
-        )
+        declare = partial(channel.queue_declare, name, durable=True, auto_delete=False)
+        if queue.temporary or queue.expires:
+            arguments["x-expires"] = (ORPHANED_SECONDS if queue.temporary else ABANDONED_SECONDS) * 1000
+            try:
+                declare(
+                    arguments=arguments | {"x-consumer-disconnected-timeout": DISCONNECTED_SECONDS * 1000}
+                )
+            except amqp.exceptions.PreconditionFailed:
+                # A subscriber's queue that was made without that argument cannot get it.
+                declare(arguments=arguments)
+        else:
+            declare(arguments=arguments)
         for pattern in queue.bindings:
             channel.queue_bind(name, self._namespace, pattern)
         for pattern in queue.former:

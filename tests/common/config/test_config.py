@@ -158,6 +158,10 @@ def test_a_key_of_endless_parts_is_refused_before_it_is_parsed(load, form, part)
         ("search = 'localhost:9200'", "must begin with http://"),
         ("broker = 'amqp://u:hunter2@host:port'", "'amqp://host:port' is wrong: its host or port"),
         ("broker = 'amqp://u:hunter2/x@host'", "percent-encoded"),
+        ("broker = 'amqp://u:hunter2@a/;amqp://u:hunter2@b/'", "commas between its hosts"),
+        ("broker = 'amqp://u:hunter2@a,,b'", "names no host"),
+        ("broker = 'amqp://a:5672,b:0/'", "'amqp://a:5672,b:0/' is wrong: its port is 0"),
+        ("broker = 'amqp://u:hunter2@a,b:port'", "its host or port"),
         ("broker = 'amqp://u:hunter2'", "'amqp://u:***' is wrong"),
         (
             "broker = 'amqp://u:hunter2@h'\nbroker_access.password = 'hunter2'",
