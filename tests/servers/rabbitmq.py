@@ -17,7 +17,7 @@ class RabbitMQ(Server):
         self.settings = {}
         (self.directory / "plugins").write_text(f"[{','.join(plugins)}].\n")
         self._environment = {
-            "PATH": f"{HOME}/rabbitmq/bin:{os.defpath}",
+            "PATH": f"{HOME}/rabbitmq/bin:{HOME}/rabbitmq/lib/rabbitmq/sbin:{os.defpath}",
             "RABBITMQ_NODENAME": self.name,
             "RABBITMQ_CONFIG_FILE": str(self.directory / "rabbitmq.conf"),
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.directory / "plugins"),
@@ -106,15 +106,16 @@ class Node(RabbitMQ):
 class Cluster(ExitStack):
     """`nodes` has those that were added, in order."""
 
-    def __init__(self):
+    def __init__(self, **settings):
         require("rabbitmq")
         super().__init__()
         self.nodes = []
+        self._settings = settings
         self._mapper = self.enter_context(PortMapper())
 
     def add_node(self):
         node = Node(self._mapper)
-        node.settings = {
+        node.settings = self._settings | {
             f"cluster_formation.classic_config.nodes.{number}": each.name
             for number, each in enumerate([*self.nodes, node], 1)
         }

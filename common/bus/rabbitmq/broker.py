@@ -135,8 +135,9 @@ class Broker:
         if isinstance(error, amqp.exceptions.PreconditionFailed) and (found := _NO_REPLICA.search(detail)):
             stream, vhost = map(shlex.quote, found.groups())
             return NoReplicaError(
-                f"{self.name} answers through a node that has no running replica of the log {stream}. Name other"
-                f" nodes in the URL too, or run there: rabbitmq-streams add_replica --vhost {vhost} {stream} NODE"
+                f"{self.name} answers through a node that has no running replica of the log {stream}. If that"
+                " lasts, name other nodes in the URL too, or run there:"
+                f" rabbitmq-streams add_replica --vhost {vhost} {stream} NODE"
             )
         if isinstance(error, amqp.exceptions.PreconditionFailed):
             return UnavailableError(f"{self.name} says: {detail}")

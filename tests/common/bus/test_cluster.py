@@ -1,5 +1,6 @@
 """A RabbitMQ cluster whose nodes die, with the accounts of docs/security.md."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -22,13 +23,14 @@ from tests.security.test_accounts import NS, PIPELINE, SITE, SUBSCRIBER
 from tests.servers.install import IS_MATRIX
 from tests.servers.rabbitmq import Cluster
 from tests.servers.server import wait_for
-from tests.support import Cli, append_history, job, message, slot
+from tests.support import ROOT, Cli, append_history, job, message, slot
 
 pytestmark = [
     pytest.mark.skipif(not IS_MATRIX, reason="`make matrix` runs it"),
     pytest.mark.xdist_group("cluster"),
 ]
 PROMISED_SECONDS = 60
+[TICK_SECONDS] = re.findall(r"^net_ticktime = (.*)", (ROOT / "docs/deployment.md").read_text(), re.MULTILINE)
 BILLING = """
 import logging, sys
 from condorbus.consumers import subscribe
@@ -59,7 +61,7 @@ def eventually(action):
 @pytest.fixture(scope="module")
 def nodes():
     """The fourth joined after the queues and logs were made, and so has no replicas."""
-    with Cluster() as cluster:
+    with Cluster(net_ticktime=TICK_SECONDS) as cluster:
         first, *_ = [cluster.add_node() for _ in range(3)]
         first.control("add_vhost", NS)
         for user in ("pipeline", "north", "alice"):
@@ -182,13 +184,13 @@ def test_all_goes_on_within_a_minute_of_a_nodes_death_and_after_its_return(nodes
         with dead(doomed):
             died_at, key = time.monotonic(), finish_job()
             reaches(key, new_biller)
-            print(f"The standbys took over after {(taken := time.monotonic() - died_at):.0f} s")
-            assert taken < PROMISED_SECONDS
+            print(f"The standbys took over after {time.monotonic() - died_at:.0f} s")
             with connect("pipeline", other) as bus:
                 eventually(lambda: bus.publish(encode(message([slot(name)], pool="north"))))
             reaches(name, new_watcher)
             reaches(key, tail, unmoved)
-            print(f"The subscribers' queues went on after {time.monotonic() - died_at:.0f} s")
+            print(f"The subscribers' queues went on after {(taken := time.monotonic() - died_at):.0f} s")
+            assert taken < PROMISED_SECONDS
             wait_for(lambda: key in "".join(centre.keys("history")), "the indexer")
             wait_for(lambda: name in centre.keys("slot"), "the indexer of live ads")
             print(f"The indexer went on after {time.monotonic() - died_at:.0f} s")
@@ -230,7 +232,7 @@ def test_a_holder_that_was_taken_for_dead_gives_way_though_its_connection_lasted
 
         def is_settled():
             assert new.hold("lock.north.7")
-            return not old.hold("lock.north.7")
+            return not eventually(lambda: old.hold("lock.north.7"))
 
         wait_for(is_settled, "the old holder to notice")
         assert is_settled()
