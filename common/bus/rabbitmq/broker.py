@@ -89,6 +89,10 @@ class Broker:
         # A wrong password says more than a node that is down.
         raise next((each for each in errors if isinstance(each, AccessDeniedError)), errors[0])
 
+    def connect_again(self) -> Any:
+        """A further connection to the host that gave the last."""
+        return self._connect_to(self._hosts[-1].hostname or "", self._hosts[-1].port)
+
     def _connect_to(self, host: str, port: int | None) -> Any:
         """The files are read each time, so renewing one needs no restart."""
         try:

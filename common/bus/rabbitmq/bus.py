@@ -171,3 +171,4 @@ class AmqpBus:
 
     def close(self) -> None:
         self._link.close()
+        self._locks.close()

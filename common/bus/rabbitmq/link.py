@@ -18,16 +18,21 @@ from .broker import FAILURES, REPLY_SECONDS, TICK_SECONDS, WRITE_SECONDS, Broker
 class Link:
     """A thread of its own sends the heartbeats, however long the caller's work takes between two calls."""
 
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: Broker, *, is_second: bool = False) -> None:
         self.name = broker.name
         self.nodes = broker.nodes
         self.connection: Any = None
         self._broker = broker
+        self._connect = broker.connect_again if is_second else broker.connect
         self._lock = threading.RLock()
         self._loss = ""
         """Why the last connection ended."""
         self._channel: Any = None
         self._spare: Any = None
+
+    def second(self) -> "Link":
+        """Another connection to the same host, opened when it is first used."""
+        return Link(self._broker, is_second=True)
 
     @contextmanager
     def connected(self, same: Any = None) -> Iterator[Any]:
@@ -40,7 +45,7 @@ class Link:
                 raise UnavailableError(self._loss)
             try:
                 if self.connection is None:
-                    self.connection = self._broker.connect()
+                    self.connection = self._connect()
                     self._channel = self.connection.channel()
                     threading.Thread(
                         target=self._keep_alive, args=[self.connection], name="heartbeat", daemon=True

@@ -14,6 +14,8 @@ from typing import Any
 import amqp
 from amqp import spec
 
+from condorbus.common.errors import UnavailableError
+
 from .link import Link
 
 NAMES = 4
@@ -40,6 +42,7 @@ class _Question:
     """A passive declare that nobody waits for, on a channel of its own. For a dead node it hangs for a minute."""
 
     def __init__(self, connection: Any, name: str) -> None:
+        self.connection = connection
         self.asked_at = time.monotonic()
         self.code = 0
         """Of the error that is the answer."""
@@ -73,6 +76,8 @@ def names_of(lock: str) -> list[str]:
 class AmqpLocks:
     def __init__(self, link: Link) -> None:
         self._link = link
+        self._asking = link.second()
+        """A node's return can make the broker close the connection that has a question open."""
         self._connection: Any = None
         self._held: dict[str, _Held] = {}
         self._questions: dict[str, _Question] = {}
@@ -82,6 +87,7 @@ class AmqpLocks:
         with self._link.connected() as connection:
             if connection is not self._connection:
                 self._connection, self._held, self._questions = connection, {}, {}
+                self._asking.close()
             if lock not in self._held:
                 return self._take(lock)
             if self._declare(self._held[lock].name) and not self._is_overtaken(lock):
@@ -99,6 +105,10 @@ class AmqpLocks:
             for lock in self._held if connection is self._connection else ():
                 if self._is_overtaken(lock):
                     self._link.give_up(f"another process has taken the lock {lock}")
+
+    def close(self) -> None:
+        """The locks themselves go with the link."""
+        self._asking.close()
 
     def _take(self, lock: str) -> bool | None:
         states = {}
@@ -127,7 +137,12 @@ class AmqpLocks:
             return False
         held.checked_at = now
         for name in set(names_of(lock)) - {held.name}:
-            state = self._state(name)
+            try:
+                state = self._state(name)
+            except UnavailableError:
+                if self._link.connection is not self._connection:
+                    raise
+                continue
             if state is _State.FREE:
                 held.passed.discard(name)
             if state in (_State.FREE, _State.DEAD):
@@ -143,19 +158,20 @@ class AmqpLocks:
         question = self._questions.pop(name, None)
         if self._clear(name):
             return _State.FREE
-        if question is not None and question.code == _LOCKED:
-            # The answer came after the last try. Asking again could be too slow for ever.
-            return _State.LIVE
-        if question is None or question.code:
-            question = _Question(self._connection, name)
-        silence = time.monotonic() - question.asked_at
-        deadline = time.monotonic() + ANSWER_SECONDS
-        while not question.code and (left := deadline - time.monotonic()) > 0:
-            self._link.wait(left)
+        with self._asking.connected() as connection:
+            # An answer that came after the last try counts. Asking again could be too slow for ever.
+            if question is None or question.connection is not connection or question.code not in (0, _LOCKED):
+                question = _Question(connection, name)
+            if is_long := time.monotonic() - question.asked_at > DEAD_SECONDS:
+                # The silence means nothing unless this connection works.
+                connection.channel().close()
+            deadline = time.monotonic() + ANSWER_SECONDS
+            while not question.code and (left := deadline - time.monotonic()) > 0:
+                self._asking.wait(left)
         if question.code == _LOCKED:
             return _State.LIVE
         self._questions[name] = question
-        return _State.DEAD if silence > DEAD_SECONDS and not question.code else _State.SILENT
+        return _State.DEAD if is_long and not question.code else _State.SILENT
 
     def _declare(self, name: str) -> bool:
         with self._link.spare_channel() as channel, suppress(amqp.exceptions.ResourceLocked):

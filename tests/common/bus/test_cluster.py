@@ -229,6 +229,8 @@ def test_a_holder_that_was_taken_for_dead_gives_way_though_its_connection_lasted
         assert old.hold("lock.north.7")
         with frozen(nodes[3]):
             wait_for(lambda: eventually(lambda: new.hold("lock.north.7")), "the lock to pass on")
+            # Until the other nodes have given it up, too.
+            time.sleep(1.5 * int(TICK_SECONDS))
 
         def is_settled():
             assert new.hold("lock.north.7")
