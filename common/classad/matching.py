@@ -1,5 +1,6 @@
 """Constraints, by HTCondor's own evaluator, on ads that are already at hand."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from . import language, sandbox
 from .budget import BUDGETS
 from .raw import RawAd, expression, is_expression, reachable, unparse
 from .raw import names_in as names_in
+
+_CALL = re.compile(r"\w\s*\(")
 
 
 def check_expression(option: str, text: str | None) -> None:
@@ -33,7 +36,11 @@ def narrowed(ad: Ad, names: Sequence[str]) -> Ad:
 
 
 def holds_raw(constraint: str, raw: RawAd, *, if_too_costly: bool = True) -> bool:
-    text = unparse(inputs_of(raw, names_in(constraint)) | {language.RESULT: expression(constraint)})
+    inputs = inputs_of(raw, names_in(constraint))
+    text = unparse(inputs | {language.RESULT: expression(constraint)})
+    # The usual constraint compares plain values, which takes less time than a visit to the sandbox.
+    if not _CALL.search(constraint) and not any(map(_may_have_expression, inputs.values())):
+        return is_true(language.evaluate(text))
     try:
         return is_true(sandbox.run(language.evaluate, text, BUDGETS.of(raw)))
     except TooCostlyError:
@@ -57,7 +64,11 @@ def inputs_of(raw: RawAd, names: Iterable[str]) -> RawAd:
 
 
 def _named_by(value: object) -> Iterable[str]:
-    return names_in(unparse(value).lower()) if isinstance(value, list | dict) or is_expression(value) else ()
+    return names_in(unparse(value).lower()) if _may_have_expression(value) else ()
+
+
+def _may_have_expression(value: object) -> bool:
+    return isinstance(value, list | dict) or is_expression(value)
 
 
 def is_true(value: Any) -> bool:
