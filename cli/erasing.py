@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from condorbus.common.bus.base import Erasure
+from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError
+from condorbus.consumers.state.queueowner import broker_of
 from condorbus.consumers.store import Store
 
 from .output import say
@@ -23,9 +25,13 @@ def is_agreed(deed: str, erasure: Erasure, *, yes: bool) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def erase(store: Store, erasure: Erasure) -> None:
+def erase(config: Config, store: Store, erasure: Erasure) -> None:
     """Each is tried, whatever becomes of the other."""
     left = [*erasure.left]
+    if not config.broker and (broker := broker_of(store)):
+        left.append(
+            f"the record log at {broker} may have it; give --broker, or if that is gone run `init --adopt-queues`"
+        )
     for step in (erasure.carry_out, store.erase_deleted):
         try:
             step()

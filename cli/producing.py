@@ -1,10 +1,12 @@
 """Joins a producer to a pipeline. Only the commands know both."""
 
 from contextlib import closing, suppress
+from functools import partial
 
 from condorbus.cli.options import Options
 from condorbus.common.bus import open_bus
 from condorbus.common.config.loading import listed_pools
+from condorbus.common.config.settings import Config
 from condorbus.common.config.shards import Shard
 from condorbus.common.errors import AccessDeniedError
 from condorbus.common.stopping import on_stop
@@ -15,17 +17,16 @@ from condorbus.producers.producer import Producer
 
 def recognise_pools(pipeline: Pipeline, options: Options, *, may_rename: bool = True) -> None:
     """Gives the pipeline's pools the names to use. Raises UsageError where one pool would become two."""
+    config, listed = pipeline.config, Listed(*listed_pools(options.flags))
+    pipeline.config = recognise(config, listed, partial(is_free, config) if may_rename else None)
 
-    def is_free(pool: str) -> bool:
-        shard = Shard.parse(pipeline.config.shard).number
-        with suppress(AccessDeniedError), closing(open_bus(pipeline.config)) as bus:
-            return bus.hold(f"lock.{pool}.{shard}") is not False
-        # An account that may not hold the old name's lock cannot be polling under that name.
-        return True
 
-    pipeline.config = recognise(
-        pipeline.config, Listed(*listed_pools(options.flags)), is_free if may_rename else None
-    )
+def is_free(config: Config, pool: str) -> bool:
+    """Whether no producer is polling under this name."""
+    with suppress(AccessDeniedError), closing(open_bus(config)) as bus:
+        return bus.hold(f"lock.{pool}.{Shard.parse(config.shard).number}") is not False
+    # An account that may not hold that lock is a site's, and cannot be polling under that name.
+    return True
 
 
 def open_producer(pipeline: Pipeline, since: float | None = None) -> Producer:

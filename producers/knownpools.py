@@ -16,8 +16,6 @@ from .lifecycle.sightings import Sightings
 from .memory.state import State
 
 FLAG = "--pool"
-ANNOUNCE_SECONDS = 86400
-"""For so long a new name is announced again, which brings along what was still queued under the old one."""
 MAX_ORIGINS = 100
 
 
@@ -72,7 +70,7 @@ class KnownPools:
 
     def renames(self, name: str) -> list[Rename]:
         found = self._state.get(f"former#{name}", list[Rename]) or []
-        return [each for each in found if clock.now() - each.at < ANNOUNCE_SECONDS]
+        return [each for each in found if clock.now() - each.at < Rename.SECONDS]
 
     def drop_renames(self, name: str) -> None:
         self._state.put(f"former#{name}", [])

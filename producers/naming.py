@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from condorbus.common.ads.values import digest_of
 from condorbus.common.config.addresses import parse_address, socket_name
 from condorbus.common.config.loading import pool_name
 from condorbus.common.config.settings import Config, Pool
@@ -92,7 +93,7 @@ def _selection(config: Config, pool: Pool) -> str:
     """What is read of the collectors. Two pools may share those if they choose different ads."""
     constraints = {kind: each.constraint for kind, each in (config.ads | pool.ads).items() if each.constraint}
     daemons = pool.schedds, pool.schedd_constraint, pool.startds, pool.startd_constraint
-    return msgspec.json.encode([pool.kinds, constraints, *daemons], order="sorted").decode()
+    return digest_of({"chosen": [pool.kinds, constraints, *daemons], "as": pool.htcondor})
 
 
 def _share_a_collector(one: KnownPool, other: KnownPool, *, resolve: bool) -> bool:

@@ -18,7 +18,9 @@ from condorbus.cli.rows import Table, print_rows
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import CondorbusError, StoppedError, UsageError
+from condorbus.consumers.index.renaming import check_name
 from condorbus.consumers.roles import ALL_ROLES
+from condorbus.consumers.store import open_store
 from condorbus.consumers.supervisor import Pipeline, running
 from condorbus.producers.importer import Importer
 
@@ -48,6 +50,7 @@ def import_files(
             cause = "it is a directory" if Path(name).is_dir() else "permission denied"
             raise UsageError(f"cannot read {name}: {cause if Path(name).exists() else 'no such file'}")
     with running(config, ALL_ROLES) as pipeline:
+        check_name(pipeline.open(lambda: open_store(config)), pools[0])
         importer = Importer(config, pipeline.publisher, pools[0], KINDS.get((kind or "").lower()), schedd)
         problems = sum(_import_file(pipeline, importer, name) for name in files)
         importer.finish()

@@ -9,6 +9,7 @@ import typer
 from condorbus.cli.erasing import Yes, erase, is_agreed
 from condorbus.cli.options import Options, command
 from condorbus.cli.output import say
+from condorbus.cli.producing import is_free
 from condorbus.cli.progress import Progress
 from condorbus.common import clock
 from condorbus.common.bus import open_bus
@@ -54,7 +55,11 @@ def forget(
         which = f"{count:,} records of the pool {name}" + (f" from before {iso(limit)}" if limit else "")
         erasure = bus.plan_erasure(forgetting(store, name, limit), [RECORDS]) if records else None
         if erasure:
-            if not is_agreed(f"delete {which}{', and that log' if erasure.losses else ''}", erasure, yes=yes):
+            if not is_agreed(
+                f"delete {which}{', and each log that is named above' if erasure.losses else ''}",
+                erasure,
+                yes=yes,
+            ):
                 raise CondorbusError("nothing was deleted; answer `y`, or give --yes")
             _show(name, count, pools.forget_records(store, name, limit))
             say(
@@ -62,14 +67,14 @@ def forget(
             )
         if limit is None:
             pools.forget_live(store, name)
-            if known:
+            if known and records:
                 known.forget(name)
             kept = f" Its {count:,} records stay." if count and not records else ""
             say(
                 f"Forgot the live ads and polls of {name}.{kept} A producer that still polls it brings it back."
             )
         if erasure:
-            erase(store, erasure)
+            erase(config, store, erasure)
 
 
 @command("rename")
@@ -87,6 +92,8 @@ def rename(
         # A site's producer has no store, and announces the name to the indexers when it next starts.
         if not (is_read := known and old in known.all()):
             _require(store, old)
+        if not is_free(config, old):
+            raise UsageError(f"a producer is polling the pool {old}; stop it, or give it the new name, first")
         count = pools.count_records(store, old)
         if old in pools.stored_pools(store):
             _show(old, count, move_pool(store, old, new))

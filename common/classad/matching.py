@@ -39,7 +39,7 @@ def holds_raw(constraint: str, raw: RawAd, *, if_too_costly: bool = True) -> boo
     inputs = inputs_of(raw, names_in(constraint))
     text = unparse(inputs | {language.RESULT: expression(constraint)})
     # The usual constraint compares plain values, which takes less time than a visit to the sandbox.
-    if not _CALL.search(constraint) and not any(map(_may_have_expression, inputs.values())):
+    if not _CALL.search(constraint) and not any(map(has_expression, inputs.values())):
         return is_true(language.evaluate(text))
     try:
         return is_true(sandbox.run(language.evaluate, text, BUDGETS.of(raw)))
@@ -64,11 +64,13 @@ def inputs_of(raw: RawAd, names: Iterable[str]) -> RawAd:
 
 
 def _named_by(value: object) -> Iterable[str]:
-    return names_in(unparse(value).lower()) if _may_have_expression(value) else ()
+    return names_in(unparse(value).lower()) if has_expression(value) else ()
 
 
-def _may_have_expression(value: object) -> bool:
-    return isinstance(value, list | dict) or is_expression(value)
+def has_expression(value: object) -> bool:
+    if isinstance(value, list | dict):
+        return any(map(has_expression, value.values() if isinstance(value, dict) else value))
+    return is_expression(value)
 
 
 def is_true(value: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import zlib
 from datetime import date
-from typing import Literal
+from typing import ClassVar, Literal
 
 import msgspec
 
@@ -116,8 +116,9 @@ class Expiry(msgspec.Struct, kw_only=True):
 
 
 class Rename(msgspec.Struct, kw_only=True):
-    """A pool has a new name. Its producer says so under both, and again for a day."""
+    """A pool has a new name. Its producer says so under both, and again for a day, for what was still queued."""
 
+    SECONDS: ClassVar[int] = 86400
     old: str
     new: str
     at: float

@@ -8,6 +8,7 @@ import msgspec
 
 from condorbus.common import clock
 from condorbus.common.ads.values import Ad
+from condorbus.common.errors import UsageError
 from condorbus.common.messages.events import Gap, Rename
 from condorbus.common.messages.message import Message
 from condorbus.consumers.state.freshness import last_polls
@@ -32,13 +33,21 @@ def follow_renames(store: Store, message: Message) -> None:
         if list(said.values()) != [rename, rename]:
             continue
         store.refresh(indices.STATE)
-        if any(last.observed_at > rename.at for _, last in last_polls(store, [rename.old])):
+        since = [last for _, last in last_polls(store, [rename.old]) if last.observed_at > rename.at]
+        if any(last.origin != message.origin or not last.is_overdue for last in since):
             # Someone else goes on under the old name.
             moved = move_documents(store, rename.old, rename.new, rename.origins or [message.origin])
         else:
             moved = move_pool(store, rename.old, rename.new, rename.origins)
         if count := sum(moved):
             log.info("moved %d records from the pool %s to %s", count, rename.old, rename.new)
+
+
+def check_name(store: Store, pool: str) -> None:
+    """Raises UsageError while what is stored under this name would be moved to another."""
+    for new, old, at in latest.every(store, "former", float):
+        if old == pool and clock.now() - at < Rename.SECONDS:
+            raise UsageError(f"the pool {old} has lately been renamed to {new}; give that name, or another")
 
 
 def move_pool(store: Store, old: str, new: str, origins: Collection[str] = ()) -> Iterator[int]:

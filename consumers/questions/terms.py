@@ -75,8 +75,9 @@ def figure(vocabulary: Vocabulary, written: str) -> tuple[Figure, Term | None]:
             raise UsageError(
                 f"{written} needs numbers, and {term.key.field} holds none; try distinct or --by"
             )
-        # What did not fit a field of numbers is no number.
-        term = term._replace(is_plain=bool(term.key.type) and vocabulary.is_searchable(term.key.field))
+        # What did not fit a field of reals is no number. A date in milliseconds, say, still is one.
+        has_all = term.key.type == "double" or (term.key.type is not None and len(term.fields) == 1)
+        term = term._replace(is_plain=has_all and vocabulary.is_searchable(term.key.field))
     return Figure(function, term.key, float(found[2] or 50)), term
 
 

@@ -63,6 +63,7 @@ def find_jobs(finder: Finder, ids: Sequence[str], where: Sequence[str]) -> list[
         newest = max(map(born_at, found))
         events = finder.select(JOB_EVENT, within((), newest), where, ids).documents()
         found += (each | {"partial": True} for each in events if born_at(each) > newest)
+        found = [job for job in found if not _is_superseded(finder, job, ids, where)]
     found.sort(
         key=lambda job: (
             born_at(job),
@@ -82,6 +83,16 @@ def find_jobs(finder: Finder, ids: Sequence[str], where: Sequence[str]) -> list[
             of_last_submission({at: born_at(each) for at, each in jobs.items()}) if ids else sorted(jobs)
         )
     ]
+
+
+def _is_superseded(finder: Finder, job: Ad, ids: Sequence[str], where: Sequence[str]) -> bool:
+    """Of a job that is asked for alone: whether its schedd has since begun another cluster with that number."""
+    if job.get("job_id") not in ids or not number(job, "ProcId") or job["kind"] == "job":
+        return False
+    tests = [*within((), born_at(job)), Condition("ScheddName", "is", text(job, "ScheddName") or "")]
+    first = [f"{job['ClusterId']}.0"]
+    others = (finder.select(kind, tests, where, first).documents() for kind in ("job", "history", JOB_EVENT))
+    return any(born_at(each) > born_at(job) for found in others for each in found)
 
 
 def only_job(jobs: list[Ad], name: str) -> Ad:

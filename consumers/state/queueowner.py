@@ -7,6 +7,7 @@ import msgspec
 
 from condorbus.common import clock
 from condorbus.common.bus import Bus
+from condorbus.common.config.addresses import without_password
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
 from condorbus.common.messages.topics import OWNER, QUEUES
@@ -21,6 +22,11 @@ class _Owner(msgspec.Struct):
     """One is enough to know it by, so it may be emptied or get another URL."""
 
 
+def broker_of(store: Store) -> str:
+    """The broker from whose queues this store is filled, if any."""
+    return latest.get(store, "broker", "", "", str) or ""
+
+
 class QueueOwner:
     def __init__(self, config: Config, store: Store) -> None:
         description = store.check() if config.search else f"{store.check()} on {socket.gethostname()}"
@@ -28,6 +34,7 @@ class QueueOwner:
         if (token := latest.get(store, "store", "", "", str)) is None:
             store.write([latest.put("store", "", "", clock.now(), uuid.uuid4().hex)._replace(replace=False)])
             token = latest.get(store, "store", "", "", str)
+        self._store, self._broker = store, without_password(config.broker)
         self._own = _Owner(description, store.names(token or ""))
 
     def confirm(self, bus: Bus, *, adopt: bool = False) -> None:
@@ -46,6 +53,8 @@ class QueueOwner:
             return msgspec.json.encode(self._own)
 
         bus.revise(OWNER, judge)
+        if (self._broker or adopt) and broker_of(self._store) != self._broker:
+            self._store.write([latest.put("broker", "", "", clock.now(), self._broker)])
 
     def _refusal(self, owner: _Owner) -> UsageError:
         return UsageError(

@@ -62,11 +62,11 @@ class Chosen:
 
 
 def _test_of(job_id: str) -> str:
-    """A DAG's id stands for its nodes too."""
+    """A DAG's id stands for its nodes too. A cluster's first job shows whether its number was given out again."""
     if not (found := JOB_ID.fullmatch(job_id)):
         raise UsageError(f"{job_id!r} is not a job's id, such as 1234 or 1234.5; for a query use --where")
     cluster, proc = int(found[1]), found[2]
-    own = f"ClusterId == {cluster}" + (f" && ProcId == {int(proc)}" if proc else "")
+    own = f"ClusterId == {cluster}" + (f" && (ProcId == {int(proc)} || ProcId == 0)" if proc else "")
     return own if proc and int(proc) else f"{own} || DAGManJobId == {cluster}"
 
 

@@ -21,6 +21,7 @@ from condorbus.common.ads.jobs import (
     schedd_name,
 )
 from condorbus.common.ads.values import Ad, date, number, text
+from condorbus.consumers.questions.language.meaning import JOB_ID
 
 NEEDS = (
     *(
@@ -87,6 +88,9 @@ class Jobs:
         self._seen: defaultdict[ClusterId, dict[int, Cluster]] = defaultdict(dict)
         """For each id, the last job that got it, with what that job says of its cluster."""
         self._named_whole = {int(each) for each in ids if each.isdecimal()}
+        self._named_procs = defaultdict[int, set[int]](set)
+        for found in filter(None, map(JOB_ID.fullmatch, ids)):
+            self._named_procs[int(found[1])].add(int(found[2] or 0))
         self._has_ids, self._has_query = bool(ids), has_query
 
     def see(self, ad: Ad) -> tuple[ClusterId, int] | None:
@@ -127,7 +131,8 @@ class Jobs:
         found: dict[ClusterId, Cluster] = {}
         for name, procs in self._seen.items():
             for proc in of_last_submission({proc: each.born_at for proc, each in procs.items()}):
-                found.setdefault(name, Cluster(procs[proc].born_at)).add(procs[proc])
+                if self._is_asked_for(name.number, proc):
+                    found.setdefault(name, Cluster(procs[proc].born_at)).add(procs[proc])
         return {
             name: each
             for name, each in found.items()
@@ -147,6 +152,9 @@ class Jobs:
                 found.deciding += [(name, proc, job) for proc, job in sorted(cluster.jobs.items())]
                 found.unseen += self._unseen(name, cluster)
         return found
+
+    def _is_asked_for(self, cluster: int, proc: int) -> bool:
+        return cluster in self._named_whole or proc in self._named_procs.get(cluster, [proc])
 
     def _unseen(self, name: ClusterId, cluster: Cluster) -> int:
         if self._has_ids and name.number not in self._named_whole:

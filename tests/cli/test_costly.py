@@ -60,6 +60,21 @@ def test_a_constraint_that_cannot_be_judged_loses_no_ad():
     assert not matching.holds_raw("Y0 =!= 1 && false", costly(20, 1))
 
 
+def test_a_query_for_such_an_attribute_answers_for_the_other_jobs(cli):
+    endless = " + ".join(f"int(isError({slow(n)}))" for n in range(400))
+    ads = [job(10, Owner="eve", ProjectName=f"/Expr({endless})/"), job(20, ProjectName="p1")]
+    cli(
+        "import",
+        "-",
+        "--pool",
+        "p",
+        input="\n".join(json.dumps(ad).replace('"/Expr', '"\\/Expr') for ad in ads),
+    )
+    done = cli("query", "history", "--where", "ProjectName=p1", "--columns", "job_id")
+    assert json.loads(done.stdout) == {"job_id": "2.0"}
+    assert "too long to work out for some ads of eve" in done.stderr
+
+
 def test_why_gives_up_on_a_costly_job_and_answers_for_the_others(cli, tmp_path):
     plain = job(100, JobStatus=1, RequestCpus=1, Requirements=True, CompletionDate=None)
     text = "".join(f"{name} = {json.dumps(value)}\n" for name, value in plain.items())

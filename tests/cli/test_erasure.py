@@ -98,6 +98,7 @@ def test_a_log_on_rabbitmq_is_deleted_only_if_it_has_the_text_and_after_asking(m
     assert (len(cli.ads("history")), bodies_in_the_log(cli)) == (2, before)
 
     cli.write_config('secrets.drop = ["Args"]')
+    assert "give --broker" in cli("rewrite", "--broker", "", expect=1).stderr
     said = cli("rewrite", expect=1).stderr
     assert all(
         part in said for part in ("sub.behind loses the records since", "sub.through has read all", "--yes")

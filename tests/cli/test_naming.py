@@ -61,8 +61,11 @@ def test_a_name_from_the_command_line_changes_only_by_rename(cli, pool):
     again = ("run", "--once", *KINDS, "--pool", f"b={pool.address}")
     assert "run `condorbus rename a b`" in cli(*again, expect=2).stderr
     assert_is_one_pool(cli, "a")
+    cli("forget", "a")
+    cli(*again, expect=2)
     cli("rename", "a", "b")
     cli(*again)
+    assert "renamed to b" in cli("import", "-", "--pool", "a", input=json.dumps(job(1)), expect=2).stderr
     assert_is_one_pool(cli, "b")
 
 
@@ -76,6 +79,7 @@ def test_the_data_follows_a_name_that_has_left_the_config_also_through_the_bus(c
     service = cli.start("run", *KINDS)
     wait_for(lambda: len(cli.ads("history")) == 10, "the history")
     assert "take a out of the config" in cli("run", "--once", "--pool", f"b={pool.address}", expect=2).stderr
+    assert "is polling the pool a" in cli("rename", "a", "b", expect=2).stderr
     configure("b")
     assert "stop the producer" in cli("run", "--once", expect=2).stderr
     service.terminate()

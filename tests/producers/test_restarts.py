@@ -78,6 +78,9 @@ def test_a_schedd_that_is_back_on_another_port_without_its_spool_is_read_at_once
     wait_for(lambda: len(cli.ads("events", "--where", "ad_kind=job and ok")) == 2, "a poll before the hour")
 
     assert jobs.submit() == 1
-    wait_for(lambda: cli.ads("job_event", 1, "--where", "event=started"), "the new job's event")
+    name = pool.tool("condor_q", "-allusers", "-af", "GlobalJobId").strip()
+    wait_for(lambda: cli.ads("job_event", name, "--where", "event=started"), "the new job's event")
     assert [cli.json("why", name)["verdict"] for name in ("1.0", "1")] == ["running"] * 2
+    assert "no job 1.1" in cli("why", "1.1", expect=1).stderr
+    assert "no job 1.1" in cli("wait", "1.1", expect=2).stderr
     assert "0 done, 1 running" in cli("wait", 1, "--give-up", "8s", expect=3).stderr

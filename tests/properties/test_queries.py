@@ -75,7 +75,7 @@ EDGES = {
         "X" * 1500,
         "y" * 9000,
     ],
-    "LastMatchTime": [0, 1, 2026, EPOCH - 1, EPOCH, EPOCH + 1, EPOCH * 100],
+    "LastMatchTime": [0, 1, 2026, EPOCH - 1, EPOCH, EPOCH + 1, EPOCH + 0.0001, EPOCH * 100, EPOCH * 1000],
 }
 ODD_NAMES = {
     "slot": "Memory State HasDocker Mixed Words",
@@ -250,8 +250,9 @@ def test_values_at_the_edges_are_compared_grouped_and_sorted_as_they_are(place, 
                 assert shelf.rows("history", *where, sort=name, columns=name) == [
                     (v,) for v in sorted(held)
                 ], name
-        seeds = [ad["Seed"] for ad in plain if "Seed" in ad]
-        assert shelf.rows("history", show="min(Seed),max(Seed)") == [(min(seeds), max(seeds))]
+        for name in ("Seed", "LastMatchTime"):
+            held = [ad[name] for ad in plain if name in ad]
+            assert shelf.rows("history", show=f"min({name}),max({name})") == [(min(held), max(held))]
         for part in ("é", "k", "*", "a?", "\\"):
             found = [ad["GlobalJobId"] for ad in plain if part in fold(ad.get("Note", ""))]
             assert sorted(shelf.keys("history", f"Note~'{part}'")) == sorted(found), part

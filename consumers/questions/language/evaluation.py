@@ -1,5 +1,6 @@
 """Makes a function of a tree, which gives the tree's value in a document."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 from condorbus.common import clock
 from condorbus.common.ads.values import Ad
 from condorbus.common.classad import language, sandbox
-from condorbus.common.classad.budget import Budget
-from condorbus.common.classad.matching import restored
+from condorbus.common.classad.budget import BUDGETS, Budget
+from condorbus.common.classad.matching import has_expression, restored
 from condorbus.common.classad.raw import expression, names_in, quoted, reachable, unparse
 from condorbus.common.errors import TooCostlyError, UsageError
 from condorbus.consumers.store.arranging import TIME, to_cell
@@ -17,6 +18,7 @@ from .operators import BINARY, ERROR, UNARY, truth
 from .tree import Node, as_classad, walk
 from .vocabulary import Vocabulary
 
+log = logging.getLogger(__name__)
 Value = Callable[[Ad], Any]
 SECONDS = 5
 """For one expression in one ad."""
@@ -111,8 +113,19 @@ class Evaluation:
 
         def value(document: Ad) -> Any:
             inputs = self._inputs(document, [*names, *map(str.lower, document)] if is_unbounded else names)
-            ad = unparse(inputs)
-            is_error, found = (_outcome if len(ad) > _MAX_CACHED else _cached)(text, ad, int(clock.now()))
+            # An expression in the ad may be what takes so long, and its owner must not stop everyone's queries.
+            is_ours = not any(map(has_expression, inputs.values()))
+            try:
+                is_error, found = _outcome(
+                    text, unparse(inputs), Budget(SECONDS) if is_ours else BUDGETS.of(document)
+                )
+            except TooCostlyError as error:
+                if is_ours:
+                    raise UsageError(
+                        f"{text[:80]} took over {SECONDS} s or too much memory for one ad, and was stopped"
+                    ) from error
+                _warn_once(text[:80], str(document.get("Owner") or document.get("pool")))
+                return ERROR
             return ERROR if is_error else found
 
         return value
@@ -144,17 +157,22 @@ class Evaluation:
         return inputs
 
 
-def _outcome(text: str, ad: str, _second: int) -> tuple[bool, Any]:
-    try:
-        return sandbox.run(partial(language.outcome, text), ad, Budget(SECONDS))
-    except TooCostlyError as error:
-        raise UsageError(
-            f"{text[:80]} took over {SECONDS} s or too much memory for one ad, and was stopped"
-        ) from error
+def _outcome(text: str, ad: str, budget: Budget) -> tuple[bool, Any]:
+    """Many ads give the same inputs. An answer is kept for a second, since it may depend on the clock."""
+    known = _outcomes_of(int(clock.now())) if len(ad) <= _MAX_CACHED else {}
+    if (text, ad) not in known:
+        known[text, ad] = sandbox.run(partial(language.outcome, text), ad, budget)
+    return known[text, ad]
 
 
-_cached = lru_cache(maxsize=8192)(_outcome)
-"""Many ads give the same inputs. An answer is kept for a second, since it may depend on the clock."""
+@lru_cache(maxsize=1)
+def _outcomes_of(_second: int) -> dict[tuple[str, str], tuple[bool, Any]]:
+    return {}
+
+
+@lru_cache(maxsize=1000)
+def _warn_once(text: str, whose: str) -> None:
+    log.warning("%s takes too long to work out for some ads of %s, and counts as an error there", text, whose)
 
 
 def _reaches_anything(node: Node, vocabulary: Vocabulary) -> bool:

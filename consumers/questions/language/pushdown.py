@@ -145,8 +145,9 @@ def _of_number(field: Field, op: str, value: Any) -> Test | None:
     if field.type != "double":
         # A server would cut off the fraction, or refuse it.
         scale = 1000 if field.name == "@timestamp" else 1
-        whole = (math.ceil if op in ("<", ">=") else math.floor)(round(value * scale, 3))
-        if op == "==" and whole != round(value * scale, 3):
+        exact = round(value * scale, 3) if scale > 1 else value
+        whole = (math.ceil if op in ("<", ">=") else math.floor)(exact)
+        if op == "==" and whole != exact:
             return NOTHING
         value = iso(whole / scale + 0.0001) if scale > 1 else whole
     return Condition(field.name, "=" if op == "==" else op, float(value) if field.type == "double" else value)  # type: ignore[arg-type]

@@ -27,6 +27,7 @@ def test_real_messages_of_every_channel_fit_it(make_cli, condor):
     pool.advertise(slot("a"))
     pool.submit("executable = /bin/true\nhold = true\nqueue")
     messages = cli.tail("#")
+    cli("run", "--once", "--kinds", "slot", "--pool", pool.address)
     for first, more in ((0, ""), (10, ""), (20, "schedds = []")):
         cli.write_config(
             f"expire_after = 0\nchecks.c.daemons = ['x']\n[pools.p]\ncollectors = ['{pool.address}']\n{more}"

@@ -111,6 +111,8 @@ def test_an_id_of_two_schedds_is_refused_and_of_one_used_twice_the_newer_counts(
         assert (scene.after(2), scene.wait.jobs.progress.states) == ("succeeded", {"succeeded": 1})
     for ads in permutations([job(10), job(11), job(10, **anew, **IDLE)]):
         assert Scene("1", ads=ads).after(9) is None
+        assert Scene("1.1", ads=ads).after(9) == "refused: found no job 1.1 on ap"
+    assert Scene("1.1", ads=[job(10, ExitCode=1), job(11)]).after(2) == "succeeded"
 
 
 def test_an_old_job_is_no_success_while_another_schedd_may_have_its_id():

@@ -115,8 +115,7 @@ def test_the_arguments_of_held_jobs_are_stored_nowhere(condor, make_cli, tmp_pat
     later(*run)
     assert all("patient" in stored for stored in reasons(later).values())
     later("rewrite", "--config", config)
-    assert "subject" not in reasons(later)["job"]
-    assert "patient" not in later("summary", "--json").stdout
+    assert not re.search("patient|subject", repr(reasons(later)) + later("summary", "--json").stdout)
     for stored in (*reasons(from_the_start).values(), *reasons(later).values()):
         assert "patient" not in stored
         assert "with arguments [removed]: (errno=2" in stored

@@ -28,6 +28,7 @@ def test_whole_jobs_are_sent_when_they_change_and_an_edit_shows_when_they_are_du
     pool.submit(TAGGED)
     pool.submit("executable = /bin/true\nqueue")
     config = msgspec.structs.replace(cli.config, kinds=["job"], pools={"p": Pool(collectors=[pool.address])})
+    cli("init")
     seen = cli.tail("change.p.job")
 
     def ids(*where):
