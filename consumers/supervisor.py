@@ -22,7 +22,7 @@ from condorbus.common.stopping import STOP_SECONDS, stopping_on_signals
 
 from .roles import ROLES
 from .runner import Handler, Runner
-from .state.queueowner import QueueOwner
+from .state.queueowner import QueueOwner, note_broker
 from .store import Store, open_store
 
 if TYPE_CHECKING:
@@ -203,6 +203,8 @@ class Pipeline:
             with closing(open_store(self.config)) as store, closing(open_bus(self.config)) as bus:
                 owner = QueueOwner(self.config, store)
                 owner.confirm(bus)
+                if self.config.broker:
+                    note_broker(store, self.config)
                 return owner
 
         if roles and self._owner is None:

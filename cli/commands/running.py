@@ -20,7 +20,7 @@ from condorbus.common.errors import CondorbusError, StoppedError, UsageError
 from condorbus.common.messages.events import Poll
 from condorbus.common.units import parse_time
 from condorbus.consumers.roles import ALL_ROLES
-from condorbus.consumers.state.queueowner import QueueOwner
+from condorbus.consumers.state.queueowner import QueueOwner, note_broker
 from condorbus.consumers.store import open_store
 from condorbus.consumers.supervisor import running
 from condorbus.producers.setup import resolve_config
@@ -115,6 +115,7 @@ def init(
             )
         if adopt:
             QueueOwner(config, store).confirm(bus, adopt=True)
+            note_broker(store, config)
             say(
                 "The queues now belong to this store. `condorbus verify --repair` fills in the records that it lacks."
             )

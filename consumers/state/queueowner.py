@@ -27,6 +27,11 @@ def broker_of(store: Store) -> str:
     return latest.get(store, "broker", "", "", str) or ""
 
 
+def note_broker(store: Store, config: Config) -> None:
+    if broker_of(store) != (broker := without_password(config.broker)):
+        store.write([latest.put("broker", "", "", clock.now(), broker)])
+
+
 class QueueOwner:
     def __init__(self, config: Config, store: Store) -> None:
         description = store.check() if config.search else f"{store.check()} on {socket.gethostname()}"
@@ -34,7 +39,6 @@ class QueueOwner:
         if (token := latest.get(store, "store", "", "", str)) is None:
             store.write([latest.put("store", "", "", clock.now(), uuid.uuid4().hex)._replace(replace=False)])
             token = latest.get(store, "store", "", "", str)
-        self._store, self._broker = store, without_password(config.broker)
         self._own = _Owner(description, store.names(token or ""))
 
     def confirm(self, bus: Bus, *, adopt: bool = False) -> None:
@@ -53,8 +57,6 @@ class QueueOwner:
             return msgspec.json.encode(self._own)
 
         bus.revise(OWNER, judge)
-        if (self._broker or adopt) and broker_of(self._store) != self._broker:
-            self._store.write([latest.put("broker", "", "", clock.now(), self._broker)])
 
     def _refusal(self, owner: _Owner) -> UsageError:
         return UsageError(

@@ -18,7 +18,7 @@ from tests.test_guides import blocks
 from .release import unpack
 
 pytestmark = pytest.mark.xdist_group("upgrade")
-STEPS = (ROOT / "CHANGELOG.md").read_text().partition("### Upgrading")[2].partition("###")[0]
+STEPS = (ROOT / "CHANGELOG.md").read_text().partition("### Upgrading from 0.1.0")[2].partition("###")[0]
 QUICK = "executable = /bin/true\ntransfer_executable = false\nrequest_memory = 64\nqueue 3"
 
 
