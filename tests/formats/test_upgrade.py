@@ -45,7 +45,7 @@ def finish_jobs(pool):
     """Returns the keys of all that have finished so far."""
     cluster = pool.submit(QUICK)
     wait_for(lambda: len(pool.tool("condor_history", cluster, "-af", "ProcId").split()) == 3, "the jobs")
-    lines = pool.tool("condor_history", "-af", "GlobalJobId", "EnteredCurrentStatus").splitlines()
+    lines = pool.tool("condor_history", "-af", "GlobalJobId", "CompletionDate").splitlines()
     return sorted(line.replace(" ", "#") for line in lines)
 
 
