@@ -53,8 +53,10 @@ class Producer:
         state = State(config.directory)
         workers, times = Workers(config.workers), PollTimes(state)
         throttle = Throttle(publisher, config.workers, stop)
-        of_events = (Sightings(config.directory), Looks(publisher, times), time.monotonic())
-        context = Context(config, publisher, workers, state, times, Ledger(state), stop, throttle, *of_events)
+        self._sightings, self._looks = Sightings(config.directory), Looks(publisher, times)
+        context = Context(
+            config, publisher, workers, state, times, Ledger(state), stop, throttle, time.monotonic()
+        )
         self._context = context
         self._since = since
         self._shard = Shard.parse(config.shard)
@@ -108,7 +110,7 @@ class Producer:
         self._reconcile(None)
         members = [poller for poller in chain(*self._member_pollers.values()) if poller.pool not in taken]
         done |= self._run_once(members)
-        self._context.looks.announce()
+        self._looks.announce()
         done |= self._run_once(slots)
         for poller, report in done.items():
             if poller.finish():
@@ -151,7 +153,7 @@ class Producer:
                 schedule.add(name, name, counts.interval, partial(self._counts_turn, counts))
             schedule.add("dropping keys", "", TIDY_SECONDS, self._context.ledger.drop_old_keys)
             schedule.add("following files", "", FOLLOW_SECONDS, partial(self._follow, schedule))
-            schedule.add("announcing looks", "", ANNOUNCE_SECONDS, self._context.looks.announce)
+            schedule.add("announcing looks", "", ANNOUNCE_SECONDS, self._looks.announce)
             schedule.add("taking locks", "", LOCK_SECONDS, partial(self._take_locks, schedule))
             while not self._context.stop.wait(1):
                 schedule.follow_clock()
@@ -171,7 +173,7 @@ class Producer:
 
     def close(self) -> None:
         self.interrupt()
-        self._context.sightings.close()
+        self._sightings.close()
         self._context.state.close()
 
     def _pollers(self) -> list[Poller]:
@@ -209,7 +211,11 @@ class Producer:
                 continue
             if reading.kind.made:
                 if has_address and self._since is None:
-                    pollers.append(EventPoller(self._context, member, reading, self._roster))
+                    pollers.append(
+                        EventPoller(
+                            self._context, member, reading, self._roster, self._sightings, self._looks
+                        )
+                    )
             elif reading.kind.record and (
                 has_address or member.name.lower() in map(str.lower, reading.files)
             ):
@@ -218,7 +224,7 @@ class Producer:
             elif has_address:
                 pollers.append(QueuePoller(self._context, member, reading, self._roster))
         for queue in (poller for poller in pollers if isinstance(poller, QueuePoller)):
-            queue.events = next((poller for poller in pollers if isinstance(poller, EventPoller)), None)
+            queue.on_page = next((each.compare for each in pollers if isinstance(each, EventPoller)), None)
         return pollers
 
     def _add(self, schedule: "Schedule", poller: Poller) -> None:

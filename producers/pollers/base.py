@@ -13,13 +13,11 @@ from condorbus.common.errors import CondorbusError, StoppedError
 from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
 from condorbus.producers.htcondor.workers import Workers
-from condorbus.producers.lifecycle.sightings import Sightings
 from condorbus.producers.memory.ledger import Ledger
 from condorbus.producers.memory.polltimes import PollTimes
 from condorbus.producers.memory.state import State
 
 from .changes import Changes
-from .looks import Looks
 from .throttle import Throttle
 
 log = logging.getLogger(__name__)
@@ -37,8 +35,6 @@ class Context(NamedTuple):
     ledger: Ledger
     stop: threading.Event
     throttle: Throttle
-    sightings: Sightings
-    looks: Looks
     started_at: float
     """By the monotonic clock."""
 

@@ -15,12 +15,13 @@ from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.events import Look, Poll
 from condorbus.producers.htcondor.interface import Place
 from condorbus.producers.lifecycle.follower import Follower
-from condorbus.producers.lifecycle.sightings import Position
+from condorbus.producers.lifecycle.sightings import Position, Sightings
 from condorbus.producers.sources import changedjobs, departedjobs
 from condorbus.producers.sources.changedjobs import Known
 from condorbus.producers.sources.history.steps import Request
 
 from .base import MAX_SLOWDOWN, Context
+from .looks import Looks
 from .member import MemberPoller
 from .roster import Member, Roster
 
@@ -34,7 +35,16 @@ REPORT_SECONDS = 60
 
 
 class EventPoller(MemberPoller):
-    def __init__(self, context: Context, member: Member, reading: Reading, roster: Roster) -> None:
+    def __init__(
+        self,
+        context: Context,
+        member: Member,
+        reading: Reading,
+        roster: Roster,
+        sightings: Sightings,
+        looks: Looks,
+    ) -> None:
+        self._sightings, self._looks = sightings, looks
         settings = context.config.pools[member.pool]
         jobs, history = (context.config.reading(settings, KINDS[name]) for name in ("job", "history"))
         # A job that the config keeps off the bus has no events either.
@@ -45,7 +55,7 @@ class EventPoller(MemberPoller):
         )
         self._turns_as_guest = round(jobs.interval / reading.interval)
         extra = [name for name in reading.projection if name not in reading.kind.needs]
-        self._follower = Follower(context.sightings, self.pool, self.scope, extra)
+        self._follower = Follower(sightings, self.pool, self.scope, extra)
         self._looked_at = self._told_at = -math.inf
         self._told: tuple[object, ...] = ()
         self._untold = 0
@@ -61,7 +71,7 @@ class EventPoller(MemberPoller):
     def announce(self, observed_at: float, report: Poll) -> None:
         """A `poll` event goes out once a minute, or when the result changes, and counts all events since."""
         look = Look(scope=self.scope, began_at=observed_at, interval=report.interval, error=report.error)
-        self.context.looks.note(self.pool, look)
+        self._looks.note(self.pool, look)
         self._untold += report.ads
         result = (report.ok, report.error, report.interval)
         if result != self._told or time.monotonic() + self.interval > self._told_at + REPORT_SECONDS:
@@ -80,7 +90,7 @@ class EventPoller(MemberPoller):
             )
             report.ads += len(items)
 
-        place, sightings, name = self.locate(report), self.context.sightings, self._follower.name
+        place, sightings, name = self.locate(report), self._sightings, self._follower.name
         saved = sightings.position(name) or sightings.begin(name, self._beginning(place))
         position = deepcopy(saved)
         if position.sweeps and time.monotonic() - self._looked_at > PAUSE_SECONDS:

@@ -1,7 +1,7 @@
 """Publishes one schedd's live jobs: a snapshot of all, and the whole ads that changed."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
 
@@ -13,13 +13,13 @@ from condorbus.producers.sources.queue import read_queue, read_whole_jobs
 
 from .base import Context
 from .changes import Changes
-from .jobevents import EventPoller
 from .member import MemberPoller
 from .roster import Member, Roster
 
 
 class QueuePoller(MemberPoller):
-    events: EventPoller | None = None
+    on_page: Callable[[list[Item]], None] | None = None
+    """Gets the lean ads of each page."""
     changes: Changes
 
     def __init__(self, context: Context, member: Member, reading: Reading, roster: Roster) -> None:
@@ -38,8 +38,8 @@ class QueuePoller(MemberPoller):
                 notes.update(page.notes)
                 report.ads += len(page.items)
                 numbers.update(zip((item.key for item in page.items), page.numbers, strict=True))
-                if self.events:
-                    self.events.compare(page.items)
+                if self.on_page:
+                    self.on_page(page.items)
                 yield from page.items
 
         def fetch(keys: Sequence[str]) -> Page:
