@@ -7,20 +7,20 @@ from unittest.mock import patch
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.bus import open_bus
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.config.settings import Config
 from condorbus.common.messages.message import decode
 from condorbus.common.messages.topics import RECORDS
+from condorbus.common.system import clock
 from condorbus.common.units import iso
 from condorbus.consumers.index import stock
 from condorbus.consumers.index.audit import Auditor
 from condorbus.consumers.state.gaps import open_gaps
 from condorbus.consumers.store import Put, Store, indices, open_store
-from condorbus.producers.memory.ledger import Entry, Ledger, Source
-from condorbus.producers.memory.state import State
-from condorbus.producers.pollers.counts import LONGEST_INTERVAL
+from condorbus.producers.audit.counts import LONGEST_INTERVAL
+from condorbus.producers.state.file import State
+from condorbus.producers.state.ledger import Entry, Ledger, Source
 
 from .bench import Bench
 

@@ -5,7 +5,7 @@ import sys
 from condorbus.cli.options import Options
 from condorbus.cli.producing import open_producer
 from condorbus.consumers.supervisor import running
-from condorbus.producers.setup import resolve_config
+from condorbus.producers.service.setup import resolve_config
 
 if __name__ == "__main__":
     with running(resolve_config(Options().load()), forever=True) as pipeline:

@@ -6,8 +6,8 @@ import time
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.config.addresses import hide_passwords
+from condorbus.common.system import clock
 from condorbus.common.units import iso
 
 from . import controls

@@ -9,10 +9,10 @@ from condorbus.common.config.loading import listed_pools
 from condorbus.common.config.settings import Config
 from condorbus.common.config.shards import Shard
 from condorbus.common.errors import AccessDeniedError
-from condorbus.common.stopping import on_stop
+from condorbus.common.system.stopping import on_stop
 from condorbus.consumers.supervisor import Pipeline
-from condorbus.producers.naming import Listed, recognise
-from condorbus.producers.producer import Producer
+from condorbus.producers.naming.recognition import Listed, recognise
+from condorbus.producers.service.producer import Producer
 
 
 def recognise_pools(pipeline: Pipeline, options: Options, *, may_rename: bool = True) -> None:

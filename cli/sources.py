@@ -12,10 +12,10 @@ from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UnavailableError
 from condorbus.consumers.questions.stored import StoredAds
 from condorbus.consumers.store import open_store
-from condorbus.producers.direct import LivePools
 from condorbus.producers.htcondor.workers import Workers
-from condorbus.producers.saved import SavedAds
-from condorbus.producers.setup import resolve_config
+from condorbus.producers.service.setup import resolve_config
+from condorbus.producers.sources.livepools import LivePools
+from condorbus.producers.sources.savedads import SavedAds
 
 from .options import Options
 from .output import say

@@ -6,9 +6,8 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
-from condorbus.common import clock
-
 from .errors import UsageError
+from .system import clock
 
 MIB = 1 << 20
 LAST_DATE = 253_402_300_799  # the end of the year 9999

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from condorbus.common.clock import is_older
 from condorbus.common.messages.message import Message
+from condorbus.common.system.clock import is_older
 
 T = TypeVar("T")
 MAX_SIDE_BY_SIDE = 100

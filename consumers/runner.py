@@ -10,11 +10,11 @@ from contextlib import closing
 from condorbus.common.bus import HOLD, Bus, Inbox, open_bus
 from condorbus.common.bus.subscriber import Subscriber
 from condorbus.common.config.settings import Config
-from condorbus.common.database import ReplacedError
 from condorbus.common.errors import CondorbusError, RejectedError
 from condorbus.common.messages.message import Message, join_records
 from condorbus.common.messages.topics import RECORDS, Queue
-from condorbus.common.retry import persist
+from condorbus.common.system.database import ReplacedError
+from condorbus.common.system.retry import persist
 
 from .receiver import WAIT_SECONDS, Received, Receiver
 

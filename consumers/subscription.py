@@ -19,7 +19,7 @@ from condorbus.common.config.settings import Config, Index
 from condorbus.common.errors import AccessDeniedError, StoppedError, UsageError
 from condorbus.common.messages import message as wire
 from condorbus.common.messages.patterns import check_pattern
-from condorbus.common.retry import persist
+from condorbus.common.system.retry import persist
 from condorbus.common.units import Time, parse_time, time_text
 
 from .joiner import SUPERSEDED, TIMED_OUT, Joiner

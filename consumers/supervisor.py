@@ -8,17 +8,17 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from condorbus.common import interpreter
 from condorbus.common.bus import open_bus
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.bus.subscriber import Subscriber
 from condorbus.common.config.settings import Config
-from condorbus.common.datadir import holds_data
 from condorbus.common.errors import AccessDeniedError, CondorbusError, StoppedError, UnavailableError
 from condorbus.common.messages.events import Poll
 from condorbus.common.messages.topics import Queue, Topic, subscriber_queue
-from condorbus.common.retry import outages, persist
-from condorbus.common.stopping import STOP_SECONDS, stopping_on_signals
+from condorbus.common.system import interpreter
+from condorbus.common.system.datadir import holds_data
+from condorbus.common.system.retry import outages, persist
+from condorbus.common.system.stopping import STOP_SECONDS, stopping_on_signals
 
 from .roles import ROLES
 from .runner import Handler, Runner

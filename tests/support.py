@@ -20,9 +20,9 @@ import kombu
 import pytest
 
 from condorbus.common.classad.raw import expression_text, is_expression
-from condorbus.common.compression import zstd
 from condorbus.common.config.settings import Config
 from condorbus.common.messages.message import Message
+from condorbus.common.system.compression import zstd
 
 from . import forked
 from .servers.install import HOME

@@ -14,12 +14,12 @@ from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UnavailableError
-from condorbus.common.stopping import stopping_on_signals
+from condorbus.common.system.stopping import stopping_on_signals
 from condorbus.common.units import parse_duration
 from condorbus.consumers.index.records import find_records
 from condorbus.consumers.store import open_store
-from condorbus.producers.canary import Canary, find_schedd
-from condorbus.producers.setup import resolve_config
+from condorbus.producers.probes.canary import Canary, find_schedd
+from condorbus.producers.service.setup import resolve_config
 
 
 @command("canary")

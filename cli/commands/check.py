@@ -22,9 +22,9 @@ from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.messages.events import Finding
 from condorbus.common.units import parse_duration
 from condorbus.consumers.state.servers import check_records, check_servers
-from condorbus.producers.checks.findings import SEVERITY, worst
-from condorbus.producers.checks.gather import check_collectors, check_pool
-from condorbus.producers.direct import LivePools
+from condorbus.producers.probes.checks import SEVERITY, worst
+from condorbus.producers.probes.gather import check_collectors, check_pool
+from condorbus.producers.sources.livepools import LivePools
 
 EXIT_STATUS = {"OK": 0, "WARNING": 1, "CRITICAL": 2, "UNKNOWN": 3}
 RETRY_SECONDS = 1

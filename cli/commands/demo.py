@@ -14,11 +14,11 @@ from condorbus.cli.output import say
 from condorbus.cli.producing import open_producer
 from condorbus.cli.rows import print_rows
 from condorbus.cli.tables import host_table, summary_tables
-from condorbus.common import clock
 from condorbus.common.bus import open_bus
 from condorbus.common.config.addresses import without_password
 from condorbus.common.config.settings import Config, HostMap, Pool
 from condorbus.common.errors import StoppedError, UsageError
+from condorbus.common.system import clock
 from condorbus.consumers.roles import ALL_ROLES
 from condorbus.consumers.state.hosts import stored_entries
 from condorbus.consumers.state.queueowner import QueueOwner

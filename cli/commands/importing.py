@@ -22,7 +22,7 @@ from condorbus.consumers.index.renaming import check_name
 from condorbus.consumers.roles import ALL_ROLES
 from condorbus.consumers.store import open_store
 from condorbus.consumers.supervisor import Pipeline, running
-from condorbus.producers.importer import Importer
+from condorbus.producers.service.importer import Importer
 
 
 @command("import")

@@ -15,14 +15,14 @@ from condorbus.cli.output import print_lines, say
 from condorbus.cli.sources import open_source
 from condorbus.common.config.addresses import parse_endpoint
 from condorbus.common.errors import StoppedError, UsageError
-from condorbus.common.stopping import on_stop, stopping_on_signals
+from condorbus.common.system.stopping import on_stop, stopping_on_signals
 from condorbus.common.units import parse_duration
 from condorbus.consumers.metrics.exporters import Collectd, Exporter, Prometheus, Statistics
 from condorbus.consumers.metrics.plan import Plan
 from condorbus.consumers.metrics.statistics import Selector
 from condorbus.consumers.supervisor import running
 from condorbus.consumers.web.vitals import serve_gauges
-from condorbus.producers.direct import LivePools
+from condorbus.producers.sources.livepools import LivePools
 
 CARBON_PORT = 2003
 

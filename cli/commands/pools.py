@@ -11,20 +11,20 @@ from condorbus.cli.options import Options, command
 from condorbus.cli.output import say
 from condorbus.cli.producing import is_free
 from condorbus.cli.progress import Progress
-from condorbus.common import clock
 from condorbus.common.bus import open_bus
 from condorbus.common.config.loading import check_pool_name, unknown
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.messages.topics import RECORDS
+from condorbus.common.system import clock
 from condorbus.common.units import iso, parse_time
 from condorbus.consumers.index import pools
 from condorbus.consumers.index.erasure import forgetting
 from condorbus.consumers.index.renaming import move_pool
 from condorbus.consumers.store import Store, open_store
-from condorbus.producers.knownpools import KnownPools
-from condorbus.producers.memory.state import FILE as STATE_FILE
-from condorbus.producers.memory.state import State
+from condorbus.producers.naming.knownpools import KnownPools
+from condorbus.producers.state.file import FILE as STATE_FILE
+from condorbus.producers.state.file import State
 
 
 @command("forget")

@@ -23,7 +23,7 @@ from condorbus.consumers.roles import ALL_ROLES
 from condorbus.consumers.state.queueowner import QueueOwner, note_broker
 from condorbus.consumers.store import open_store
 from condorbus.consumers.supervisor import running
-from condorbus.producers.setup import resolve_config
+from condorbus.producers.service.setup import resolve_config
 
 log = logging.getLogger(__name__)
 Once = Annotated[bool, typer.Option("--once", help="Poll once, and exit 1 if any source failed.")]

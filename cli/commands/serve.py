@@ -10,7 +10,7 @@ from condorbus.cli.options import Options, command
 from condorbus.cli.output import say
 from condorbus.common.config.addresses import Address, parse_endpoint
 from condorbus.common.config.settings import Config
-from condorbus.common.stopping import stopping_on_signals
+from condorbus.common.system.stopping import stopping_on_signals
 from condorbus.consumers.store import open_store
 from condorbus.consumers.web.admission import Admission
 from condorbus.consumers.web.app import make_app

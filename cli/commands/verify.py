@@ -14,20 +14,20 @@ from condorbus.cli.options import Kinds, Options, Output, Since, Timeout, Until,
 from condorbus.cli.output import Format, Measure, say, value_of
 from condorbus.cli.producing import open_producer, recognise_pools
 from condorbus.cli.rows import Table, print_rows
-from condorbus.common import clock
 from condorbus.common.ads.jobs import filing_time
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.measures import DATE
 from condorbus.common.config.settings import Config
-from condorbus.common.datadir import holds_data
 from condorbus.common.errors import AccessDeniedError, CondorbusError, UsageError
+from condorbus.common.system import clock
+from condorbus.common.system.datadir import holds_data
 from condorbus.common.units import iso, parse_range
 from condorbus.consumers.index.records import compare_records
 from condorbus.consumers.state.gaps import floor_of, open_gaps
 from condorbus.consumers.store import open_store
 from condorbus.consumers.supervisor import running
-from condorbus.producers.setup import resolve_config
-from condorbus.producers.verification import Verification
+from condorbus.producers.audit.verification import Verification
+from condorbus.producers.service.setup import resolve_config
 
 
 @command("verify")

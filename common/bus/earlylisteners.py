@@ -13,8 +13,8 @@ from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from condorbus.common.database import Database
 from condorbus.common.errors import CondorbusError
+from condorbus.common.system.database import Database
 
 from .base import Delivery, Inbox
 

@@ -15,7 +15,7 @@ from condorbus.common.errors import AccessDeniedError, StoppedError, Unavailable
 from condorbus.common.messages.events import Gap
 from condorbus.common.messages.message import Envelope, Message, encode
 from condorbus.common.messages.topics import Queue
-from condorbus.common.retry import persist
+from condorbus.common.system.retry import persist
 
 from . import open_bus
 

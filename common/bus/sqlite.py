@@ -13,12 +13,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from condorbus.common import datadir
 from condorbus.common.config.settings import RecordLog
-from condorbus.common.database import Database
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.message import Envelope
 from condorbus.common.messages.topics import DEAD, LOGS, QUEUES, RECORDS, Queue, matches
+from condorbus.common.system import datadir
+from condorbus.common.system.database import Database
 from condorbus.common.units import MIB
 
 from .base import HOLD, Cleaner, DeadLetter, Delivery, Depth, Erasure, Inbox

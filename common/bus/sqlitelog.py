@@ -5,11 +5,11 @@ import uuid
 from pathlib import Path
 from typing import NoReturn
 
-from condorbus.common import clock
 from condorbus.common.config.settings import RecordLog
-from condorbus.common.database import Database
 from condorbus.common.messages.message import Envelope
 from condorbus.common.messages.topics import LOGS, share_of
+from condorbus.common.system import clock
+from condorbus.common.system.database import Database
 
 from .base import Entry, NoLogError
 

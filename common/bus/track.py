@@ -2,7 +2,7 @@
 
 import logging
 
-from condorbus.common import clock
+from condorbus.common.system import clock
 from condorbus.common.units import iso
 
 from .base import Entry, Log

@@ -4,7 +4,7 @@ import re
 from itertools import accumulate
 
 from condorbus.common.errors import RejectedError
-from condorbus.common.jsonsize import MAX_VALUES
+from condorbus.common.system.jsonsize import MAX_VALUES
 
 from .raw import TOO_MANY_VALUES
 

@@ -12,8 +12,8 @@ from functools import cache, lru_cache
 from typing import Any
 
 from condorbus.common.errors import CondorbusError, RejectedError
-from condorbus.common.jsonsize import MAX_VALUES, count_values
-from condorbus.common.textcache import TextCache
+from condorbus.common.system.jsonsize import MAX_VALUES, count_values
+from condorbus.common.system.textcache import TextCache
 
 from .budget import METER
 from .complexity import check_complexity

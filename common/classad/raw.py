@@ -13,7 +13,7 @@ from typing import Any, TypeGuard
 import msgspec
 
 from condorbus.common.errors import RejectedError
-from condorbus.common.jsonsize import MAX_VALUES, count_values
+from condorbus.common.system.jsonsize import MAX_VALUES, count_values
 
 RawAd = dict[str, Any]
 MARK = "\0Expr("

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from condorbus.common.ads.values import Ad
-from condorbus.common.compression import zstd
 from condorbus.common.errors import RejectedError
-from condorbus.common.jsonsize import MAX_VALUES, count_values
+from condorbus.common.system.compression import zstd
+from condorbus.common.system.jsonsize import MAX_VALUES, count_values
 from condorbus.common.units import LAST_DATE, MIB
 
 from .topics import Topic

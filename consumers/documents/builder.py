@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from condorbus.common import clock
 from condorbus.common.ads.derived import OWN_FIELDS, Groups, job_id, slot_fields
 from condorbus.common.ads.holds import hold_fields
 from condorbus.common.ads.jobevents import EVENT_FIELDS
@@ -11,6 +10,7 @@ from condorbus.common.ads.kinds import KINDS, Kind
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import RejectedError
 from condorbus.common.messages.message import Message
+from condorbus.common.system import clock
 from condorbus.common.units import iso
 from condorbus.consumers.reports.jobfields import compatible_fields, job_fields
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.ads.values import Ad
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.config.settings import Config, HostMap
 from condorbus.common.errors import CondorbusError
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.rows import HostRow
+from condorbus.common.system import clock
 from condorbus.common.units import iso
 from condorbus.consumers.reports.hostmap import NEEDS, Entry, configure, observe, remember, resolve, unlist
 from condorbus.consumers.runner import Handler

@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.config.settings import Index
@@ -23,6 +22,7 @@ from condorbus.common.errors import RejectedError, UnavailableError
 from condorbus.common.messages.events import Count, Gap, Refill, Reread
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import refill_queue
+from condorbus.common.system import clock
 from condorbus.common.units import day_of
 from condorbus.consumers.state.gaps import Balance, Day, floor_of, note_gap
 from condorbus.consumers.store import Store, indices, latest

@@ -9,9 +9,9 @@ from condorbus.common.ads.derived import OWN_FIELDS, Groups
 from condorbus.common.ads.jobs import is_running
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad, digest_of
-from condorbus.common.clock import is_older
 from condorbus.common.config.settings import Index
 from condorbus.common.messages.message import Message
+from condorbus.common.system.clock import is_older
 from condorbus.consumers.documents.builder import documents, kind_of
 from condorbus.consumers.documents.fields import COMPANIONS
 from condorbus.consumers.documents.fitting import Fitter

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from condorbus.common import clock
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
 from condorbus.common.messages.events import Gap
+from condorbus.common.system import clock
 from condorbus.common.units import day_of, iso
 from condorbus.consumers.state.gaps import Balance, floor_of
 from condorbus.consumers.store import Condition, Delete, Store, indices, latest

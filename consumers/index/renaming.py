@@ -6,11 +6,11 @@ from itertools import islice
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UsageError
 from condorbus.common.messages.events import Gap, Rename
 from condorbus.common.messages.message import Message
+from condorbus.common.system import clock
 from condorbus.consumers.state.freshness import last_polls
 from condorbus.consumers.state.gaps import Balance, floor_of
 from condorbus.consumers.state.ownership import Owner

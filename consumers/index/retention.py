@@ -8,10 +8,10 @@ from functools import partial
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.settings import Index
 from condorbus.common.errors import UnavailableError
+from condorbus.common.system import clock
 from condorbus.consumers.store import Store, indices, latest
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ import time
 from collections import defaultdict
 from datetime import date, timedelta
 
-from condorbus.common import clock
 from condorbus.common.ads.kinds import KINDS
+from condorbus.common.system import clock
 from condorbus.common.units import day_of, iso, start_of
 from condorbus.consumers.store import Condition, Store, indices, latest
 from condorbus.consumers.store.arranging import TIME, Figure, Key

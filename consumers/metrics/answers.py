@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from condorbus.common import clock
 from condorbus.common.ads.derived import NONE
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Config
+from condorbus.common.system import clock
 from condorbus.common.units import LAST_DATE, parse_time
 from condorbus.consumers.questions.finder import Finder
 from condorbus.consumers.questions.nodes import USUAL_SINCE, node_rows

@@ -8,7 +8,6 @@ from functools import partial
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.ads.derived import Groups
 from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.ads.values import Ad, project
@@ -19,7 +18,8 @@ from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import DEAD
 from condorbus.common.polllog import Journal
-from condorbus.common.retry import Retries, persist
+from condorbus.common.system import clock
+from condorbus.common.system.retry import Retries, persist
 from condorbus.consumers.batches import OpenSnapshots
 from condorbus.consumers.questions.direct import with_groups
 from condorbus.consumers.runner import Handler

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from condorbus.common import clock
 from condorbus.common.ads.values import Ad, date, flag, text
+from condorbus.common.system import clock
 from condorbus.common.units import brief
 from condorbus.consumers.reports import nodes
 from condorbus.consumers.store import Condition

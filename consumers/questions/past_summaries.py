@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.ads.values import Ad
+from condorbus.common.system import clock
 from condorbus.common.units import iso
 from condorbus.consumers.reports import jobs, schedds, slots
 from condorbus.consumers.reports.figures import in_order

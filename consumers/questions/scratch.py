@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from condorbus.common.database import scratch
+from condorbus.common.system.database import scratch
 from condorbus.consumers.store.arranging import Cell, Figure, Key
 from condorbus.consumers.store.sql import Statement
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from condorbus.common import clock
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import PoolAds
 from condorbus.common.classad.matching import holds, narrowed
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
+from condorbus.common.system import clock
 from condorbus.common.units import ago
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.state.freshness import LastPoll

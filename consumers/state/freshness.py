@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
 from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
+from condorbus.common.system import clock
 from condorbus.common.units import ago
 from condorbus.consumers.store import Put, Store, latest
 

@@ -2,9 +2,9 @@
 
 import msgspec
 
-from condorbus.common.clock import newer
 from condorbus.common.config.addresses import parse_address, split_list
 from condorbus.common.messages.message import Message
+from condorbus.common.system.clock import newer
 from condorbus.consumers.store import Store, latest
 
 RENEW_SHARE = 0.1

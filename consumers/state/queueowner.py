@@ -5,12 +5,12 @@ import uuid
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.bus import Bus
 from condorbus.common.config.addresses import without_password
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
 from condorbus.common.messages.topics import OWNER, QUEUES
+from condorbus.common.system import clock
 from condorbus.consumers.store import Store, latest
 
 _ADOPT = "`condorbus init --adopt-queues` with this command's options"

@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from condorbus.common.clock import is_older
 from condorbus.common.messages.message import Message
+from condorbus.common.system.clock import is_older
 from condorbus.consumers.batches import OpenSnapshots, Snapshot
 from condorbus.consumers.store import Delete, Put, Store, latest
 

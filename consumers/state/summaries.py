@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.ads.values import Ad
+from condorbus.common.system import clock
 from condorbus.consumers.store import Store, latest
 
 from .freshness import last_polls, why_old

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from condorbus.common.ads.catalogue import FieldType
 from condorbus.common.config.settings import Access
 from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError
-from condorbus.common.machine import is_loopback, machine_name
+from condorbus.common.system.machine import is_loopback, machine_name
 
 from . import mappings
 from .bulks import Bulks

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.ads.values import Ad
+from condorbus.common.system import clock
 from condorbus.consumers.reports.jobs import JobSums
 from condorbus.consumers.state.freshness import usual_lifetime
 

@@ -6,10 +6,10 @@ import msgspec
 
 from condorbus.common.ads.values import Ad
 from condorbus.common.bus.publisher import Publisher
-from condorbus.common.clock import is_older, newer
 from condorbus.common.config.settings import Config
 from condorbus.common.messages.events import DISCOVERY, Poll
 from condorbus.common.messages.message import Message
+from condorbus.common.system.clock import is_older, newer
 from condorbus.consumers.reports.jobs import JobSums, JobTally
 from condorbus.consumers.reports.tallies import SUMMARISED, Tally, add_all, new_tally
 from condorbus.consumers.runner import Handler

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from condorbus.common import clock
 from condorbus.common.ads.values import Ad
+from condorbus.common.system import clock
 from condorbus.common.units import iso
 
 from .coverage import Coverage

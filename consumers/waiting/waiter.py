@@ -10,7 +10,6 @@ from typing import TypeVar
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.ads.jobevents import JOB_EVENT
 from condorbus.common.bus import open_bus
 from condorbus.common.bus.subscriber import Subscriber
@@ -18,7 +17,8 @@ from condorbus.common.config.settings import Config
 from condorbus.common.errors import AccessDeniedError, MissedError
 from condorbus.common.messages.events import Look, Poll
 from condorbus.common.messages.message import Message
-from condorbus.common.retry import persist
+from condorbus.common.system import clock
+from condorbus.common.system.retry import persist
 from condorbus.consumers.joiner import Joiner
 from condorbus.consumers.state.freshness import last_polls
 from condorbus.consumers.store import open_store

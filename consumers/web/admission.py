@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
-from condorbus.common.permissions import may_read
+from condorbus.common.system.permissions import may_read
 
 from .peers import End, account_at
 

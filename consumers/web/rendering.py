@@ -7,12 +7,12 @@ from http import HTTPStatus
 import jinja2
 from markupsafe import Markup
 
-from condorbus.common import clock
 from condorbus.common.ads.measures import DATE, Unit, unit_of
 from condorbus.common.ads.readable import exact, readable, with_commas
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
+from condorbus.common.system import clock
 from condorbus.common.units import ago, parse_zone
 
 from .link import Link

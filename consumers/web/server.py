@@ -11,7 +11,7 @@ from waitress.server import create_server
 
 from condorbus.common.config.addresses import Address, parse_address
 from condorbus.common.errors import CondorbusError
-from condorbus.common.machine import is_loopback
+from condorbus.common.system.machine import is_loopback
 
 from .admission import Admission, check_kernel
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from condorbus.common.classad import language
 from condorbus.common.classad.raw import RawAd, from_json
 from condorbus.common.errors import RejectedError
-from condorbus.common.jsonsize import MAX_VALUES
+from condorbus.common.system.jsonsize import MAX_VALUES
 
 from .entries import MAX_FILLER_CHARACTERS, Entry, Filler, Problem, is_chatter
 from .text import MAX_AD_CHARACTERS, UnreadableError, too_large

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from condorbus.common.classad.raw import RawAd
-from condorbus.common.textcache import TextCache
+from condorbus.common.system.textcache import TextCache
 
 # A run of lines that seem to hold a literal, and the line that ends it. A strict test would take twice as long.
 _RUN = re.compile(r'((?:[^ ]{1,200}+ = (?:"[^"]*+"|true|false|[-+.0-9E]{1,24}+)\n)*+)(.*)\n')

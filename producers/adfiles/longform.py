@@ -11,8 +11,8 @@ from condorbus.common.classad import language
 from condorbus.common.classad.complexity import count_values
 from condorbus.common.classad.raw import TOO_MANY_VALUES, RawAd
 from condorbus.common.errors import RejectedError
-from condorbus.common.jsonsize import MAX_VALUES
-from condorbus.common.textcache import TextCache
+from condorbus.common.system.jsonsize import MAX_VALUES
+from condorbus.common.system.textcache import TextCache
 
 from . import literals
 from .entries import Entry, Filler, Problem, is_chatter

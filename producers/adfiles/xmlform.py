@@ -9,7 +9,7 @@ from condorbus.common.classad import language
 from condorbus.common.classad.complexity import count_values
 from condorbus.common.classad.raw import TOO_MANY_VALUES, RawAd, expression, unescape, unparse
 from condorbus.common.errors import RejectedError
-from condorbus.common.jsonsize import MAX_VALUES
+from condorbus.common.system.jsonsize import MAX_VALUES
 
 from .bracketed import Syntax
 

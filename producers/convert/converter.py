@@ -12,7 +12,7 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.classad.raw import MARK, MAX_DEPTH, UNREAD, RawAd, is_expression, unparse
 from condorbus.common.config.settings import Secrets
 from condorbus.common.errors import TooCostlyError
-from condorbus.common.textcache import TextCache
+from condorbus.common.system.textcache import TextCache
 from condorbus.common.units import MIB
 
 from .expressions import MATCHING, Scope, evaluator_of

@@ -17,7 +17,7 @@ from condorbus.common.classad import language, sandbox
 from condorbus.common.classad.budget import BUDGETS, Budget
 from condorbus.common.classad.raw import MAX_DEPTH, RawAd, expression_text, is_expression, unparse
 from condorbus.common.errors import TooCostlyError
-from condorbus.common.textcache import TextCache
+from condorbus.common.system.textcache import TextCache
 
 from .secrets.names import SecretNames
 from .secrets.scrubbing import scrub_raw

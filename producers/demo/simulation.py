@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from condorbus.common import datadir
 from condorbus.common.ads.jobs import COMPLETED, HELD, IDLE, REMOVED, RUNNING
 from condorbus.common.ads.values import Ad
 from condorbus.common.classad.raw import expression
+from condorbus.common.system import datadir
 
 from .pool import (
     COLLECTOR,

@@ -8,13 +8,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from condorbus.common import clock
 from condorbus.common.ads.kinds import KINDS, Kind
 from condorbus.common.ads.values import date
 from condorbus.common.classad.language import bindings, to_raw
 from condorbus.common.classad.raw import RawAd, unparse
 from condorbus.common.config.addresses import parse_address
 from condorbus.common.errors import NotKeptError, UnavailableError
+from condorbus.common.system import clock
 from condorbus.producers.adfiles import Entry, read_ads
 
 from .interface import ALL_JOBS, Half, Jobs, Place, Selection

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from condorbus.common import clock
 from condorbus.common.config.credentials import read_secret
 from condorbus.common.config.settings import TOKEN, TOKEN_FILE
 from condorbus.common.errors import AccessDeniedError, UsageError
+from condorbus.common.system import clock
 from condorbus.common.units import iso
 
 

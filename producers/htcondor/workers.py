@@ -196,7 +196,13 @@ class _Worker:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the worker)
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "condorbus.producers.worker_process", str(theirs.fileno())],
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "condorbus.producers.service.worker_process",
+                    str(theirs.fileno()),
+                ],
                 env=inherited | {f"_CONDOR_{name}": value for name, value in settings.items()},
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,

@@ -13,9 +13,9 @@ from condorbus.common.errors import CondorbusError, StoppedError
 from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
 from condorbus.producers.htcondor.workers import Workers
-from condorbus.producers.memory.ledger import Ledger
-from condorbus.producers.memory.polltimes import PollTimes
-from condorbus.producers.memory.state import State
+from condorbus.producers.state.file import State
+from condorbus.producers.state.ledger import Ledger
+from condorbus.producers.state.polltimes import PollTimes
 
 from .changes import Changes
 from .throttle import Throttle

@@ -10,16 +10,16 @@ from pathlib import Path
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.events import Gap, Poll
+from condorbus.common.system import clock
 from condorbus.common.units import day_of, start_of
-from condorbus.producers.memory.ledger import Source
 from condorbus.producers.sources.history.backlog import read_backlog
 from condorbus.producers.sources.history.marks import Checkpoint, label_of
 from condorbus.producers.sources.history.reader import read_records
 from condorbus.producers.sources.history.rotation import may_have_rotated
 from condorbus.producers.sources.history.steps import HistoryPage, Request, unproven_start_gap
+from condorbus.producers.state.ledger import Source
 
 from .member import MemberPoller
 

@@ -9,8 +9,8 @@ from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.addresses import home_pool
 from condorbus.common.config.settings import Config
 from condorbus.producers.htcondor.interface import Place
-from condorbus.producers.memory.state import State
 from condorbus.producers.sources.queue import is_wanted
+from condorbus.producers.state.file import State
 
 FRESHER_BY = 300
 

@@ -9,12 +9,12 @@ from typing import TypeVar
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.ads.values import Item
 from condorbus.common.config.settings import Config, Reading
 from condorbus.common.errors import DeadlineError, UnavailableError
+from condorbus.common.system import clock
 from condorbus.producers.htcondor.workers import DaemonStatus, Workers
-from condorbus.producers.memory.state import State
+from condorbus.producers.state.file import State
 
 from .collector import (
     EVERYTHING,

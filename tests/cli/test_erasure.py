@@ -7,9 +7,9 @@ from contextlib import closing, suppress
 import pytest
 
 from condorbus.common.bus import open_bus
-from condorbus.common.compression import zstd
 from condorbus.common.errors import MissedError
 from condorbus.common.messages.topics import HISTORY_LOG
+from condorbus.common.system.compression import zstd
 from condorbus.consumers import subscribe
 from tests.support import job, logged, unpacked_blocks
 

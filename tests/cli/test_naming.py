@@ -9,7 +9,7 @@ import pytest
 from condorbus.common.messages.events import Rename
 from condorbus.consumers.index.renaming import follow_renames
 from condorbus.consumers.store import open_store
-from condorbus.producers.memory.state import State
+from condorbus.producers.state.file import State
 from tests.servers.server import wait_for
 from tests.support import append_history, job, message, slot
 

@@ -17,7 +17,7 @@ from condorbus.consumers import query, subscribe
 from condorbus.consumers.store import open_store
 from tests.consumers.web.test_server import serve
 from tests.consumers.web.test_views import publish
-from tests.producers.lifecycle.jobs import POOL, Jobs
+from tests.producers.jobevents.jobs import POOL, Jobs
 from tests.servers.server import free_port, wait_for
 from tests.support import acting_as, append_history, http_get, job, message, needs_root, public_cli, slot
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.producers.lifecycle.jobs import POOL, Jobs
+from tests.producers.jobevents.jobs import POOL, Jobs
 from tests.servers.server import wait_for
 from tests.support import EPOCH, append_history, job
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.producers.lifecycle.jobs import POOL, Jobs
+from tests.producers.jobevents.jobs import POOL, Jobs
 from tests.servers.relay import Relay
 from tests.servers.server import PATIENCE, wait_for
 

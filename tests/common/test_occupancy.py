@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from condorbus.common.machine import _LOCAL_LOCKS
-from condorbus.common.occupancy import occupy
+from condorbus.common.system.machine import _LOCAL_LOCKS
+from condorbus.common.system.occupancy import occupy
 from condorbus.consumers.store import open_store
 from tests.servers.install import HOME
 from tests.servers.server import require, wait_for

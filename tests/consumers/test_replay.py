@@ -20,7 +20,7 @@ from condorbus.common.config.settings import RecordLog
 from condorbus.common.errors import MissedError, UsageError
 from condorbus.common.messages.message import Envelope, encode
 from condorbus.common.messages.topics import HISTORY_LOG, RECORDS, subscriber_queue
-from condorbus.common.retry import persist
+from condorbus.common.system.retry import persist
 from condorbus.consumers import subscribe
 from tests.servers.relay import Relay
 from tests.servers.server import PATIENCE, wait_for

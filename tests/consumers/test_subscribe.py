@@ -13,8 +13,8 @@ from condorbus.common.messages import topics
 from condorbus.common.messages.message import Envelope, encode
 from condorbus.common.messages.topics import Queue, subscriber_queue
 from condorbus.consumers import joiner, subscribe
-from condorbus.producers.lifecycle.events import events_of
-from condorbus.producers.lifecycle.tally import Tally
+from condorbus.producers.jobevents.rows import events_of
+from condorbus.producers.jobevents.tally import Tally
 from tests.servers.relay import Relay
 from tests.servers.server import free_port, wait_for
 from tests.support import ROOT, Cli, job, message, slot

@@ -7,7 +7,6 @@ from contextlib import closing
 import pytest
 
 from condorbus.common.bus import open_bus
-from condorbus.common.jsonsize import MAX_VALUES
 from condorbus.common.messages.message import (
     MAX_ADS,
     MAX_ATTRIBUTES,
@@ -18,6 +17,7 @@ from condorbus.common.messages.message import (
     encode,
     zstd,
 )
+from condorbus.common.system.jsonsize import MAX_VALUES
 from condorbus.common.units import MIB
 from tests.support import message, slot
 

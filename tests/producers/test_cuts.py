@@ -13,10 +13,10 @@ from condorbus.common.bus.publisher import Publisher
 from condorbus.common.bus.rabbitmq import broker
 from condorbus.common.config.settings import Pool
 from condorbus.common.messages.topics import LIVE
-from condorbus.producers import locks
-from condorbus.producers import producer as producing
-from condorbus.producers.locks import TAKEN
-from condorbus.producers.producer import Producer
+from condorbus.producers.service import locks
+from condorbus.producers.service import producer as producing
+from condorbus.producers.service.locks import TAKEN
+from condorbus.producers.service.producer import Producer
 from tests.servers.relay import Relay
 from tests.servers.server import wait_for
 from tests.support import message, slot

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.config.settings import Pool
-from condorbus.producers.producer import Producer
+from condorbus.producers.service.producer import Producer
 
 
 def test_a_single_poll_reads_the_slots_last_and_reports_them_in_their_place(configure, condor):

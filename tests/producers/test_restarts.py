@@ -6,7 +6,7 @@ from condorbus.common.ads.kinds import KINDS
 from condorbus.common.errors import UnavailableError
 from condorbus.producers.htcondor.bindings import CondorDaemons
 from condorbus.producers.htcondor.interface import ALL_JOBS, Place, Selection
-from tests.producers.lifecycle.jobs import POOL, Jobs
+from tests.producers.jobevents.jobs import POOL, Jobs
 from tests.servers.server import free_port, wait_for
 
 

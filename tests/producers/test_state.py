@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from condorbus.producers.memory.polltimes import MAX_HOLD_SECONDS, PollTimes
-from condorbus.producers.memory.state import State
+from condorbus.producers.state.file import State
+from condorbus.producers.state.polltimes import MAX_HOLD_SECONDS, PollTimes
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from condorbus.common.ads.values import Item
 from condorbus.common.bus import open_bus, publisher
 from condorbus.common.errors import RejectedError
-from condorbus.common.jsonsize import count_values
 from condorbus.common.messages.message import Envelope, Message, decode, encode
 from condorbus.common.messages.patterns import TOPICS
 from condorbus.common.messages.topics import LIVE
+from condorbus.common.system.jsonsize import count_values
 from condorbus.common.units import LAST_DATE
 from tests.support import message
 

@@ -21,9 +21,9 @@ from condorbus.consumers.questions.language.vocabulary import Vocabulary
 from condorbus.consumers.questions.question import Question
 from condorbus.consumers.store import open_store
 from condorbus.consumers.store.conditions import fold
-from condorbus.producers.direct import LivePools
 from condorbus.producers.htcondor.workers import Workers
-from condorbus.producers.saved import SavedAds
+from condorbus.producers.sources.livepools import LivePools
+from condorbus.producers.sources.savedads import SavedAds
 from tests.consumers.questions.shelf import Shelf
 from tests.support import CORPUS, EPOCH, corpus, job, slot
 

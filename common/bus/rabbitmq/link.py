@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 
 import amqp
 
-from condorbus.common import clock
 from condorbus.common.errors import CondorbusError, UnavailableError
 from condorbus.common.messages.message import Envelope
+from condorbus.common.system import clock
 
 from .broker import FAILURES, REPLY_SECONDS, TICK_SECONDS, WRITE_SECONDS, Broker, discard
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import amqp
 
-from condorbus.common import clock
 from condorbus.common.bus.base import Entry, NoLogError
 from condorbus.common.errors import AccessDeniedError, CondorbusError, RejectedError, UnavailableError
 from condorbus.common.messages.message import decode
+from condorbus.common.system import clock
 
 from .broker import REPLY_SECONDS, NoReplicaError, NotPermittedError
 from .inbox import consume, envelope_of

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from condorbus.common import clock
 from condorbus.common.ads.values import Ad
 from condorbus.common.classad import language, sandbox
 from condorbus.common.classad.budget import BUDGETS, Budget
 from condorbus.common.classad.matching import has_expression, restored
 from condorbus.common.classad.raw import expression, names_in, quoted, reachable, unparse
 from condorbus.common.errors import TooCostlyError, UsageError
+from condorbus.common.system import clock
 from condorbus.consumers.store.arranging import TIME, to_cell
 
 from .operators import BINARY, ERROR, UNARY, truth

@@ -4,11 +4,11 @@ import re
 from contextlib import suppress
 from datetime import tzinfo
 
-from condorbus.common import clock
 from condorbus.common.ads.derived import DERIVED_FIELDS
 from condorbus.common.ads.holds import HOLD_NAMES
 from condorbus.common.ads.measures import DATE, Unit, unit_of
 from condorbus.common.errors import UsageError
+from condorbus.common.system import clock
 from condorbus.common.units import DAYS, parse_duration, parse_period, parse_size, parse_time
 from condorbus.consumers.documents.fields import safe_name
 from condorbus.consumers.reports.jobfields import STATUSES, UNIVERSES

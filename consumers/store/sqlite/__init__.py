@@ -6,8 +6,8 @@ from typing import Any
 
 from condorbus.common.ads.catalogue import FieldType
 from condorbus.common.ads.values import Ad
-from condorbus.common.database import Database
-from condorbus.common.machine import machine_name
+from condorbus.common.system.database import Database
+from condorbus.common.system.machine import machine_name
 from condorbus.consumers.store.arranging import Figure, Key, Order
 from condorbus.consumers.store.base import Delete, Put
 from condorbus.consumers.store.conditions import Check, Test

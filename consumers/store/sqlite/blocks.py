@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import msgspec
 
 from condorbus.common.ads.values import Ad
-from condorbus.common.compression import zstd
+from condorbus.common.system.compression import zstd
 
 from .schema import Table
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 import msgspec
 
 from condorbus.common.ads.values import Ad
-from condorbus.common.database import Database
 from condorbus.common.errors import UnavailableError
+from condorbus.common.system.database import Database
 from condorbus.consumers.store.base import Put
 
 from .writing import write

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import Any
 
-from condorbus.common.database import Database
+from condorbus.common.system.database import Database
 from condorbus.common.units import iso
 from condorbus.consumers.store.arranging import TIME, Figure, Key, period_end
 from condorbus.consumers.store.conditions import ORDERINGS, Condition, Test

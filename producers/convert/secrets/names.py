@@ -7,7 +7,7 @@ from typing import Any
 
 from condorbus.common.classad.raw import is_expression
 from condorbus.common.config.settings import Secrets
-from condorbus.common.textcache import TextCache
+from condorbus.common.system.textcache import TextCache
 
 from .values import Test, always, is_likely, is_password, is_random, is_sure
 

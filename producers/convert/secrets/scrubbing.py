@@ -14,7 +14,7 @@ from condorbus.common.classad.raw import (
     unparse,
 )
 from condorbus.common.config.settings import Secrets
-from condorbus.common.textcache import TextCache
+from condorbus.common.system.textcache import TextCache
 
 from .names import names_of
 from .patterns import spans

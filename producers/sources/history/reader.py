@@ -17,8 +17,8 @@ from condorbus.producers.convert.converter import CUT, Converter
 from condorbus.producers.convert.identify import kind_of
 from condorbus.producers.convert.keys import NO_ID, items_of
 from condorbus.producers.htcondor.interface import Daemons
-from condorbus.producers.memory.ledger import Entry
 from condorbus.producers.sources.connect import connect
+from condorbus.producers.state.ledger import Entry
 
 from . import bindings, files, tool
 from .marks import label_of, mark_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from condorbus.common import clock
+from condorbus.common.system import clock
 from condorbus.common.units import MIB
 from condorbus.producers.sources.connect import connect
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from condorbus.common import clock
 from condorbus.common.classad.raw import RawAd
 from condorbus.common.config.settings import Reading, Secrets
 from condorbus.common.messages.events import Gap
+from condorbus.common.system import clock
 from condorbus.producers.htcondor.interface import Jobs, Place
-from condorbus.producers.memory.ledger import Entry
 from condorbus.producers.sources.page import Page
+from condorbus.producers.state.ledger import Entry
 
 from .marks import Checkpoint, Mark
 

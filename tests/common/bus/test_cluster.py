@@ -18,7 +18,7 @@ from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.message import encode
 from condorbus.common.messages.topics import HISTORY_LOG, OWNER
 from condorbus.consumers import subscribe
-from condorbus.producers.locks import TAKEN
+from condorbus.producers.service.locks import TAKEN
 from tests.security.test_accounts import NS, PIPELINE, SITE, SUBSCRIBER
 from tests.servers.install import IS_MATRIX
 from tests.servers.rabbitmq import Cluster

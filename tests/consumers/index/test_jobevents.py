@@ -1,8 +1,8 @@
 from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.questions.answer import Answer
 from condorbus.consumers.questions.question import Question
-from condorbus.producers.lifecycle.events import events_of
-from condorbus.producers.lifecycle.tally import Tally
+from condorbus.producers.jobevents.rows import events_of
+from condorbus.producers.jobevents.tally import Tally
 from tests.support import EPOCH, Outbox, job, message
 
 

@@ -32,7 +32,7 @@ JOBS = [
 
 @pytest.fixture(autouse=True)
 def _late_enough(monkeypatch):
-    monkeypatch.setattr("condorbus.common.clock.now", lambda: SUMMER_TIME_ENDS + 30 * 86400)
+    monkeypatch.setattr("condorbus.common.system.clock.now", lambda: SUMMER_TIME_ENDS + 30 * 86400)
 
 
 @pytest.mark.parametrize("zone", ["UTC", "America/Chicago", "Asia/Kathmandu"])

@@ -7,12 +7,12 @@ from contextlib import closing
 import msgspec
 import pytest
 
-from condorbus.common import clock
 from condorbus.common.bus import open_bus
 from condorbus.common.config.settings import Config
 from condorbus.common.messages.events import DISCOVERY, Poll
 from condorbus.common.messages.message import encode
 from condorbus.common.messages.topics import DEAD, LIVE
+from condorbus.common.system import clock
 from condorbus.consumers.hostmap.mapper import HostMapper
 from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.metrics.exporters import Prometheus

@@ -10,7 +10,7 @@ from contextlib import closing
 
 import pytest
 
-from condorbus.common.database import DamagedError
+from condorbus.common.system.database import DamagedError
 from condorbus.common.units import iso
 from condorbus.consumers.store import Delete, Put
 from condorbus.consumers.store.sqlite import SqliteStore, blocks, migration, writing

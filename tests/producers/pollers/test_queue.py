@@ -9,7 +9,7 @@ import msgspec
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.config.settings import Pool
 from condorbus.producers.pollers import changes
-from condorbus.producers.producer import Producer
+from condorbus.producers.service.producer import Producer
 from tests.servers.server import wait_for
 
 TAGGED = """

@@ -1,7 +1,7 @@
 """What `--ads` makes of saved files."""
 
 from condorbus.common.config.settings import Config
-from condorbus.producers.saved import SavedAds
+from condorbus.producers.sources.savedads import SavedAds
 
 EPOCHS = """ClusterId = 7
 ProcId = 0

@@ -1,0 +1,1 @@
+"""What any program needs of its machine: the clock, files, retries and signals."""

@@ -1,1 +1,0 @@
-"""What `check` asks of a pool."""

@@ -1,0 +1,1 @@
+"""Keeps one pool under one name."""

@@ -1,0 +1,1 @@
+"""Asks whether a pool works: the checks and the canary."""

@@ -1,0 +1,94 @@
+"""Gathers what each check needs from a pool, for the command and on a schedule."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from condorbus.common.ads.kinds import COLLECTOR_KINDS, KINDS
+from condorbus.common.ads.source import AdSource
+from condorbus.common.ads.values import Ad, text
+from condorbus.common.classad import matching
+from condorbus.common.config.settings import Check
+from condorbus.common.errors import UnavailableError
+from condorbus.common.messages.events import Finding
+from condorbus.producers.htcondor.interface import LOCATION
+from condorbus.producers.sources.livepools import LivePools
+
+from . import checks
+
+_NAMES = ("Name", "Machine")
+
+
+def check_collectors(source: LivePools, pool: str) -> list[Finding]:
+    """One that is down is a warning while another answers."""
+    hosts = source.config.pools[pool].collectors
+    with ThreadPoolExecutor(len(hosts) or 1) as threads:
+        troubles = list(threads.map(partial(source.trouble_of_collector, pool), hosts))
+    remedy = "see that it runs, and that the address, the firewall and this pool's token are right"
+    return [
+        Finding(f"collector {host}", "CRITICAL" if all(troubles) else "WARNING", trouble, remedy)
+        if trouble
+        else Finding(f"collector {host}", "OK", "it answers")
+        for host, trouble in zip(hosts, troubles, strict=True)
+    ]
+
+
+def check_pool(source: AdSource, pool: str, check: Check) -> list[Finding]:
+    checks = []
+    for name, run in _steps(source, pool, check):
+        try:
+            checks.append(run())
+        except UnavailableError as error:
+            detail = f"the pool cannot be read: {error}"
+            checks.append(Finding(name, "CRITICAL" if name == "not overloaded" else "UNKNOWN", detail))
+    return checks
+
+
+def _steps(source: AdSource, pool: str, check: Check) -> Iterator[tuple[str, Callable[[], Finding]]]:
+    def slots(*attributes: str) -> list[Ad]:
+        return source.read(pool, "slot", (*_NAMES, *attributes), check.constraint).ads
+
+    def machines() -> Finding:
+        return checks.machines(slots("State", "Activity"), check.expect_machines, check.state, check.activity)
+
+    def required() -> Finding:
+        return checks.required(
+            slots(*sorted(matching.names_in(check.require))),
+            check.require,
+            partial(matching.holds, if_too_costly=False),
+        )
+
+    for daemon in check.daemons:
+        yield f"daemon {daemon}", partial(_advertised, source, pool, daemon)
+    if check.expect_machines:
+        yield "machines", machines
+    if check.require:
+        yield f"require {check.require}", required
+    for schedd in check.not_overloaded:
+        yield "not overloaded", partial(_not_overloaded, source, pool, schedd)
+
+
+def _advertised(source: AdSource, pool: str, daemon: str) -> Finding:
+    kind, _, name = daemon.partition(":")
+    kind = next((each for each in COLLECTOR_KINDS if KINDS[each].my_type.lower() == kind.lower() != ""), kind)
+    if kind.lower() not in COLLECTOR_KINDS:
+        generic = source.read(pool, "generic", _NAMES).ads
+        ads = [ad for ad in generic if (text(ad, "MyType") or "").lower() == kind.lower()]
+    else:
+        ads = source.read(pool, kind.lower(), _NAMES).ads
+        if kind.lower() == "startd":
+            # An older startd advertises only its slots.
+            ads += source.read(pool, "slot", _NAMES).ads
+    return checks.advertised(ads, kind, name)
+
+
+def _not_overloaded(source: AdSource, pool: str, name: str) -> Finding:
+    load = ("ShadowsRunning", "MaxJobsRunning", "RecentDaemonCoreDutyCycle", "CurbMatchmaking")
+    schedds = [ad for ad in source.read(pool, "schedd", (*LOCATION, *load)).ads if checks.is_called(ad, name)]
+    troubles = {}
+    if isinstance(source, LivePools):
+        # A hung schedd's last ad stays in the collector for a quarter of an hour.
+        with ThreadPoolExecutor(source.config.workers) as threads:
+            answers = threads.map(partial(source.trouble_of_schedd, pool), schedds)
+            troubles = dict(zip(map(id, schedds), answers, strict=True))
+    return checks.not_overloaded(schedds, name, lambda ad: troubles.get(id(ad), ""))
