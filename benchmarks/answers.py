@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from condorbus.consumers.reports.usage import HOURS
+from condorbus.consumers.reports.usage.columns import HOURS
 from tests.servers.condor import TOOLS
 from tests.support import EPOCH
 

@@ -14,9 +14,9 @@ from condorbus.common.messages.message import decode
 from condorbus.common.messages.topics import RECORDS
 from condorbus.common.system import clock
 from condorbus.common.units import iso
-from condorbus.consumers.index import stock
+from condorbus.consumers.health.gaps import open_gaps
+from condorbus.consumers.index import storedcounts
 from condorbus.consumers.index.audit import Auditor
-from condorbus.consumers.state.gaps import open_gaps
 from condorbus.consumers.store import Put, Store, indices, open_store
 from condorbus.producers.audit.counts import LONGEST_INTERVAL
 from condorbus.producers.state.file import State
@@ -64,7 +64,7 @@ def _measure(bench: Bench, work: str, config: Config, store: Store, ledger: Ledg
         closing(open_bus(config)) as bus,
         closing(Publisher(config, threading.Event())) as publisher,
         # A minute has passed between two rounds, so nothing that is remembered may be trusted.
-        patch.object(stock, "TRUST_SECONDS", 0),
+        patch.object(storedcounts, "TRUST_SECONDS", 0),
     ):
         bus.declare()
         inbox, auditor = bus.listen(RECORDS), Auditor(store, publisher, config.index)

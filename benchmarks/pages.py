@@ -5,10 +5,10 @@ from contextlib import closing
 
 import msgspec
 
-from condorbus.consumers.state.summaries import Summary
 from condorbus.consumers.store import indices, latest
+from condorbus.consumers.store.embedded import SqliteStore
 from condorbus.consumers.store.rows import row_puts
-from condorbus.consumers.store.sqlite import SqliteStore
+from condorbus.consumers.summaries.current import Summary
 from tests.servers.server import free_port, wait_for
 from tests.support import http_get, message
 

@@ -4,7 +4,7 @@ import sys
 
 from condorbus.cli.options import Options
 from condorbus.cli.producing import open_producer
-from condorbus.consumers.supervisor import running
+from condorbus.consumers.service.supervisor import running
 from condorbus.producers.service.setup import resolve_config
 
 if __name__ == "__main__":

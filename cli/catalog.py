@@ -14,56 +14,68 @@ class Entry(NamedTuple):
 _POOL = "--pool mypool=cm.example.org"
 TASKS = {
     "Collect data": {
-        "demo": Entry("demo", "Try condorbus on a simulated pool.", "--serve"),
-        "run": Entry("running", "Poll your pools and store what they report.", f"--once {_POOL}"),
-        "import": Entry("importing", "Load saved ads or history files.", "history.old --pool mypool"),
+        "demo": Entry("pipeline.demo", "Try condorbus on a simulated pool.", "--serve"),
+        "run": Entry("pipeline.running", "Poll your pools and store what they report.", f"--once {_POOL}"),
+        "import": Entry(
+            "pipeline.importing", "Load saved ads or history files.", "history.old --pool mypool"
+        ),
     },
     "Look at a pool": {
-        "summary": Entry("summary", "Add up cores, GPUs and jobs.", "--by site,user"),
-        "query": Entry("query", "Find, sort and group ads.", "job --where Status=Held --by Owner"),
-        "serve": Entry("serve", "Show the pools in a browser.", "--listen 8618"),
-        "usage": Entry("usage", "Report who used how much.", "--since 7d --by project"),
-        "nodes": Entry("nodes", "Find the machines on which jobs fail.", "--since 24h"),
-        "slots": Entry("slots", "List slots as a spreadsheet.", _POOL),
+        "summary": Entry("answers.summary", "Add up cores, GPUs and jobs.", "--by site,user"),
+        "query": Entry("answers.query", "Find, sort and group ads.", "job --where Status=Held --by Owner"),
+        "serve": Entry("answers.serve", "Show the pools in a browser.", "--listen 8618"),
+        "usage": Entry("answers.usage", "Report who used how much.", "--since 7d --by project"),
+        "nodes": Entry("answers.nodes", "Find the machines on which jobs fail.", "--since 24h"),
+        "slots": Entry("answers.slots", "List slots as a spreadsheet.", _POOL),
     },
     "Follow jobs": {
-        "why": Entry("why", "Explain why a job is idle, held or failed.", "1234.0"),
-        "fit": Entry("fit", "Count how many jobs of a size would fit.", "--cpus 4 --memory 16G"),
-        "wait": Entry("wait", "Wait for a job, cluster or DAG to end.", "1234 --give-up 12h"),
+        "why": Entry("answers.why", "Explain why a job is idle, held or failed.", "1234.0"),
+        "fit": Entry("answers.fit", "Count how many jobs of a size would fit.", "--cpus 4 --memory 16G"),
+        "wait": Entry("answers.wait", "Wait for a job, cluster or DAG to end.", "1234 --give-up 12h"),
     },
     "Monitor": {
-        "status": Entry("status", "Show whether condorbus is keeping up.", "--pool mypool"),
-        "check": Entry("check", "Check a pool, as a Nagios plugin.", f"{_POOL} --daemon schedd"),
-        "metrics": Entry("metrics", "Feed Prometheus, Graphite or collectd.", f"{_POOL} --listen 9118"),
-        "canary": Entry("canary", "Submit a test job and time it.", f"{_POOL} --no-store"),
-        "kibana install": Entry("kibana", "Install the dashboards.", "--url http://localhost:5601"),
-        "kibana export": Entry("kibana", "Print the dashboards as NDJSON.", "--for opensearch"),
+        "status": Entry("monitoring.status", "Show whether condorbus is keeping up.", "--pool mypool"),
+        "check": Entry("monitoring.check", "Check a pool, as a Nagios plugin.", f"{_POOL} --daemon schedd"),
+        "metrics": Entry(
+            "monitoring.metrics", "Feed Prometheus, Graphite or collectd.", f"{_POOL} --listen 9118"
+        ),
+        "canary": Entry("monitoring.canary", "Submit a test job and time it.", f"{_POOL} --no-store"),
+        "kibana install": Entry(
+            "monitoring.kibana", "Install the dashboards.", "--url http://localhost:5601"
+        ),
+        "kibana export": Entry("monitoring.kibana", "Print the dashboards as NDJSON.", "--for opensearch"),
     },
     "Build on the messages": {
-        "tail": Entry("tail", "Print messages as they are published.", "'record.*.job_event' --since 1h"),
-        "schema": Entry("schema", "Print the schema of the messages.", "record"),
+        "tail": Entry(
+            "pipeline.tail", "Print messages as they are published.", "'record.*.job_event' --since 1h"
+        ),
+        "schema": Entry("pipeline.schema", "Print the schema of the messages.", "record"),
     },
     "Map schedds to their collectors": {
-        "hostmap show": Entry("hostmap", "Show the stored host map.", "ap1.example.org"),
-        "hostmap update": Entry("hostmap", "Poll a pool into a map file.", f"map.json {_POOL}"),
-        "hostmap export": Entry("hostmap", "Merge the stored map into a file.", "map.json"),
-        "hostmap import": Entry("hostmap", "Merge a file into the stored map.", "map.json"),
+        "hostmap show": Entry("answers.hostmap", "Show the stored host map.", "ap1.example.org"),
+        "hostmap update": Entry("answers.hostmap", "Poll a pool into a map file.", f"map.json {_POOL}"),
+        "hostmap export": Entry("answers.hostmap", "Merge the stored map into a file.", "map.json"),
+        "hostmap import": Entry("answers.hostmap", "Merge a file into the stored map.", "map.json"),
     },
     "Run the parts separately": {
-        "init": Entry("running", "Create the queues and index templates.", "--config condorbus.toml"),
-        "produce": Entry(
-            "running", "Poll and publish, without storing.", f"{_POOL} --broker amqp://localhost/"
+        "init": Entry(
+            "pipeline.running", "Create the queues and index templates.", "--config condorbus.toml"
         ),
-        "consume": Entry("running", "Run one consumer.", "index --broker amqp://localhost/"),
+        "produce": Entry(
+            "pipeline.running", "Poll and publish, without storing.", f"{_POOL} --broker amqp://localhost/"
+        ),
+        "consume": Entry("pipeline.running", "Run one consumer.", "index --broker amqp://localhost/"),
     },
     "Repair and clean up": {
-        "verify": Entry("verify", "Check that every finished job is stored.", f"{_POOL} --until 10m"),
-        "rewrite": Entry("rewrite", "Update stored ads after an upgrade.", "--pool mypool"),
-        "forget": Entry("pools", "Remove a retired pool.", "oldpool"),
-        "rename": Entry("pools", "Move a pool's records to its new name.", "oldpool newpool"),
-        "dead-letters list": Entry("deadletters", "List the messages that could not be handled.", "--json"),
-        "dead-letters replay": Entry("deadletters", "Send them back to their queues.", ""),
-        "dead-letters drop": Entry("deadletters", "Delete them.", "--all"),
+        "verify": Entry("repair.verify", "Check that every finished job is stored.", f"{_POOL} --until 10m"),
+        "rewrite": Entry("repair.rewrite", "Update stored ads after an upgrade.", "--pool mypool"),
+        "forget": Entry("repair.pools", "Remove a retired pool.", "oldpool"),
+        "rename": Entry("repair.pools", "Move a pool's records to its new name.", "oldpool newpool"),
+        "dead-letters list": Entry(
+            "repair.deadletters", "List the messages that could not be handled.", "--json"
+        ),
+        "dead-letters replay": Entry("repair.deadletters", "Send them back to their queues.", ""),
+        "dead-letters drop": Entry("repair.deadletters", "Delete them.", "--all"),
     },
 }
 ENTRIES = {name: entry for entries in TASKS.values() for name, entry in entries.items()}

@@ -1,20 +1,20 @@
-"""Opens the finder that `why`, `usage` and `nodes` read through."""
+"""Opens the dataset that `why`, `usage` and `nodes` read through."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, tzinfo
 
 from condorbus.common.config.settings import Config
-from condorbus.consumers.questions.finder import Finder
+from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.store import existing_store, open_store
 
 from .options import Options
 
 
 @contextmanager
-def open_finder(
+def open_dataset(
     options: Options, config: Config, files: list[str] | None, *, live: bool = False, zone: tzinfo = UTC
-) -> Iterator[Finder]:
+) -> Iterator[Dataset]:
     with ExitStack() as stack:
         store = source = None
         if files or live:
@@ -26,4 +26,4 @@ def open_finder(
             store = stack.enter_context(existing_store(config) if live else closing(open_store(config)))
         if store:
             store.check()
-        yield Finder(config, store, source, options.chosen_pools(config), zone)
+        yield Dataset(config, store, source, options.chosen_pools(config), zone)

@@ -14,11 +14,11 @@ from typer.core import TyperGroup
 from condorbus.common.config.addresses import PASSWORD_IN_ARGUMENT, hide_passwords
 from condorbus.common.errors import CondorbusError, StoppedError, UsageError
 
-from . import logs
 from .catalog import MODULES
 from .help import write_overview
 from .options import COMMANDS, Options, group
-from .output import discard_output
+from .output import logs
+from .output.printing import discard_output
 
 
 class _Commands(TyperGroup):

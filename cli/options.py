@@ -11,9 +11,9 @@ import typer
 from condorbus.common.config import loading
 from condorbus.common.config.settings import Config
 
-from . import logs
 from .help import Command
-from .output import Format
+from .output import logs
+from .output.printing import Format
 
 
 def _without_json(context: typer.Context, output: str | None) -> str | None:

@@ -10,7 +10,7 @@ from condorbus.common.config.settings import Config
 from condorbus.common.config.shards import Shard
 from condorbus.common.errors import AccessDeniedError
 from condorbus.common.system.stopping import on_stop
-from condorbus.consumers.supervisor import Pipeline
+from condorbus.consumers.service.supervisor import Pipeline
 from condorbus.producers.naming.recognition import Listed, recognise
 from condorbus.producers.service.producer import Producer
 

@@ -10,7 +10,7 @@ import typer
 from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UnavailableError
-from condorbus.consumers.questions.stored import StoredAds
+from condorbus.consumers.engine.storedads import StoredAds
 from condorbus.consumers.store import open_store
 from condorbus.producers.htcondor.workers import Workers
 from condorbus.producers.service.setup import resolve_config
@@ -18,7 +18,7 @@ from condorbus.producers.sources.livepools import LivePools
 from condorbus.producers.sources.savedads import SavedAds
 
 from .options import Options
-from .output import say
+from .output.printing import say
 
 T = TypeVar("T")
 

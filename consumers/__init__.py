@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .questions.api import query
-    from .subscription import Message, Subscription, subscribe
+    from .reports.api import query
+    from .subscribers.subscription import Message, Subscription, subscribe
 
 __all__ = ["Message", "Subscription", "query", "subscribe"]
 
@@ -14,4 +14,6 @@ def __getattr__(name: str) -> object:
     """Every command imports this package, and few need these."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(".questions.api" if name == "query" else ".subscription", __name__), name)
+    return getattr(
+        import_module(".reports.api" if name == "query" else ".subscribers.subscription", __name__), name
+    )

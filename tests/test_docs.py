@@ -13,14 +13,15 @@ from condorbus.common.messages import events
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import QUEUES
 from condorbus.common.units import MIB
-from condorbus.consumers.questions.accounting import accounts
-from condorbus.consumers.reports import history, jobs, slots
-from condorbus.consumers.reports.jobfields import compatible_fields
-from condorbus.consumers.reports.slotcsv import GPU_COLUMNS
-from condorbus.consumers.reports.tallies import summarise
-from condorbus.consumers.runner import Handler
+from condorbus.consumers.documents.jobfields import compatible_fields
+from condorbus.consumers.reports.slots.spreadsheet import GPU_COLUMNS
+from condorbus.consumers.reports.summary import history
+from condorbus.consumers.reports.summary.accounting import accounts
+from condorbus.consumers.runtime.runner import Handler
 from condorbus.consumers.state.scopes import Scopes
-from condorbus.consumers.store.sqlite.schema import JOBS, SLOTS
+from condorbus.consumers.store.embedded.schema import JOBS, SLOTS
+from condorbus.consumers.summaries import jobs, slots
+from condorbus.consumers.summaries.tallies import summarise
 
 from .support import ROOT, job, message, schedd, slot
 

@@ -12,10 +12,10 @@ from condorbus.common.errors import RejectedError
 from condorbus.common.messages.message import Message
 from condorbus.common.system import clock
 from condorbus.common.units import iso
-from condorbus.consumers.reports.jobfields import compatible_fields, job_fields
 
 from .fields import fits
 from .fitting import Fitter
+from .jobfields import compatible_fields, job_fields
 
 PART = 40
 """So many documents are built at a time: few enough to stay in the processor's cache until they are encoded."""

@@ -18,7 +18,8 @@ from condorbus.common.config.addresses import split_list
 from condorbus.common.config.loading import MAP_SUFFIXES
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.units import MIB
-from condorbus.consumers.reports.hostmap import Entry
+
+from .entries import Entry
 
 MAX_BYTES = 16 * MIB
 MAX_HOSTS = 1_000_000

@@ -16,14 +16,14 @@ from condorbus.common.messages.message import Message
 from condorbus.common.messages.rows import HostRow
 from condorbus.common.system import clock
 from condorbus.common.units import iso
-from condorbus.consumers.reports.hostmap import NEEDS, Entry, configure, observe, remember, resolve, unlist
-from condorbus.consumers.runner import Handler
-from condorbus.consumers.state.hosts import MappedPool, stored_collectors, stored_entries
+from condorbus.consumers.runtime.runner import Handler
 from condorbus.consumers.state.scopes import Scopes
 from condorbus.consumers.store import Delete, Put, Store, latest
 from condorbus.consumers.store.indices import HOSTMAP, STATE, document_id
 
 from . import mapfile
+from .entries import NEEDS, Entry, configure, observe, remember, resolve, unlist
+from .stored import MappedPool, stored_collectors, stored_entries
 
 log = logging.getLogger(__name__)
 

@@ -24,10 +24,10 @@ from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import refill_queue
 from condorbus.common.system import clock
 from condorbus.common.units import day_of
-from condorbus.consumers.state.gaps import Balance, Day, floor_of, note_gap
+from condorbus.consumers.health.gaps import Balance, Day, floor_of, note_gap
 from condorbus.consumers.store import Store, indices, latest
 
-from .stock import Stock
+from .storedcounts import StoredCounts
 
 log = logging.getLogger(__name__)
 SETTLE_SECONDS = 90
@@ -59,7 +59,7 @@ class Auditor:
         self._store = store
         self._publisher = publisher
         self._keep = config.keep_records
-        self._stock = Stock(store)
+        self._stored = StoredCounts(store)
         self._doubts: dict[tuple[str, str], _Doubt] = {}
 
     def look(self, message: Message) -> None:
@@ -70,7 +70,7 @@ class Auditor:
         self._store.write(put for gap in gaps for put in note_gap(pool, gap, when))
         for shard in {claim.row.shard for claim in claims}:
             self._publisher.add_queue(refill_queue(pool, shard))
-        self._stock.begin()
+        self._stored.begin()
         balances = latest.some(self._store, "balance", pool, (each.row.key for each in claims), Balance)
         for claim in claims:
             balance, place = balances.get(claim.row.key), (pool, claim.row.key)
@@ -103,7 +103,7 @@ class Auditor:
             or (is_sure and doubt.is_urgent)
         ]
         if ripe:
-            self._stock.begin(thoroughly=any(doubt.is_urgent for _, doubt, _ in ripe))
+            self._stored.begin(thoroughly=any(doubt.is_urgent for _, doubt, _ in ripe))
         for place, doubt, has_lasted in ripe:
             self._decide(doubt.last if is_sure else doubt.first, doubt.differences if has_lasted else {})
             del self._doubts[place]
@@ -120,10 +120,10 @@ class Auditor:
     def _differences(self, claim: _Claim, balance: Balance | None) -> dict[date, int]:
         count, known, found = claim.row, balance.differences if balance else {}, {}
         for day, sent in _sent(claim, balance).items():
-            stored = self._stock.count(count.ad_kind, count.name, day, sent)
+            stored = self._stored.count(count.ad_kind, count.name, day, sent)
             is_news = stored - sent != known.get(day, 0)
             if is_news and day == day_of(count.newest) and sent == count.days.get(day):
-                stored -= self._stock.count_after(count.ad_kind, count.name, count.newest)
+                stored -= self._stored.count_after(count.ad_kind, count.name, count.newest)
             if stored != sent:
                 found[day] = stored - sent
         return found

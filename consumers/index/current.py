@@ -15,7 +15,7 @@ from condorbus.common.system.clock import is_older
 from condorbus.consumers.documents.builder import documents, kind_of
 from condorbus.consumers.documents.fields import COMPANIONS
 from condorbus.consumers.documents.fitting import Fitter
-from condorbus.consumers.reports.jobfields import COMPATIBLE_FIELDS
+from condorbus.consumers.documents.jobfields import COMPATIBLE_FIELDS
 from condorbus.consumers.state.scopes import INDEXER, Scopes
 from condorbus.consumers.store import Condition, Delete, Put, Store, indices
 

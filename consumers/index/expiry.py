@@ -6,8 +6,8 @@ from condorbus.common.ads.kinds import KINDS, Kind
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.messages.events import Expiry, Gap
 from condorbus.common.messages.message import Message
-from condorbus.consumers.state.freshness import GRACE_SECONDS, LastPoll, lifetime
-from condorbus.consumers.state.gaps import note_gap
+from condorbus.consumers.health.freshness import GRACE_SECONDS, LastPoll, lifetime
+from condorbus.consumers.health.gaps import note_gap
 from condorbus.consumers.store import Condition, Store, indices, latest
 
 from .current import Current

@@ -13,9 +13,9 @@ from condorbus.common.messages.events import DISCOVERY, Gap, Poll
 from condorbus.common.messages.message import Message
 from condorbus.consumers.documents.builder import kind_of
 from condorbus.consumers.documents.fitting import Fitter
-from condorbus.consumers.runner import Handler
-from condorbus.consumers.state.freshness import LastPoll, note_poll
-from condorbus.consumers.state.gaps import note_gap
+from condorbus.consumers.health.freshness import LastPoll, note_poll
+from condorbus.consumers.health.gaps import note_gap
+from condorbus.consumers.runtime.runner import Handler
 from condorbus.consumers.state.groups import groups_after
 from condorbus.consumers.state.ownership import Ownership
 from condorbus.consumers.store import Store, indices, latest

@@ -8,9 +8,9 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.messages.events import Gap
 from condorbus.common.system import clock
 from condorbus.common.units import day_of, iso
-from condorbus.consumers.state.gaps import Balance, floor_of
+from condorbus.consumers.health.gaps import Balance, floor_of
 from condorbus.consumers.store import Condition, Delete, Store, indices, latest
-from condorbus.consumers.store.arranging import Figure, Key
+from condorbus.consumers.store.aggregates import Figure, Key
 
 BATCH = 500
 ABOUT_RECORDS = ("gap", "balance", "floor", "former")

@@ -12,7 +12,7 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.messages.message import Message
 from condorbus.consumers.documents.builder import documents
 from condorbus.consumers.documents.fitting import Fitter
-from condorbus.consumers.state.gaps import floor_of
+from condorbus.consumers.health.gaps import floor_of
 from condorbus.consumers.state.ownership import UNNAMED, Owner
 from condorbus.consumers.store import Delete, Put, Store, indices
 

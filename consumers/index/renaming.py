@@ -11,8 +11,8 @@ from condorbus.common.errors import UsageError
 from condorbus.common.messages.events import Gap, Rename
 from condorbus.common.messages.message import Message
 from condorbus.common.system import clock
-from condorbus.consumers.state.freshness import last_polls
-from condorbus.consumers.state.gaps import Balance, floor_of
+from condorbus.consumers.health.freshness import last_polls
+from condorbus.consumers.health.gaps import Balance, floor_of
 from condorbus.consumers.state.ownership import Owner
 from condorbus.consumers.store import Condition, Delete, Put, Store, indices, latest
 

@@ -1,1 +1,1 @@
-"""Pure functions from ads to figures, shared by the consumers and the commands."""
+"""The questions that condorbus answers. Each is one folder."""

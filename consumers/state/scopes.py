@@ -11,7 +11,7 @@ import msgspec
 
 from condorbus.common.messages.message import Message
 from condorbus.common.system.clock import is_older
-from condorbus.consumers.batches import OpenSnapshots, Snapshot
+from condorbus.consumers.runtime.batches import OpenSnapshots, Snapshot
 from condorbus.consumers.store import Delete, Put, Store, latest
 
 T = TypeVar("T")

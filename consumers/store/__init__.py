@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, closing, nullcontext
 
 from condorbus.common.config.settings import Config
 
-from .arranging import Order
+from .aggregates import Order
 from .base import Delete, Put, Store
 from .conditions import Condition
 
@@ -13,10 +13,10 @@ __all__ = ["Condition", "Delete", "Order", "Put", "Store", "existing_store", "op
 
 def open_store(config: Config) -> Store:
     if config.search:
-        from .search import SearchStore
+        from .search.server import SearchStore
 
         return SearchStore(config.search, config.namespace, config.search_access)
-    from .sqlite import SqliteStore
+    from .embedded import SqliteStore
 
     return SqliteStore(config.directory)
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Protocol
 from condorbus.common.ads.catalogue import FieldType
 from condorbus.common.ads.values import Ad
 
-from .arranging import Figure, Key, Order
-from .conditions import Check, Test
+from .aggregates import Figure, Key, Order
+from .conditions import Predicate, PythonPredicate
 
 
 class Put(NamedTuple):
@@ -51,7 +51,7 @@ class Store(Protocol):
     def search(
         self,
         pattern: str,
-        where: Sequence[Test | Check] = (),
+        where: Sequence[Predicate | PythonPredicate] = (),
         *,
         fields: Sequence[str] | None = None,
         order: Order = "any",
@@ -65,13 +65,13 @@ class Store(Protocol):
     def can_test(self, pattern: str, field: str) -> bool:
         """Whether a condition on this searchable field is answered without reading the documents."""
 
-    def can_arrange(self, pattern: str, where: Sequence[Test], keys: Sequence[Key]) -> bool:
+    def can_arrange(self, pattern: str, where: Sequence[Predicate], keys: Sequence[Key]) -> bool:
         """Whether these documents can be sorted and grouped by these searchable fields."""
 
     def group(
         self,
         pattern: str,
-        where: Sequence[Test],
+        where: Sequence[Predicate],
         keys: Sequence[Key],
         figures: Sequence[Figure],
         on_estimate: Callable[[Figure], object] = id,
@@ -84,7 +84,7 @@ class Store(Protocol):
     def ids(self, index: str) -> Iterator[str]:
         """Those of all its documents, streamed."""
 
-    def count(self, pattern: str, where: Sequence[Test | Check] = ()) -> int: ...
+    def count(self, pattern: str, where: Sequence[Predicate | PythonPredicate] = ()) -> int: ...
 
     def refresh(self, pattern: str = "*") -> None:
         """Make all that was written visible to `search` and `count`."""

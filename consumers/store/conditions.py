@@ -55,21 +55,21 @@ class Condition(msgspec.Struct, frozen=True):
 
 
 class AllOf(msgspec.Struct, frozen=True):
-    tests: "tuple[Test, ...]"
+    tests: "tuple[Predicate, ...]"
 
 
 class AnyOf(msgspec.Struct, frozen=True):
-    tests: "tuple[Test, ...]"
+    tests: "tuple[Predicate, ...]"
 
 
 class Not(msgspec.Struct, frozen=True):
-    test: "Test"
+    test: "Predicate"
 
 
-Test = Condition | AllOf | AnyOf | Not
+Predicate = Condition | AllOf | AnyOf | Not
 
 
-class Check(msgspec.Struct, frozen=True):
+class PythonPredicate(msgspec.Struct, frozen=True):
     """A test that only Python can make. The store makes it on the documents that pass the other tests."""
 
     fields: tuple[str, ...]
@@ -78,18 +78,18 @@ class Check(msgspec.Struct, frozen=True):
     by_whole: Callable[[Ad], bool]
 
 
-def as_check(test: Test) -> Check:
-    def passes(document: Ad, test: Test = test) -> bool:
+def in_python(test: Predicate) -> PythonPredicate:
+    def passes(document: Ad, test: Predicate = test) -> bool:
         if isinstance(test, Condition):
             return test.holds(document.get(test.field))
         if isinstance(test, Not):
             return not passes(document, test.test)
         return (all if isinstance(test, AllOf) else any)(passes(document, each) for each in test.tests)
 
-    return Check(tuple(each.field for each in conditions_in(test)), passes, passes)
+    return PythonPredicate(tuple(each.field for each in conditions_in(test)), passes, passes)
 
 
-def conditions_in(test: Test) -> Iterator[Condition]:
+def conditions_in(test: Predicate) -> Iterator[Condition]:
     if isinstance(test, Condition):
         yield test
     else:

@@ -16,8 +16,8 @@ from condorbus.common.errors import CondorbusError, UsageError
 from .link import Link, parse_link
 from .openapi import document
 from .replies import Reply, refusal, reply_to, status_of
+from .request import Form
 from .views import VIEWS
-from .visit import Form
 from .vitals import health
 from .workers import Workers
 

@@ -12,7 +12,7 @@ from condorbus.common.ads.derived import NONE
 from condorbus.common.ads.readable import with_commas
 from condorbus.common.ads.values import Ad
 from condorbus.common.units import parse_time
-from condorbus.consumers.store.arranging import PERIODS, period_end
+from condorbus.consumers.store.aggregates import PERIODS, period_end
 
 HOLE = 5
 """A line breaks where its points are this many times further apart than usual."""

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from .link import Link
-from .results import Result
+from .page import Result
 from .views import VIEWS, View
 
 Json = dict[str, Any]

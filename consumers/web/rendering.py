@@ -16,9 +16,9 @@ from condorbus.common.system import clock
 from condorbus.common.units import ago, parse_zone
 
 from .link import Link
-from .results import Column, Page, Part
+from .page import Column, Page, Part
+from .request import Request
 from .views import VIEWS
-from .visit import Visit
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -29,13 +29,13 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def render(visit: Visit, link: Link, page: Page) -> str:
-    body = _body(visit, link, page, is_part=visit.form == "part")
-    if visit.form == "part":
+def render(request: Request, link: Link, page: Page) -> str:
+    body = _body(request, link, page, is_part=request.form == "part")
+    if request.form == "part":
         return body
     now = readable(clock.now(), DATE, parse_zone(link.timezone))
     twin = link.but(offset=link.offset, limit=page.result.limit if link.offset else link.limit)
-    return _framed(visit.config, link, title=page.title, body=body, page=page, now=now, twin=twin)
+    return _framed(request.config, link, title=page.title, body=body, page=page, now=now, twin=twin)
 
 
 def error_page(config: Config, link: Link, status: int, cause: str, *, is_part: bool) -> str:
@@ -50,12 +50,12 @@ def _framed(config: Config, link: Link, **values: object) -> str:
     )
 
 
-def _body(visit: Visit, link: Link, page: Page, *, is_part: bool) -> Markup:
+def _body(request: Request, link: Link, page: Page, *, is_part: bool) -> Markup:
     def section(part: Part) -> Markup:
         try:
-            return _body(visit, part.link, VIEWS[part.link.view].make(visit, part.link), is_part=True)
+            return _body(request, part.link, VIEWS[part.link.view].make(request, part.link), is_part=True)
         except UsageError as error:
-            return Markup(error_page(visit.config, part.link, 400, str(error), is_part=True))
+            return Markup(error_page(request.config, part.link, 400, str(error), is_part=True))
 
     values = {"page": page, "result": page.result, "link": link, "is_part": is_part, "section": section}
     values["shown"] = partial(_shown, link.timezone)

@@ -17,10 +17,10 @@ from condorbus.consumers.store import Condition, open_store
 from condorbus.consumers.store.indices import STATE
 
 from .link import Link
+from .page import NotFoundError, Page, Result
 from .rendering import error_page, render
-from .results import NotFoundError, Page, Result
+from .request import Form, Request
 from .views import VIEWS
-from .visit import Form, Visit
 
 MAX_BYTES = 64 * MIB
 _TYPES = {"html": "text/html", "part": "text/html", "json": "application/json", "csv": "text/csv"}
@@ -41,14 +41,14 @@ def reply_to(config: Config, pools: Sequence[str], link: Link, form: Form) -> Re
     """Raises CondorbusError."""
     parse_zone(link.timezone)
     with closing(open_store(config)) as store:
-        visit = Visit(config, store, pools, form)
-        page = VIEWS[link.view].make(visit, link)
+        request = Request(config, store, pools, form)
+        page = VIEWS[link.view].make(request, link)
         if page.moved_to and form == "html":
             return Reply(b"", form, 303, page.moved_to)
         if form == "json":
-            body = msgspec.json.encode(_with_parts(visit, page))
+            body = msgspec.json.encode(_with_parts(request, page))
         else:
-            body = (_as_csv(page) if form == "csv" else render(visit, link, page)).encode(errors="replace")
+            body = (_as_csv(page) if form == "csv" else render(request, link, page)).encode(errors="replace")
     if len(body) > MAX_BYTES:
         raise UsageError(f"an answer may have {MAX_BYTES // MIB} MiB; ask for fewer rows or columns")
     return Reply(body, form)
@@ -77,12 +77,12 @@ def store_trouble(config: Config) -> str:
     return ""
 
 
-def _with_parts(visit: Visit, page: Page) -> Result:
+def _with_parts(request: Request, page: Page) -> Result:
     """A search can suit one kind of ad and be a mistake for another."""
     result = page.result
     for part in page.parts:
         try:
-            result.parts[part.name] = _with_parts(visit, VIEWS[part.link.view].make(visit, part.link))
+            result.parts[part.name] = _with_parts(request, VIEWS[part.link.view].make(request, part.link))
         except UsageError as error:
             result.parts[part.name] = Result(total=None, complete=False, remarks=[str(error)])
     return result

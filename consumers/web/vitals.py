@@ -7,7 +7,7 @@ import flask
 import msgspec
 
 from condorbus.common.config.addresses import Address, hide_passwords, parse_endpoint
-from condorbus.consumers.metrics.gauges import CONTENT_TYPE, Gauges
+from condorbus.consumers.export.metrics.gauges import CONTENT_TYPE, Gauges
 
 from .server import WebServer
 

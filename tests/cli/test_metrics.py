@@ -13,8 +13,8 @@ from contextlib import suppress
 
 import pytest
 
-from condorbus.consumers.metrics.collectd import slot_counts
-from condorbus.consumers.metrics.statistics import Statistic, as_graphite
+from condorbus.consumers.export.metrics.collectd import slot_counts
+from condorbus.consumers.export.metrics.statistics import Statistic, as_graphite
 from tests.servers.install import HOME
 from tests.servers.server import Server, free_port, require, wait_for
 from tests.support import http_get, samples, schedd, slot

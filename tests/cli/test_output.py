@@ -3,7 +3,7 @@ import sys
 import pytest
 from rich.cells import cell_len
 
-from condorbus.cli.output import Measure, Share, print_csv, print_table
+from condorbus.cli.output.printing import Measure, Share, print_csv, print_table
 from condorbus.common.ads.measures import unit_of
 
 REASON = "Transfer input files failure at access point ap1 while sending files to the execution point. " * 3

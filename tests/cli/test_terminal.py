@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from condorbus.cli import logs
+from condorbus.cli.output import logs
 from tests.support import slot
 
 CONTROLS = "\x1b\x07\x9b\x7f\u202e\u2066\u200f"

@@ -5,7 +5,7 @@ from condorbus.common.bus import open_bus
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.message import Envelope, encode
 from condorbus.common.messages.topics import DEAD, LIVE, RECORDS
-from condorbus.consumers.runner import Handler, Runner
+from condorbus.consumers.runtime.runner import Handler, Runner
 from tests.support import job, message, slot
 
 

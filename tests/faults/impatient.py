@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 from condorbus.cli.main import main
-from condorbus.consumers.index import audit, stock
+from condorbus.consumers.index import audit, storedcounts
 from condorbus.producers.pollers import history
 
-WAITS = [(audit, "SETTLE_SECONDS"), (stock, "TRUST_SECONDS"), (history, "REREAD_SECONDS")]
+WAITS = [(audit, "SETTLE_SECONDS"), (storedcounts, "TRUST_SECONDS"), (history, "REREAD_SECONDS")]
 
 
 def follow(flag):

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from condorbus.common.ads.values import digest_of
 from condorbus.common.config.settings import Config, HostMap
 from condorbus.consumers.hostmap.mapper import HostMapper
+from condorbus.consumers.hostmap.stored import stored_entries
 from condorbus.consumers.index.indexer import Indexer
-from condorbus.consumers.state.hosts import stored_entries
 from tests.support import EPOCH, Outbox, message, schedd, slot
 
 TAKE_OVER = "take over"

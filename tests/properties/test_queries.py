@@ -13,18 +13,18 @@ from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.classad.raw import unparse
 from condorbus.common.config.settings import Config, Pool
 from condorbus.consumers.documents.fields import Fields
-from condorbus.consumers.questions.answer import Answer
-from condorbus.consumers.questions.direct import answer_at_hand, what_to_read
-from condorbus.consumers.questions.filter import Filter
-from condorbus.consumers.questions.language.operators import ERROR
-from condorbus.consumers.questions.language.vocabulary import Vocabulary
-from condorbus.consumers.questions.question import Question
+from condorbus.consumers.engine.filter import Filter
+from condorbus.consumers.engine.language.operators import ERROR
+from condorbus.consumers.engine.language.vocabulary import Vocabulary
+from condorbus.consumers.reports.query.answer import Answer
+from condorbus.consumers.reports.query.question import Question
+from condorbus.consumers.reports.query.reading import answer_at_hand, what_to_read
 from condorbus.consumers.store import open_store
 from condorbus.consumers.store.conditions import fold
 from condorbus.producers.htcondor.workers import Workers
 from condorbus.producers.sources.livepools import LivePools
 from condorbus.producers.sources.savedads import SavedAds
-from tests.consumers.questions.shelf import Shelf
+from tests.consumers.engine.shelf import Shelf
 from tests.support import CORPUS, EPOCH, corpus, job, slot
 
 pytest.importorskip("htcondor2")

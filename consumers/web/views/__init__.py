@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from condorbus.consumers.web.link import EVERYWHERE, Link
-from condorbus.consumers.web.results import Page
-from condorbus.consumers.web.visit import Visit
+from condorbus.consumers.web.page import Page
+from condorbus.consumers.web.request import Request
 
 from . import ads, health, lists, overview, reports, search, subjects, summaries
 
@@ -13,7 +13,7 @@ from . import ads, health, lists, overview, reports, search, subjects, summaries
 class View(NamedTuple):
     """The function's docstring describes it in the API's document."""
 
-    make: Callable[[Visit, Link], Page]
+    make: Callable[[Request, Link], Page]
     own: str = ""
     """Its parameters, besides those of all views."""
     subject: str = ""

@@ -12,13 +12,13 @@ from condorbus.common.ads.readable import exact
 from condorbus.common.ads.values import Ad, text
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
-from condorbus.consumers.questions.why import explain, find_jobs, only_job, tell_story
-from condorbus.consumers.reports import verdicts
+from condorbus.consumers.reports.why import verdicts
+from condorbus.consumers.reports.why.explanation import explain, find_jobs, only_job, tell_story
 from condorbus.consumers.store import Condition
-from condorbus.consumers.web import leads
+from condorbus.consumers.web import drilldown
 from condorbus.consumers.web.link import Link
-from condorbus.consumers.web.results import Age, Column, NotFoundError, Page, Part, Result
-from condorbus.consumers.web.visit import Visit, imported_age
+from condorbus.consumers.web.page import Age, Column, NotFoundError, Page, Part, Result
+from condorbus.consumers.web.request import Request, imported_age
 
 OURS = "Added by condorbus"
 _GROUPS = {
@@ -46,22 +46,22 @@ _RELATED = {
 }
 
 
-def ad(visit: Visit, link: Link) -> Page:
+def ad(request: Request, link: Link) -> Page:
     """One ad, by its `kind`, `pool` and `key`."""
     if link.kind not in KINDS:
         raise unknown("kind", link.kind, KINDS)
-    selection = visit.finder(link).select(link.kind, [Condition("key", "is", link.key)])
+    selection = request.dataset(link).select(link.kind, [Condition("key", "is", link.key)])
     if (found := next(selection.documents(limit=1), None)) is None:
         raise NotFoundError("there is no such ad; it may have left the pool")
-    page = _of_ad(visit, link, found, link.key)
+    page = _of_ad(request, link, found, link.key)
     if link.kind in ("job", "history") and "job_id" in found:
-        page.parts = [_story(visit, link, found)]
+        page.parts = [_story(request, link, found)]
     return page
 
 
-def job(visit: Visit, link: Link) -> Page:
+def job(request: Request, link: Link) -> Page:
     """A live or finished job's ad, with `why` in `parts`. An id of several jobs gives them all."""
-    jobs = _find(visit, link)
+    jobs = _find(request, link)
     if len(jobs) > 1:
         columns = [
             Column("job_id"),
@@ -71,30 +71,30 @@ def job(visit: Visit, link: Link) -> Page:
             Column("QDate", unit=DATE),
         ]
         page = Page(
-            f"{len(jobs):,} jobs have the id {link.subject}", visit.paged(link, jobs), columns=columns
+            f"{len(jobs):,} jobs have the id {link.subject}", request.paged(link, jobs), columns=columns
         )
         page.lead = lambda row, name: (
-            leads.to_ad(link, row) if name == "job_id" else leads.from_ad(link, row, name)
+            drilldown.to_ad(link, row) if name == "job_id" else drilldown.from_ad(link, row, name)
         )
         return page
-    page = _of_ad(visit, link, jobs[0], f"Job {jobs[0].get('job_id') or link.subject}")
-    page.parts = [_story(visit, link, jobs[0])]
+    page = _of_ad(request, link, jobs[0], f"Job {jobs[0].get('job_id') or link.subject}")
+    page.parts = [_story(request, link, jobs[0])]
     return page
 
 
-def why(visit: Visit, link: Link) -> Page:
+def why(request: Request, link: Link) -> Page:
     """What `condorbus why --json` gives: one row for a job, whose `verdict` also stands beside the rows.
 
     For a cluster, or for `idle`, which stands for all idle jobs that `where` chooses, there is a row for each need.
     """
-    finder, jobs = visit.finder(link), _find(visit, link)
+    dataset, jobs = request.dataset(link), _find(request, link)
     is_one = "." in link.subject or len(jobs) == 1
-    found = [tell_story(finder, only_job(jobs, link.subject))] if is_one else explain(finder, jobs)
+    found = [tell_story(dataset, only_job(jobs, link.subject))] if is_one else explain(dataset, jobs)
     kinds = {each["kind"] for each in jobs} | {"slot" for each in found if each.match}
     ages = [
-        age for kind in sorted(kinds - {"history"}) for age in visit.ages(link, kind) if _is_of(age, jobs)
+        age for kind in sorted(kinds - {"history"}) for age in request.ages(link, kind) if _is_of(age, jobs)
     ]
-    result = visit.paged(link, msgspec.to_builtins(found), freshness=ages, complete=_is_sound(ages))
+    result = request.paged(link, msgspec.to_builtins(found), freshness=ages, complete=_is_sound(ages))
     if is_one:
         result.verdict = found[0].verdict
     title = "Why jobs wait" if link.subject == "idle" else f"Why {link.subject}"
@@ -102,28 +102,28 @@ def why(visit: Visit, link: Link) -> Page:
     return Page(title, result, "why", columns, if_empty="No job is idle.", is_live="job" in kinds)
 
 
-def _find(visit: Visit, link: Link) -> list[Ad]:
+def _find(request: Request, link: Link) -> list[Ad]:
     given = {"ScheddName": link.schedd, "QDate": link.qdate}
-    where = [*link.where, *(leads.equal(name, value) for name, value in given.items() if value)]
+    where = [*link.where, *(drilldown.equal(name, value) for name, value in given.items() if value)]
     if link.subject == "idle" and link.view == "why":
-        return find_jobs(visit.finder(link), (), [*where, "JobStatus==1"])
+        return find_jobs(request.dataset(link), (), [*where, "JobStatus==1"])
     if not re.match(r"\d|.*#", link.subject):
         raise UsageError(f"{link.subject!r} is not a job's id such as 42.0, or a cluster's")
-    if not (jobs := find_jobs(visit.finder(link), [link.subject], where)):
+    if not (jobs := find_jobs(request.dataset(link), [link.subject], where)):
         raise NotFoundError(f"no job {link.subject} was found, in the queues or in the history")
     return jobs
 
 
-def _story(visit: Visit, link: Link, found: Ad) -> Part:
+def _story(request: Request, link: Link, found: Ad) -> Part:
     """Only an idle job is matched against the slots."""
-    is_costly = verdicts.of_itself(found) is None and visit.has_many("slot")
-    address = leads.to_ad(link, found) if "job_id" in found else link
+    is_costly = verdicts.of_itself(found) is None and request.has_many("slot")
+    address = drilldown.to_ad(link, found) if "job_id" in found else link
     return Part("why", "", address.but(view="why", filter=""), is_costly)
 
 
-def _of_ad(visit: Visit, link: Link, found: Ad, title: str) -> Page:
+def _of_ad(request: Request, link: Link, found: Ad, title: str) -> Page:
     kind = KINDS[found["kind"]]
-    ages = [] if kind.record else [age for age in visit.ages(link, kind.name) if _is_of(age, [found])]
+    ages = [] if kind.record else [age for age in request.ages(link, kind.name) if _is_of(age, [found])]
     if not kind.record and all(age.imported for age in ages):
         ages = [imported_age(found["pool"], kind.name, [found])]
     wanted = link.filter.lower()
@@ -133,8 +133,8 @@ def _of_ad(visit: Visit, link: Link, found: Ad, title: str) -> Page:
         result.remarks.append("Only the lean form of this ad is stored so far.")
     page = Page(title, result, "ad", is_live=not kind.record)
     page.columns = [Column(name, unit=unit_of(name, kind.name)) for name in sorted(shown, key=str.lower)]
-    page.lead = lambda _, name: leads.from_ad(link, found, name)
-    to = partial(leads.from_ad, link, found)
+    page.lead = lambda _, name: drilldown.from_ad(link, found, name)
+    to = partial(drilldown.from_ad, link, found)
     page.related = {f"{word} {found[name]}": there for name, word in _RELATED.items() if (there := to(name))}
     groups: dict[str, list[Column]] = {name: [] for name in (*_GROUPS, OURS)}
     for column in sorted(found, key=str.lower):

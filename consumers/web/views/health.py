@@ -10,19 +10,19 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.bus import open_bus
 from condorbus.common.errors import CondorbusError, UnavailableError
 from condorbus.common.messages.topics import DEAD
-from condorbus.consumers.state.gaps import open_gaps
-from condorbus.consumers.state.health import QueueHealth, pool_health, queue_health
-from condorbus.consumers.state.hosts import stored_entries
+from condorbus.consumers.health.gaps import open_gaps
+from condorbus.consumers.health.status import QueueHealth, pool_health, queue_health
+from condorbus.consumers.hostmap.stored import stored_entries
 from condorbus.consumers.web.link import Link
-from condorbus.consumers.web.results import Column, Page, Part, Result
-from condorbus.consumers.web.visit import Visit
+from condorbus.consumers.web.page import Column, Page, Part, Result
+from condorbus.consumers.web.request import Request
 
 from .lists import listed
 
 BROKER_SECONDS = 3
 
 
-def health(visit: Visit, link: Link) -> Page:
+def health(request: Request, link: Link) -> Page:
     """The store. `parts` has the sources, gaps, queues, failed polls and the host map."""
     failed = link.to("query", "events", where=("kind=poll and ok=false",), since="24h")
     parts = [
@@ -30,18 +30,18 @@ def health(visit: Visit, link: Link) -> Page:
         Part("sources", "Sources", link.to("sources", limit=25)),
         Part("gaps", "Gaps", link.to("gaps", limit=10)),
         Part("queues", "Queues", link.to("queues")),
-        listed(visit, "Failed polls", failed.but(columns="@timestamp,pool,ad_kind,scope,error")),
+        listed(request, "Failed polls", failed.but(columns="@timestamp,pool,ad_kind,scope,error")),
         Part("hostmap", "Host map", link.to("hostmap", limit=25)),
     ]
-    result = Result(rows=[{"store": visit.store.check(), "namespace": visit.config.namespace}], total=1)
+    result = Result(rows=[{"store": request.store.check(), "namespace": request.config.namespace}], total=1)
     return Page("Health", result, "parts", [Column("store"), Column("namespace")], parts=parts)
 
 
-def sources(visit: Visit, link: Link) -> Page:
+def sources(request: Request, link: Link) -> Page:
     """Each source's last poll, those in trouble first."""
     rows = [
         {"pool": pool.pool} | msgspec.to_builtins(each)
-        for pool in pool_health(visit.store, visit.pools(link))
+        for pool in pool_health(request.store, request.pools(link))
         for each in pool.sources
     ]
     rows.sort(key=lambda row: row["state"] == "ok")
@@ -49,13 +49,14 @@ def sources(visit: Visit, link: Link) -> Page:
     columns += [Column("ads", is_figure=True), Column("seconds", "took", Unit("duration", 1), True)]
     columns.append(Column("ok_at", "last good", DATE))
     columns += [Column(name) for name in ("error", "notes") if any(row.get(name) for row in rows)]
-    return Page("Sources", visit.paged(link, rows), columns=columns, if_empty="No poll is stored.")
+    return Page("Sources", request.paged(link, rows), columns=columns, if_empty="No poll is stored.")
 
 
-def gaps(visit: Visit, link: Link) -> Page:
+def gaps(request: Request, link: Link) -> Page:
     """The records that the store lacks, and how to get them."""
     rows = [
-        {"pool": pool} | msgspec.to_builtins(gap) for pool, gap in open_gaps(visit.store, visit.pools(link))
+        {"pool": pool} | msgspec.to_builtins(gap)
+        for pool, gap in open_gaps(request.store, request.pools(link))
     ]
     columns = [Column("pool"), Column("ad_kind", "kind"), Column("scope", "daemon")]
     columns += [
@@ -64,40 +65,40 @@ def gaps(visit: Visit, link: Link) -> Page:
         Column("detail", "what"),
         Column("remedy"),
     ]
-    return Page("Gaps", visit.paged(link, rows), columns=columns, if_empty="None is open.")
+    return Page("Gaps", request.paged(link, rows), columns=columns, if_empty="None is open.")
 
 
-def queues(visit: Visit, link: Link) -> Page:
+def queues(request: Request, link: Link) -> Page:
     """The messages that wait in each queue. Both figures are null for one that is not declared."""
     columns = [
         Column("queue"),
         Column("messages", "waiting", None, True),
         Column("consumers", is_figure=True),
     ]
-    return Page("Queues", visit.paged(link, msgspec.to_builtins(pipeline(visit))), columns=columns)
+    return Page("Queues", request.paged(link, msgspec.to_builtins(pipeline(request))), columns=columns)
 
 
-def hostmap(visit: Visit, link: Link) -> Page:
+def hostmap(request: Request, link: Link) -> Page:
     """Each schedd's machine and its collectors, or only the entry that has the machine or schedd `name`."""
-    pools, wanted = set(visit.pools(link)), link.name.lower()
+    pools, wanted = set(request.pools(link)), link.name.lower()
     rows: list[Ad] = [
         msgspec.to_builtins(entry)
-        for machine, entry in sorted(stored_entries(visit.store, visit.config.hostmap).items())
+        for machine, entry in sorted(stored_entries(request.store, request.config.hostmap).items())
         if (not pools or pools & set(entry.pools)) and wanted in ("", machine, *map(str.lower, entry.names))
     ]
     columns = [Column("machine"), Column("names", "schedds"), Column("hosts", "collectors")]
     columns += [Column("home_pool", "home pool"), Column("source")]
-    page = Page("Host map", visit.paged(link, rows), columns=columns, if_empty="No schedd has been seen.")
+    page = Page("Host map", request.paged(link, rows), columns=columns, if_empty="No schedd has been seen.")
     page.lead = lambda row, name: link.to("schedd", name=row[name]) if name == "names" else None
     return page
 
 
-def pipeline(visit: Visit) -> list[QueueHealth]:
+def pipeline(request: Request) -> list[QueueHealth]:
     """The dead letters come last. A broker that hangs holds up no page for long."""
 
     def ask() -> list[QueueHealth]:
-        with closing(open_bus(visit.config)) as bus:
-            found = queue_health(bus, visit.config.namespace)
+        with closing(open_bus(request.config)) as bus:
+            found = queue_health(bus, request.config.namespace)
         return [found[each] for each in sorted(found, key=lambda each: each == DEAD)]
 
     threads = ThreadPoolExecutor(1)

@@ -10,13 +10,13 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UnavailableError
 from condorbus.common.units import ago, parse_range, parse_zone
-from condorbus.consumers.questions.past_summaries import totals_over_time
-from condorbus.consumers.state.gaps import open_gaps
-from condorbus.consumers.state.health import pool_health
+from condorbus.consumers.health.gaps import open_gaps
+from condorbus.consumers.health.status import pool_health
+from condorbus.consumers.reports.summary.past import totals_over_time
 from condorbus.consumers.web import charts
 from condorbus.consumers.web.link import Link
-from condorbus.consumers.web.results import Column, NotFoundError, Page, Part, Result
-from condorbus.consumers.web.visit import Visit
+from condorbus.consumers.web.page import Column, NotFoundError, Page, Part, Result
+from condorbus.consumers.web.request import Request
 
 from .health import pipeline
 from .lists import listed
@@ -51,35 +51,38 @@ _TABLES = {
 _ROWS = 12
 
 
-def overview(visit: Visit, link: Link) -> Page:
+def overview(request: Request, link: Link) -> Page:
     """The totals of each pool's summaries. `parts` has what needs attention, each pool, and the finished jobs."""
-    pools, totals = visit.known_pools(link), [row for row in visit.summaries(link) if row["by"] == "total"]
+    pools, totals = (
+        request.known_pools(link),
+        [row for row in request.summaries(link) if row["by"] == "total"],
+    )
     parse_range(link.since, link.until)
     rows = _ROWS if len(pools) <= FEW_POOLS else 0
     parts = [Part(f"pool-{name}", "", link.but(view="pool", name=name, limit=rows)) for name in pools]
-    if next(visit.finder(link).select("history").documents((), limit=1), None) is not None:
+    if next(request.dataset(link).select("history").documents((), limit=1), None) is not None:
         figures = "count,sum(CoreHr),min(@timestamp),max(@timestamp)"
-        parts.append(listed(visit, "Finished jobs", link.to("query", "history", by="pool", show=figures)))
+        parts.append(listed(request, "Finished jobs", link.to("query", "history", by="pool", show=figures)))
     is_empty = not parts
     first = [Part("attention", "Needs attention", link.to("attention", limit=8), is_wide=is_empty)]
     if not is_empty:
-        is_costly = visit.has_many("history", "epoch")
+        is_costly = request.has_many("history", "epoch")
         first.append(
             Part("nodes", "Machines that spoil jobs", link.to("nodes", limit=3), is_costly, is_wide=False)
         )
         parts.append(Part("hostmap", "Host map", link.to("hostmap", limit=_ROWS)))
-    result = _of_totals(visit, link, totals)
+    result = _of_totals(request, link, totals)
     return Page(
         "Overview", result, "overview", _columns(totals), parts=[*first, *parts], more={"is_empty": is_empty}
     )
 
 
-def pool(visit: Visit, link: Link) -> Page:
+def pool(request: Request, link: Link) -> Page:
     """The totals of the pool `name`. `parts` has its trends, and unless `limit` is 0 its tables."""
-    if link.name not in visit.known_pools(link):
+    if link.name not in request.known_pools(link):
         raise NotFoundError(f"no live ads or polls of a pool {link.name!r} are stored")
     here = link.but(pool=(link.name,), sort="", limit=None)
-    rows = visit.summaries(here)
+    rows = request.summaries(here)
     totals = {row["kind"]: row for row in rows if row["by"] == "total"}
     parts = [
         Part(f"trend-{kind}", "", here.but(view="trend", subject=kind)) for kind in _LINES if kind in totals
@@ -97,25 +100,25 @@ def pool(visit: Visit, link: Link) -> Page:
             (row["kind"], row["by"]) == (kind, by) and (row["key"] != NONE or by != "user") for row in rows
         )
     ]
-    result = _of_totals(visit, here, list(totals.values()))
+    result = _of_totals(request, here, list(totals.values()))
     page = Page(f"Pool {link.name}", result, "pool", _columns(result.rows), parts=parts)
     page.lead = lambda row, figure: behind(here, row, figure)
-    page.more = {"tiles": _TILES, "health": next(iter(pool_health(visit.store, [link.name])), None)}
+    page.more = {"tiles": _TILES, "health": next(iter(pool_health(request.store, [link.name])), None)}
     return page
 
 
-def trend(visit: Visit, link: Link) -> Page:
+def trend(request: Request, link: Link) -> Page:
     """Up to 120 of the complete summaries of `slots` or `jobs` of the pool `name`, evenly spread over the time."""
     if link.subject not in _LINES:
         raise unknown("summary", link.subject, _LINES)
-    if link.name not in visit.known_pools(link):
+    if link.name not in request.known_pools(link):
         raise NotFoundError(f"no live ads or polls of a pool {link.name!r} are stored")
     zone, drawn = parse_zone(link.timezone), _LINES[link.subject]
     figures = [figure for series in drawn.values() for figure in series.values()]
     times = parse_range(link.since or USUAL_SINCE, link.until, zone)
-    rows = totals_over_time(visit.store, link.name, link.subject, *times, figures, POINTS)
+    rows = totals_over_time(request.store, link.name, link.subject, *times, figures, POINTS)
     columns = [Column("observed_at", "time", DATE), *(Column(name, is_figure=True) for name in figures)]
-    result = visit.paged(link.but(limit=link.limit or POINTS), rows)
+    result = request.paged(link.but(limit=link.limit or POINTS), rows)
     page = Page(f"The {link.subject} of {link.name} over time", result, "trend", columns)
     page.charts = [
         charts.lines(unit, rows, series, zone)
@@ -125,18 +128,18 @@ def trend(visit: Visit, link: Link) -> Page:
     return page
 
 
-def attention(visit: Visit, link: Link) -> Page:
+def attention(request: Request, link: Link) -> Page:
     """What is wrong with the pools and with the pipeline, the worst first. `see` leads to more."""
-    found = [*_of_pipeline(visit, link), *_of_pools(visit, link)]
+    found = [*_of_pipeline(request, link), *_of_pools(request, link)]
     rows = [{"level": level, "what": what, "see": str(see)} for level, what, see in found]
     rows.sort(key=lambda row: row["level"] != "bad")
     columns = [Column("level"), Column("what")]
-    return Page("Needs attention", visit.paged(link, rows), "attention", columns, if_empty="Nothing.")
+    return Page("Needs attention", request.paged(link, rows), "attention", columns, if_empty="Nothing.")
 
 
-def _of_pipeline(visit: Visit, link: Link) -> Iterator[tuple[str, str, Link]]:
-    pools = visit.pools(link)
-    for each in pool_health(visit.store, pools):
+def _of_pipeline(request: Request, link: Link) -> Iterator[tuple[str, str, Link]]:
+    pools = request.pools(link)
+    for each in pool_health(request.store, pools):
         sources, troubled = (
             link.to("sources", pool=(each.pool,)),
             [s for s in each.sources if s.state != "ok"],
@@ -150,13 +153,13 @@ def _of_pipeline(visit: Visit, link: Link) -> Iterator[tuple[str, str, Link]]:
         elif troubled:
             counts = f"{len(troubled)} of {len(each.sources)}"
             yield "bad", f"{counts} sources of {each.pool} are not ok. {each.error}", sources
-    gaps = open_gaps(visit.store, pools)
+    gaps = open_gaps(request.store, pools)
     for name in sorted({pool for pool, _ in gaps}):
         first, *others = (gap for pool, gap in gaps if pool == name)
         more = f" There are {len(others)} more." * bool(others)
         yield "bad", f"{name} has a {first.describe()}.{more}", link.to("gaps", pool=(name,))
     try:
-        *queues, dead = pipeline(visit)
+        *queues, dead = pipeline(request)
     except UnavailableError as error:
         yield "bad", f"The queues cannot be seen: {error}", link.to("queues")
         return
@@ -171,8 +174,8 @@ def _of_pipeline(visit: Visit, link: Link) -> Iterator[tuple[str, str, Link]]:
             yield "warning", f"{queue.messages:,} messages wait in {queue.queue}.", link.to("queues")
 
 
-def _of_pools(visit: Visit, link: Link) -> Iterator[tuple[str, str, Link]]:
-    rows = visit.summaries(link)
+def _of_pools(request: Request, link: Link) -> Iterator[tuple[str, str, Link]]:
+    rows = request.summaries(link)
     for row in rows:
         name, place = row["pool"], (row["kind"], row["by"])
         if place == ("schedds", "schedd") and row.get("overloaded"):
@@ -192,8 +195,8 @@ def _of_pools(visit: Visit, link: Link) -> Iterator[tuple[str, str, Link]]:
             yield "warning", f"{name} has {counted(long, 'job')} idle for over a day.", waiting
 
 
-def _of_totals(visit: Visit, link: Link, totals: list[Ad]) -> Result:
-    ages = [age_of(visit, link, row) for row in totals]
+def _of_totals(request: Request, link: Link, totals: list[Ad]) -> Result:
+    ages = [age_of(request, link, row) for row in totals]
     is_sound = all(age.complete and not age.old for age in ages)
     return Result(rows=totals, total=len(totals), freshness=ages, complete=is_sound)
 

@@ -4,27 +4,27 @@ from condorbus.common.ads.measures import DATE, Unit
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import unknown
 from condorbus.common.units import parse_range
-from condorbus.consumers.questions import dimensions
-from condorbus.consumers.questions.accounting import lacking_schedds
-from condorbus.consumers.questions.direct import share_rows
-from condorbus.consumers.questions.nodes import USUAL_SINCE, node_rows
-from condorbus.consumers.questions.stored import StoredAds
-from condorbus.consumers.questions.terms import split_terms
-from condorbus.consumers.questions.usage import Asked
-from condorbus.consumers.questions.usage_rows import (
+from condorbus.consumers.engine.storedads import StoredAds
+from condorbus.consumers.engine.terms import split_terms
+from condorbus.consumers.reports.nodes.question import USUAL_SINCE, node_rows
+from condorbus.consumers.reports.nodes.ranking import ENDINGS
+from condorbus.consumers.reports.summary.accounting import lacking_schedds
+from condorbus.consumers.reports.summary.direct import share_rows
+from condorbus.consumers.reports.usage import dimensions
+from condorbus.consumers.reports.usage.hours import Asked
+from condorbus.consumers.reports.usage.question import (
     HEADINGS,
     shown_figures,
     unit_of_figure,
     usage_report,
     usual_by,
 )
-from condorbus.consumers.reports import fairshare
-from condorbus.consumers.reports.nodes import ENDINGS
-from condorbus.consumers.store.arranging import PERIODS
-from condorbus.consumers.web import charts, leads
+from condorbus.consumers.store.aggregates import PERIODS
+from condorbus.consumers.summaries import fairshare
+from condorbus.consumers.web import charts, drilldown
 from condorbus.consumers.web.link import Link
-from condorbus.consumers.web.results import Column, Page
-from condorbus.consumers.web.visit import Visit
+from condorbus.consumers.web.page import Column, Page
+from condorbus.consumers.web.request import Request
 
 _HOURS = Unit("effort", 3600)
 _CHARTED = {"core_hours": "core hours", "gpu_hours": "GPU hours", "jobs": "jobs"}
@@ -35,17 +35,17 @@ _OF_SHARES = {
 }
 
 
-def usage(visit: Visit, link: Link) -> Page:
+def usage(request: Request, link: Link) -> Page:
     """The rows of `condorbus usage`."""
-    finder = visit.finder(link)
+    dataset = request.dataset(link)
     by, sort = split_terms(link.by) or usual_by(link.mode), split_terms(link.sort)
-    since, until = parse_range(link.since, link.until, finder.zone)
-    report = usage_report(finder, Asked(by=by, where=link.where, since=since, until=until), link.mode, sort)
-    result = visit.paged(link.but(sort="", offset=link.offset), report.rows, remarks=report.remarks)
+    since, until = parse_range(link.since, link.until, dataset.zone)
+    report = usage_report(dataset, Asked(by=by, where=link.where, since=since, until=until), link.mode, sort)
+    result = request.paged(link.but(sort="", offset=link.offset), report.rows, remarks=report.remarks)
     result.next = result.next and link.but(offset=link.offset + len(result.rows)).text("json")
     result.complete = report.complete
-    result.freshness = visit.ages(link, "history")
-    figures = report.names[len(by) :] if visit.form == "csv" else shown_figures(by, sort, report.rows)
+    result.freshness = request.ages(link, "history")
+    figures = report.names[len(by) :] if request.form == "csv" else shown_figures(by, sort, report.rows)
     columns = [Column(name) for name in by]
     columns += [Column(name, HEADINGS.get(name, ""), unit_of_figure(name), True) for name in figures]
     page = Page(
@@ -61,26 +61,26 @@ def usage(visit: Visit, link: Link) -> Page:
 
     def lead(row: Ad, name: str) -> Link | None:
         if name not in ("jobs", "failed") or not has_query:
-            return leads.to_named(link, row, name) if name in by else None
+            return drilldown.to_named(link, row, name) if name in by else None
         chosen = jobs.but(where=(*jobs.where, "Outcome=failed")) if name == "failed" else jobs
-        return leads.to_group(chosen, dict(zip(fields, row.values(), strict=False)), fields)
+        return drilldown.to_group(chosen, dict(zip(fields, row.values(), strict=False)), fields)
 
     page.lead, page.more = lead, {"dimensions": dimensions.NAMES, "periods": PERIODS, "by": by}
     page.charts = charts.of_groups(
-        _CHARTED_WASTE if link.mode == "waste" else _CHARTED, report.rows, by, finder.zone
+        _CHARTED_WASTE if link.mode == "waste" else _CHARTED, report.rows, by, dataset.zone
     )
     return page
 
 
-def shares(visit: Visit, link: Link) -> Page:
+def shares(request: Request, link: Link) -> Page:
     """The fair share of `condorbus summary`, by `user` or by `group`."""
     if (by := link.by or "user") not in fairshare.DIMENSIONS:
         raise unknown("dimension", by, fairshare.DIMENSIONS)
-    stored, pools = StoredAds(visit.store, visit.config, []), visit.pools(link)
+    stored, pools = StoredAds(request.store, request.config, []), request.pools(link)
     rows = [row for pool in stored.pools if not pools or pool in pools for row in share_rows(stored, pool)]
     chosen = sorted((row for row in rows if row["by"] == by), key=lambda row: -row["in_use"])
-    ages = [age for kind in fairshare.NEEDS for age in visit.ages(link, kind)]
-    result = visit.paged(link, chosen, freshness=ages, complete=all(row["complete"] for row in rows))
+    ages = [age for kind in fairshare.NEEDS for age in request.ages(link, kind)]
+    result = request.paged(link, chosen, freshness=ages, complete=all(row["complete"] for row in rows))
     columns = [Column("key", by), Column("pool")]
     columns += [Column(name, name.replace("_", " "), is_figure=True) for name in _OF_SHARES[by].split()]
     page = Page("Fair share", result, "usage", columns, if_empty=f"No accounting ad of a {by} is stored.")
@@ -89,19 +89,21 @@ def shares(visit: Visit, link: Link) -> Page:
         page.lead = lambda row, name: (
             link.to("user", name=row[name].removeprefix(f"{row['group']}.")) if name == "key" else None
         )
-    page.charts = charts.of_groups({"in_use": "slot weight in use"}, chosen, ["key"], visit.finder(link).zone)
+    page.charts = charts.of_groups(
+        {"in_use": "slot weight in use"}, chosen, ["key"], request.dataset(link).zone
+    )
     return page
 
 
-def nodes(visit: Visit, link: Link) -> Page:
+def nodes(request: Request, link: Link) -> Page:
     """The rows of `condorbus nodes`, the worst first, or only that of the machine `name`."""
-    finder = visit.finder(link)
-    times = parse_range(link.since or ("" if link.until else USUAL_SINCE), link.until, finder.zone)
-    rows = [row for row in node_rows(finder, *times, link.where) if link.name in ("", row["machine"])]
+    dataset = request.dataset(link)
+    times = parse_range(link.since or ("" if link.until else USUAL_SINCE), link.until, dataset.zone)
+    rows = [row for row in node_rows(dataset, *times, link.where) if link.name in ("", row["machine"])]
     is_complete = not any(
-        lacking_schedds(visit.store, kind, *times, finder.pools) for kind in ("history", "epoch")
+        lacking_schedds(request.store, kind, *times, dataset.pools) for kind in ("history", "epoch")
     )
-    result = visit.paged(link, rows, freshness=visit.ages(link, "history"), complete=is_complete)
+    result = request.paged(link, rows, freshness=request.ages(link, "history"), complete=is_complete)
     columns = [Column("machine")]
     columns += [Column(name, is_figure=True) for name in ("suspect", "runs", *ENDINGS)]
     columns += [
@@ -111,7 +113,7 @@ def nodes(visit: Visit, link: Link) -> Page:
     extra = {"since": Column("since", unit=DATE), "slot_trouble": Column("slot_trouble", "slots")}
     columns += [column for name, column in extra.items() if any(row.get(name) for row in result.rows)]
     page = Page("Nodes", result, "nodes", columns, if_empty="No run of that time is stored.", is_live=False)
-    page.lead = lambda row, name: leads.to_named(link, row, name)
+    page.lead = lambda row, name: drilldown.to_named(link, row, name)
     page.more = {
         "suspects": [row for row in rows if row["suspect"]],
         "troubled": [row for row in rows if row["slot_trouble"]],

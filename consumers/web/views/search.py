@@ -5,13 +5,13 @@ import re
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
-from condorbus.consumers.questions.language.meaning import JOB_ID
-from condorbus.consumers.questions.language.syntax import parse
-from condorbus.consumers.questions.why import find_jobs
-from condorbus.consumers.web import leads
+from condorbus.consumers.engine.language.meaning import JOB_ID
+from condorbus.consumers.engine.language.syntax import parse
+from condorbus.consumers.reports.why.explanation import find_jobs
+from condorbus.consumers.web import drilldown
 from condorbus.consumers.web.link import Link
-from condorbus.consumers.web.results import Page
-from condorbus.consumers.web.visit import Visit
+from condorbus.consumers.web.page import Page
+from condorbus.consumers.web.request import Request
 
 from .lists import TITLES, listed, query
 
@@ -32,7 +32,7 @@ _NAMES = {
 """Where each kind of name is looked for."""
 
 
-def search(visit: Visit, link: Link) -> Page:
+def search(request: Request, link: Link) -> Page:
     """Live jobs, finished jobs and slots, in `parts`; or the ads of one `kind`, in `rows`."""
     text = link.q.strip()
     if len(text) > MAX_TEXT:
@@ -41,27 +41,27 @@ def search(visit: Visit, link: Link) -> Page:
         raise unknown("kind", link.kind, KINDS)
     of_id = _GLOBAL_ID.fullmatch(text)
     is_id = bool(of_id or JOB_ID.fullmatch(text)) and KINDS[link.kind or "job"].family == "job"
-    opened = _only_job(visit, link, of_id) if is_id and link.kind in ("", "job", "history") else None
+    opened = _only_job(request, link, of_id) if is_id and link.kind in ("", "job", "history") else None
     lists = {
         kind: link.to("query", kind, where=tests_of(kind, text))
         for kind in ([link.kind] if link.kind else ["job", "history", "slot"][: 2 if is_id else 3])
     }
     if link.kind:
         asked = lists[link.kind].but(sort=link.sort, limit=link.limit, offset=link.offset)
-        page = query(visit, asked)
+        page = query(request, asked)
         only = (
-            leads.to_ad(link, page.result.rows[0])
+            drilldown.to_ad(link, page.result.rows[0])
             if page.result.total == len(page.result.rows) == 1
             else None
         )
         page.moved_to = opened or only or asked
         return page
-    parts = [listed(visit, TITLES[kind], each) for kind, each in lists.items()]
+    parts = [listed(request, TITLES[kind], each) for kind, each in lists.items()]
     page = Page(f"Search for {text}", template="parts", parts=parts, is_live=False, moved_to=opened)
     if text.isdecimal() and is_id:
         page.related = {f"Cluster {text}": link.to("batch", cluster=int(text))}
     elif not is_id and (term := _TERM.fullmatch(text)) and not term["test"]:
-        page.related = _pages_named(visit, link, text[1:-1] if term["quoted"] else text)
+        page.related = _pages_named(request, link, text[1:-1] if term["quoted"] else text)
     return page
 
 
@@ -93,16 +93,18 @@ def _is_one_query(text: str, terms: list[re.Match[str]]) -> bool:
     return any(term["test"] for term in terms) and not has_more_words
 
 
-def _only_job(visit: Visit, link: Link, of_id: re.Match[str] | None) -> Link | None:
-    name, where = (of_id[2], [leads.equal("GlobalJobId", of_id[0])]) if of_id else (link.q.strip(), [])
-    jobs = find_jobs(visit.finder(link), [name], where) if "." in name else []
-    return leads.to_ad(link, jobs[0]) if len(jobs) == 1 else None
+def _only_job(request: Request, link: Link, of_id: re.Match[str] | None) -> Link | None:
+    name, where = (of_id[2], [drilldown.equal("GlobalJobId", of_id[0])]) if of_id else (link.q.strip(), [])
+    jobs = find_jobs(request.dataset(link), [name], where) if "." in name else []
+    return drilldown.to_ad(link, jobs[0]) if len(jobs) == 1 else None
 
 
-def _pages_named(visit: Visit, link: Link, name: str) -> dict[str, Link]:
-    finder = visit.finder(link)
+def _pages_named(request: Request, link: Link, name: str) -> dict[str, Link]:
+    dataset = request.dataset(link)
     return {
         f"The {view} {name}": link.to(view, name=name)
         for view, places in _NAMES.items()
-        if any(not finder.select(kind, (), [leads.equal(field, name)]).is_empty() for kind, field in places)
+        if any(
+            not dataset.select(kind, (), [drilldown.equal(field, name)]).is_empty() for kind, field in places
+        )
     }

@@ -1,12 +1,12 @@
 """The pages of a user, a batch, a machine and a schedd. Each is made of other views, narrowed to its subject."""
 
 from condorbus.common.errors import UsageError
-from condorbus.consumers.questions.why import find_jobs
-from condorbus.consumers.web import leads
-from condorbus.consumers.web.leads import equal
+from condorbus.consumers.reports.why.explanation import find_jobs
+from condorbus.consumers.web import drilldown
+from condorbus.consumers.web.drilldown import equal
 from condorbus.consumers.web.link import Link
-from condorbus.consumers.web.results import Column, Page, Part, Result
-from condorbus.consumers.web.visit import Visit
+from condorbus.consumers.web.page import Column, Page, Part, Result
+from condorbus.consumers.web.request import Request
 
 from .lists import listed
 
@@ -19,99 +19,101 @@ _DAG = {
 }
 
 
-def user(visit: Visit, link: Link) -> Page:
+def user(request: Request, link: Link) -> Page:
     """A user's jobs, slots and usage, in `parts`. The name is an `Owner`, or has its domain."""
     name = _name(link)
     logins = dict.fromkeys((name, name.partition("@")[0]))
     test = " or ".join(equal("EndUser" if "@" in name else "Owner", each) for each in logins)
-    page = _of_jobs(visit, link, f"User {name}", (test,), "JobBatchName")
+    page = _of_jobs(request, link, f"User {name}", (test,), "JobBatchName")
     holders = {
         row["key"]
-        for row in visit.summaries(link, "slots")
+        for row in request.summaries(link, "slots")
         if row["by"] == "user" and name in (row["key"], row["key"].partition("@")[0])
     }
     if holders:
         where = " or ".join(equal("RemoteOwner", each) for each in sorted(holders))
-        page.parts.insert(4, listed(visit, "Claimed slots", link.to("query", "slot", where=(where,))))
+        page.parts.insert(4, listed(request, "Claimed slots", link.to("query", "slot", where=(where,))))
     return page
 
 
-def batch(visit: Visit, link: Link) -> Page:
+def batch(request: Request, link: Link) -> Page:
     """The jobs of a batch by its `name`, or of a `cluster` or DAG, in `parts`. The row of a DAG has its progress."""
     where = (equal("ScheddName", link.schedd),) if link.schedd else ()
     if link.cluster is None:
         return _of_jobs(
-            visit, link, f"Batch {_name(link)}", (equal("JobBatchName", link.name), *where), "ClusterId"
+            request, link, f"Batch {_name(link)}", (equal("JobBatchName", link.name), *where), "ClusterId"
         )
     dags = [
-        job for job in find_jobs(visit.finder(link), [f"{link.cluster}.0"], where) if "DAG_NodesTotal" in job
+        job
+        for job in find_jobs(request.dataset(link), [f"{link.cluster}.0"], where)
+        if "DAG_NodesTotal" in job
     ]
     test = f"ClusterId=={link.cluster} or DAGManJobId=={link.cluster}"
     title = f"{'DAG' if dags else 'Cluster'} {link.cluster}" + f" on {link.schedd}" * bool(link.schedd)
-    page = _of_jobs(visit, link, title, (test, *where), "ScheddName")
-    page.result = Result(rows=dags, total=len(dags), freshness=visit.ages(link, "job") if dags else [])
+    page = _of_jobs(request, link, title, (test, *where), "ScheddName")
+    page.result = Result(rows=dags, total=len(dags), freshness=request.ages(link, "job") if dags else [])
     page.columns = [Column("job_id", "DAGMan"), Column("ScheddName"), Column("Status")]
     page.columns += [Column(*each, is_figure=True) for each in _DAG.items()]
     page.lead = lambda row, name: (
-        leads.to_ad(link, row) if name == "job_id" else leads.from_ad(link, row, name)
+        drilldown.to_ad(link, row) if name == "job_id" else drilldown.from_ad(link, row, name)
     )
     return page
 
 
-def schedd(visit: Visit, link: Link) -> Page:
+def schedd(request: Request, link: Link) -> Page:
     """A schedd's ad, collectors, jobs and usage, in `parts`."""
-    page = _of_jobs(visit, link, f"Schedd {_name(link)}", (equal("ScheddName", link.name),), "Owner")
+    page = _of_jobs(request, link, f"Schedd {_name(link)}", (equal("ScheddName", link.name),), "Owner")
     columns = "Name,pool,TotalRunningJobs,TotalIdleJobs,TotalHeldJobs,RecentDaemonCoreDutyCycle"
     page.parts[:0] = [
         listed(
-            visit, "Its ad", link.to("query", "schedd", where=(equal("Name", link.name),), columns=columns)
+            request, "Its ad", link.to("query", "schedd", where=(equal("Name", link.name),), columns=columns)
         ),
         Part("hostmap", "In the host map", link.to("hostmap", name=link.name)),
     ]
     return page
 
 
-def machine(visit: Visit, link: Link) -> Page:
+def machine(request: Request, link: Link) -> Page:
     """A machine's slots, the jobs on it, and how its runs went, in `parts`."""
     there = equal("StartdName", _name(link))
     finished = link.to("query", "history", where=(there,), since=LATELY)
     columns = "Name,State,Activity,SlotType,Cpus,Memory,GPUs,RemoteOwner"
     parts = [
         listed(
-            visit, "Slots", link.to("query", "slot", where=(equal("Machine", link.name),), columns=columns)
+            request, "Slots", link.to("query", "slot", where=(equal("Machine", link.name),), columns=columns)
         ),
-        listed(visit, "Running jobs", link.to("query", "job", where=(there, "JobStatus in (2, 6, 7)"))),
+        listed(request, "Running jobs", link.to("query", "job", where=(there, "JobStatus in (2, 6, 7)"))),
         Part(
             "nodes",
             "Its runs in the last week",
             link.to("nodes", name=link.name),
-            visit.has_many("history", "epoch"),
+            request.has_many("history", "epoch"),
         ),
-        listed(visit, "Outcomes by day", finished.but(by="day,Outcome"), rows=200),
-        listed(visit, "Finished lately", finished.but(since="")),
+        listed(request, "Outcomes by day", finished.but(by="day,Outcome"), rows=200),
+        listed(request, "Finished lately", finished.but(since="")),
     ]
     return Page(f"Machine {link.name}", template="parts", parts=parts)
 
 
-def _of_jobs(visit: Visit, link: Link, title: str, where: tuple[str, ...], split: str) -> Page:
+def _of_jobs(request: Request, link: Link, title: str, where: tuple[str, ...], split: str) -> Page:
     live, usage = link.to("query", "job", where=where), link.to("usage", where=where, since=LATELY)
     held = live.but(where=(*where, "Status=Held"), by="HoldReasonName,HoldCause")
-    is_costly = visit.has_many("history", "job")
+    is_costly = request.has_many("history", "job")
     parts = [
-        listed(visit, "In the queues", live.but(by=f"{split},Status"), is_wide=False),
-        listed(visit, "Held by cause", held, is_wide=False),
+        listed(request, "In the queues", live.but(by=f"{split},Status"), is_wide=False),
+        listed(request, "Held by cause", held, is_wide=False),
         # Every idle job is matched against every slot.
         Part(
             "why",
             "Why jobs wait",
             link.to("why", "idle", where=where, limit=5),
-            visit.has_many("slot", "job"),
+            request.has_many("slot", "job"),
         ),
-        listed(visit, "Jobs", live),
+        listed(request, "Jobs", live),
         Part("usage", "Usage in the last 30 days", usage.but(by="day"), is_costly),
         Part("waste", "Reserved and not used", usage.but(by="user", mode="waste", limit=5), is_costly),
-        listed(visit, "Finished lately", link.to("query", "history", where=where)),
-        listed(visit, "Latest events", link.to("query", "job_event", where=where)),
+        listed(request, "Finished lately", link.to("query", "history", where=where)),
+        listed(request, "Latest events", link.to("query", "job_event", where=where)),
     ]
     return Page(title, template="parts", parts=parts)
 

@@ -7,12 +7,12 @@ from condorbus.common.ads.holds import HOLD_NAMES
 from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import unknown
-from condorbus.consumers.questions.past_summaries import DIMENSIONS
-from condorbus.consumers.reports.slots import MIN_DISK_KB, MIN_MEMORY_MB
-from condorbus.consumers.web.leads import equal
+from condorbus.consumers.reports.summary.past import DIMENSIONS
+from condorbus.consumers.summaries.slots import MIN_DISK_KB, MIN_MEMORY_MB
+from condorbus.consumers.web.drilldown import equal
 from condorbus.consumers.web.link import Link
-from condorbus.consumers.web.results import Age, Column, Page
-from condorbus.consumers.web.visit import Visit
+from condorbus.consumers.web.page import Age, Column, Page
+from condorbus.consumers.web.request import Request
 
 _OWN = "BackfillSlot=!=true"
 _IN_SERVICE = f"{_OWN} and Offline=!=true and Absent=!=true"
@@ -74,14 +74,14 @@ _SHOWN = {
 _HEADINGS = {("slots", "user"): {"claimed_cpus": "cores", "claimed_gpus": "GPUs"}}
 
 
-def summary(visit: Visit, link: Link) -> Page:
+def summary(request: Request, link: Link) -> Page:
     """The rows of `condorbus summary` for `slots`, `jobs` or `schedds`, by one dimension."""
     kind, by = link.subject, link.by or "total"
     if kind not in FIGURES:
         raise unknown("summary", kind, FIGURES)
     if by not in ("total", *DIMENSIONS[kind]):
         raise unknown("dimension", by, ("total", *DIMENSIONS[kind]))
-    every, headings = visit.summaries(link, kind), _HEADINGS.get((kind, by), {})
+    every, headings = request.summaries(link, kind), _HEADINGS.get((kind, by), {})
     figures = _SHOWN.get((kind, by), " ".join(FIGURES[kind])).split()
     rows = [row for row in every if row["by"] == by and (not headings or row["key"] != NONE)]
     rows.sort(key=lambda row: -(row.get(figures[0]) or 0))
@@ -90,8 +90,8 @@ def summary(visit: Visit, link: Link) -> Page:
             row | {"name": HOLD_NAMES.get(int(row["key"])) if row["key"].isdecimal() else None}
             for row in rows
         ]
-    ages = [age_of(visit, link, row) for row in every if row["by"] == "total"]
-    result = visit.paged(
+    ages = [age_of(request, link, row) for row in every if row["by"] == "total"]
+    result = request.paged(
         link, rows, freshness=ages, complete=all(age.complete and not age.old for age in ages)
     )
     columns = [Column("pool")] * (len(ages) > 1) + [Column("key", "code" if by == "hold_reason" else by)]
@@ -123,10 +123,10 @@ def behind(link: Link, row: Ad, figure: str) -> Link:
     return link.to("query", "slot" if kind == "slots" else "job", where=tuple(where), pool=pool)
 
 
-def age_of(visit: Visit, link: Link, total: Ad) -> Age:
+def age_of(request: Request, link: Link, total: Ad) -> Age:
     """Of a summary, given its row of totals."""
     kind, pool = total["kind"], total["pool"]
-    for age in visit.ages(link.but(pool=(pool,)), kind.removesuffix("s")):
+    for age in request.ages(link.but(pool=(pool,)), kind.removesuffix("s")):
         if age.imported:
             return msgspec.structs.replace(age, kind=kind)
     return Age(

@@ -5,7 +5,7 @@ from condorbus.common.config.addresses import collector_hosts
 from condorbus.common.config.settings import HostMap
 from condorbus.common.errors import UnavailableError
 from condorbus.consumers.hostmap.mapper import HostMapper
-from condorbus.consumers.state.hosts import stored_entries
+from condorbus.consumers.hostmap.stored import stored_entries
 from tests.support import Outbox, message, schedd
 
 

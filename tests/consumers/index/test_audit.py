@@ -10,9 +10,9 @@ from condorbus.common.ads.jobs import record_key
 from condorbus.common.errors import RejectedError
 from condorbus.common.system import clock
 from condorbus.common.units import day_of
+from condorbus.consumers.health.gaps import open_gaps
 from condorbus.consumers.index.audit import SETTLE_SECONDS
 from condorbus.consumers.index.indexer import Indexer
-from condorbus.consumers.state.gaps import open_gaps
 from condorbus.producers.state.file import State
 from condorbus.producers.state.ledger import KEYS_SECONDS, Entry, Ledger, Source
 from tests.support import EPOCH, Outbox, job, message

@@ -1,6 +1,6 @@
 from condorbus.consumers.index.indexer import Indexer
-from condorbus.consumers.questions.answer import Answer
-from condorbus.consumers.questions.question import Question
+from condorbus.consumers.reports.query.answer import Answer
+from condorbus.consumers.reports.query.question import Question
 from condorbus.producers.jobevents.rows import events_of
 from condorbus.producers.jobevents.tally import Tally
 from tests.support import EPOCH, Outbox, job, message

@@ -5,12 +5,12 @@ import pytest
 
 from condorbus.common.config.settings import Config, Index
 from condorbus.common.units import iso
+from condorbus.consumers.documents.jobfields import compatible_fields, job_fields
 from condorbus.consumers.index.indexer import Indexer
-from condorbus.consumers.questions.accounting import accounts
-from condorbus.consumers.reports.history import DIMENSIONS
-from condorbus.consumers.reports.jobfields import compatible_fields, job_fields
-from condorbus.consumers.reports.tallies import summarise
-from condorbus.consumers.summary.summariser import Summariser
+from condorbus.consumers.reports.summary.accounting import accounts
+from condorbus.consumers.reports.summary.history import DIMENSIONS
+from condorbus.consumers.summaries.summariser import Summariser
+from condorbus.consumers.summaries.tallies import summarise
 from tests.support import EPOCH, Outbox, job, message
 
 HOUR = 3600

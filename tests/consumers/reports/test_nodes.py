@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pytest
 
-from condorbus.consumers.reports.nodes import Run, rank, run_of
+from condorbus.consumers.reports.nodes.ranking import Run, rank, run_of
 from tests.support import EPOCH, job, slot
 
 

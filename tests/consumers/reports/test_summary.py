@@ -2,10 +2,10 @@ import pytest
 
 from condorbus.common.ads.derived import Groups
 from condorbus.common.config.settings import Config
-from condorbus.consumers.reports import slots
-from condorbus.consumers.reports.tallies import summarise
-from condorbus.consumers.state.summaries import latest_rows
-from condorbus.consumers.summary.summariser import Summariser
+from condorbus.consumers.summaries import slots
+from condorbus.consumers.summaries.current import latest_rows
+from condorbus.consumers.summaries.summariser import Summariser
+from condorbus.consumers.summaries.tallies import summarise
 from tests.support import Outbox, message, schedd, slot
 
 

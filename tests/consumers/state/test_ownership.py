@@ -7,8 +7,8 @@ import pytest
 
 from condorbus.common.config.settings import Config
 from condorbus.consumers.index.indexer import Indexer
-from condorbus.consumers.state.summaries import latest_rows
-from condorbus.consumers.summary.summariser import Summariser
+from condorbus.consumers.summaries.current import latest_rows
+from condorbus.consumers.summaries.summariser import Summariser
 from tests.support import Outbox, job, message
 
 START = time.time() - 10_000

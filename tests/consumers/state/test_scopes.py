@@ -13,18 +13,18 @@ from condorbus.common.messages.events import DISCOVERY, Poll
 from condorbus.common.messages.message import encode
 from condorbus.common.messages.topics import DEAD, LIVE
 from condorbus.common.system import clock
+from condorbus.consumers.export.metrics.exporters import Prometheus
+from condorbus.consumers.export.metrics.feeds import Follower
 from condorbus.consumers.hostmap.mapper import HostMapper
+from condorbus.consumers.hostmap.stored import stored_entries
 from condorbus.consumers.index.indexer import Indexer
-from condorbus.consumers.metrics.exporters import Prometheus
-from condorbus.consumers.metrics.feeds import Follower
-from condorbus.consumers.runner import Runner
-from condorbus.consumers.state.hosts import stored_entries
+from condorbus.consumers.runtime.runner import Runner
 from condorbus.consumers.state.scopes import Scopes
-from condorbus.consumers.state.summaries import latest_rows
 from condorbus.consumers.store import open_store
-from condorbus.consumers.store.sqlite import writing
-from condorbus.consumers.store.sqlite.schema import table_of
-from condorbus.consumers.summary.summariser import Summariser
+from condorbus.consumers.store.embedded import writing
+from condorbus.consumers.store.embedded.schema import table_of
+from condorbus.consumers.summaries.current import latest_rows
+from condorbus.consumers.summaries.summariser import Summariser
 from tests.support import Outbox, job, message, schedd, slot
 
 START = time.time() - 20_000

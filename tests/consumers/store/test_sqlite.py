@@ -13,8 +13,8 @@ import pytest
 from condorbus.common.system.database import DamagedError
 from condorbus.common.units import iso
 from condorbus.consumers.store import Delete, Put
-from condorbus.consumers.store.sqlite import SqliteStore, blocks, migration, writing
-from condorbus.consumers.store.sqlite.schema import table_of
+from condorbus.consumers.store.embedded import SqliteStore, blocks, migration, writing
+from condorbus.consumers.store.embedded.schema import table_of
 from tests.support import EPOCH, job, unpacked_blocks
 
 INDICES = ("current-slot", "current-job", "state")

@@ -10,7 +10,7 @@ from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError
 from condorbus.common.system.machine import machine_name
 from condorbus.consumers.store import Condition, Delete, Put, open_store
-from condorbus.consumers.store.search import SearchStore
+from condorbus.consumers.store.search.server import SearchStore
 from tests.servers.proxy import proxy
 
 INDEX = "current-slot"

@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.messages.events import Gap, Poll
-from condorbus.consumers.web.visit import MANY
+from condorbus.consumers.web.request import MANY
 from tests.servers.server import program
 from tests.support import job, message, schedd, slot
 

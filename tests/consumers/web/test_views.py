@@ -16,10 +16,10 @@ from openapi_spec_validator import validate
 
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.messages.events import Gap
-from condorbus.consumers.questions.past_summaries import DIMENSIONS, totals_over_time
+from condorbus.consumers.reports.summary.past import DIMENSIONS, totals_over_time
 from condorbus.consumers.store import indices, latest, open_store
 from condorbus.consumers.store.rows import row_puts
-from condorbus.consumers.web import visit
+from condorbus.consumers.web import request
 from condorbus.consumers.web.link import Link
 from condorbus.consumers.web.openapi import document
 from condorbus.consumers.web.views import VIEWS
@@ -160,9 +160,9 @@ def test_a_long_list_has_a_total_facets_pages_and_a_download(cli, monkeypatch):
     assert [row["HoldReason"] for row in rows] == ["'=no such file"] * 5
     [everyone] = re.findall(r'href="([^"]*)">12 of 15: see all', page(cli.config, "./"))
     assert len(cells(page(cli.config, html.unescape(everyone)), "user")) == 15
-    monkeypatch.setitem(visit.ROWS, "csv", 249)
+    monkeypatch.setitem(request.ROWS, "csv", 249)
     assert "may have 249 rows" in page(cli.config, "query/job?format=csv", 400)
-    monkeypatch.setattr(visit, "MANY", 10)
+    monkeypatch.setattr(request, "MANY", 10)
     [later] = re.findall(r'data-part="([^"]*)"', page(cli.config, "query/job?where=ProcId*2==2"))
     assert "<b>25</b> in all" in page(cli.config, html.unescape(later))
 

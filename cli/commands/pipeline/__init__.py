@@ -1,0 +1,1 @@
+"""The commands that collect ads and show messages."""

@@ -1,0 +1,1 @@
+"""The commands that mend and clean up what is stored."""

@@ -1,0 +1,156 @@
+"""`verify`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import msgspec
+import typer
+
+from condorbus.cli.options import Kinds, Options, Output, Since, Timeout, Until, command
+from condorbus.cli.output.printing import Format, Measure, say, value_of
+from condorbus.cli.output.rows import Table, print_rows
+from condorbus.cli.producing import open_producer, recognise_pools
+from condorbus.common.ads.jobs import filing_time
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.measures import DATE
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import AccessDeniedError, CondorbusError, UsageError
+from condorbus.common.system import clock
+from condorbus.common.system.datadir import holds_data
+from condorbus.common.units import iso, parse_range
+from condorbus.consumers.health.gaps import floor_of, open_gaps
+from condorbus.consumers.index.records import compare_records
+from condorbus.consumers.service.supervisor import running
+from condorbus.consumers.store import open_store
+from condorbus.producers.audit.verification import Verification
+from condorbus.producers.service.setup import resolve_config
+
+
+@command("verify")
+def verify(
+    options: Options,
+    since: Since = None,
+    until: Until = None,
+    repair: Annotated[bool, typer.Option("--repair", help="Send what is missing again.")] = False,
+    close_gaps: Annotated[
+        bool, typer.Option("--close-gaps", help="Also close the gaps that cannot be shown to be filled.")
+    ] = False,
+    kinds: Kinds = None,
+    timeout: Timeout = None,
+    output: Output = None,
+) -> None:
+    """Compare each daemon's history with the store. Exits 1 if anything is missing."""
+    start, end = parse_range(since, until)
+    config = resolve_config(options.load(kinds=kinds, timeout=timeout))
+    if config.index.keep_records:
+        start = max(start, clock.now() - config.index.keep_records)
+    kinds_read = [KINDS[kind] for pool in config.pools.values() for kind in config.kinds_of(pool)]
+    if not any(kind.record and not kind.made for kind in kinds_read):
+        raise UsageError("no kind of record that a daemon holds is read; name one, as in --kinds history")
+    with (
+        _where_to_work(config, writes=repair or close_gaps) as (config, roles),
+        running(config, roles) as pipeline,
+        closing(open_store(config)) as store,
+    ):
+        recognise_pools(pipeline, options, may_rename=False)
+        config, producer = pipeline.config, open_producer(pipeline)
+        sources, all_answered = producer.record_sources()
+        checks = [
+            Verification(
+                source,
+                partial(compare_records, store, source.kind),
+                max(start, floor_of(store, source.pool)),
+                end,
+                say,
+            )
+            for source in sorted(sources, key=lambda each: each.name)
+        ]
+        watch = frozenset(gap.after for _, gap in open_gaps(store, config.pools))
+        for check in checks:
+            check.compare(repair, watch)
+        pipeline.drain()
+        gaps = [
+            (pool, gap) for pool, gap in open_gaps(store, config.pools) if start <= gap.start <= gap.end < end
+        ]
+        for check in checks:
+            check.conclude(repair)
+        if closed := [
+            each
+            for each in gaps
+            if roles and (close_gaps or any(check.has_covered(*each) for check in checks))
+        ]:
+            pipeline.start_consumers(["index"])
+            for pool, gap in closed:
+                pipeline.publisher.publish_gap(pool, msgspec.structs.replace(gap, closed=True), clock.now())
+                say(f"Closed the {gap.describe()}")
+            pipeline.drain()
+    _print(checks, repair, output)
+    _say_where(checks)
+    if not sources:
+        say("No schedd was found.")
+    if missing := sum(len(check.missing) for check in checks):
+        hint = "they were sent and are not stored yet" if repair else "--repair sends them again"
+        raise CondorbusError(f"{missing} records are missing; {hint}")
+    if clashes := sum(len(check.clashes) for check in checks):
+        raise CondorbusError(
+            f"{clashes} records are not stored, since a different one has their key;"
+            " see whether two schedds have one name"
+        )
+    if not all_answered or any(check.doubted for check in checks):
+        raise CondorbusError("nothing is missing of what could be read, but not all could be")
+
+
+@contextmanager
+def _where_to_work(config: Config, *, writes: bool) -> Iterator[tuple[Config, list[str]]]:
+    """With the roles to run. Before a service's first start, a comparison uses a temporary folder."""
+    has_data = writes or holds_data(config.directory)
+    roles = ["index"] if writes or (_may_write(config) if config.search else has_data) else []
+    if has_data:
+        yield config, roles
+        return
+    with TemporaryDirectory() as scratch:
+        yield msgspec.structs.replace(config, data_dir=scratch), roles
+
+
+def _may_write(config: Config) -> bool:
+    """Of the search server's roles, only the writer's may refresh."""
+    with closing(open_store(config)) as store, suppress(AccessDeniedError):
+        store.refresh()
+        return True
+    return False
+
+
+def _say_where(checks: list[Verification]) -> None:
+    elsewhere = Counter[tuple[str, str]]()
+    for check in checks:
+        elsewhere.update({(check.source.pool, pool): count for pool, count in check.pools.items()})
+    for (own, pool), count in sorted(elsewhere.items()):
+        if pool != own:
+            say(
+                f"{count:,} records of {own} are stored under the pool {pool}."
+                f" If that was its name, `condorbus rename {pool} {own}` brings them along."
+            )
+
+
+def _print(checks: list[Verification], repair: bool, output: Format | None) -> None:
+    days = [row for check in checks for row in check.days()]
+    parts = {"days": Table("", ("pool", "kind", "daemon", "day", "held", "missing"), days)}
+    if named := [
+        (check.source.pool, check.source.kind, Measure(iso(filing_time(ad)), DATE), key)
+        for check in checks
+        for key, ad in check.found.items()
+    ]:
+        part, title = ("sent_again", "sent again") if repair else ("missing", "missing")
+        parts[part] = Table(title, ("pool", "kind", "time", "key"), named)
+    if clashes := [(check.source.pool, check.source.kind, key) for check in checks for key in check.clashes]:
+        parts["clashes"] = Table("stored with other content", ("pool", "kind", "key"), clashes)
+    records = [
+        {"part": part} | dict(zip(table.headings, map(value_of, row), strict=True))
+        for part, table in parts.items()
+        for row in table.rows
+    ]
+    print_rows(output, parts.values(), records, ("part", *parts["days"].headings, "time", "key"))

@@ -1,0 +1,1 @@
+"""What every question stands on: its documents, the query language, grouping and sorting."""

@@ -1,0 +1,58 @@
+"""The store as a source of ads, for the commands that can also read a pool or a file."""
+
+from collections.abc import Sequence
+
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.source import PoolAds
+from condorbus.common.classad.matching import holds, narrowed
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import UsageError
+from condorbus.common.system import clock
+from condorbus.common.units import ago
+from condorbus.consumers.documents.fields import Fields
+from condorbus.consumers.health.freshness import LastPoll
+from condorbus.consumers.store import Condition, Store, latest
+from condorbus.consumers.store.conditions import Predicate
+from condorbus.consumers.store.indices import STATE, current
+
+
+class StoredAds:
+    """What the indexer keeps in `current`."""
+
+    origin = "store"
+
+    def __init__(self, store: Store, config: Config, chosen: list[str]) -> None:
+        self.store = store
+        self._fields = Fields(store, config.index)
+        known = sorted({each["pool"] for each in store.search(STATE, fields=["pool"])} - {""})
+        if strangers := [pool for pool in chosen if pool not in known]:
+            raise UsageError(
+                f"nothing is stored of a pool {strangers[0]!r}; to read a collector, write --pool NAME=HOST"
+            )
+        self.pools = chosen or known
+
+    def read(
+        self,
+        pool: str,
+        kind: str,
+        attributes: Sequence[str] = (),
+        constraint: str = "",
+        tests: Sequence[Predicate] = (),
+    ) -> PoolAds:
+        names = (*KINDS[kind].key, *attributes) if attributes else ()
+        # Asked for in order, documents would come from all over the store.
+        by_key = {
+            document["key"]: (narrowed(ad, names), bool(document.get("partial")))
+            for document in self.store.search(current(kind), [Condition("pool", "is", pool), *tests])
+            if (ad := self._fields.as_ad(document)) and (not constraint or holds(constraint, ad))
+        }
+        found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=clock.now())
+        for _, (ad, is_lean) in sorted(by_key.items()):
+            found.ads.append(ad)
+            found.lean.append(is_lean)
+        if last := latest.get(self.store, "poll", pool, f"{kind}#", LastPoll):
+            found.collector, found.observed_at = last.poll.source, last.ok_at or last.observed_at
+            found.doubt = last.poll.error
+            if why := last.why_old():
+                found.doubt = f"its {kind} ads are old, last read {ago(last.ok_at)}: {last.poll.error or why}"
+        return found

@@ -1,0 +1,1 @@
+"""For other systems: metrics and dashboards."""

@@ -1,0 +1,1 @@
+"""How recent and how whole the stored data is, and whether the pipeline keeps up."""

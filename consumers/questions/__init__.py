@@ -1,1 +1,0 @@
-"""Questions to the stored documents, or to ads that were just read."""

@@ -1,0 +1,1 @@
+"""`nodes`: the machines on which jobs fail."""

@@ -1,0 +1,1 @@
+"""`query`: finds, sorts and groups ads."""

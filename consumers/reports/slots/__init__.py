@@ -1,0 +1,1 @@
+"""`slots` and `fit`: what a pool offers."""

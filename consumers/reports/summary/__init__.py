@@ -1,0 +1,1 @@
+"""`summary`: a pool's totals, now and in the past."""

@@ -1,0 +1,1 @@
+"""`usage`: who used how much, and when."""

@@ -1,0 +1,62 @@
+"""The columns of `usage`: what is added up for a row, and the figures that come of those sums."""
+
+from typing import NamedTuple
+
+from condorbus.common.ads.values import Ad
+from condorbus.consumers.summaries.figures import share, tidy
+
+SHORT_SECONDS = 60
+
+
+class Hours(NamedTuple):
+    field: str
+    measured: str = ""
+    """If set, only jobs that have this field count, so that an efficiency has both its sides from the same jobs."""
+
+
+HOURS = {
+    "core_hours": Hours("CoreHr"),
+    "gpu_hours": Hours("GpuHr"),
+    "badput_core_hours": Hours("BadputCoreHr"),
+    "job_unit_hours": Hours("JobUnitHr"),
+    "cpu_used": Hours("UsedCoreHr"),
+    "cpu_reserved": Hours("CoreHr", "UsedCoreHr"),
+    "memory_used": Hours("UsedMemoryGBHr"),
+    "memory_reserved": Hours("MemoryGBHr", "UsedMemoryGBHr"),
+    "gpu_used": Hours("UsedGpuHr"),
+    "gpu_reserved": Hours("GpuHr", "UsedGpuHr"),
+}
+"""These fall on the time when they were used. All else counts when a job ends."""
+COUNTS = ("jobs", "succeeded", "failed", "removed", "short_jobs", "uncounted")
+
+
+def row_of(sums: Ad) -> Ad:
+    """From the `HOURS`, the `COUNTS`, `starts`, `holds`, and the two figures of waiting."""
+
+    def total(name: str) -> float:
+        # What was added and taken away again leaves dust.
+        return max(0, round(sums.get(name) or 0, 6))
+
+    jobs = sums.get("jobs") or 0
+    figures = {
+        **{name: sums.get(name) or 0 for name in ("jobs", "succeeded", "failed", "removed")},
+        "core_hours": total("core_hours"),
+        "gpu_hours": total("gpu_hours"),
+        "good_core_hours": max(0, total("core_hours") - total("badput_core_hours")),
+        "badput_core_hours": total("badput_core_hours"),
+        "job_unit_hours": total("job_unit_hours"),
+        **{
+            f"{of}_efficiency": share(total(f"{of}_used"), total(f"{of}_reserved"))
+            for of in ("cpu", "memory", "gpu")
+        },
+        "median_wait_hours": sums.get("median_wait_hours"),
+        "p95_wait_hours": sums.get("p95_wait_hours"),
+        "short_jobs": sums.get("short_jobs") or 0,
+        "starts_per_job": share(total("starts"), jobs),
+        "holds_per_job": share(total("holds"), jobs),
+        "uncounted": sums.get("uncounted") or 0,
+    }
+    return {name: tidy(value) for name, value in figures.items()}
+
+
+COLUMNS = tuple(row_of({}))

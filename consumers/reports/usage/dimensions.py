@@ -1,0 +1,91 @@
+"""What `usage --by` takes, and `ran_in`, which its `--where` takes too."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+from condorbus.common.ads.values import Ad, text
+from condorbus.common.config.addresses import collector_hosts
+from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.engine.language.tree import Node, constant
+from condorbus.consumers.engine.terms import Term, attribute, group_key
+from condorbus.consumers.store.aggregates import Figure, Key
+
+RAN_IN = "ran_in"
+FIELDS = {
+    "user": "EndUser",
+    "project": "ProjectName",
+    "schedd": "ScheddName",
+    "machine": "StartdName",
+    "batch": "JobBatchName",
+}
+_FIRST_OF = {
+    "site": ("MachineAttrGLIDEIN_Site0", "MATCH_EXP_JOBGLIDEIN_Site", "MATCH_GLIDEIN_Site"),
+    "resource": ("MachineAttrGLIDEIN_ResourceName0", "MATCH_EXP_JOBGLIDEIN_ResourceName"),
+    "gpu_model": ("MachineAttrGPUs_DeviceName0", "MachineAttrCUDADeviceName0"),
+}
+MADE = (*_FIRST_OF, RAN_IN)
+"""These are no field of a document."""
+OF_A_RUN = (*MADE, "machine")
+"""These can differ between the runs of one job."""
+NAMES = (*FIELDS, "group", *_FIRST_OF, RAN_IN)
+_UNKNOWN = ("", "Unknown")
+"""What a job's `$$()` gives on a machine that is no glidein."""
+
+
+def dimension(dataset: Dataset, kind: str, written: str) -> Term:
+    """Our names are in lower case, so `User` is still the attribute."""
+    if written == RAN_IN:
+        return _made(
+            written, ("ExecutePool", "ScheddName"), lambda job: ",".join(_ran_in(dataset, job)) or None
+        )
+    if names := _FIRST_OF.get(written):
+        return _made(written, names, partial(_first, names))
+    return group_key(dataset.vocabulary(kind), FIELDS.get(written, written), dataset.zone)
+
+
+def expander(dataset: Dataset, kind: str) -> Callable[[Node], Node]:
+    """Writes a test of `ran_in` out as one of the pools and schedds that the jobs have."""
+
+    @cache
+    def values(name: str) -> list[str]:
+        groups = dataset.select(kind).groups(
+            [attribute(dataset.vocabulary(kind), name)], [(Figure("count"), None)]
+        )
+        return [value for value, _ in groups if isinstance(value, str)]
+
+    def among(name: str, host: str) -> Node:
+        chosen = [value for value in values(name) if host in _ran_in(dataset, {name: value})]
+        tests = tuple(_equals(name, Node("quoted", (), value)) for value in chosen)
+        return Node("||", (*tests, constant(False), constant(False)))
+
+    def expand(node: Node) -> Node:
+        if node.op not in ("=", "==", "!=") or node.parts[0].value != RAN_IN:
+            return node._replace(parts=tuple(map(expand, node.parts)))
+        [host, *_] = collector_hosts(str(node.parts[1].value)) or [""]
+        at_home = Node(
+            "&&", (_equals("ExecutePool", Node("word", (), "undefined")), among("ScheddName", host))
+        )
+        test = Node("||", (among("ExecutePool", host), at_home))
+        return Node("=!=", (test, constant(True))) if node.op == "!=" else test
+
+    return expand
+
+
+def _equals(name: str, value: Node) -> Node:
+    return Node("=", (Node("name", (), name), value))
+
+
+def _ran_in(dataset: Dataset, job: Ad) -> list[str]:
+    if pool := text(job, "ExecutePool"):
+        return collector_hosts(pool)
+    schedd = (text(job, "ScheddName") or "").lower()
+    entry = dataset.hosts.get(schedd) or dataset.hosts.get(schedd.rpartition("@")[2])
+    return entry.hosts if entry else []
+
+
+def _first(names: tuple[str, ...], job: Ad) -> str | None:
+    return next((value for name in names if (value := text(job, name) or "") not in _UNKNOWN), None)
+
+
+def _made(name: str, fields: tuple[str, ...], value: Callable[[Ad], str | None]) -> Term:
+    return Term(Key(f"({name})", "keyword"), fields, value, is_plain=False)

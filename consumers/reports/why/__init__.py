@@ -1,0 +1,1 @@
+"""`why`: where a job stands, and what to do."""

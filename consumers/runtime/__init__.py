@@ -1,0 +1,1 @@
+"""The loop that every consumer runs: receive, join batches, handle, acknowledge."""

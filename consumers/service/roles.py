@@ -1,0 +1,19 @@
+"""The consumer roles: which handler reads which queue. A new role is one file and one row here."""
+
+from collections.abc import Callable
+
+from condorbus.common.bus.publisher import Publisher
+from condorbus.common.config.settings import Config
+from condorbus.common.messages.topics import HOSTMAP, LIVE, RECORDS, SUMMARY, Queue
+from condorbus.consumers.hostmap.mapper import HostMapper
+from condorbus.consumers.index.indexer import Indexer
+from condorbus.consumers.runtime.runner import Handler
+from condorbus.consumers.store import Store
+from condorbus.consumers.summaries.summariser import Summariser
+
+ROLES: dict[str, tuple[tuple[Queue, ...], Callable[[Config, Store, Publisher], Handler]]] = {
+    "index": ((LIVE, RECORDS), Indexer),
+    "hostmap": ((HOSTMAP,), HostMapper),
+    "summary": ((SUMMARY,), Summariser),
+}
+ALL_ROLES = tuple(ROLES)

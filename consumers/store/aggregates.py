@@ -1,0 +1,113 @@
+"""What documents are sorted and grouped by, and the figures of a group, with one meaning in both stores."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from condorbus.common.ads.catalogue import FieldType
+from condorbus.common.units import LAST_DATE
+
+from .conditions import Predicate, as_text
+
+PERIODS = ("hour", "day", "week", "month")
+QUARTER = 900
+"""Every time zone's periods begin on a quarter of an hour."""
+Cell = str | float | bytes | None
+"""A value as it is sorted and grouped. Bytes are the JSON of a boolean, a list or a nested ad."""
+Function = Literal["count", "numbers", "sum", "avg", "min", "max", "distinct", "percentile"]
+
+
+class Key(NamedTuple):
+    """Documents that lack it come last. A date is in epoch seconds; with a `period`, those of its start."""
+
+    field: str
+    type: FieldType | None = None
+    descending: bool = False
+    period: str = ""
+    zone: tzinfo = UTC
+
+    @property
+    def is_text(self) -> bool:
+        return self.type in ("keyword", "text")
+
+
+class Figure(NamedTuple):
+    """`count` counts the documents, or those that have `of`, and `numbers` those where it is a number."""
+
+    function: Function
+    of: Key | None = None
+    percent: float = 0
+    only: Predicate | None = None
+    """It is of the documents that pass this."""
+
+
+TIME = Key("@timestamp", "date")
+NEWEST = TIME._replace(descending=True)
+Order = Literal["any", "key", "newest"] | Sequence[Key]
+_BY_KEY = (Key("pool", "keyword"), Key("key", "keyword"))
+_ORDERS = {"any": (), "key": _BY_KEY, "newest": (NEWEST, *_BY_KEY)}
+
+
+def keys_of(order: Order) -> Sequence[Key]:
+    return _ORDERS[order] if isinstance(order, str) else order
+
+
+def period_start(seconds: float, period: str, zone: tzinfo) -> int:
+    """A week begins on Monday."""
+    return _start_of_quarter(seconds // QUARTER, period, zone)
+
+
+@lru_cache(maxsize=100_000)
+def _start_of_quarter(quarter: float, period: str, zone: tzinfo) -> int:
+    start = datetime.fromtimestamp(quarter * QUARTER, zone).replace(minute=0, second=0, microsecond=0)
+    if period != "hour":
+        days = {"day": 0, "week": start.weekday(), "month": start.day - 1}[period]
+        start = start.replace(hour=0, fold=0) - timedelta(days=days)
+    return int(start.timestamp())
+
+
+def period_end(seconds: float, period: str, zone: tzinfo) -> int:
+    """Half a period more than its usual length is in the next, whatever the clocks do."""
+    hours = {"hour": 1, "day": 24, "week": 168, "month": 730}[period]
+    later = period_start(seconds, period, zone) + hours * 5400
+    return period_start(later, period, zone) if later < LAST_DATE - 86400 else LAST_DATE + 1
+
+
+def period_label(start: float, period: str, zone: tzinfo) -> str:
+    moment = datetime.fromtimestamp(start, zone)
+    if period == "hour":
+        return moment.isoformat(timespec="minutes")
+    return moment.strftime("%Y-%m" if period == "month" else "%Y-%m-%d")
+
+
+def percentile(percent: float, count: int, value_at: Callable[[int], float]) -> float | None:
+    """Of `count` values in order. Between two of them it lies on the straight line from one to the other."""
+    if not count:
+        return None
+    below, part = divmod((count - 1) * percent / 100, 1)
+    low, high = value_at(int(below)), value_at(min(int(below) + 1, count - 1))
+    return low + (high - low) * part
+
+
+def to_cell(value: Any, key: Key) -> Cell:
+    """As a search server sees it: a field of text holds numbers as text, and a list of one is its item."""
+    if type(value) is str:
+        return datetime.fromisoformat(value).timestamp() if key.field == TIME.field else value
+    if value is None or value == []:
+        return None
+    if type(value) is list and len(value) == 1 and not isinstance(value[0], dict):
+        return to_cell(value[0], key)
+    if key.is_text and isinstance(value, int | float):
+        return as_text(value)
+    if type(value) is float or (type(value) is int and -(2**63) <= value < 2**63):
+        return value
+    return msgspec.json.encode(value)
+
+
+def from_cell(cell: Cell) -> Any:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**63:
+        return int(cell)
+    return msgspec.json.decode(cell) if isinstance(cell, bytes) else cell

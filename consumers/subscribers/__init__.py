@@ -1,0 +1,1 @@
+"""For programs that follow the bus: `subscribe`, `tail` and `wait`."""

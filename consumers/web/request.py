@@ -1,0 +1,134 @@
+"""One request's look at the store. What several parts of a page need is read once."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.ads.values import Ad, date
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import UsageError
+from condorbus.common.units import parse_zone
+from condorbus.consumers.engine import scratch
+from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.engine.terms import split_terms
+from condorbus.consumers.health.freshness import LastPoll, last_polls
+from condorbus.consumers.reports.query.question import Question
+from condorbus.consumers.store import Condition, Store
+from condorbus.consumers.store.aggregates import Key, to_cell
+from condorbus.consumers.store.indices import current
+from condorbus.consumers.summaries.current import latest_rows
+
+from .link import Link
+from .page import Age, Result
+
+Form = Literal["html", "part", "json", "csv"]
+MANY = 5000
+"""A pass over more ads than this is not made while a person waits for a page."""
+ROWS: dict[Form, int] = {"html": 100, "part": 100, "json": 1000, "csv": 100_000}
+OWN_DATES = ("LastHeardFrom", "MyCurrentTime", "ServerTime", "EnteredCurrentStatus")
+
+
+class Request:
+    """`pools` are those that the server shows; none means all."""
+
+    def __init__(self, config: Config, store: Store, pools: Sequence[str], form: Form) -> None:
+        self.config, self.store, self.form = config, store, form
+        self._pools = pools
+        self._counts: dict[str, int] = {}
+        self._datasets: dict[object, Dataset] = {}
+
+    def pools(self, link: Link) -> tuple[str, ...]:
+        if self._pools and (others := set(link.pool) - set(self._pools)):
+            raise UsageError(f"this server does not show the pool {min(others)}")
+        return link.pool or tuple(self._pools)
+
+    def dataset(self, link: Link) -> Dataset:
+        if (key := (self.pools(link), link.timezone)) not in self._datasets:
+            self._datasets[key] = Dataset(self.config, self.store, None, key[0], parse_zone(link.timezone))
+        return self._datasets[key]
+
+    def has_many(self, *kinds: str) -> bool:
+        for kind in set(kinds) - self._counts.keys():
+            self._counts[kind] = self.store.count(Question(kind=kind).pattern)
+        return sum(self._counts[kind] for kind in kinds) > MANY
+
+    def summaries(self, link: Link, kind: str = "") -> list[Ad]:
+        pools = self.pools(link)
+        return [
+            row
+            for row in self._summaries
+            if (not pools or row["pool"] in pools) and kind in ("", row["kind"])
+        ]
+
+    def polls(self, link: Link) -> list[tuple[str, LastPoll]]:
+        pools = self.pools(link)
+        return [each for each in self._polls if not pools or each[0] in pools]
+
+    def known_pools(self, link: Link) -> list[str]:
+        """Those with live ads or polls."""
+        return sorted({pool for pool, _ in self.polls(link)} | {row["pool"] for row in self.summaries(link)})
+
+    def ages(self, link: Link, kind: str) -> list[Age]:
+        """Of the stored ads of a kind: one for each source that is polled, and for each pool that was imported."""
+        polled = [
+            Age(
+                kind=kind,
+                pool=pool,
+                scope=last.poll.scope,
+                read_at=last.ok_at,
+                old=last.why_old(),
+                complete=last.poll.ok and last.poll.complete,
+            )
+            for pool, last in self.polls(link)
+            if last.poll.ad_kind == kind
+        ]
+        is_alive = kind in KINDS and not KINDS[kind].record
+        others = set(self.known_pools(link) if is_alive else ()) - {each.pool for each in polled}
+        return polled + [age for pool in sorted(others) if (age := self._of_import(pool, kind))]
+
+    def limit(self, link: Link) -> int:
+        return ROWS[self.form] if link.limit is None else link.limit
+
+    def paged(self, link: Link, rows: list[Ad], **beside: Any) -> Result:
+        """Of rows that are all at hand."""
+        if sort := split_terms(link.sort):
+            names = [each.lstrip("-") for each in sort]
+            if rows and (unknown := set(names).difference(*rows)):
+                raise UsageError(f"there is no column {min(unknown)!r} to sort by")
+            keyed = ((row, [to_cell(row.get(name), Key("")) for name in names]) for row in rows)
+            rows = list(scratch.sort(keyed, [Key("", descending=each[0] == "-") for each in sort], None))
+        return self.result(link, rows[link.offset : link.offset + self.limit(link) + 1], len(rows), **beside)
+
+    def result(self, link: Link, rows: list[Ad], total: int | None, **beside: Any) -> Result:
+        """`rows` are those from the offset on, with one more than the limit if there is such."""
+        limit = self.limit(link)
+        has_more = len(rows) > limit
+        if has_more and self.form == "csv" and link.limit is None:
+            raise UsageError(
+                f"a download may have {limit:,} rows; narrow it, or use the command with --format csv"
+            )
+        if not has_more and (rows or not link.offset):
+            total = link.offset + len(rows)
+        following = link.but(offset=link.offset + limit).text("json") if has_more and limit else None
+        return Result(
+            rows=rows[:limit], total=total, offset=link.offset, limit=limit, next=following, **beside
+        )
+
+    @cached_property
+    def _summaries(self) -> list[Ad]:
+        return latest_rows(self.store, self._pools)
+
+    @cached_property
+    def _polls(self) -> list[tuple[str, LastPoll]]:
+        return last_polls(self.store, self._pools)
+
+    def _of_import(self, pool: str, kind: str) -> Age | None:
+        where = [Condition("pool", "is", pool)]
+        ads = list(self.store.search(current(kind), where, fields=("key", *OWN_DATES), limit=200))
+        return imported_age(pool, kind, ads) if ads else None
+
+
+def imported_age(pool: str, kind: str, ads: list[Ad]) -> Age:
+    newest = max((when for ad in ads for name in OWN_DATES if (when := date(ad, name))), default=None)
+    return Age(kind=kind, pool=pool, read_at=newest, complete=False, imported=True)
