@@ -3,7 +3,7 @@
 import math
 import re
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
 from .errors import UsageError
@@ -13,6 +13,8 @@ MIB = 1 << 20
 LAST_DATE = 253_402_300_799  # the end of the year 9999
 _FIRST_DAY = date(1970, 1, 1).toordinal()
 DAYS = ("today", "yesterday")
+_YEAR, _MONTH = r"19[7-9]\d|20\d\d", r"\d{4}-\d\d"
+_TIME_OF_DAY = r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?"
 _SECONDS = {
     name: seconds
     for seconds, names in (
@@ -47,7 +49,7 @@ def parse_duration(value: str | float) -> float:
 
 
 def parse_time(value: str, now: float | None = None, zone: tzinfo = UTC) -> float:
-    """Epoch seconds, from an ISO date or month, `today`, `yesterday`, epoch seconds, or an age such as 2h."""
+    """Epoch seconds, from any form that `parse_period` takes."""
     return parse_period(value, now, zone)[0]
 
 
@@ -59,19 +61,19 @@ def time_text(given: Time) -> str | None:
 
 
 def parse_period(value: str, now: float | None = None, zone: tzinfo = UTC) -> tuple[float, float]:
-    """When a day or a month begins and ends. Any other time is a moment. It is in `zone` unless it says otherwise."""
+    """When a day, week, month or year begins and ends. Any other time is a moment.
+
+    It is in `zone` unless it says otherwise. A time of day is the last such.
+    """
     words, now = value.strip(), clock.now() if now is None else now
-    if words == "0" or (re.fullmatch(r"\d{9,}(\.\d+)?", words) and float(words) <= LAST_DATE):
-        return float(words), float(words)
-    if words.lower() in DAYS:
-        words = str(datetime.fromtimestamp(now, zone).date() - timedelta(days=DAYS.index(words.lower())))
+    if words == "0" or re.fullmatch(r"\d{9,}(\.\d+)?", words):
+        seconds = float(words) / (1000 if float(words) > LAST_DATE else 1)
+        if seconds <= LAST_DATE:
+            return seconds, seconds
     with suppress(ValueError, OverflowError):
-        is_month = bool(re.fullmatch(r"\d{4}-\d\d", words))
-        start = datetime.fromisoformat(f"{words}-01" if is_month else words)
-        start = start.replace(tzinfo=start.tzinfo or zone)
-        end = start + timedelta(days=31 if is_month else int(len(words) == len("2026-01-31")))
-        return _within_dates(start), _within_dates(end.replace(day=1) if is_month else end)
-    # A bare small number could be an age, a year or a date, so it needs a unit.
+        start, end = _on_calendar(words, datetime.fromtimestamp(now, zone))
+        return _within_dates(start), _within_dates(end)
+    # A bare small number could be an age or a date, so it needs a unit.
     if re.search("[a-zA-Z]", words):
         with suppress(UsageError):
             age = (
@@ -81,8 +83,35 @@ def parse_period(value: str, now: float | None = None, zone: tzinfo = UTC) -> tu
             )
             return max(0.0, now - age), max(0.0, now - age)
     raise UsageError(
-        f"{value!r} is not a time; write 2026-01, 2026-01-31, 2026-01-31T08:00Z, yesterday, epoch seconds or 24h"
+        f"{value!r} is not a time; write 2026-01, 2026-01-31, 2026-01-31T08:00Z, 08:50, yesterday, last-month,"
+        " epoch seconds or 24h"
     )
+
+
+def _on_calendar(words: str, now: datetime) -> tuple[datetime, datetime]:
+    """Raises ValueError."""
+    today, name = datetime.combine(now, time.min, now.tzinfo), words.lower()
+    if of_day := re.fullmatch(_TIME_OF_DAY, words):
+        moment = today.replace(hour=int(of_day[1]), minute=int(of_day[2]), second=int(of_day[3] or 0))
+        moment -= timedelta(days=moment > now)
+        return moment, moment
+    if name in ("this-week", "last-week"):
+        monday = today - timedelta(days=today.weekday(), weeks=name == "last-week")
+        return monday, monday + timedelta(weeks=1)
+    words = {
+        **{day: f"{today - timedelta(days=back):%Y-%m-%d}" for back, day in enumerate(DAYS)},
+        "this-month": f"{today:%Y-%m}",
+        "last-month": f"{today - timedelta(days=today.day):%Y-%m}",
+        "this-year": str(today.year),
+        "last-year": str(today.year - 1),
+    }.get(name, words)
+    if re.fullmatch(_YEAR, words):
+        return today.replace(int(words), 1, 1), today.replace(int(words) + 1, 1, 1)
+    is_month = bool(re.fullmatch(_MONTH, words))
+    start = datetime.fromisoformat(f"{words}-01" if is_month else words)
+    start = start.replace(tzinfo=start.tzinfo or now.tzinfo)
+    end = start + timedelta(days=31 if is_month else int(len(words) == len("2026-01-31")))
+    return start, end.replace(day=1) if is_month else end
 
 
 def _within_dates(moment: datetime) -> float:
@@ -91,7 +120,22 @@ def _within_dates(moment: datetime) -> float:
 
 def parse_range(since: str | None, until: str | None, zone: tzinfo = UTC) -> tuple[float, float]:
     """An end that is not given is open."""
-    return parse_time(since or "0", zone=zone), parse_time(until, zone=zone) if until else LAST_DATE
+    start = parse_time(since or "0", zone=zone)
+    # `--since 03:00 --until 03:30` is one half hour, also while it lasts.
+    is_pair = all(re.fullmatch(_TIME_OF_DAY, (each or "").strip()) for each in (since, until))
+    now = (datetime.fromtimestamp(start, zone) + timedelta(days=1)).timestamp() if is_pair else None
+    return start, parse_time(until, now, zone) if until else LAST_DATE
+
+
+def range_text(since: float, until: float, zone: tzinfo) -> str:
+    """For a person. Whole days are named by the first and the last."""
+    bounds = [datetime.fromtimestamp(each, zone) for each in (since, until) if 0 < each < LAST_DATE - 86400]
+    if len(bounds) == 2 and since < until and all(each.time() == time.min for each in bounds):
+        days = dict.fromkeys(f"{each:%Y-%m-%d}" for each in (bounds[0], bounds[1] - timedelta(days=1)))
+        return f"{' to '.join(days)} ({zone})"
+    times = " to ".join(f"{each:%Y-%m-%d %H:%M:%S}".removesuffix(":00") for each in bounds)
+    words = times if len(bounds) == 2 else f"all time {'since' if since > 0 else 'before'} {times}"
+    return f"{words if bounds else 'all time'} ({zone})"
 
 
 def parse_zone(name: str) -> tzinfo:

@@ -11,12 +11,34 @@ MAX_DUTY_CYCLE = 0.98
 MAX_GROUPS = 10_000
 EVERY_DOCUMENT = typed(date="@timestamp", keyword="pool origin kind key scope", boolean="complete")
 DERIVED_FIELDS = typed(
-    keyword="group site gpu_model ExecutePool Outcome CountsAs Uncounted job_id HoldReasonName HoldCause EndUser",
+    keyword="group site gpu_model ExecutePool Outcome CountsAs Uncounted job_id HoldReasonName HoldCause EndUser"
+    " GlideinResource",
     double="WallClockHr CoreHr GpuHr CpuTimeHr CpuEff BadputHr BadputCoreHr QueueHrs MemoryMB"
-    " TotalRequestCpus TotalRequestGPUs UsedCoreHr UsedGpuHr MemoryGBHr UsedMemoryGBHr JobUnitHr",
+    " TotalRequestCpus TotalRequestGPUs UsedCoreHr UsedGpuHr MemoryGBHr UsedMemoryGBHr JobUnitHr"
+    " ReservedCpus ReservedMemoryMB",
+    boolean="IsShort",
 )
 OWN_FIELDS = EVERY_DOCUMENT | DERIVED_FIELDS | typed(keyword="digest first_pool long_text", boolean="partial")
 """What we add to an ad's document."""
+SHORT_SECONDS = 60
+"""A job or a run that took less is short."""
+WORDS = {
+    "user": "EndUser",
+    "resource": "GlideinResource",
+    "project": "ProjectName",
+    "schedd": "ScheddName",
+    "machine": "StartdName",
+    "batch": "JobBatchName",
+}
+"""The field of a job that each of our words stands for, where the word is not itself the field's name."""
+_OF_A_GLIDEIN = {"site": ("GLIDEIN_Site",), "GlideinResource": ("GLIDEIN_ResourceName",)}
+_OF_A_MATCH = {
+    "site": ("MachineAttrGLIDEIN_Site0", "MATCH_EXP_JOBGLIDEIN_Site", "MATCH_GLIDEIN_Site"),
+    "GlideinResource": ("MachineAttrGLIDEIN_ResourceName0", "MATCH_EXP_JOBGLIDEIN_ResourceName"),
+    "gpu_model": ("MachineAttrGPUs_DeviceName0", "MachineAttrCUDADeviceName0"),
+}
+_UNKNOWN = (None, "", "Unknown")
+"""What `$$()` gives on a machine that is no glidein."""
 
 
 class Groups:
@@ -82,13 +104,37 @@ def end_user(ad: Ad) -> str | None:
     return f"{name}@{domain}" if name and domain and "@" not in name else name or None
 
 
+def slot_user(slot: Ad, group: str) -> str | None:
+    """The `end_user` of the job that has claimed it. The slot has that name after its `group` in `AccountingGroup`."""
+    login, at, domain = (text(slot, "RemoteOwner") or "").partition("@")
+    submitter = _submitter(slot)
+    if f"{submitter}.".lower().startswith(f"{group}.".lower()):
+        submitter = submitter[len(group) + 1 :]
+    name = text(slot, "AcctGroupUser") or submitter or login
+    return None if not login else name if "@" in name else f"{name}{at}{domain}"
+
+
 def gpu_model(ad: Ad) -> str | None:
     return text(ad, "GPUs_DeviceName", "CUDADeviceName") if (number(ad, "GPUs") or 0) > 0 else None
 
 
+def where_it_ran(job: Ad) -> Ad:
+    return _first_known(job, _OF_A_MATCH)
+
+
 def slot_fields(ad: Ad, groups: Groups) -> Ad:
-    fields = {"group": groups.of(ad), "site": text(ad, "GLIDEIN_Site"), "gpu_model": gpu_model(ad)}
-    return {name: value for name, value in fields.items() if value is not None}
+    group = groups.of(ad)
+    fields = {"group": group, "EndUser": slot_user(ad, group), "gpu_model": gpu_model(ad)}
+    return {name: value for name, value in fields.items() if value} | _first_known(ad, _OF_A_GLIDEIN)
+
+
+def _first_known(ad: Ad, attributes: Mapping[str, tuple[str, ...]]) -> Ad:
+    return {
+        field: value
+        for field, names in attributes.items()
+        for name in reversed(names)
+        if name in ad and (value := text(ad, name)) not in _UNKNOWN
+    }
 
 
 def shadow_share(schedd: Ad) -> float | None:

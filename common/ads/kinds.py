@@ -63,7 +63,8 @@ _JOB = _names("""
     LastRemoteWallClockTime CommittedTime MaxWallTimeMins AllowedExecuteDuration RemoteHost LastRemoteHost
     RemotePool LastRemotePool MachineAttrGLIDEIN_Site0 MATCH_EXP_JOBGLIDEIN_ResourceName ExitCode
     ExitBySignal JobSuccessExitCode MaxHosts OrigMaxHosts MachineAttrCpus0 MemoryProvisioned DiskProvisioned
-    RoutedToJobId Managed SuccessCheckpointExitCode MinHosts MachineAttrDetectedCpus0
+    RoutedToJobId Managed SuccessCheckpointExitCode MinHosts MachineAttrDetectedCpus0 MATCH_GLIDEIN_Site
+    MATCH_EXP_JOBGLIDEIN_Site MachineAttrGLIDEIN_ResourceName0 MachineAttrGPUs_DeviceName0 MachineAttrCUDADeviceName0
 """)
 _DAG = _names("DAG_Status DAG_NodesTotal DAG_NodesDone DAG_NodesFailed DAG_NodesQueued")
 """Nothing else in DAGMan's own ad changes as its nodes end."""
@@ -80,8 +81,7 @@ _RUN = _names("""
     EpochWriteDate EpochAdType NumShadowStarts RunInstanceID Node AllRemoteHosts DAGNodeName JobBatchId
     JobCurrentStartExecutingDate ActivationDuration ActivationExecutionDuration ExitSignal ExitReason ToE
     LastVacateTime VacateReason VacateReasonCode VacateReasonSubCode RemoveReason LastHoldReason
-    LastHoldReasonCode LastHoldReasonSubCode MachineAttrGLIDEIN_ResourceName0 MachineAttrGPUs_DeviceName0
-    GPUsAverageUsage GPUsMemoryUsage
+    LastHoldReasonCode LastHoldReasonSubCode GPUsAverageUsage GPUsMemoryUsage
 """)
 _FOR_REPORTS = {"schedd": _SCHEDD, "accounting": ("IsAccountingGroup",)}
 _JOB_KEY = ("GlobalJobId",)

@@ -16,7 +16,7 @@ import msgspec
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.classad.raw import LENIENT
 from condorbus.common.errors import UsageError
-from condorbus.common.units import MIB, parse_duration, parse_size
+from condorbus.common.units import MIB, parse_duration, parse_size, parse_zone
 
 from .addresses import COLLECTOR_PORT, check_url, parse_address, parse_endpoint, split_list, without_password
 from .precedence import SWITCH, in_directory, with_credentials
@@ -43,6 +43,7 @@ FLAGS = (
     "page_listen",
     "page_accounts",
     "page_open",
+    "timezone",
     "log_format",
 )
 MAP_SUFFIXES = (".json", ".pkl", ".pickle")
@@ -254,6 +255,7 @@ def _check(config: Config) -> None:
             f"the namespace {config.namespace!r} must be 1 to 64 of a-z, 0-9 and _, and not begin with _"
         )
     Shard.parse(config.shard)
+    parse_zone(config.timezone)
     if config.broker:
         example = "amqp://user:password@localhost:5672/"
         check_url("broker", config.broker, ("amqp", "amqps"), example, several=True)

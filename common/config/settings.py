@@ -1,6 +1,7 @@
 """Every setting, with its default. `loading` reads them; `docs/configuration.md` explains them."""
 
 import socket
+from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -9,6 +10,7 @@ import platformdirs
 
 from condorbus.common.ads.kinds import DEFAULT_KINDS, KINDS, Kind
 from condorbus.common.messages.topics import LOG_BYTES
+from condorbus.common.units import parse_zone
 
 T = TypeVar("T")
 Duration = Annotated[float, msgspec.Meta(ge=0, le=100 * 365 * 86400, title="duration")]
@@ -149,6 +151,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     page_accounts: list[str | Uid] = []
     page_open: bool = False
     page_timeout: Period = 30
+    timezone: str = "UTC"
     log_format: Literal["text", "json"] = "text"
     origin: str = msgspec.field(default_factory=socket.gethostname)
     compress: bool = True
@@ -174,6 +177,10 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     def directory(self) -> Path:
         """Where this namespace keeps its files."""
         return Path(self.data_dir).expanduser() / self.namespace
+
+    @property
+    def zone(self) -> tzinfo:
+        return parse_zone(self.timezone)
 
     def kinds_of(self, pool: Pool) -> list[str]:
         return list(dict.fromkeys(pool.kinds or self.kinds or DEFAULT_KINDS))

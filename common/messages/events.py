@@ -93,6 +93,12 @@ class Count(msgspec.Struct, kw_only=True):
     reread: dict[date, Reread] = {}
     gaps: list[Gap] = []
     """The daemon's latest gaps, said again in case their events were lost."""
+    read_from: float = 0
+    """The time of the oldest record that the daemon held at the first read, if that is known."""
+    read_to: float = 0
+    """All that the daemon wrote before this time has been sent. For an imported file, the time of its last record."""
+    flaw: str = ""
+    """Why an imported file has not given all its records."""
 
     @property
     def key(self) -> str:

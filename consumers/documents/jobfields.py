@@ -2,7 +2,7 @@
 
 import math
 
-from condorbus.common.ads.derived import Groups, end_user
+from condorbus.common.ads.derived import SHORT_SECONDS, Groups, end_user, where_it_ran
 from condorbus.common.ads.jobevents import JOB_EVENT
 from condorbus.common.ads.jobs import (
     COMPLETED,
@@ -75,13 +75,13 @@ def job_fields(ad: Ad, kind: str, observed_at: float, groups: Groups | None = No
     role = counts_as(ad)
     labels = {
         "group": (groups or Groups()).of(ad),
-        "site": text(ad, "MachineAttrGLIDEIN_Site0", "MATCH_EXP_JOBGLIDEIN_ResourceName"),
+        **where_it_ran(ad),
         "ExecutePool": text(ad, "RemotePool", "LastRemotePool"),
         "CountsAs": role,
         "EndUser": end_user(ad),
     }
     if kind == JOB_EVENT:
-        return _present({"group": labels["group"], "Outcome": outcome(ad)})
+        return _present({"group": labels["group"], "EndUser": labels["EndUser"], "Outcome": outcome(ad)})
     return _present(labels if role == "data" else labels | _Job(ad, kind, role).figures(observed_at))
 
 
@@ -155,7 +155,10 @@ class _Job:
         figures = {
             "TotalRequestCpus": _times(asked_cpus, nodes),
             "TotalRequestGPUs": _times(asked_gpus, nodes),
+            "ReservedCpus": cores,
+            "ReservedMemoryMB": _times(memory := request(ad, "Memory"), nodes),
             "WallClockHr": _hours(total),
+            "IsShort": total < SHORT_SECONDS if total and self._kind != "job" else None,
             "CoreHr": _hours(total, cores),
             "GpuHr": _hours(total, _times(node_gpus, nodes)),
             "CpuTimeHr": _hours(cpu),
@@ -171,12 +174,12 @@ class _Job:
             or bad_cpu,
         }
         has_use = total and self._kind in ("job", "history")
-        return figures | self._use(figures, node_cpus) if has_use else figures
+        return figures | self._use(figures, node_cpus, memory) if has_use else figures
 
-    def _use(self, figures: Ad, node_cpus: float | None) -> Ad:
+    def _use(self, figures: Ad, node_cpus: float | None, memory: float | None) -> Ad:
         """Hours that add up, so that a store can work out efficiencies."""
         ad, node_hours = self._ad, _times(figures["WallClockHr"], self._nodes)
-        memory, disk = request(ad, "Memory"), request(ad, "Disk")
+        disk = request(ad, "Disk")
         units = node_cpus and math.ceil(max(node_cpus, (memory or 0) / UNIT_MB, (disk or 0) / 1024 / UNIT_MB))
         gb_hours = _times(node_hours, 1 / 1024) if memory else None
         return {

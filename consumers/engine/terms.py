@@ -38,6 +38,7 @@ def split_terms(text: str) -> tuple[str, ...]:
 
 
 def attribute(vocabulary: Vocabulary, written: str) -> Term:
+    written = vocabulary.meant_by(written)
     if not re.fullmatch(r"@?[\w.-]+", written) and not vocabulary.field(written):
         raise UsageError(f"{written!r} is not an attribute's name; only --where can calculate")
     head, *path = written.split(".")

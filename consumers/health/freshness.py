@@ -9,7 +9,6 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
 from condorbus.common.system import clock
-from condorbus.common.units import ago
 from condorbus.consumers.store import Put, Store, latest
 
 LATE_POLLS = 3
@@ -32,6 +31,13 @@ class LastPoll(msgspec.Struct):
     origin: str = ""
     fresh_until: float = 0
     """When the last good poll goes stale. The interval of one that fails grows, and buys it no time."""
+    first_at: float = 0
+    """When the first poll began, or 0 if that is not known."""
+
+    @property
+    def cause(self) -> str:
+        """Why it is out of date, with the error."""
+        return self.why_old() if self.poll.ok else f"{self.why_old()}: {self.poll.error}"
 
     @property
     def is_overdue(self) -> bool:
@@ -64,22 +70,11 @@ def last_polls(store: Store, pools: Collection[str] = ()) -> list[tuple[str, Las
     return [(pool, last) for pool, _, last in found if not pools or pool in pools]
 
 
-def old_ads(store: Store, kind: str, pools: Collection[str] = ()) -> list[str]:
-    """A sentence for each scope of this kind whose stored ads are old."""
-    return [
-        f"The {kind} ads of {' in '.join(filter(None, (last.poll.scope, pool)))} are old: {why}."
-        f" Last read: {ago(last.ok_at)}."
-        for pool, last in last_polls(store, pools)
-        if last.poll.ad_kind == kind and (why := last.why_old())
-    ]
-
-
 def note_poll(message: Message, key: str, row: Ad, last: LastPoll | None) -> list[Put]:
     poll, when = msgspec.convert(row, Poll), message.observed_at
-    last = last or LastPoll(poll, 0)
+    last = last or LastPoll(poll, 0, first_at=when)
     if clock.is_older(when, last.observed_at):
         return []
     ok_at, fresh_until = (when, when + lifetime(poll)) if poll.ok else (last.ok_at, last.fresh_until)
-    return [
-        latest.put("poll", message.pool, key, when, LastPoll(poll, when, ok_at, message.origin, fresh_until))
-    ]
+    noted = LastPoll(poll, when, ok_at, message.origin, fresh_until, last.first_at)
+    return [latest.put("poll", message.pool, key, when, noted)]

@@ -3,15 +3,12 @@
 from collections.abc import Collection, Iterator
 from datetime import date
 from itertools import groupby
-from typing import NamedTuple
 
 import msgspec
 
 from condorbus.common.messages.events import Gap
-from condorbus.common.units import LAST_DATE, start_of
+from condorbus.common.units import start_of
 from condorbus.consumers.store import Put, Store, latest
-
-from .freshness import last_polls
 
 MISSING = "missing"
 """The reason of a gap that follows from a balance."""
@@ -77,32 +74,6 @@ def open_gaps(store: Store, pools: Collection[str] = ()) -> list[tuple[str, Gap]
         (pool, gap)
         for (pool, _), gap in sorted(gaps.items())
         if not gap.closed and (not pools or pool in pools)
-    ]
-
-
-class Hole(NamedTuple):
-    """A time for which a daemon's records may be lacking."""
-
-    pool: str
-    scope: str
-    start: float
-    end: float
-
-    def overlaps(self, since: float, until: float) -> bool:
-        return self.start < until and self.end >= since
-
-
-def holes(store: Store, kind: str, pools: Collection[str]) -> list[Hole]:
-    """The open gaps, and all since the last good read of a daemon that cannot be read."""
-    found = [
-        Hole(pool, gap.scope, gap.start, gap.end)
-        for pool, gap in open_gaps(store, pools)
-        if gap.ad_kind == kind
-    ]
-    return found + [
-        Hole(pool, last.poll.scope, last.ok_at or 0, LAST_DATE)
-        for pool, last in last_polls(store, pools)
-        if last.poll.ad_kind == kind and not last.poll.ok
     ]
 
 

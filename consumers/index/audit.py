@@ -23,8 +23,9 @@ from condorbus.common.messages.events import Count, Gap, Refill, Reread
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import refill_queue
 from condorbus.common.system import clock
-from condorbus.common.units import day_of
+from condorbus.common.units import day_of, start_of
 from condorbus.consumers.health.gaps import Balance, Day, floor_of, note_gap
+from condorbus.consumers.health.spans import Span, note_spans
 from condorbus.consumers.store import Store, indices, latest
 
 from .storedcounts import StoredCounts
@@ -61,9 +62,16 @@ class Auditor:
         self._keep = config.keep_records
         self._stored = StoredCounts(store)
         self._doubts: dict[tuple[str, str], _Doubt] = {}
+        self._borne_out: list[_Claim] = []
 
     def look(self, message: Message) -> None:
         pool, when = message.pool, message.observed_at
+        if message.imported:
+            spans = (_span(count, when) for count in _counts_in(message))
+            note_spans(
+                self._store, pool, ((f"{each.start}#{each.end}#{bool(each.flaw)}", each) for each in spans)
+            )
+            return
         floor = max(floor_of(self._store, pool), clock.now() - self._keep if self._keep else 0)
         claims = [_Claim(pool, when, day_of(floor + 86399), count) for count in _counts_in(message)]
         gaps = (gap for claim in claims for gap in claim.row.gaps if gap.end >= floor)
@@ -86,6 +94,9 @@ class Auditor:
             doubt = self._doubts.setdefault(place, _Doubt(claim, found, time.monotonic(), claim))
             doubt.last = claim
             doubt.is_urgent = any(not 0 <= known.get(day, 0) <= found.get(day, 0) for day in (*found, *known))
+            if not doubt.is_urgent:
+                self._borne_out.append(claim)
+        self._note_spans()
 
     def note_outage(self) -> None:
         """The other indexers were held up too, so the wait for them begins anew."""
@@ -107,6 +118,15 @@ class Auditor:
         for place, doubt, has_lasted in ripe:
             self._decide(doubt.last if is_sure else doubt.first, doubt.differences if has_lasted else {})
             del self._doubts[place]
+        self._note_spans()
+
+    def _note_spans(self) -> None:
+        """The store has the records that these counts speak for, or gaps in their place."""
+        claims = [each for each in self._borne_out if each.row.read_to]
+        for pool in {claim.pool for claim in claims}:
+            own = (claim for claim in claims if claim.pool == pool)
+            note_spans(self._store, pool, ((str(c.row.read_from), _span(c.row, c.observed_at)) for c in own))
+        self._borne_out.clear()
 
     def _decide(self, claim: _Claim, lasting: dict[date, int]) -> None:
         balance = latest.get(self._store, "balance", claim.pool, claim.row.key, Balance)
@@ -135,6 +155,7 @@ class Auditor:
         new = Balance(count.ad_kind, count.scope, claim.observed_at, dict(_days(claim, old, differences)))
         if old is None or new.days != old.days:
             self._write(claim, old, new)
+        self._borne_out.append(claim)
         if days := [day for day, each in new.days.items() if _needs_reading(claim, day, each)]:
             self._tell(
                 claim, "refill", {count.key: Refill(ad_kind=count.ad_kind, scope=count.scope, days=days)}
@@ -165,6 +186,21 @@ class Auditor:
             self._publisher.publish_events(claim.pool, kind, rows, claim.observed_at, claim.row.scope)
         except UnavailableError as error:
             log.warning("could not publish a %s event: %s", kind, error)
+
+
+def _span(count: Count, when: float) -> Span:
+    """A checkpoint of an earlier release does not say where its first read began, but the first day does."""
+    first_day = min(start_of(min(count.days)) + 86400, count.newest) if count.days else count.read_to
+    return Span(
+        ad_kind=count.ad_kind,
+        schedd=count.name,
+        start=count.read_from or first_day,
+        end=count.read_to,
+        scope=count.scope,
+        read_since=when,
+        is_empty=bool(count.scope and not count.days),
+        flaw=count.flaw,
+    )
 
 
 def _counts_in(message: Message) -> list[Count]:

@@ -9,11 +9,12 @@ from condorbus.common.messages.events import Gap
 from condorbus.common.system import clock
 from condorbus.common.units import day_of, iso
 from condorbus.consumers.health.gaps import Balance, floor_of
+from condorbus.consumers.health.spans import Span
 from condorbus.consumers.store import Condition, Delete, Store, indices, latest
 from condorbus.consumers.store.aggregates import Figure, Key
 
 BATCH = 500
-ABOUT_RECORDS = ("gap", "balance", "floor", "former")
+ABOUT_RECORDS = ("gap", "balance", "floor", "former", "span", "retired")
 """The kinds in the `state` index that stay and go with a pool's records."""
 
 
@@ -50,6 +51,10 @@ def forget_records(store: Store, pool: str, before: float | None) -> Iterator[in
     for _, key, balance in list(latest.every(store, "balance", Balance, pool)):
         balance.days = {day: each for day, each in balance.days.items() if day >= day_of(floor + 86399)}
         store.write([latest.put("balance", pool, key, balance.observed_at, balance)])
+    if before is None:
+        store.write(
+            [latest.delete("span", pool, key) for _, key, _ in latest.every(store, "span", Span, pool)]
+        )
     for index in store.indices("records-*"):
         for batch in batches(store, index, of_pool(pool, before), ["key"]):
             store.write(Delete(index, indices.document_id(each["key"])) for each in batch)

@@ -13,6 +13,7 @@ from condorbus.common.messages.message import Message
 from condorbus.common.system import clock
 from condorbus.consumers.health.freshness import last_polls
 from condorbus.consumers.health.gaps import Balance, floor_of
+from condorbus.consumers.health.spans import Span, note_spans
 from condorbus.consumers.state.ownership import Owner
 from condorbus.consumers.store import Condition, Delete, Put, Store, indices, latest
 
@@ -102,6 +103,8 @@ def _move_state(store: Store, old: str, new: str) -> None:
     if floor := floor_of(store, old):
         puts.append(latest.put("floor", new, "", now, max(floor, floor_of(store, new))))
     store.write(puts)
+    spans = [(key.removeprefix(span.key), span) for _, key, span in latest.every(store, "span", Span, old)]
+    note_spans(store, new, spans)
     moved = [each for each in store.search(indices.STATE, of_pool(old)) if each["kind"] in ABOUT_RECORDS]
     store.write(latest.delete(each["kind"], old, each["key"]) for each in moved)
 

@@ -12,6 +12,7 @@ from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.settings import Index
 from condorbus.common.errors import UnavailableError
 from condorbus.common.system import clock
+from condorbus.consumers.health.spans import note_expiry
 from condorbus.consumers.store import Store, indices, latest
 
 log = logging.getLogger(__name__)
@@ -70,6 +71,8 @@ class Retention:
             self._store.write([latest.put("calendar", "", "", now, calendar)])
             for index in self._store.indices("*"):
                 if self._has_expired(index, calendar, longest_step):
+                    if index.startswith("records-"):
+                        note_expiry(self._store, index.split("-")[1], indices.end_of(index) or 0)
                     self._store.drop(index)
                     log.info("dropped the expired index %s", index)
         except UnavailableError as error:

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from condorbus.common.bus import open_bus
@@ -19,6 +20,7 @@ from condorbus.common.system import interpreter
 from condorbus.common.system.datadir import holds_data
 from condorbus.common.system.retry import outages, persist
 from condorbus.common.system.stopping import STOP_SECONDS, stopping_on_signals
+from condorbus.consumers.index.upgrade import begin_upgrade, finish_upgrade
 from condorbus.consumers.runtime.runner import Handler, Runner
 from condorbus.consumers.state.queueowner import QueueOwner, note_broker
 from condorbus.consumers.store import Store, open_store
@@ -90,6 +92,8 @@ class Pipeline:
 
     def start_consumers(self, roles: Collection[str]) -> None:
         self._confirm_store(roles)
+        if "index" in roles:
+            self._upgrade(self._open_store())
         for role in roles:
             queues, make_handler = ROLES[role]
             for queue in queues:
@@ -209,6 +213,12 @@ class Pipeline:
 
         if roles and self._owner is None:
             self._owner = self._reach(confirm)
+
+    def _upgrade(self, store: Store) -> None:
+        """A service goes on storing meanwhile."""
+        work = partial(self._reach, partial(finish_upgrade, store, self.config, self.stop.is_set))
+        if self._reach(partial(begin_upgrade, store)):
+            self._aside("upgrade", work) if self._patience is None else work()
 
     def _open_store(self) -> Store:
         store = self.open(lambda: open_store(self.config))

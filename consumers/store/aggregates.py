@@ -12,9 +12,11 @@ from condorbus.common.units import LAST_DATE
 
 from .conditions import Predicate, as_text
 
-PERIODS = ("hour", "day", "week", "month")
-QUARTER = 900
-"""Every time zone's periods begin on a quarter of an hour."""
+_SECONDS = {"minute": 60, "hour": 3600, "day": 86400, "week": 604_800, "month": 2_628_000, "year": 31_536_000}
+"""The usual length of each period."""
+PERIODS = tuple(_SECONDS)
+DAYS = PERIODS[2:]
+"""Those that begin at midnight."""
 Cell = str | float | bytes | None
 """A value as it is sorted and grouped. Bytes are the JSON of a boolean, a list or a nested ad."""
 Function = Literal["count", "numbers", "sum", "avg", "min", "max", "distinct", "percentile"]
@@ -55,32 +57,36 @@ def keys_of(order: Order) -> Sequence[Key]:
     return _ORDERS[order] if isinstance(order, str) else order
 
 
+def period_step(period: str) -> int:
+    """In every time zone, the period begins at a multiple of so many seconds."""
+    return 60 if period == "minute" else 900
+
+
 def period_start(seconds: float, period: str, zone: tzinfo) -> int:
     """A week begins on Monday."""
-    return _start_of_quarter(seconds // QUARTER, period, zone)
+    return _start_at(seconds - seconds % period_step(period), period, zone)
 
 
 @lru_cache(maxsize=100_000)
-def _start_of_quarter(quarter: float, period: str, zone: tzinfo) -> int:
-    start = datetime.fromtimestamp(quarter * QUARTER, zone).replace(minute=0, second=0, microsecond=0)
-    if period != "hour":
-        days = {"day": 0, "week": start.weekday(), "month": start.day - 1}[period]
-        start = start.replace(hour=0, fold=0) - timedelta(days=days)
-    return int(start.timestamp())
+def _start_at(seconds: float, period: str, zone: tzinfo) -> int:
+    start = datetime.fromtimestamp(seconds, zone)
+    if period in DAYS:
+        days = {"day": 1, "week": start.isoweekday(), "month": start.day, "year": start.timetuple().tm_yday}
+        start = start.replace(hour=0, fold=0) - timedelta(days=days[period] - 1)
+    return int((start if period == "minute" else start.replace(minute=0, second=0)).timestamp())
 
 
 def period_end(seconds: float, period: str, zone: tzinfo) -> int:
     """Half a period more than its usual length is in the next, whatever the clocks do."""
-    hours = {"hour": 1, "day": 24, "week": 168, "month": 730}[period]
-    later = period_start(seconds, period, zone) + hours * 5400
+    later = period_start(seconds, period, zone) + _SECONDS[period] * 1.5
     return period_start(later, period, zone) if later < LAST_DATE - 86400 else LAST_DATE + 1
 
 
 def period_label(start: float, period: str, zone: tzinfo) -> str:
     moment = datetime.fromtimestamp(start, zone)
-    if period == "hour":
+    if period not in DAYS:
         return moment.isoformat(timespec="minutes")
-    return moment.strftime("%Y-%m" if period == "month" else "%Y-%m-%d")
+    return moment.strftime({"month": "%Y-%m", "year": "%Y"}.get(period, "%Y-%m-%d"))
 
 
 def percentile(percent: float, count: int, value_at: Callable[[int], float]) -> float | None:

@@ -8,7 +8,7 @@ import msgspec
 from condorbus.common.ads.derived import Groups
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
-from condorbus.common.config.settings import Config, Index
+from condorbus.common.config.settings import Config
 from condorbus.common.messages.message import Message
 from condorbus.consumers.documents.builder import documents
 from condorbus.consumers.documents.fitting import Fitter
@@ -20,16 +20,17 @@ from condorbus.consumers.store.rows import row_documents
 
 def message_filter(patterns: Iterable[str], where: str | Iterable[str], config: Config) -> "MessageFilter":
     kinds = [kind for pattern in patterns if (kind := pattern.rpartition(".")[2]) in KINDS]
-    return MessageFilter(filter(None, [where] if isinstance(where, str) else where), config.index, kinds)
+    return MessageFilter(filter(None, [where] if isinstance(where, str) else where), config, kinds)
 
 
 class MessageFilter:
     """The query sees each ad as the document that it becomes, with the derived fields. Raises UsageError."""
 
-    def __init__(self, where: Iterable[str], config: Index, kinds: Iterable[str] = ()) -> None:
+    def __init__(self, where: Iterable[str], config: Config, kinds: Iterable[str] = ()) -> None:
         """A query that makes no sense for one of `kinds` is refused now."""
         self._where = list(where)
-        self._fitter, self._groups = Fitter(None, config), Groups()
+        self._fitter, self._groups = Fitter(None, config.index), Groups()
+        self._zone = config.zone
         for text in self._where:
             parse(text)
         for kind in kinds:
@@ -46,6 +47,7 @@ class MessageFilter:
         chosen = Filter(
             Vocabulary(message.kind if _has_ads(message) else "", self._fitter.fields),
             self._where,
+            zone=self._zone,
         )
         passed = list(map(chosen.passes, found))
         if not (any(passed) or message.gone or message.stream == "snapshot"):

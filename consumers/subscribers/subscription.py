@@ -15,7 +15,7 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.bus import Bus, open_bus
 from condorbus.common.bus.subscriber import Subscriber
 from condorbus.common.config.loading import Place, config_of
-from condorbus.common.config.settings import Config, Index
+from condorbus.common.config.settings import Config
 from condorbus.common.errors import AccessDeniedError, StoppedError, UsageError
 from condorbus.common.messages import message as wire
 from condorbus.common.messages.patterns import check_pattern
@@ -42,7 +42,7 @@ class Message(wire.Message, kw_only=True, dict=True):
     @cached_property
     def documents(self) -> list[Ad]:
         """One for each ad, as the store has it: with the derived fields. They are made when first asked for."""
-        build = vars(self).get("_build") or MessageFilter((), Index()).documents
+        build = vars(self).get("_build") or MessageFilter((), Config()).documents
         return build(self)
 
 
@@ -78,9 +78,9 @@ def subscribe(
         check_pattern(pattern)
     if timeout is not None and not timeout > 0:
         raise UsageError(f"the timeout is {timeout}; give seconds above 0, or None")
-    start = None if (text := time_text(since)) is None else parse_time(text)
-    subscriber = Subscriber(patterns, name, start, after)
     config = config_of(config, broker=broker, namespace=namespace, data_dir=data_dir)
+    start = None if (text := time_text(since)) is None else parse_time(text, zone=config.zone)
+    subscriber = Subscriber(patterns, name, start, after)
     return Subscription(config, subscriber, whole, timeout, message_filter(patterns, where, config))
 
 

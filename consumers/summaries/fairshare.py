@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from condorbus.common.ads.derived import slot_user
 from condorbus.common.ads.readable import readable
 from condorbus.common.ads.values import Ad, amount, flag, text
 
@@ -40,19 +41,21 @@ class Shares:
             name = text(ad, "Name") or ""
             if not flag(ad, "IsAccountingGroup"):
                 demand = {"idle_jobs": idle_jobs[name], "idle_demand": idle_weight[name]}
+                group = text(ad, "AccountingGroup") or _ROOT
+                user = slot_user({"RemoteOwner": name, "AccountingGroup": name}, group) or name
                 self._users.append(
-                    _row("user", ad) | {"group": text(ad, "AccountingGroup") or _ROOT} | demand
+                    _row("user", ad) | {"key": user, "submitter": name, "group": group} | demand
                 )
             elif name != _ROOT:
                 quotas = {"quota": amount(ad, "EffectiveQuota"), "config_quota": amount(ad, "ConfigQuota")}
                 self._groups.append(_row("group", ad) | quotas | {"surplus": text(ad, "SurplusPolicy")})
-        for group in self._groups:
+        for row in self._groups:
             members = [
-                user
-                for user in self._users
-                if (user["group"], user["negotiator"]) == (group["key"], group["negotiator"])
+                each
+                for each in self._users
+                if (each["group"], each["negotiator"]) == (row["key"], row["negotiator"])
             ]
-            group |= _sums(members, "idle_jobs", "idle_demand")
+            row |= _sums(members, "idle_jobs", "idle_demand")
 
     def rows(self) -> list[Ad]:
         """None where there are no accounting ads."""
@@ -68,7 +71,7 @@ class Shares:
         if ahead := sum((each["priority"] or 0) < (user["priority"] or 0) for each in rivals):
             priority = readable(user["priority"])
             others = "1 user with idle jobs has" if ahead == 1 else f"{ahead} users with idle jobs have"
-            yield f"The priority of {user['key']} is {priority}, and {others} a better one."
+            yield f"The priority of {user['submitter']} is {priority}, and {others} a better one."
         for group in self._groups:
             if (
                 group["key"] == user["group"]
@@ -82,8 +85,8 @@ class Shares:
     def _submitter_of(self, job: Ad) -> Ad | None:
         login, _, domain = (text(job, "User") or "").partition("@")
         name = (text(job, "AccountingGroup", "Owner") or login).partition("@")[0]
-        named = [each for each in self._users if each["key"].partition("@")[0] == name]
-        exact = [each for each in named if each["key"] == f"{name}@{domain}"]
+        named = [each for each in self._users if each["submitter"].partition("@")[0] == name]
+        exact = [each for each in named if each["submitter"] == f"{name}@{domain}"]
         return (exact or named)[0] if exact or len(named) == 1 else None
 
 

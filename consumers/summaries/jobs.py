@@ -14,7 +14,7 @@ from condorbus.consumers.documents.jobfields import HOUR, current_run, job_field
 
 from .figures import TOTAL, Sums, add_up, rows_for, rows_of
 
-DIMENSIONS = ("schedd", "user", "group", "project", "site", "hold_reason")
+DIMENSIONS = ("schedd", "user", "owner", "group", "project", "site", "resource", "hold_reason")
 BINS = {
     "5m": 300,
     "1h": HOUR,
@@ -41,7 +41,7 @@ _FIGURES = (
     *(f"{apart}_{name}" for apart in ("local", "routed") for name in _COUNTS),
     *("unmaterialized", "uncounted"),
     *(f"{state}_{name}" for state in ("idle", "running", "held") for name in _BIN_NAMES),
-    *("idle_cpus", "idle_gpus"),
+    *("idle_cpus", "idle_gpus", "reserved_cpus"),
     *(f"requested_{name}" for name in ("cpus", "gpus", "memory_mb", "disk_kb")),
     *("used_cpus", "used_memory_mb", "used_disk_kb", "core_hours"),
     *_TROUBLES,
@@ -87,7 +87,7 @@ class JobTally:
         # An empty queue still has its row.
         self.sums = JobSums({f"schedd#{schedd}": {}} if schedd else {})
         for ad in factories:
-            rows = rows_for(self._keys(ad, {"group": groups.of(ad)}, "other"))
+            rows = rows_for(self._keys(ad, job_fields(ad, "job", observed_at, groups), "other"))
             add_up(self.sums.sums, rows, {"unmaterialized": amount(ad, "unmaterialized") or 0})
 
     def add(self, ad: Ad) -> None:
@@ -112,10 +112,12 @@ class JobTally:
     def _keys(self, ad: Ad, fields: Ad, state: str) -> dict[str, str | None]:
         keys = {
             "schedd": self._schedd or schedd_name(ad),
-            "user": text(ad, "Owner", "User"),
+            "user": fields.get("EndUser"),
+            "owner": text(ad, "Owner"),
             "group": fields["group"],
             "project": text(ad, "ProjectName"),
             "site": fields.get("site"),
+            "resource": fields.get("GlideinResource"),
         }
         if state == "held":
             code = number(ad, "HoldReasonCode")
@@ -131,16 +133,16 @@ def _figures(ad: Ad, fields: Ad, state: str, now: float) -> dict[str, float]:
     if state == "idle":
         figures.update(idle_cpus=cpus, idle_gpus=gpus)
     elif state == "running":
-        nodes, resident = nodes_of(ad) or 0, amount(ad, "ResidentSetSize_RAW")
-        cores = (amount(ad, "CpusProvisioned") or request(ad, "Cpus") or 0) * nodes
+        nodes, cores = nodes_of(ad) or 0, fields.get("ReservedCpus", 0)
         figures.update(
+            reserved_cpus=cores,
             requested_cpus=cpus,
             requested_gpus=gpus,
-            requested_memory_mb=(request(ad, "Memory") or 0) * nodes,
+            requested_memory_mb=fields.get("ReservedMemoryMB"),
             requested_disk_kb=(request(ad, "Disk") or 0) * nodes,
             used_cpus=fields["CpuEff"] * cores if "CpuEff" in fields else amount(ad, "CpusUsage"),
             # The ad of a parallel job tells what one node uses.
-            used_memory_mb=(resident or 0) / 1024 * nodes,
+            used_memory_mb=(amount(fields, "MemoryMB") or 0) * nodes,
             used_disk_kb=(amount(ad, "DiskUsage_RAW") or 0) * nodes,
             core_hours=fields.get("CoreHr"),
         )

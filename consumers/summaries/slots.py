@@ -3,7 +3,7 @@
 from operator import add
 from typing import NamedTuple
 
-from condorbus.common.ads.derived import NONE, Groups, gpu_model
+from condorbus.common.ads.derived import NONE, Groups, gpu_model, slot_fields
 from condorbus.common.ads.values import Ad, amount, date, flag, number, text, unusable
 
 from .figures import TOTAL, Sums, add_up, rows_for, rows_of, share
@@ -141,13 +141,14 @@ def _figures(labels: Ad, own: dict[str, float], sort: _Sort) -> dict[str, float]
 
 def _keys(labels: Ad, model: str | None, groups: Groups) -> dict[str, str | None]:
     implied = next((each for each in ("Partitionable", "Dynamic") if flag(labels, f"{each}Slot")), None)
+    fields = slot_fields(labels, groups)
     keys = {
         "state": _state(labels),
         "slot_type": text(labels, "SlotType") or implied,
-        "site": text(labels, "GLIDEIN_Site"),
-        "resource": text(labels, "GLIDEIN_ResourceName"),
-        "user": text(labels, "RemoteOwner"),
-        "group": groups.of(labels),
+        "site": fields.get("site"),
+        "resource": fields.get("GlideinResource"),
+        "user": fields.get("EndUser"),
+        "group": fields["group"],
         "project": text(labels, "ProjectName", "RemoteProject"),
         "os": text(labels, "OpSysAndVer", "OpSys"),
     }

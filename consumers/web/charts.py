@@ -12,7 +12,7 @@ from condorbus.common.ads.derived import NONE
 from condorbus.common.ads.readable import with_commas
 from condorbus.common.ads.values import Ad
 from condorbus.common.units import parse_time
-from condorbus.consumers.store.aggregates import PERIODS, period_end
+from condorbus.consumers.store.aggregates import DAYS, PERIODS, period_end
 
 HOLE = 5
 """A line breaks where its points are this many times further apart than usual."""
@@ -125,9 +125,7 @@ def _columns(unit: str, sums: dict[str, Sums], named: list[str], period: str, zo
             paths[name], floor = paths.get(name, "") + outline, floor - height
         values = [f"{with_commas(value)} {unit}" + f": {name}" * bool(name) for name, value in stack.items()]
         spots.append(Spot(left, width, label, values))
-    return Chart(
-        "columns", unit, ticks, spots, paths, _times(first, last - 1, zone, of_days=period != "hour")
-    )
+    return Chart("columns", unit, ticks, spots, paths, _times(first, last - 1, zone, of_days=period in DAYS))
 
 
 def _stack(values: Sums, named: list[str]) -> Iterator[tuple[str, float]]:

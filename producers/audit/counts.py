@@ -10,7 +10,7 @@ import msgspec
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.shards import Shard
 from condorbus.common.errors import AccessDeniedError, RejectedError, UnavailableError
-from condorbus.common.messages.events import Poll, Refill
+from condorbus.common.messages.events import Count, Poll, Refill
 from condorbus.common.messages.message import decode
 from condorbus.common.messages.topics import refill_queue
 from condorbus.common.polllog import Journal
@@ -40,7 +40,13 @@ class Counts:
         self._all_pollers = pollers
         self._queue = refill_queue(pool, shard.number)
         self._has_counts = False
+        self._spoken_for: set[tuple[str, str]] = set()
         self._ask_at = 0.0
+
+    def has_news(self) -> bool:
+        """Whether a daemon's first poll has ended. Answers lack its records until they are counted."""
+        before, self._spoken_for = self._spoken_for, set(self._spans())
+        return not self._spoken_for <= before
 
     def publish(self) -> None:
         with self._logging_outages("counts"):
@@ -69,6 +75,10 @@ class Counts:
                     poller.want_again(request.days, counted_at)
         return [each for each in by_place.values() if each.wanted_days]
 
+    def _spans(self) -> dict[tuple[str, str], tuple[float, float]]:
+        of_schedds = (each for each in self._pollers() if each.reading.kind.daemon == "schedd")
+        return {(each.kind, each.scope): span for each in of_schedds if (span := each.span)}
+
     def _pollers(self) -> list[RecordPoller]:
         return [
             each for each in self._all_pollers() if isinstance(each, RecordPoller) and each.pool == self.pool
@@ -86,12 +96,18 @@ class Counts:
     def _publish(self) -> None:
         """A schedd that has left is still spoken for. Startds come and go too often for that."""
         context, present = self._context, {each.scope for each in self._pollers()}
+        # Before the ledger is read, so that it has all that these speak for.
+        spans = self._spans()
+        none = [Count(ad_kind=kind, scope=scope, name=scope) for kind, scope in spans]
         counts = {
-            count.key: msgspec.structs.replace(count, shard=self._shard.number)
-            for count in context.ledger.counts(self.pool)
+            count.key: count
+            for count in (*none, *context.ledger.counts(self.pool))
             if self._shard.has(count.scope)
             and (KINDS[count.ad_kind].daemon == "schedd" or count.scope in present)
         }
+        for count in counts.values():
+            count.shard = self._shard.number
+            count.read_from, count.read_to = spans.get((count.ad_kind, count.scope), (0, 0))
         if not counts:
             return
         context.publisher.publish_events(self.pool, "count", counts, context.times.stamp())

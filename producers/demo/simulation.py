@@ -1,6 +1,7 @@
 """A made-up pool for the demo: glideins come and go at four sites, and jobs queue, run, get held and end."""
 
 import random
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,8 @@ class Simulation:
         self._now = int(now)
         self._random = random.Random(seed)
         self._serial = 0
+        self._clusters = Counter[str]()
+        """The last one of each schedd."""
         self._machines = [Machine(BAD_NODE, "Sim-Coast", self._now + 365 * 86400, resources_of("Sim-Coast"))]
         self._jobs: list[Ad] = []
         self._records: dict[str, list[Ad]] = {"history": [], "epoch": []}
@@ -109,11 +112,9 @@ class Simulation:
             records.clear()
 
     def _start_dag(self) -> None:
-        batch: Ad = {
-            "like": "sim_quark",
-            "to": next(iter(SCHEDDS)),
-            "JobBatchName": f"lattice.dag+{self._serial + 1}",
-        }
+        to = next(iter(SCHEDDS))
+        dag = self._clusters[to] + 1
+        batch: Ad = {"like": "sim_quark", "to": to, "JobBatchName": f"lattice.dag+{dag}"}
         started: Ad = dict.fromkeys(("JobStartDate", "JobCurrentStartDate"), self._now)
         self._submit(
             1,
@@ -125,7 +126,6 @@ class Simulation:
             **started,
             **batch,
         )
-        dag = self._serial
         for node in range(DAG_NODES):
             self._submit(1, DAGManJobId=dag, DAGNodeName=f"step{node}", **batch)
 
@@ -139,13 +139,13 @@ class Simulation:
     def _submit(self, count: int, like: str = "", to: str = "", **more: Any) -> None:
         user, to = like or self._random.choice(list(USERS)), to or self._random.choice(list(SCHEDDS))
         group, project, cpus, memory, gpus = USERS[user]
-        self._serial += 1
+        self._clusters[to] += 1
         self._jobs += [
             {
                 "MyType": "Job",
                 "Simulated": True,
-                "GlobalJobId": f"{to}#{self._serial}.{proc}#{self._now}",
-                "ClusterId": self._serial,
+                "GlobalJobId": f"{to}#{self._clusters[to]}.{proc}#{self._now}",
+                "ClusterId": self._clusters[to],
                 "ProcId": proc,
                 "Owner": user,
                 "AcctGroup": group,

@@ -12,9 +12,11 @@ from condorbus.common.ads.kinds import Kind
 from condorbus.common.ads.values import Item
 from condorbus.common.bus.publisher import Batches, Publisher
 from condorbus.common.config.settings import Config
+from condorbus.common.messages.events import Count
 from condorbus.common.messages.message import Message
 from condorbus.common.system import clock, datadir
 from condorbus.producers.adfiles import Problem
+from condorbus.producers.audit.filespans import FileSpans
 from condorbus.producers.sources.files import FilePage, Files
 
 
@@ -42,18 +44,28 @@ class Importer:
         self._spool = tempfile.TemporaryFile(dir=config.directory)  # noqa: SIM115 (closed by `finish`)
         self._live: defaultdict[tuple[str, str], dict[str, tuple[int, int, str]]] = defaultdict(dict)
         self._lean: set[tuple[str, str]] = set()
+        self._spans: list[list[Count]] = []
 
     def read(self, file: io.BufferedReader) -> Iterator[Problem | None]:
         """Yields after each ad: None, or why it could not be read."""
+        spans, problems = FileSpans(), 0
         for found in self._files.read(file):
             if isinstance(found, FilePage):
+                if found.kind.record and found.kind.daemon == "schedd":
+                    self._say(spans.add(found.kind.name, found.schedd, found.ad))
                 self._add(found)
+            problems += isinstance(found, Problem)
             yield found if isinstance(found, Problem) else None
+        self._spans.append(
+            spans.counts(f"{problems} ads of an imported file could not be read" if problems else "")
+        )
 
     def finish(self) -> None:
         """Publish what is still waiting."""
         for batches in self._records.values():
             batches.finish()
+        for counts in self._spans:
+            self._say(counts)
         with self._spool as spool:
             spool.flush()
             # Slots come last, since jobs and accounting ads name the groups that they are counted under.
@@ -68,6 +80,12 @@ class Importer:
                     for key, (at, size, digest) in places.items()
                 )
                 self._publisher.publish(header, items, patiently=True)
+
+    def _say(self, counts: list[Count]) -> None:
+        if counts:
+            header = msgspec.structs.replace(self._header, stream="event", kind="count")
+            items = (Item(each.key, msgspec.json.encode(each)) for each in counts)
+            self._publisher.publish(header, items, patiently=True)
 
     def _add(self, page: FilePage) -> None:
         kind = page.kind

@@ -239,6 +239,8 @@ class Producer:
                 poller.is_overdue = True
             if may_poll and poller.is_overdue:
                 schedule.soon(partial(self._turn, schedule, poller))
+        for counts in filter(Counts.has_news, self._counts):
+            schedule.soon(partial(self._counts_turn, counts))
 
     def _take_locks(self, schedule: "Schedule") -> None:
         """Between polls too, so that neither a standby nor a producer that was cut off waits for its interval."""

@@ -27,6 +27,7 @@ class FilePage(Page, kw_only=True):
     kind: Kind
     schedd: str
     lean: bool
+    ad: Ad
 
 
 class _Saved(NamedTuple):
@@ -99,7 +100,7 @@ class Files:
             items = self._items(saved.kind, saved.ad, schedd)
         except RejectedError as error:
             return Problem(saved.line, f"the {saved.kind.name} ad cannot be used: {error}")
-        return FilePage(items=items, kind=saved.kind, schedd=schedd, lean=saved.lean)
+        return FilePage(items=items, kind=saved.kind, schedd=schedd, lean=saved.lean, ad=saved.ad)
 
     def _items(self, kind: Kind, ad: Ad, schedd: str) -> list[Item]:
         converter = self._converters[kind.family]

@@ -42,6 +42,7 @@ class SavedAds:
                         if isinstance(found, Problem):
                             self.problems.append(f"{name}:{found.line}: {found.reason}")
                         elif found:
+                            found.ad = {}
                             self._of_jobs[found.kind.name].append(found)
             except OSError as error:
                 raise UsageError(f"cannot read {name}: {error.strerror}") from error

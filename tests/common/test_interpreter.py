@@ -10,7 +10,7 @@ POLLS_ON_SIX_THREADS = """
 import os
 from concurrent.futures import ThreadPoolExecutor
 from benchmarks.meter import megabytes
-from condorbus.common import interpreter
+from condorbus.common.system import interpreter
 
 def poll():
     ads = [bytes(2000) for _ in range(25_000)]

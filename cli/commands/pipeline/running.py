@@ -134,7 +134,7 @@ def _poll(
 ) -> None:
     if since is not None and not once:
         raise UsageError("--since goes with --once")
-    start = None if since is None else parse_time(since)
+    start = None if since is None else parse_time(since, zone=config.zone)
     config = resolve_config(config)
     if not once:
         with suppress(StoppedError), running(config, roles, forever=True, listen=config.listen) as pipeline:

@@ -17,6 +17,7 @@ from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.messages.topics import RECORDS
 from condorbus.common.system import clock
 from condorbus.common.units import iso, parse_time
+from condorbus.consumers.health.spans import retire
 from condorbus.consumers.index import pools
 from condorbus.consumers.index.erasure import forgetting
 from condorbus.consumers.index.renaming import move_pool
@@ -42,10 +43,10 @@ def forget(
     """Remove a retired pool's live ads, polls and gauges, so that it stops alerting."""
     if before is not None and not records:
         raise UsageError("--before goes with --records")
-    limit = None if before is None else parse_time(before)
+    config = options.load()
+    limit = None if before is None else parse_time(before, zone=config.zone)
     if limit is not None and not 0 < limit <= clock.now():
         raise UsageError(f"--before is {iso(limit)}; give a time in the past")
-    config = options.load()
     with (
         closing(open_store(config)) as store,
         _known_pools(config) as known,
@@ -67,6 +68,8 @@ def forget(
                 f"Deleted {which}. Records of that time are no longer compared, or stored when they are read again."
             )
         if limit is None:
+            if not records:
+                retire(store, name)
             pools.forget_live(store, name)
             if known and records:
                 known.forget(name)

@@ -44,8 +44,9 @@ def verify(
     output: Output = None,
 ) -> None:
     """Compare each daemon's history with the store. Exits 1 if anything is missing."""
-    start, end = parse_range(since, until)
-    config = resolve_config(options.load(kinds=kinds, timeout=timeout))
+    config = options.load(kinds=kinds, timeout=timeout)
+    start, end = parse_range(since, until, config.zone)
+    config = resolve_config(config)
     if config.index.keep_records:
         start = max(start, clock.now() - config.index.keep_records)
     kinds_read = [KINDS[kind] for pool in config.pools.values() for kind in config.kinds_of(pool)]

@@ -101,7 +101,8 @@ class Meaning:
             return constant(_CONSTANTS[word])
         if word == "currenttime" or (node.op == "name" and word in (*DAYS, "now")):
             return constant(self._now if word == "currenttime" else parse_time(word, self._now, self._zone))
-        return Node("name", (), self._vocabulary.spelt(node.value))
+        name = self._vocabulary.meant_by(node.value) if node.op == "name" else node.value
+        return Node("name", (), self._vocabulary.spelt(name))
 
     def _comparison(self, node: Node, unit: Unit | None) -> Node | None:
         """Those of an attribute with a value that is not what it would be in a ClassAd."""
@@ -213,7 +214,7 @@ class Meaning:
 
     def _amount(self, text: str, unit: Unit | None) -> float:
         if text.lower().endswith("ago"):
-            return parse_time(text, self._now)
+            return parse_time(text, self._now, self._zone)
         if unit is None:
             raise UsageError(f"the unit to turn {text} into is not known here; write a plain number")
         amount = (parse_size(text, "B") if unit.of == "size" else parse_duration(text)) / unit.worth

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from condorbus.common.ads.catalogue import ATTRIBUTES
-from condorbus.common.ads.derived import OWN_FIELDS
+from condorbus.common.ads.derived import OWN_FIELDS, WORDS
 from condorbus.common.ads.jobevents import EVENT_FIELDS, JOB_EVENT
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
@@ -31,6 +31,13 @@ class Vocabulary:
         self.family = KINDS[kind].family if kind in KINDS else ""
         self._fields = fields
         self._own = _OWN | _OF_JOB_EVENTS if kind == JOB_EVENT else _OWN
+
+    def meant_by(self, word: str) -> str:
+        """Our words are in lower case, so `User` is still the attribute. Two are ours whatever a site's ads have."""
+        if word in ("user", "resource"):
+            return WORDS[word] if self.family in ("job", "slot") else word
+        is_taken = self._fields.find(word) and self._fields.is_custom(word)
+        return WORDS.get(word, word) if self.family == "job" and not is_taken else word
 
     def field(self, name: str) -> Field | None:
         """For a name in any letter case. None for one that no document has been seen with."""

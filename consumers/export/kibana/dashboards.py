@@ -91,7 +91,7 @@ _HOURS = (
 _EFFICIENCY = (
     *_JOBS,
     Metric("Mean CPU efficiency", "avg", "CpuEff"),
-    Metric("Mean MB asked for", "avg", "RequestMemory"),
+    Metric("Mean MB asked for", "avg", "ReservedMemoryMB"),
     Metric("Mean MB used", "avg", "MemoryMB"),
 )
 _POLLS, _FAILED = "kind:poll AND ok:true", "kind:poll AND ok:false"
@@ -110,7 +110,7 @@ _POOL = (
     (
         Panel("bars", "Cores by state", SLOTS, NO_BACKFILL, _CORES, ("State",)),
         Panel("bars", "Cores by site", SLOTS, NO_BACKFILL, _CORES, ("site",)),
-        Panel("table", "Claimed cores by user", SLOTS, _CLAIMED, _CORES, ("RemoteOwner",)),
+        Panel("table", "Claimed cores by user", SLOTS, _CLAIMED, _CORES, ("EndUser",)),
     ),
 )
 _GPU = (
@@ -126,26 +126,26 @@ _GPU = (
     (
         Panel("bars", "GPUs by model", SLOTS, _WITH_GPUS, _GPUS, ("gpu_model",)),
         Panel("bars", "Idle GPUs by model", SLOTS, f"GPUs:>0 AND {_IDLE}", _GPUS, ("gpu_model",)),
-        Panel("table", "Claimed GPUs by user", SLOTS, f"GPUs:>0 AND {_CLAIMED}", _GPUS, ("RemoteOwner",)),
+        Panel("table", "Claimed GPUs by user", SLOTS, f"GPUs:>0 AND {_CLAIMED}", _GPUS, ("EndUser",)),
     ),
     (SEARCHES["idle-gpus"],),
 )
 _LIVE_JOBS = (
     (_age("job"),),
     (
-        Panel("number", "Running", JOBS, _RUNNING, (*_JOBS, _sum("Cores", "TotalRequestCpus"))),
+        Panel("number", "Running", JOBS, _RUNNING, (*_JOBS, _sum("Cores", "ReservedCpus"))),
         Panel("number", "Idle", JOBS, _WAITING, (*_JOBS, _sum("Cores", "TotalRequestCpus"))),
         Panel("number", "Held", JOBS, _HELD, _JOBS),
     ),
     (_trend("Jobs over time", JOB_SUMMARIES, Running="running", Idle="idle", Held="held"),),
     (
-        Panel("bars", "Running jobs by user", JOBS, _RUNNING, _JOBS, ("Owner",)),
-        Panel("bars", "Idle jobs by user", JOBS, _WAITING, _JOBS, ("Owner",)),
+        Panel("bars", "Running jobs by user", JOBS, _RUNNING, _JOBS, ("EndUser",)),
+        Panel("bars", "Idle jobs by user", JOBS, _WAITING, _JOBS, ("EndUser",)),
         Panel("table", "Jobs by schedd", JOBS, ON_SLOTS, _JOBS, ("ScheddName",)),
     ),
     (
         Panel("table", "Held jobs by reason code", JOBS, _HELD, _JOBS, ("HoldReasonCode", "HoldReasonName")),
-        Panel("table", "Held jobs by cause", JOBS, _HELD, _JOBS, ("HoldCause", "Owner")),
+        Panel("table", "Held jobs by cause", JOBS, _HELD, _JOBS, ("HoldCause", "EndUser")),
     ),
     (SEARCHES["held"],),
 )
@@ -160,23 +160,15 @@ _HISTORY = (
         Panel("columns", "Jobs by outcome", HISTORY, ON_SLOTS, _JOBS, ("Outcome",)),
     ),
     (
-        Panel(
-            "table",
-            "Hours by user",
-            HISTORY,
-            ON_SLOTS,
-            (*_HOURS[1:], *_JOBS),
-            ("Owner",),
-            f"by Owner; {_WHOLE}",
-        ),
+        Panel("table", "Hours by user", HISTORY, ON_SLOTS, (*_HOURS[1:], *_JOBS), ("EndUser",), _WHOLE),
         Panel(
             "table",
             "Efficiency by user",
             HISTORY,
             ON_SLOTS,
             _EFFICIENCY,
-            ("Owner",),
-            "by Owner; means of finished jobs, not weighted by hours",
+            ("EndUser",),
+            "means of finished jobs, not weighted by hours",
         ),
     ),
     (
@@ -187,7 +179,7 @@ _HISTORY = (
             ON_SLOTS,
             _HOURS[3:],
             ("site",),
-            "all of a job's badput at its last site, or else resource",
+            "all of a job's badput at its last site",
         ),
         SEARCHES["wasted-memory"],
     ),
@@ -204,11 +196,11 @@ _JOB_EVENTS = (
     ),
     (
         Panel(
-            "table", "Holds by cause", JOB_EVENTS, _HOLDS, _EVENTS, ("HoldReasonName", "HoldCause", "Owner")
+            "table", "Holds by cause", JOB_EVENTS, _HOLDS, _EVENTS, ("HoldReasonName", "HoldCause", "EndUser")
         ),
     ),
     (
-        Panel("bars", "Holds by user", JOB_EVENTS, _HOLDS, _EVENTS, ("Owner",)),
+        Panel("bars", "Holds by user", JOB_EVENTS, _HOLDS, _EVENTS, ("EndUser",)),
         Panel("bars", "Evictions by machine", JOB_EVENTS, "event:evicted", _EVENTS, ("StartdName",)),
     ),
 )

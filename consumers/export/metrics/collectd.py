@@ -4,22 +4,23 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
+from condorbus.common.ads.derived import Groups, slot_user
 from condorbus.common.ads.values import Ad, text
 
 from .labels import distinct
 
-NEEDS = ("State", "RemoteOwner")
+NEEDS = ("State", "RemoteOwner", "RemoteGroup", "AcctGroup", "AccountingGroup")
 MAX_NAME = 100
 
 
-def slot_counts(ads: Iterable[Ad]) -> dict[str, int]:
+def slot_counts(ads: Iterable[Ad], groups: Groups) -> dict[str, int]:
     counts = Counter({"slot_owner": 0, "slot_unclaimed": 0})
     for ad in ads:
         state = (text(ad, "State") or "").lower()
         if state in ("owner", "unclaimed"):
             counts[f"slot_{state}"] += 1
         elif state == "claimed":
-            user = (text(ad, "RemoteOwner") or "").partition("@")[0] or "unknown"
+            user = (slot_user(ad, groups.of(ad)) or "").partition("@")[0] or "unknown"
             counts[f"slot_claimed_{_safe(user)}"] += 1
     return dict(counts)
 

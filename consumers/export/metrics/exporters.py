@@ -51,7 +51,7 @@ class Collectd:
         if found.doubt:
             return
         self.name_pools({found.pool: found.collector or found.pool})
-        counts, before = collectd.slot_counts(found.ads), self._before.get(found.pool, {})
+        counts, before = collectd.slot_counts(found.ads, found.groups), self._before.get(found.pool, {})
         self._write(
             collectd.putval_lines(
                 self._hosts[found.pool], counts, self._interval, before, bare_types=self._bare_types

@@ -28,7 +28,7 @@ from condorbus.consumers.state.scopes import Scopes
 from condorbus.consumers.store import Store
 from condorbus.consumers.summaries.current import latest_rows
 
-from .exporters import Exporter, Prometheus
+from .exporters import Exporter, Prometheus, Statistics
 from .gauges import Gauges
 
 
@@ -55,7 +55,7 @@ class Poller:
                 read = partial(self._source.read, pool, kind, attributes)
                 found = persist(read, self._stop, retries=self._retries)
                 poll.error = found.doubt
-                if isinstance(self._exporter, Prometheus):
+                if not isinstance(self._exporter, Statistics):
                     with_groups(self._source, found)
                 # That a file holds no such ads says nothing about the pool.
                 if found.ads or self._source.origin != "file":

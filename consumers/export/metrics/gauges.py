@@ -43,6 +43,7 @@ FIGURES: dict[str, dict[str, tuple[str, float, str]]] = {
         "used_memory_mb": ("used_memory_bytes", 2**20, "Memory that running jobs use"),
         "long_running": ("long_running", 1, "Jobs running for over 48 hours"),
         "idle_cpus": ("idle_cpus", 1, "Cores that idle jobs ask for"),
+        "reserved_cpus": ("reserved_cpus", 1, "Cores that running jobs were given"),
         "requested_cpus": ("requested_cpus", 1, "Cores that running jobs asked for"),
         "unmaterialized": ("unmaterialized", 1, "Jobs that factories have yet to materialize"),
         "routed_jobs": ("routed", 1, "Jobs that the job router has copied"),

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
+from condorbus.common.ads.derived import SHORT_SECONDS
 from condorbus.common.ads.holds import hold_name
 from condorbus.common.ads.jobs import COMPLETED, HELD, REMOVED
 from condorbus.common.ads.values import Ad, amount, date, flag, number, text
@@ -19,7 +20,7 @@ NEEDS = (
         "CompletionDate",
         "EpochWriteDate",
         "LastRemoteWallClockTime",
-        "TotalRequestCpus",
+        "ReservedCpus",
     ),
     *(
         "ExitCode",
@@ -32,7 +33,6 @@ NEEDS = (
     *("LastHoldReasonCode",),
 )
 ENDINGS = ("failed", "held", "evicted", "short")
-SHORT_SECONDS = 30
 MIN_SPOILED = 5
 MIN_EXCESS = 0.25
 """A suspect spoils at least this much more of its runs than the same batches lose elsewhere."""
@@ -64,7 +64,7 @@ def run_of(ad: Ad) -> Run | None:
     if not start or not end or (ending := _ending(ad, end - start)) is None:
         return None
     batch = (text(ad, "EndUser"), text(ad, "JobBatchName"), text(ad, "Cmd"))
-    hours = max(0, end - start) * (amount(ad, "TotalRequestCpus") or 1) / 3600
+    hours = max(0, end - start) * (amount(ad, "ReservedCpus") or 0) / 3600
     return Run(
         end,
         text(ad, "GlobalJobId") or "",

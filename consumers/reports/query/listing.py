@@ -61,7 +61,9 @@ class Listing:
         self._order: Order = "newest" if question.is_past else "key"
         columns = {name: attribute(vocabulary, name) for name in question.columns}
         self._columns = {
-            name if "." in name else getattr(vocabulary.field(name), "name", name): term
+            name
+            if "." in name or vocabulary.meant_by(name) != name
+            else getattr(vocabulary.field(name), "name", name): term
             for name, term in columns.items()
         }
         self.names = list(self._columns)

@@ -5,8 +5,6 @@ from typing import NamedTuple
 from condorbus.common.ads.values import Ad
 from condorbus.consumers.summaries.figures import share, tidy
 
-SHORT_SECONDS = 60
-
 
 class Hours(NamedTuple):
     field: str

@@ -1,8 +1,9 @@
 """What `usage --by` takes, and `ran_in`, which its `--where` takes too."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
+from condorbus.common.ads.derived import WORDS
 from condorbus.common.ads.values import Ad, text
 from condorbus.common.config.addresses import collector_hosts
 from condorbus.consumers.engine.dataset import Dataset
@@ -11,36 +12,18 @@ from condorbus.consumers.engine.terms import Term, attribute, group_key
 from condorbus.consumers.store.aggregates import Figure, Key
 
 RAN_IN = "ran_in"
-FIELDS = {
-    "user": "EndUser",
-    "project": "ProjectName",
-    "schedd": "ScheddName",
-    "machine": "StartdName",
-    "batch": "JobBatchName",
-}
-_FIRST_OF = {
-    "site": ("MachineAttrGLIDEIN_Site0", "MATCH_EXP_JOBGLIDEIN_Site", "MATCH_GLIDEIN_Site"),
-    "resource": ("MachineAttrGLIDEIN_ResourceName0", "MATCH_EXP_JOBGLIDEIN_ResourceName"),
-    "gpu_model": ("MachineAttrGPUs_DeviceName0", "MachineAttrCUDADeviceName0"),
-}
-MADE = (*_FIRST_OF, RAN_IN)
-"""These are no field of a document."""
-OF_A_RUN = (*MADE, "machine")
+OF_A_RUN = ("site", "resource", "gpu_model", "machine", RAN_IN)
 """These can differ between the runs of one job."""
-NAMES = (*FIELDS, "group", *_FIRST_OF, RAN_IN)
-_UNKNOWN = ("", "Unknown")
-"""What a job's `$$()` gives on a machine that is no glidein."""
+NAMES = ("user", "owner", "group", "project", "schedd", "batch", *OF_A_RUN)
 
 
 def dimension(dataset: Dataset, kind: str, written: str) -> Term:
-    """Our names are in lower case, so `User` is still the attribute."""
-    if written == RAN_IN:
-        return _made(
-            written, ("ExecutePool", "ScheddName"), lambda job: ",".join(_ran_in(dataset, job)) or None
-        )
-    if names := _FIRST_OF.get(written):
-        return _made(written, names, partial(_first, names))
-    return group_key(dataset.vocabulary(kind), FIELDS.get(written, written), dataset.zone)
+    if written != RAN_IN:
+        return group_key(dataset.vocabulary(kind), WORDS.get(written, written), dataset.zone)
+    fields = ("ExecutePool", "ScheddName")
+    return Term(
+        Key(f"({RAN_IN})", "keyword"), fields, lambda job: ",".join(_ran_in(dataset, job)) or None, False
+    )
 
 
 def expander(dataset: Dataset, kind: str) -> Callable[[Node], Node]:
@@ -81,11 +64,3 @@ def _ran_in(dataset: Dataset, job: Ad) -> list[str]:
     schedd = (text(job, "ScheddName") or "").lower()
     entry = dataset.hosts.get(schedd) or dataset.hosts.get(schedd.rpartition("@")[2])
     return entry.hosts if entry else []
-
-
-def _first(names: tuple[str, ...], job: Ad) -> str | None:
-    return next((value for name in names if (value := text(job, name) or "") not in _UNKNOWN), None)
-
-
-def _made(name: str, fields: tuple[str, ...], value: Callable[[Ad], str | None]) -> Term:
-    return Term(Key(f"({name})", "keyword"), fields, value, is_plain=False)

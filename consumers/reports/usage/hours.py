@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from condorbus.common.ads.derived import SHORT_SECONDS
 from condorbus.common.ads.jobs import COMPLETED, RUNS, filing_time
 from condorbus.common.ads.values import Ad, date, number, text
 from condorbus.common.units import LAST_DATE
@@ -22,7 +23,7 @@ from condorbus.consumers.store.aggregates import TIME, Cell, Figure, period_end,
 from condorbus.consumers.store.conditions import AllOf, AnyOf, Condition, Not, Predicate, conditions_in
 
 from . import resources, runs
-from .columns import HOURS, SHORT_SECONDS, row_of
+from .columns import HOURS, row_of
 from .dimensions import OF_A_RUN, dimension, expander
 
 Place = tuple[Cell, ...]

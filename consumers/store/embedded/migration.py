@@ -44,11 +44,7 @@ def _move_all(database: Database) -> None:
     # Without the room for this, the file keeps its size and is filled again from within.
     with suppress(UnavailableError):
         database.compact()
-    log.info(
-        "converted %s, which now has %d MB; `condorbus rewrite` adds the new fields",
-        database.path,
-        database.path.stat().st_size / 1e6,
-    )
+    log.info("converted %s, which now has %d MB", database.path, database.path.stat().st_size / 1e6)
 
 
 def _move_batch(database: Database) -> int:

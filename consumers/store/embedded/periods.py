@@ -1,4 +1,4 @@
-"""Groups by day, week or month: each period by a statement of its own, and several of those at once."""
+"""Groups by day or a longer period: each period by a statement of its own, and several of those at once."""
 
 import os
 from collections import deque
@@ -9,11 +9,10 @@ from typing import Any
 
 from condorbus.common.system.database import Database
 from condorbus.common.units import iso
-from condorbus.consumers.store.aggregates import TIME, Figure, Key, period_end
+from condorbus.consumers.store.aggregates import DAYS, TIME, Figure, Key, period_end
 from condorbus.consumers.store.conditions import ORDERINGS, Condition, Predicate
 
 from .reading import Reading
-from .sql import DAYS
 
 THREADS = min(4, os.cpu_count() or 1)
 AHEAD = 10_000

@@ -10,19 +10,19 @@ import msgspec
 
 from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.consumers.store.aggregates import (
-    QUARTER,
+    DAYS,
     TIME,
     Figure,
     Key,
     from_cell,
     percentile,
     period_start,
+    period_step,
 )
 from condorbus.consumers.store.conditions import AllOf, Condition, Not, Predicate
 
 NEVER_LISTS = {*OWN_FIELDS, "ClusterId"}
 """Their tests are plain, so that an index can answer them."""
-DAYS = ("day", "week", "month")
 _NUMBERS = msgspec.json.Decoder(list[float | None])
 _TESTS = {
     "is": "{} = ?",
@@ -73,7 +73,7 @@ class Statement:
         self, source: str, keys: Sequence[Key], figures: Sequence[Figure], at: float | None = None
     ) -> Iterator[tuple[Any, ...]]:
         """Runs the statement. `source` is what follows FROM. With `at`, all its rows share that time's periods,
-        those of an hour apart. It then need not call Python for each row, so threads can run several at once.
+        minutes and hours apart. It then need not call Python for each row, so threads can run several at once.
         """
         in_order = lru_cache(maxsize=1)(_in_order)
         self._connection.create_function(
@@ -102,8 +102,9 @@ class Statement:
         start = partial(period_start, period=key.period, zone=key.zone)
         if at is not None and key.period in DAYS:
             return f"CAST({start(at)} AS INTEGER)"
-        cached = self._function(lru_cache(maxsize=100_000)(lambda quarter: start(quarter * QUARTER)))
-        return f"{cached}(CAST({column} AS INTEGER) / {QUARTER})"
+        step = period_step(key.period)
+        cached = self._function(lru_cache(maxsize=100_000)(lambda steps: start(steps * step)))
+        return f"{cached}(CAST({column} AS INTEGER) / {step})"
 
     def _figure(self, figure: Figure) -> str:
         cell = self._columns[figure.of.field] if figure.of else "*"

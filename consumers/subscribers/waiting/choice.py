@@ -48,7 +48,8 @@ class Chosen:
             self._tests.append(f"ScheddName == {unparse(choice.schedd)}")
         self._fields = Fields(store, config.index)
         _check_names(self._filter(JOB_EVENT).names, config)
-        self._of_messages = MessageFilter(self._tests, config.index)
+        self._of_messages = MessageFilter(self._tests, config)
+        self._zone = config.zone
 
     def stored(self, kind: str) -> Iterator[Ad]:
         pattern = patterns_of(KINDS[kind])[0]
@@ -58,7 +59,7 @@ class Chosen:
         return sifted.ads if (sifted := self._of_messages.apply(events)) else []
 
     def _filter(self, kind: str) -> Filter:
-        return Filter(Vocabulary(kind, self._fields), self._tests)
+        return Filter(Vocabulary(kind, self._fields), self._tests, zone=self._zone)
 
 
 def _test_of(job_id: str) -> str:

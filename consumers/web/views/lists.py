@@ -29,10 +29,10 @@ TITLES = {
 }
 FACET_VALUES = 8
 _FACETS = {
-    "job": "Status HoldReasonName Owner ProjectName ScheddName",
-    "history": "Outcome Owner ProjectName ScheddName site",
-    "job_event": "event HoldReasonName Owner ScheddName",
-    "slot": "State SlotType site gpu_model RemoteOwner",
+    "job": "Status HoldReasonName user ProjectName ScheddName",
+    "history": "Outcome user ProjectName ScheddName site",
+    "job_event": "event HoldReasonName user ScheddName",
+    "slot": "State SlotType site gpu_model user",
     EVENTS: "kind ad_kind ok",
 }
 _OFFERED = {
@@ -84,7 +84,7 @@ def query(request: Request, link: Link) -> Page:
 def facets(request: Request, link: Link) -> Page:
     """How many ads match, in all and for each value of some attributes, which `by` can name."""
     kind = link.subject.lower()
-    of_family = "Owner ScheddName" if kind in KINDS and KINDS[kind].family == "job" else ""
+    of_family = "user ScheddName" if kind in KINDS and KINDS[kind].family == "job" else ""
     names = split_terms(link.by) or ("pool", *_FACETS.get(kind, of_family).split())
     asked = _question(request, link.but(by=",".join(names), columns="", sort=""))
     counts, total = {name: Counter[object]() for name in names}, 0

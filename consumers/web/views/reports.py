@@ -1,5 +1,6 @@
 """`usage`, the fair share and `nodes` as pages."""
 
+from condorbus.common.ads.derived import WORDS
 from condorbus.common.ads.measures import DATE, Unit
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import unknown
@@ -51,13 +52,11 @@ def usage(request: Request, link: Link) -> Page:
     page = Page(
         "Waste" if link.mode == "waste" else "Usage", result, "usage", columns, if_empty="", is_live=False
     )
-    fields = [dimensions.FIELDS.get(name, name) for name in by]
+    fields = [WORDS.get(name, name) for name in by]
     jobs = link.to(
         "query", "history", where=(*link.where, "CountsAs=job"), since=link.since, until=link.until
     )
-    has_query = set(by).isdisjoint(dimensions.MADE) and not any(
-        dimensions.RAN_IN in each for each in link.where
-    )
+    has_query = dimensions.RAN_IN not in by and not any(dimensions.RAN_IN in each for each in link.where)
 
     def lead(row: Ad, name: str) -> Link | None:
         if name not in ("jobs", "failed") or not has_query:

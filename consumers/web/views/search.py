@@ -22,9 +22,19 @@ _TERM = re.compile(
 )
 _OF_A_QUERY = re.compile(r"and|or|not|in|is|isnt|.*[!<>=~()|&\"].*", re.IGNORECASE)
 _GLOBAL_ID = re.compile(r"(\S+)#(\d{1,18}\.\d{1,18})#\d+")
-_LOOKED_IN = {"job": "key Owner EndUser JobBatchName StartdName", "slot": "key RemoteOwner", "daemon": "key"}
+_LOOKED_IN = {
+    "job": "key Owner EndUser JobBatchName StartdName",
+    "slot": "key RemoteOwner EndUser",
+    "daemon": "key",
+}
 _NAMES = {
-    "user": (("job", "Owner"), ("job", "EndUser"), ("slot", "RemoteOwner"), ("history", "Owner")),
+    "user": (
+        ("job", "Owner"),
+        ("job", "EndUser"),
+        ("slot", "RemoteOwner"),
+        ("history", "Owner"),
+        ("history", "EndUser"),
+    ),
     "machine": (("slot", "Machine"), ("history", "StartdName")),
     "schedd": (("schedd", "Name"), ("job", "ScheddName")),
     "batch": (("job", "JobBatchName"), ("history", "JobBatchName")),

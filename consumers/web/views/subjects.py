@@ -20,10 +20,12 @@ _DAG = {
 
 
 def user(request: Request, link: Link) -> Page:
-    """A user's jobs, slots and usage, in `parts`. The name is an `Owner`, or has its domain."""
+    """A user's jobs, slots and usage, in `parts`. A name without a domain may also be an `Owner`."""
     name = _name(link)
     logins = dict.fromkeys((name, name.partition("@")[0]))
-    test = " or ".join(equal("EndUser" if "@" in name else "Owner", each) for each in logins)
+    test = " or ".join(
+        [*(equal("user", each) for each in logins), *[equal("Owner", name)] * ("@" not in name)]
+    )
     page = _of_jobs(request, link, f"User {name}", (test,), "JobBatchName")
     holders = {
         row["key"]
@@ -31,7 +33,7 @@ def user(request: Request, link: Link) -> Page:
         if row["by"] == "user" and name in (row["key"], row["key"].partition("@")[0])
     }
     if holders:
-        where = " or ".join(equal("RemoteOwner", each) for each in sorted(holders))
+        where = " or ".join(equal("user", each) for each in sorted(holders))
         page.parts.insert(4, listed(request, "Claimed slots", link.to("query", "slot", where=(where,))))
     return page
 

@@ -50,14 +50,11 @@ _ATTRIBUTES = {
     "slots": {
         "state": "State",
         "slot_type": "SlotType",
-        "resource": "GLIDEIN_ResourceName",
-        "user": "RemoteOwner",
         "project": "ProjectName RemoteProject",
         "os": "OpSysAndVer OpSys",
     },
     "jobs": {
         "schedd": "ScheddName",
-        "user": "Owner User",
         "project": "ProjectName",
         "hold_reason": "HoldReasonCode",
     },

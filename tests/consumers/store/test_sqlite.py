@@ -98,7 +98,7 @@ def format_1(directory, count=2500):
 def open_in_a_process(directory, first="", **more):
     program = f"""if True:
         import os, pathlib
-        from condorbus.consumers.store.sqlite import SqliteStore, migration
+        from condorbus.consumers.store.embedded import SqliteStore, migration
         migration.BATCH = 100
         {first}
         SqliteStore(pathlib.Path({str(directory)!r}))

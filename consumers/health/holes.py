@@ -1,0 +1,168 @@
+"""The times of a question for which each schedd's records cannot be shown to be stored."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from condorbus.common.ads.kinds import KINDS
+from condorbus.common.messages.events import NOT_KEPT
+from condorbus.common.system import clock
+from condorbus.common.units import LAST_DATE, range_text
+from condorbus.consumers.store import Store
+from condorbus.consumers.store.aggregates import period_end, period_start
+
+from .beginnings import without_earlier_jobs
+from .doubts import Doubt, Scope, State
+from .freshness import LastPoll, lifetime
+from .gaps import floor_of, open_gaps
+from .spans import Span, expired_before, retired_pools, spans_of, upgrade_state
+
+NOW_SECONDS = 5
+"""A period that ends within so long before now is one up to now."""
+_EARLIER = "its stored records begin later, and it may have had jobs before"
+
+
+class Holes:
+    def __init__(self, store: Store, scope: Scope, polls: list[tuple[str, LastPoll]]) -> None:
+        self._store, self._scope, self._now = store, scope, clock.now()
+        self._kind = kind = KINDS[scope.kind]
+        self._polls = {
+            (pool, last.poll.scope): last
+            for pool, last in polls
+            if last.poll.ad_kind == kind.name and last.poll.reader != NOT_KEPT
+        }
+        self._spans: defaultdict[tuple[str, str], list[Span]] = defaultdict(list)
+        for pool, span in spans_of(store, kind.name, scope.pools):
+            self._spans[pool, span.schedd].append(span)
+        # Every schedd has a history. Of other kinds, only those are expected that are asked for.
+        expected = [
+            (pool, last.poll.scope)
+            for pool, last in polls
+            if (kind.name, last.poll.ad_kind) == ("history", "job")
+        ]
+        named = {schedd for _, schedd in self._spans}
+        for pool, schedd in [*self._polls, *(each for each in expected if each[1] not in named)]:
+            self._spans[pool, schedd] += self._uncounted(pool, schedd)
+
+    def doubts(self) -> list[Doubt]:
+        scope, store = self._scope, self._store
+        asked = {place: spans for place, spans in sorted(self._spans.items()) if scope.is_asked(*place)}
+        found = [doubt for place, spans in asked.items() for doubt in self._of_schedd(*place, spans)]
+        if early := {each.schedd: each.until for each in found if each.cause == _EARLIER}:
+            empty = {name for (_, name), spans in asked.items() if all(span.is_empty for span in spans)}
+            shown = without_earlier_jobs(store, scope.kind, early, empty)
+            found = [each for each in found if each.cause != _EARLIER or each.schedd not in shown]
+        for pool, gap in open_gaps(store, scope.pools):
+            if gap.ad_kind == scope.kind and self._is_asked(pool, gap.scope):
+                cause = f"{gap.detail or 'it has a gap'}; see `condorbus status`"
+                found += self._doubt(pool, gap.scope, gap.start, gap.end + 1, cause)
+        if not (self._spans or scope.is_optional):
+            found += self._doubt("", "", 0, LAST_DATE, "none has been read or imported")
+        if upgrade_state(store) == "begun":
+            found += self._doubt(
+                "", "", 0, LAST_DATE, "the indexer has yet to upgrade an earlier release's records"
+            )
+        return found
+
+    def _is_asked(self, pool: str, daemon: str) -> bool:
+        """A daemon's records need not have its name."""
+        names = {name for (_, name), spans in self._spans.items() if any(s.scope == daemon for s in spans)}
+        named = names | {daemon} if self._kind.daemon == "schedd" else {""}
+        return any(self._scope.is_asked(pool, name) for name in named)
+
+    def _uncounted(self, pool: str, daemon: str) -> list[Span]:
+        """No counts speak for events or for a startd's records, so the polls must."""
+        last = self._polls.get((pool, daemon))
+        if not (last and last.ok_at) or (self._kind.daemon == "schedd" and not self._kind.made):
+            return []
+        start = last.first_at if self._kind.made else 0
+        return [Span(ad_kind=self._kind.name, schedd=daemon, scope=daemon, start=start, end=last.ok_at)]
+
+    def _of_schedd(self, pool: str, schedd: str, spans: list[Span]) -> Iterator[Doubt]:
+        last = next((poll for span in spans if (poll := self._polls.get((pool, span.scope)))), None)
+        last = last or self._polls.get((pool, schedd))
+        start, end = (0, LAST_DATE) if last or not spans else self._expected(pool, spans)
+        spans = sorted((self._widened(span, last) for span in spans), key=lambda span: span.start)
+        deleted, expired = floor_of(self._store, pool), self._expired
+        gone = max(deleted, expired)
+        cause = "they were deleted with `forget`" if deleted >= expired else "they have expired"
+        yield from self._doubt(pool, schedd, start, gone, cause)
+        reached, is_first = max(start, gone), True
+        for span in (each for each in spans if not each.flaw):
+            cause = _EARLIER if is_first and span.start > gone else "that time was neither read nor imported"
+            yield from self._doubt(pool, schedd, reached, min(span.start, end), cause, spans)
+            reached, is_first = max(reached, span.end), False
+        if last is None:
+            cause = (
+                "that time was neither read nor imported" if spans else "it is not read; add it to `kinds`"
+            )
+            yield from self._doubt(pool, schedd, reached, end, cause, spans)
+        elif is_first:
+            yield from self._doubt(
+                pool, schedd, reached, end, last.cause or "its first read is not stored yet"
+            )
+        elif not (last.poll.ok and self._is_up_to_now and self._now <= reached + lifetime(last.poll)):
+            cause = last.cause or "what was read since is not stored yet"
+            yield from self._doubt(pool, schedd, reached, end, cause, state="out of date")
+
+    def _expected(self, pool: str, spans: list[Span]) -> tuple[float, float]:
+        """The time for which a schedd that is not being read must have records."""
+        if polled := [span.end for span in spans if span.scope]:
+            return 0, max(polled)
+        of_pool = [each for (name, _), own in self._spans.items() if name == pool for each in own]
+        scope, imported = self._scope, [self._widened(each, None) for each in of_pool if not each.scope]
+        # A question with no bounds is about the time that the pool's files span.
+        start = 0 if scope.since else min(each.start for each in imported)
+        if scope.until <= start:
+            start = 0
+        if watched := [each.read_since for each in of_pool if each.scope]:
+            # Since then, the pool would have listed it.
+            return start, min(watched)
+        is_bounded = pool in self._retired or (scope.since, scope.until) == (0, LAST_DATE)
+        return start, max(each.end for each in imported) if is_bounded else LAST_DATE
+
+    def _widened(self, span: Span, last: LastPoll | None) -> Span:
+        """A file stands for whole days, but for none of what a schedd that is being read has written since."""
+        if span.scope:
+            return span
+        zone = self._scope.zone
+        end = min(period_end(span.end, "day", zone), max(span.end, span.read_since) if last else LAST_DATE)
+        return replace(span, start=period_start(span.start, "day", zone), end=end)
+
+    def _doubt(
+        self,
+        pool: str,
+        schedd: str,
+        start: float,
+        end: float,
+        cause: str,
+        spans: list[Span] | None = None,
+        state: State = "incomplete",
+    ) -> list[Doubt]:
+        """One, if that time is part of the question's. A flawed one of `spans` in that time gives the cause."""
+        scope = self._scope
+        start, end = max(start, scope.since), min(end, scope.until)
+        if start >= end or (start >= self._now and state == "incomplete"):
+            return []
+        cause = next((s.flaw for s in spans or () if s.flaw and s.start < end and start < s.end), cause)
+        records = "the history" if scope.kind == "history" else f"the {scope.kind} records"
+        when = range_text(start, min(end, max(start, self._now)) if start else end, scope.zone)
+        subject = (
+            f"{records} of {schedd or 'a schedd with no name'} in {pool}, for {when}" if pool else records
+        )
+        return [Doubt(state, scope.kind, pool, schedd, subject, cause, start, end)]
+
+    @property
+    def _is_up_to_now(self) -> bool:
+        """Such a question can do without the last minutes. One with an end in the past cannot."""
+        return self._scope.until >= self._now - NOW_SECONDS
+
+    @cached_property
+    def _expired(self) -> float:
+        return expired_before(self._store, self._scope.kind)
+
+    @cached_property
+    def _retired(self) -> set[str]:
+        return retired_pools(self._store)
