@@ -21,15 +21,17 @@ TASKS = {
         ),
     },
     "Look at a pool": {
-        "summary": Entry("answers.summary", "Add up cores, GPUs and jobs.", "--by site,user"),
-        "query": Entry("answers.query", "Find, sort and group ads.", "job --where Status=Held --by Owner"),
+        "summary": Entry("answers.questions", "Add up cores, GPUs and jobs.", "--by site,user"),
+        "query": Entry(
+            "answers.questions", "Find, sort and group ads.", "job --where Status=Held --by Owner"
+        ),
         "serve": Entry("answers.serve", "Show the pools in a browser.", "--listen 8618"),
-        "usage": Entry("answers.usage", "Report who used how much.", "--since 7d --by project"),
-        "nodes": Entry("answers.nodes", "Find the machines on which jobs fail.", "--since 24h"),
+        "usage": Entry("answers.questions", "Report who used how much.", "--since 7d --by project"),
+        "nodes": Entry("answers.questions", "Find the machines on which jobs fail.", "--since 24h"),
         "slots": Entry("answers.slots", "List slots as a spreadsheet.", _POOL),
     },
     "Follow jobs": {
-        "why": Entry("answers.why", "Explain why a job is idle, held or failed.", "1234.0"),
+        "why": Entry("answers.questions", "Explain why a job is idle, held or failed.", "1234.0"),
         "fit": Entry("answers.fit", "Count how many jobs of a size would fit.", "--cpus 4 --memory 16G"),
         "wait": Entry("answers.wait", "Wait for a job, cluster or DAG to end.", "1234 --give-up 12h"),
     },

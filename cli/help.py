@@ -7,7 +7,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from .catalog import ENTRIES, TASKS, examples
 
-COMMON = ("config", "pool", "broker", "search", "data_dir", "namespace", "log_format", "verbose")
+COMMON = ("config", "pool", "broker", "search", "data_dir", "namespace", "timezone", "log_format", "verbose")
 
 
 class Command(TyperCommand):

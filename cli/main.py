@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 
 from condorbus.common.config.addresses import PASSWORD_IN_ARGUMENT, hide_passwords
 from condorbus.common.errors import CondorbusError, StoppedError, UsageError
+from condorbus.consumers.reports import QUESTIONS
 
 from .catalog import MODULES
 from .help import write_overview
@@ -30,8 +31,10 @@ class _Commands(TyperGroup):
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         # For a name that is none of them, the parser suggests the nearest of those that are loaded.
-        for module in [MODULES[cmd_name]] if cmd_name in MODULES else MODULES.values():
-            import_module(f"condorbus.cli.commands.{module}")
+        for name in [cmd_name] if cmd_name in MODULES else MODULES:
+            module = import_module(f"condorbus.cli.commands.{MODULES[name]}")
+            if name in QUESTIONS:
+                module.add_command(name)
         if cmd_name not in self.commands:
             self.commands = typer.main.get_group(COMMANDS).commands
         return self.commands.get(cmd_name)

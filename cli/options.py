@@ -10,6 +10,7 @@ import typer
 
 from condorbus.common.config import loading
 from condorbus.common.config.settings import Config
+from condorbus.common.units import TIMES
 
 from .help import Command
 from .output import logs
@@ -36,15 +37,8 @@ Kinds = Annotated[str | None, typer.Option(metavar="KIND,...", help="The kinds o
 Timeout = Annotated[
     str | None, typer.Option(metavar="S", help="Give up on a daemon that is silent for this long.")
 ]
-_TIME = "a date or month, yesterday, epoch seconds, or an age such as 24h"
-Since = Annotated[str | None, typer.Option(metavar="TIME", help=f"Only from this time on: {_TIME}.")]
-At = Annotated[
-    str | None, typer.Option(metavar="TIME", help=f"Show what is stored nearest to this time: {_TIME}.")
-]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help=f"Only from this time on: {TIMES}.")]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Only before this time.")]
-Timezone = Annotated[
-    str, typer.Option(metavar="ZONE", help="For dates, days and months, such as America/Chicago.")
-]
 Where = Annotated[
     list[str] | None,
     typer.Option(
@@ -80,6 +74,7 @@ _COMMON = (
     _option("search", "URL", "Elasticsearch or OpenSearch, as http[s]://host:9200. Default: a SQLite store."),
     _option("data_dir", "DIR", "Where the SQLite files and checkpoints are kept."),
     _option("namespace", "NAME", "Keeps one set of data apart from others. Default: condorbus."),
+    _option("timezone", "ZONE", "For dates, days and months, such as America/Chicago. Default: UTC."),
     _option("log_format", "text|json", "The format of the log. Default: text."),
     inspect.Parameter(
         "verbose",

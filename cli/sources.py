@@ -1,88 +1,76 @@
-"""Chooses where a one-shot command reads: `--ads` files, a live `--pool`, or else the store."""
+"""Chooses where a one-shot command reads: `--ads` files, a live pool, or else the store."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from typing import TypeVar
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import typer
 
-from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.config.settings import Config
-from condorbus.common.errors import CondorbusError, UnavailableError
-from condorbus.consumers.engine.storedads import StoredAds
-from condorbus.consumers.store import open_store
-from condorbus.producers.htcondor.workers import Workers
-from condorbus.producers.service.setup import resolve_config
-from condorbus.producers.sources.livepools import LivePools
-from condorbus.producers.sources.savedads import SavedAds
+from condorbus.common.errors import CondorbusError
+from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.health.freshness import last_polls
+from condorbus.consumers.index.upgrade import upgrade_for_reading
+from condorbus.consumers.store import existing_store, open_store
 
 from .options import Options
 from .output.printing import say
 
-T = TypeVar("T")
-
 
 @contextmanager
-def open_source(options: Options, config: Config, files: list[str] | None, live: bool) -> Iterator[AdSource]:
-    """With files, the command exits 1 after its work if some of their ads could not be read."""
-    if files:
-        saved = SavedAds(config, files, next(iter(options.chosen_pools(config)), "file"))
-        for problem in saved.problems:
-            say(problem)
-        yield saved
-        if saved.problems:
-            raise CondorbusError(f"{len(saved.problems)} ads could not be read, and are left out")
-    elif live:
-        with closing(Workers(config.workers)) as workers:
-            yield LivePools(resolve_config(config), workers)
-    else:
-        with closing(open_store(config)) as store:
+def open_dataset(
+    options: Options, config: Config, files: list[str] | None, *, live: bool
+) -> Iterator[Dataset]:
+    """The command exits 1 after its work if a pool did not answer, or some ads of a file could not be read.
+
+    A question to the store needs none of the producers' code, which takes a while to load.
+    """
+    pools, problems = options.chosen_pools(config), list[str]()
+    with ExitStack() as stack:
+        if files:
+            from condorbus.producers.sources.savedads import SavedAds
+
+            saved = SavedAds(config, files, next(iter(pools), "file"))
+            data, problems = Dataset(config, None, saved), saved.problems
+        elif live:
+            from condorbus.producers.htcondor.workers import Workers
+            from condorbus.producers.service.setup import resolve_config
+            from condorbus.producers.sources.livepools import LivePools
+
+            source = LivePools(resolve_config(config), stack.enter_context(closing(Workers(config.workers))))
+            # It is not asked unless records are needed.
+            data = Dataset(config, stack.enter_context(existing_store(config)), source, pools)
+        else:
+            store = stack.enter_context(closing(open_store(config)))
             store.check()
-            source = StoredAds(store, config, options.chosen_pools(config))
-            if not source.pools:
-                say("Nothing is stored. Name a collector with --pool NAME=HOST, or a file with --ads.")
-            yield source
+            upgrade_for_reading(store, config)
+            data = Dataset(config, store, None, pools)
+        for problem in problems:
+            say(problem)
+        yield data
+    if problems:
+        raise CondorbusError(f"{len(problems)} ads could not be read, and are left out")
+    if data.has_failed:
+        raise typer.Exit(1)
 
 
-class Failures:
-    """Lets the other pools answer when one does not, and fails the command afterwards."""
+def has_only_local_pool(options: Options, config: Config) -> bool:
+    """Whether nothing is stored and no pool is named, while `run` would find one."""
+    with suppress(CondorbusError), existing_store(config) as store:
+        if options.chosen_pools(config) or (
+            store and (last_polls(store) or store.indices("current-*") or store.indices("records-*"))
+        ):
+            return False
+        from condorbus.producers.service.setup import resolve_config
 
-    def __init__(self) -> None:
-        self._count = 0
+        if found := [name for name, pool in resolve_config(config).pools.items() if pool.collectors]:
+            say(f"Nothing is stored, so this asks the pool {', '.join(found)}.")
+        return bool(found)
+    return False
 
-    def each_pool(self, source: AdSource, work: Callable[[str], T]) -> list[T]:
-        """In parallel."""
-        threads = ThreadPoolExecutor(len(source.pools) or 1)
-        results = []
-        try:
-            for pool, answer in [(pool, threads.submit(work, pool)) for pool in source.pools]:
-                try:
-                    results.append(answer.result())
-                except UnavailableError as error:
-                    self.note(pool, str(error))
-        finally:
-            # After Ctrl-C the threads end only when their workers do.
-            threads.shutdown(wait=False)
-        return results
 
-    def read(
-        self, source: AdSource, kind: str, attributes: Sequence[str] = (), constraint: str = ""
-    ) -> list[PoolAds]:
-        found = self.each_pool(source, lambda pool: source.read(pool, kind, attributes, constraint))
-        for each in found:
-            if each.missing:
-                self.note(each.pool, each.doubt)
-            elif each.doubt:
-                say(f"pool {each.pool} may have more: {each.doubt}")
-        if self._count and not found:
-            raise typer.Exit(1)
-        return found
-
-    def note(self, pool: str, why: str) -> None:
-        self._count += 1
-        say(f"condorbus: pool {pool}: {why}")
-
-    def finish(self) -> None:
-        if self._count:
-            raise typer.Exit(1)
+def say_doubts(data: Dataset, kind: str) -> None:
+    """For a command that has read these ads, and is no question."""
+    if not data.ads.pools:
+        say("Nothing is stored. Name a collector with --pool NAME=HOST, or a file with --ads.")
+    for remark in data.coverage(kind).remarks():
+        say(remark)

@@ -5,6 +5,10 @@ class CondorbusError(Exception):
     """A failure that is no bug, and so is shown without a traceback."""
 
 
+class NotFoundError(CondorbusError):
+    """The question is well formed, and what it names is not there."""
+
+
 class UsageError(CondorbusError):
     """An argument or the config is wrong."""
 

@@ -12,6 +12,7 @@ from .system import clock
 MIB = 1 << 20
 LAST_DATE = 253_402_300_799  # the end of the year 9999
 _FIRST_DAY = date(1970, 1, 1).toordinal()
+TIMES = "a date or month, 08:50, yesterday, last-month, epoch seconds, or an age such as 24h"
 DAYS = ("today", "yesterday")
 _YEAR, _MONTH = r"19[7-9]\d|20\d\d", r"\d{4}-\d\d"
 _TIME_OF_DAY = r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?"

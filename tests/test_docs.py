@@ -16,12 +16,12 @@ from condorbus.common.units import MIB
 from condorbus.consumers.documents.jobfields import compatible_fields
 from condorbus.consumers.reports.slots.spreadsheet import GPU_COLUMNS
 from condorbus.consumers.reports.summary import history
-from condorbus.consumers.reports.summary.accounting import accounts
 from condorbus.consumers.runtime.runner import Handler
 from condorbus.consumers.state.scopes import Scopes
 from condorbus.consumers.store.embedded.schema import JOBS, SLOTS
 from condorbus.consumers.summaries import jobs, slots
 from condorbus.consumers.summaries.tallies import summarise
+from tests.consumers.engine.shelf import history_of
 
 from .support import ROOT, job, message, schedd, slot
 
@@ -93,7 +93,7 @@ def test_every_summary_figure_is_documented():
 
 def test_every_figure_and_field_of_jobs_is_documented():
     ad = job(0, LastRemoteHost="slot1@a")
-    [row] = accounts((), (), at_hand=[ad | {"pool": "p"}])["p"]
+    [row] = history_of([ad], ["total"])
     bins = "|".join((*jobs.BINS, "older"))
     figures = [re.sub(rf".*_({bins})$", r"\1", name) for name in (*summarise("job", [ad], 0)[0], *row)]
     assert unmentioned([*figures, *jobs.DIMENSIONS, *history.DIMENSIONS], page("summaries")) == []

@@ -1,5 +1,6 @@
 """Fits a table to the terminal. Nothing is cut off, and no number or date is broken."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -18,7 +19,9 @@ INDENT = "    "
 
 
 @dataclass(eq=False)
-class Column:
+class Cells:
+    """Those of one column."""
+
     heading: str
     cells: Sequence[str]
     is_numeric: bool
@@ -36,8 +39,14 @@ class Column:
         return room >= max(NARROWEST, min(max(longest_word, self.width / MOST_LINES), screen / 2))
 
 
-def draw(title: str, columns: Sequence[Column]) -> None:
-    console = Console()
+def draw(title: str, columns: Sequence[Cells], *, has_total: bool = False) -> None:
+    """In a pipe it takes the width that it needs."""
+    is_piped = not sys.stdout.isatty()
+    console = (
+        Console(width=_width(columns, "  ") + len(title) + WIDE, force_terminal=False)
+        if is_piped
+        else Console()
+    )
     if _width(columns, "  ") > console.width:
         for column in columns:
             column.wrap_heading()
@@ -48,8 +57,10 @@ def draw(title: str, columns: Sequence[Column]) -> None:
         console.print(Text(title, style="bold cyan"))
     for line in _row(console, beside, [column.heading for column in beside], gap):
         console.print(Text(line, style="bold"))
-    print(("-" if console.options.ascii_only else "─") * _width(beside, gap))
-    for at in range(len(columns[0].cells) if columns else 0):
+    print(rule := ("-" if is_piped or console.options.ascii_only else "─") * _width(beside, gap))
+    for at in range(count := len(columns[0].cells) if columns else 0):
+        if has_total and at == count - 1:
+            print(rule)
         cells = [column.cells[at] for column in beside]
         if cell_len(cells[0]) > beside[0].width and len(beside) > 1:
             # As in `df`, a long name gets a line of its own.
@@ -63,11 +74,11 @@ def draw(title: str, columns: Sequence[Column]) -> None:
     print()
 
 
-def _width(columns: Sequence[Column], gap: str) -> int:
+def _width(columns: Sequence[Cells], gap: str) -> int:
     return sum(column.width for column in columns) + len(gap) * (len(columns) - 1)
 
 
-def _fit(columns: Sequence[Column], screen: int, gap: str) -> list[Column]:
+def _fit(columns: Sequence[Cells], screen: int, gap: str) -> list[Cells]:
     """The columns that stay side by side, of which some may have been narrowed. The first always stays."""
     beside = list(columns)
     while (excess := _width(beside, gap) - screen) > 0:
@@ -83,13 +94,13 @@ def _fit(columns: Sequence[Column], screen: int, gap: str) -> list[Column]:
     return beside
 
 
-def _row(console: Console, columns: Sequence[Column], cells: Sequence[str], gap: str) -> Iterator[str]:
+def _row(console: Console, columns: Sequence[Cells], cells: Sequence[str], gap: str) -> Iterator[str]:
     wrapped = [_wrap(console, cell, column.width) for column, cell in zip(columns, cells, strict=True)]
     for parts in zip_longest(*wrapped, fillvalue=""):
         yield gap.join(_pad(part, column) for column, part in zip(columns, parts, strict=True)).rstrip()
 
 
-def _pad(text: str, column: Column) -> str:
+def _pad(text: str, column: Cells) -> str:
     spaces = " " * (column.width - cell_len(text))
     return spaces + text if column.is_numeric else text + spaces
 

@@ -1,17 +1,19 @@
 """Tables for people and plain data for pipes. Text from ads stays text in all of them."""
 
-import csv
 import os
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from datetime import UTC, tzinfo
 from enum import StrEnum
-from typing import NamedTuple
 
 import msgspec
 
-from condorbus.common.ads.measures import DATE, Unit
-from condorbus.common.ads.readable import exact, for_spreadsheet, readable
+from condorbus.common.ads.measures import DATE
+from condorbus.common.ads.readable import exact
+from condorbus.consumers.engine.result import Column
+from condorbus.consumers.engine.tables import Table, write_csv
 
 from . import controls, logs
 from .controls import printable
@@ -23,20 +25,6 @@ class Format(StrEnum):
     table = "table"
     jsonl = "jsonl"
     csv = "csv"
-
-
-class Share(NamedTuple):
-    """A fraction, shown as a bar in a terminal."""
-
-    value: float
-
-
-class Measure(NamedTuple):
-    """A value with its unit, which a table for people writes out. `zone` is for a date."""
-
-    value: object
-    unit: Unit | None
-    zone: tzinfo = UTC
 
 
 def is_terminal() -> bool:
@@ -71,62 +59,63 @@ def print_lines(lines: Iterable[str]) -> None:
     sys.stdout.buffer.flush()
 
 
-def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    is_shown = is_terminal()
-
-    def field(cell: object) -> str:
-        text = for_spreadsheet(value_of(cell))
-        return printable(text) if is_shown else text
-
-    writer = csv.writer(sys.stdout)
-    writer.writerow(name if name == "@timestamp" else field(name) for name in headings)
-    writer.writerows(map(field, row) for row in rows)
+def print_csv(names: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    write_csv(sys.stdout, names, rows, printable if is_terminal() else str)
 
 
-def print_table(
-    title: str, headings: Sequence[str], rows: Sequence[Sequence[object]], *, for_people: bool = False
-) -> None:
-    """In a pipe, a `#` line for the title and then tab-separated values, which are exact unless `for_people`."""
-    if not is_terminal():
-        if title:
-            print(f"# {printable(title)}")
-        for row in (headings, *rows):
-            print("\t".join(printable((_readable if for_people else _plain)(value)) for value in row))
+def print_paragraph(text: str, start: str = "") -> None:
+    text = printable(text)
+    if is_terminal():
+        width, indent = shutil.get_terminal_size().columns, " " * len(start)
+        print(
+            textwrap.fill(text, width, initial_indent=start, subsequent_indent=indent, break_on_hyphens=False)
+        )
+    else:
+        print(start + text)
+
+
+def print_table(table: Table, zone: tzinfo = UTC, *, for_people: bool) -> None:
+    """Aligned, with units and the total; or else a `#` line for the title and then tab-separated values."""
+    columns, rows = (
+        [Column(each) if isinstance(each, str) else each for each in table.columns],
+        list(table.rows),
+    )
+    headings = [printable(each.heading or each.name) for each in columns]
+    if not for_people:
+        if table.title:
+            print(f"# {printable(table.title)}")
+        print(*headings, sep="\t")
+        for row in rows:
+            print(*map(printable, map(_plain, row)), sep="\t")
         return
-    from .layout import Column, draw
+    from .layout import Cells, draw
 
-    columns = []
-    for at, heading in enumerate(headings):
-        cells = [row[at] for row in rows]
-        texts = [printable(_readable(cell)) for cell in cells]
-        columns.append(Column(printable(heading), texts, _is_numeric(cells)))
-    draw(printable(title), columns)
+    rows += [table.totals] if table.totals else []
+    drawn = []
+    for at, (column, heading) in enumerate(zip(columns, headings, strict=True)):
+        values = [row[at] for row in rows]
+        texts = [printable(_readable(value, column, zone)) for value in values]
+        drawn.append(Cells(heading, texts, _is_numeric(values, texts, column)))
+    draw(printable(table.title), drawn, has_total=bool(table.totals))
 
 
-def _is_numeric(cells: Sequence[object]) -> bool:
+def _is_numeric(values: Sequence[object], texts: Sequence[str], column: Column) -> bool:
     """Whether most are numbers or dates, so that one odd value does not move a column to the left."""
-
-    def is_figure(cell: object) -> bool:
-        is_date = isinstance(cell, Measure) and cell.unit == DATE and _readable(cell) != cell.value
-        return is_date or type(value_of(cell)) in (int, float)
-
-    figures = [is_figure(cell) for cell in cells if value_of(cell) not in (None, "")]
-    return 2 * sum(figures) > len(figures)
-
-
-def value_of(cell: object) -> object:
-    return cell.value if isinstance(cell, Share | Measure) else cell
+    figures = [
+        type(value) in (int, float) or (column.unit == DATE and text != value)
+        for value, text in zip(values, texts, strict=True)
+        if text
+    ]
+    return column.is_figure or 2 * sum(figures) > len(figures)
 
 
-def _plain(cell: object) -> str:
-    return exact(value_of(cell))
+def _plain(value: object) -> str:
+    return exact(round(value, 6) if isinstance(value, float) and abs(value) >= 1e-6 else value)
 
 
-def _readable(cell: object) -> str:
-    if isinstance(cell, Share):
-        if not is_terminal():
-            return f"{cell.value:.0%}"
-        filled = round(max(0, min(1, cell.value)) * BAR_WIDTH)
-        full, empty = "█░" if "utf" in sys.stdout.encoding.lower() else "#."
-        return f"{full * filled}{empty * (BAR_WIDTH - filled)} {cell.value:4.0%}"
-    return readable(*cell) if isinstance(cell, Measure) else readable(cell)
+def _readable(value: object, column: Column, zone: tzinfo) -> str:
+    if not (column.has_bar and isinstance(value, int | float) and is_terminal()):
+        return column.text(value, zone)
+    filled = round(max(0, min(1, value)) * BAR_WIDTH)
+    full, empty = "█░" if "utf" in sys.stdout.encoding.lower() else "#."
+    return f"{full * filled}{empty * (BAR_WIDTH - filled)} {value:4.0%}"

@@ -1,21 +1,27 @@
 """Gives a report the documents of any kind, from the store or from ads that are read for it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import UTC, tzinfo
+from concurrent.futures import ThreadPoolExecutor
+from datetime import tzinfo
 from functools import cached_property
 from itertools import islice
+from typing import TypeVar
 
+from condorbus.common.ads.jobs import COMPLETED, REMOVED, filing_time
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Config
+from condorbus.common.errors import UnavailableError
+from condorbus.common.units import LAST_DATE, iso
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.documents.fitting import Fitter
-from condorbus.consumers.health.freshness import old_ads
+from condorbus.consumers.health.coverage import coverage_of
+from condorbus.consumers.health.doubts import Coverage, Doubt, IsAsked, Scope
 from condorbus.consumers.hostmap.entries import Entry
 from condorbus.consumers.hostmap.stored import stored_entries
 from condorbus.consumers.store import Condition, Store
-from condorbus.consumers.store.conditions import Not, Predicate
+from condorbus.consumers.store.conditions import AnyOf, Not, Predicate
 from condorbus.consumers.store.indices import patterns_of
 
 from .athand import documents_of, with_groups
@@ -26,6 +32,7 @@ from .selection import Selection, within
 from .storedads import StoredAds
 
 IDS_AT_ONCE = 20_000
+T = TypeVar("T")
 
 
 class Dataset:
@@ -40,12 +47,13 @@ class Dataset:
         store: Store | None,
         source: AdSource | None = None,
         pools: Sequence[str] = (),
-        zone: tzinfo = UTC,
+        zone: tzinfo | None = None,
     ) -> None:
-        self.store, self.source, self.pools, self.zone = store, source, pools, zone
-        self.doubts: list[str] = []
-        """Why the source may have more than it gave."""
-        self._config = config
+        self.store, self.source, self.pools, self.zone = store, source, pools, zone or config.zone
+        self.config = config
+        self.has_failed = False
+        """Whether a pool or a schedd that was asked did not answer."""
+        self._doubts: dict[Doubt, None] = {}
         self._fitter = Fitter(None, config.index)
         self._at_hand: dict[str, list[Ad]] = {}
 
@@ -65,10 +73,13 @@ class Dataset:
         where: Iterable[str] = (),
         jobs: Iterable[str] = (),
         expand: Callable[[Node], Node] = lambda tree: tree,
+        pattern: str = "",
     ) -> Selection:
         chosen = Filter(self.vocabulary(kind), where, jobs, self.zone, expand)
         if self.is_stored(kind):
-            return Selection(chosen, [*within(self.pools), *tests], self.store, patterns_of(KINDS[kind])[0])
+            return Selection(
+                chosen, [*within(self.pools), *tests], self.store, pattern or patterns_of(KINDS[kind])[0]
+            )
         return Selection(chosen, tests, at_hand=self._at_hand[kind])
 
     def of_jobs(
@@ -80,20 +91,80 @@ class Dataset:
             tests = [*within((), since), Condition("GlobalJobId", "in", batch)]
             yield from self.select(kind, tests).documents(fields)
 
-    def doubts_of(self, kind: str) -> list[str]:
-        """Sentences on why the live ads that were selected may be old, or not all."""
-        if self.store and self.is_stored(kind):
-            return old_ads(self.store, kind, self.pools)
-        return [f"There may be more: {doubt}" for doubt in self.doubts]
+    def ended_in_queue(
+        self,
+        tests: Sequence[Predicate],
+        where: Iterable[str],
+        expand: Callable[[Node], Node] = lambda tree: tree,
+    ) -> list[Ad]:
+        """Jobs that have ended and have no record yet, as `leave_in_queue` keeps them, each dated as its record."""
+        has_ended = AnyOf(tuple(Condition("JobStatus", "=", status) for status in (COMPLETED, REMOVED)))
+        found = self.select("job", [has_ended, *tests], where, (), expand).documents()
+        jobs = {job["key"]: job | {"@timestamp": iso(filing_time(job))} for job in found}
+        since = min(map(filing_time, jobs.values()), default=0) - 86400
+        for record in self.of_jobs("history", list(jobs), since, ["GlobalJobId"]):
+            jobs.pop(record["GlobalJobId"], None)
+        return list(jobs.values())
 
-    def read(self, pool: str, kind: str, attributes: Sequence[str] = ()) -> PoolAds:
+    def coverage(
+        self,
+        kind: str,
+        since: float = 0,
+        until: float = LAST_DATE,
+        is_asked: IsAsked = lambda pool, schedd: True,
+        *,
+        is_optional: bool = False,
+    ) -> Coverage:
+        """Of the ads of this kind, once they are read."""
+        if not self.is_stored(kind):
+            return Coverage((), [each for each in self._doubts if each.kind in ("", kind)])
+        if self.store is None:
+            absent = Doubt("incomplete", kind, "", "", f"the {kind} records", "nothing is stored")
+            return Coverage((), [] if is_optional else [absent])
+        return coverage_of(
+            self.store, Scope(kind, self.pools, since, until, self.zone, is_asked, is_optional)
+        )
+
+    def each_pool(self, work: Callable[[str], T]) -> list[T]:
+        """In parallel. Raises UnavailableError if none answers; otherwise those that fail become doubts."""
+        threads, results, errors = ThreadPoolExecutor(len(self.ads.pools) or 1), [], []
+        try:
+            for pool, answer in [(pool, threads.submit(work, pool)) for pool in self.ads.pools]:
+                try:
+                    results.append(answer.result())
+                except UnavailableError as error:
+                    errors.append(f"pool {pool}: {error}")
+                    self._doubts[Doubt("incomplete", "", pool, "", f"pool {pool}", str(error))] = None
+        finally:
+            # After Ctrl-C the threads end only when their workers do.
+            threads.shutdown(wait=False)
+        if errors and not results:
+            raise UnavailableError("; ".join(errors))
+        self.has_failed |= bool(errors)
+        return results
+
+    def read_all(self, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> list[PoolAds]:
+        return self.each_pool(lambda pool: self.read(pool, kind, attributes, constraint))
+
+    def load(self, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> None:
+        """Reads the source for `select`, which otherwise reads whole ads."""
+        found = (with_groups(self.ads, each) for each in self.read_all(kind, attributes, constraint))
+        self._at_hand[kind] = [
+            made for each in found for made in documents_of(each, self.config, self._fitter)
+        ]
+
+    def read(self, pool: str, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> PoolAds:
         """What is alive, as ads."""
-        return (self.source or self._stored).read(pool, kind, attributes)
+        found = (self.source or self._stored).read(pool, kind, attributes, constraint)
+        if found.doubt:
+            self._doubts[Doubt("incomplete", kind, pool, "", f"pool {pool}", found.doubt)] = None
+        self.has_failed |= bool(found.missing)
+        return found
 
     def parent_slots(self, pool: str, attributes: Sequence[str]) -> PoolAds:
         """Without the dynamic slots, which are most of a busy pool."""
         if self.source:
-            return self.source.read(pool, "slot", attributes, 'SlotType =!= "Dynamic"')
+            return self.read(pool, "slot", attributes, 'SlotType =!= "Dynamic"')
         return self._stored.read(
             pool, "slot", attributes, tests=[Not(Condition("SlotType", "is", "Dynamic"))]
         )
@@ -101,26 +172,27 @@ class Dataset:
     @cached_property
     def hosts(self) -> dict[str, Entry]:
         """The host map, by the names of the schedds and of their machines, in lower case."""
-        entries = stored_entries(self.store, self._config.hostmap).values() if self.store else ()
+        entries = stored_entries(self.store, self.config.hostmap).values() if self.store else ()
         return {name.lower(): entry for entry in entries for name in (entry.machine, *entry.names)}
+
+    @cached_property
+    def ads(self) -> AdSource:
+        """Raises UsageError for a pool of which nothing is stored."""
+        return self.source or self._stored.of_pools(self.pools)
 
     @cached_property
     def _stored(self) -> StoredAds:
         assert self.store is not None
-        return StoredAds(self.store, self._config, [])
+        return StoredAds(self.store, self.config)
 
     @cached_property
     def _stored_fields(self) -> Fields:
-        return Fields(self.store, self._config.index)
+        return Fields(self.store, self.config.index)
 
     def _fields_of(self, kind: str) -> Fields:
         """Reads the source first, since a name is known only once an ad has had it."""
         if self.source is None or self.is_stored(kind):
             return self._stored_fields
         if kind not in self._at_hand:
-            found = [with_groups(self.source, self.source.read(pool, kind)) for pool in self.source.pools]
-            self.doubts += [each.doubt for each in found if each.doubt and each.doubt not in self.doubts]
-            self._at_hand[kind] = [
-                made for each in found for made in documents_of(each, self._config, self._fitter)
-            ]
+            self.load(kind)
         return self._fitter.fields

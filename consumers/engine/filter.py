@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from datetime import UTC, tzinfo
+from functools import cached_property
 
 from condorbus.common.ads.values import Ad
 from condorbus.consumers.store.conditions import PythonPredicate
@@ -11,8 +12,10 @@ from .language.meaning import Meaning, job_test
 from .language.operators import ERROR, truth
 from .language.pushdown import Plan, Pushdown
 from .language.syntax import parse
-from .language.tree import Node, walk
+from .language.tree import Node, conjuncts, walk
 from .language.vocabulary import Vocabulary
+
+_PLACES = {"pool", "ScheddName"}
 
 
 class Filter:
@@ -43,6 +46,21 @@ class Filter:
         found = truth(self.evaluation.value(document))
         self.errors += found is ERROR
         return found is True
+
+    def may_match(self, pool: str, schedd: str) -> bool:
+        """False where the tests of `pool` and `ScheddName` alone rule out all their ads. The schedd may be unknown."""
+        known = {"pool": pool} | ({"ScheddName": schedd} if schedd else {})
+        return all(
+            truth(test.value(known)) is True for names, test in self._of_places if names <= known.keys()
+        )
+
+    @cached_property
+    def _of_places(self) -> list[tuple[set[str], Evaluation]]:
+        tests = (({n.value for n in walk(each) if n.op == "name"}, each) for each in conjuncts(self.tree))
+        found = [
+            (names, Evaluation(each, self._vocabulary)) for names, each in tests if names and names <= _PLACES
+        ]
+        return [(names, test) for names, test in found if not test.is_unbounded]
 
     def in_python(self) -> PythonPredicate:
         needs_whole, passes = self.evaluation.needs_whole, self.passes

@@ -31,7 +31,7 @@ class Selection:
         self.estimated: set[Figure] = set()
         """The figures that `groups` has only estimated."""
         self.store, self._pattern, self._at_hand = store, pattern, at_hand
-        self._filter, self._within = chosen, within
+        self.filter, self._within = chosen, within
         self._plan = chosen.plan(partial(store.can_test, pattern) if store else lambda _: False)
         self._candidates = [*within, *self._plan.candidates]
 
@@ -42,7 +42,7 @@ class Selection:
     def documents(
         self, fields: Sequence[str] | None = None, order: Order = "any", limit: int | None = None
     ) -> Iterator[Ad]:
-        check = [] if self._plan.doubt == NOTHING else [self._filter.in_python()]
+        check = [] if self._plan.doubt == NOTHING else [self.filter.in_python()]
         return self._search([*self._candidates, *check], fields, order, limit)
 
     def is_empty(self) -> bool:
@@ -80,7 +80,7 @@ class Selection:
         if doubt is None or doubt == NOTHING:
             return None if doubt is None else self._candidates
         odd_match = next(
-            self._search([*self._candidates, doubt, self._filter.in_python()], (), "any", 1), None
+            self._search([*self._candidates, doubt, self.filter.in_python()], (), "any", 1), None
         )
         return [*self._candidates, Not(doubt)] if odd_match is None else None
 

@@ -1,6 +1,7 @@
 """The store as a source of ads, for the commands that can also read a pool or a file."""
 
 from collections.abc import Sequence
+from copy import copy
 
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import PoolAds
@@ -21,15 +22,20 @@ class StoredAds:
 
     origin = "store"
 
-    def __init__(self, store: Store, config: Config, chosen: list[str]) -> None:
+    def __init__(self, store: Store, config: Config) -> None:
         self.store = store
+        self.pools = sorted({each["pool"] for each in store.search(STATE, fields=["pool"])} - {""})
         self._fields = Fields(store, config.index)
-        known = sorted({each["pool"] for each in store.search(STATE, fields=["pool"])} - {""})
-        if strangers := [pool for pool in chosen if pool not in known]:
+
+    def of_pools(self, chosen: Sequence[str]) -> "StoredAds":
+        """No pools means all."""
+        if strangers := [pool for pool in chosen if pool not in self.pools]:
             raise UsageError(
                 f"nothing is stored of a pool {strangers[0]!r}; to read a collector, write --pool NAME=HOST"
             )
-        self.pools = chosen or known
+        narrower = copy(self)
+        narrower.pools = list(chosen or self.pools)
+        return narrower
 
     def read(
         self,
@@ -54,5 +60,7 @@ class StoredAds:
             found.collector, found.observed_at = last.poll.source, last.ok_at or last.observed_at
             found.doubt = last.poll.error
             if why := last.why_old():
-                found.doubt = f"its {kind} ads are old, last read {ago(last.ok_at)}: {last.poll.error or why}"
+                found.doubt = (
+                    f"its {kind} ads are out of date, last read {ago(last.ok_at)}: {last.poll.error or why}"
+                )
         return found

@@ -9,7 +9,7 @@ from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad, date
 from condorbus.common.units import ago
 from condorbus.consumers.store import Condition, Store
-from condorbus.consumers.store.conditions import Not
+from condorbus.consumers.store.conditions import Not, Predicate
 from condorbus.consumers.store.indices import current
 
 from .doubts import Age, Coverage, Doubt, Scope, State
@@ -73,7 +73,7 @@ def _imported(store: Store, scope: Scope, polled: set[str]) -> Iterator[Age]:
     """The pools that have such ads and no poll of them."""
     chosen = [Condition("pool", "in", tuple(scope.pools))] if scope.pools else []
     while not (scope.pools and polled.issuperset(scope.pools)):
-        others = [*chosen, Not(Condition("pool", "in", tuple(polled)))]
+        others: list[Predicate] = [*chosen, Not(Condition("pool", "in", tuple(polled)))]
         if not (ads := list(store.search(current(scope.kind), others, fields=["pool"], limit=1))):
             return
         polled.add(pool := ads[0]["pool"])

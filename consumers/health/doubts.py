@@ -58,12 +58,8 @@ class Coverage(NamedTuple):
             for each in self.doubts
         )
 
-    def only(self, state: State, after: float = 0, before: float = LAST_DATE) -> "Coverage":
-        """With the doubts of this state that touch this time."""
-        kept = [
-            each for each in self.doubts if each.state == state and each.since < before and after < each.until
-        ]
-        return Coverage(self.freshness, kept)
+    def only(self, is_kept: Callable[[Doubt], bool]) -> "Coverage":
+        return Coverage(self.freshness, list(filter(is_kept, self.doubts)))
 
     def remarks(self) -> list[str]:
         said = list(dict.fromkeys(map(str, sorted(self.doubts, key=lambda each: each.state == "incomplete"))))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 from msgspec.structs import replace
 
@@ -17,10 +17,11 @@ from .beginnings import without_earlier_jobs
 from .doubts import Doubt, Scope, State
 from .freshness import LastPoll, lifetime
 from .gaps import floor_of, open_gaps
-from .spans import Span, expired_before, retired_pools, spans_of, upgrade_state
+from .spans import Span, expired_before, forgotten_at, retired_pools, spans_of, upgrade_state
 
 NOW_SECONDS = 5
 """A period that ends within so long before now is one up to now."""
+_UNREAD = "that time was neither read nor imported"
 _EARLIER = "its stored records begin later, and it may have had jobs before"
 
 
@@ -28,6 +29,7 @@ class Holes:
     def __init__(self, store: Store, scope: Scope, polls: list[tuple[str, LastPoll]]) -> None:
         self._store, self._scope, self._now = store, scope, clock.now()
         self._kind = kind = KINDS[scope.kind]
+        self._floors = cache(lambda pool: (floor_of(store, pool), forgotten_at(store, pool)))
         self._polls = {
             (pool, last.poll.scope): last
             for pool, last in polls
@@ -84,20 +86,14 @@ class Holes:
         last = next((poll for span in spans if (poll := self._polls.get((pool, span.scope)))), None)
         last = last or self._polls.get((pool, schedd))
         start, end = (0, LAST_DATE) if last or not spans else self._expected(pool, spans)
-        spans = sorted((self._widened(span, last) for span in spans), key=lambda span: span.start)
-        deleted, expired = floor_of(self._store, pool), self._expired
-        gone = max(deleted, expired)
-        cause = "they were deleted with `forget`" if deleted >= expired else "they have expired"
-        yield from self._doubt(pool, schedd, start, gone, cause)
-        reached, is_first = max(start, gone), True
+        spans = sorted((self._held(pool, self._widened(span, last)) for span in spans), key=lambda s: s.start)
+        reached, is_first = start, True
         for span in (each for each in spans if not each.flaw):
-            cause = _EARLIER if is_first and span.start > gone else "that time was neither read nor imported"
+            cause = self._why_gone(pool, reached) or (_EARLIER if is_first else _UNREAD)
             yield from self._doubt(pool, schedd, reached, min(span.start, end), cause, spans)
             reached, is_first = max(reached, span.end), False
         if last is None:
-            cause = (
-                "that time was neither read nor imported" if spans else "it is not read; add it to `kinds`"
-            )
+            cause = _UNREAD if spans else "it is not read; add it to `kinds`"
             yield from self._doubt(pool, schedd, reached, end, cause, spans)
         elif is_first:
             yield from self._doubt(
@@ -130,6 +126,17 @@ class Holes:
         zone = self._scope.zone
         end = min(period_end(span.end, "day", zone), max(span.end, span.read_since) if last else LAST_DATE)
         return replace(span, start=period_start(span.start, "day", zone), end=end)
+
+    def _held(self, pool: str, span: Span) -> Span:
+        """Without what has expired, or was deleted and not imported again."""
+        floor, deleted_at = self._floors(pool)
+        start = max(span.start, self._expired, floor if span.scope or span.read_since <= deleted_at else 0)
+        return replace(span, start=start, end=max(start, span.end))
+
+    def _why_gone(self, pool: str, when: float) -> str:
+        if when < self._floors(pool)[0]:
+            return "those records were deleted with `forget`"
+        return "those records have expired" if when < self._expired else ""
 
     def _doubt(
         self,

@@ -39,7 +39,7 @@ def note_spans(store: Store, pool: str, spans: Iterable[tuple[str, Span]]) -> No
     for key, known in latest.some(store, "span", pool, news, Span).items():
         span = news[key]
         span.start, span.end = min(span.start, known.start), clock.newer(span.end, known.end)
-        span.read_since = min(span.read_since, known.read_since)
+        span.read_since = min(span.read_since, known.read_since) if span.scope else span.read_since
     store.write(latest.put("span", pool, key, clock.now(), span) for key, span in news.items())
     if not all(span.scope for span in news.values()):
         store.write([latest.delete("retired", pool, "")])
@@ -57,6 +57,11 @@ def retire(store: Store, pool: str) -> None:
 
 def retired_pools(store: Store) -> set[str]:
     return {pool for pool, _, _ in latest.every(store, "retired", bool)}
+
+
+def forgotten_at(store: Store, pool: str) -> float:
+    """When some of its records were last deleted on purpose."""
+    return latest.get(store, "floor", pool, "at", float) or 0
 
 
 def expired_before(store: Store, kind: str) -> float:

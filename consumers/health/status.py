@@ -97,6 +97,10 @@ def pool_health(store: Store, wanted: Collection[str] = ()) -> list[PoolHealth]:
     return found
 
 
+def in_words(state: str) -> str:
+    return "out of date" if state == "stale" else state
+
+
 def _state(last: LastPoll) -> str:
     if not last.poll.ok:
         return "failing"

@@ -43,7 +43,9 @@ def forget_live(store: Store, pool: str) -> None:
 def forget_records(store: Store, pool: str, before: float | None) -> Iterator[int]:
     """Yields how many each batch deleted. The floor comes first, so that none is missed and read again."""
     floor = max(before or clock.now(), floor_of(store, pool))
-    store.write([latest.put("floor", pool, "", clock.now(), floor)])
+    store.write(
+        latest.put("floor", pool, key, clock.now(), each) for key, each in (("", floor), ("at", clock.now()))
+    )
     store.refresh()
     for _, key, gap in list(latest.every(store, "gap", Gap, pool)):
         if gap.end < floor:

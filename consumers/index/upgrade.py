@@ -56,7 +56,7 @@ def finish_upgrade(store: Store, config: Config, is_stopped: Callable[[], bool] 
 
 
 def upgrade_for_reading(store: Store, config: Config) -> None:
-    """For whoever has a question before an indexer has done it. Where that fails, answers say that they are incomplete."""
+    """For a question that comes before an indexer. Where it fails, the answer says that it is incomplete."""
     if (state := upgrade_state(store)) == "done" or not (state or _is_old(store)):
         return
     try:

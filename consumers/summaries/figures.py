@@ -55,3 +55,9 @@ def tidy(value: object) -> object:
     if not isinstance(value, float):
         return value
     return int(value) if value.is_integer() else round(value, 6)
+
+
+def uncounted(kind: str) -> str:
+    """The end of a sentence on jobs that lack some figures."""
+    command = f"condorbus query {kind} --where 'Uncounted!=undefined' --columns key,Uncounted"
+    return f"are not counted in full; see `{command}`"

@@ -32,9 +32,9 @@ def make_app(config: Config, pools: Sequence[str]) -> flask.Flask:
     app, site = flask.Flask(__name__), _Site(config, pools)
     app.add_url_rule("/", "top", site.answer, defaults={"view": "overview"})
     for name, view in VIEWS.items():
-        path = f"/{name}/<path:subject>" if view.subject else f"/{name}"
-        for each in (path, f"/api{path}"):
-            app.add_url_rule(each, each, site.answer, defaults={"view": name})
+        for path in view.paths(name, "<path:subject>"):
+            for each in (path, f"/api{path}"):
+                app.add_url_rule(each, each, site.answer, defaults={"view": name})
     app.add_url_rule(
         "/api/openapi.json", "openapi", lambda: _response(Reply(msgspec.json.encode(document()), "json"))
     )

@@ -1,16 +1,17 @@
 """Where a value leads: to the page of what it names, or to the ads that have it."""
 
 from collections.abc import Sequence
+from datetime import tzinfo
 
 from condorbus.common.ads.values import Ad, number, text
 from condorbus.common.classad.raw import quoted, unparse
-from condorbus.common.units import iso, parse_time, parse_zone
+from condorbus.common.units import iso, parse_time
 from condorbus.consumers.store.aggregates import PERIODS, period_end
 
 from .link import Link
 
 _PAGES = {
-    **dict.fromkeys(("Owner", "EndUser", "RemoteOwner", "user"), "user"),
+    **dict.fromkeys(("Owner", "owner", "EndUser", "RemoteOwner", "user"), "user"),
     **dict.fromkeys(("ScheddName", "schedd"), "schedd"),
     **dict.fromkeys(("StartdName", "Machine", "machine"), "machine"),
     **dict.fromkeys(("JobBatchName", "batch"), "batch"),
@@ -46,11 +47,10 @@ def from_ad(here: Link, ad: Ad, name: str) -> Link | None:
     return to_named(here, ad, name)
 
 
-def to_group(ads: Link, row: Ad, by: Sequence[str]) -> Link | None:
+def to_group(ads: Link, row: Ad, by: Sequence[str], zone: tzinfo) -> Link | None:
     """Narrows a list of ads to those of one group."""
     for name in by:
         if name.lower() in PERIODS:
-            zone = parse_zone(ads.timezone)
             start = parse_time(row[name], zone=zone)
             end = period_end(start, name.lower(), zone)
             since = ads.since if ads.since and parse_time(ads.since, zone=zone) > start else row[name]

@@ -8,10 +8,10 @@ import msgspec
 
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
+from condorbus.common.units import TIMES
 
 MAX_LIMIT = 10_000
 EVERYWHERE = ("pool", "timezone", "sort", "limit", "offset")
-_TIME = "a date or month, `yesterday`, epoch seconds, or an age such as `24h`"
 
 
 def _means(text: str, **bounds: Any) -> msgspec.Meta:
@@ -34,7 +34,7 @@ class Link(msgspec.Struct, frozen=True):
         Annotated[int, _means("The job's `QDate`, where an id was used again.", ge=0, le=10**18)] | None
     ) = None
     where: Annotated[tuple[str, ...], _means("A query. It repeats, and all must hold.")] = ()
-    since: Annotated[str, _means(f"From this time on: {_TIME}.")] = ""
+    since: Annotated[str, _means(f"From this time on: {TIMES}.")] = ""
     until: Annotated[str, _means("Before this time.")] = ""
     at: Annotated[str, _means("Live ads as they were at this time.")] = ""
     by: Annotated[str, _means("What to group by, with commas between.")] = ""
@@ -46,10 +46,12 @@ class Link(msgspec.Struct, frozen=True):
     columns: Annotated[str, _means("Only these attributes, with commas between.")] = ""
     filter: Annotated[str, _means("Only the attributes whose name or value holds this.")] = ""
     pool: Annotated[tuple[str, ...], _means("Only this pool. It repeats.")] = ()
-    timezone: Annotated[str, _means("For times and periods.")] = "UTC"
+    timezone: Annotated[str, _means("For times and periods. Default: that of the config.")] = ""
     sort: Annotated[str, _means("Columns, with commas between; `-NAME` puts the largest first.")] = ""
     limit: Annotated[int, _means("How many rows.", ge=0, le=MAX_LIMIT)] | None = None
     offset: Annotated[int, _means("How many rows to skip.", ge=0, le=10**12)] = 0
+    options: tuple[tuple[str, str], ...] = ()
+    """Those of its question that have no field here."""
 
     def __str__(self) -> str:
         return self.text()
@@ -62,12 +64,14 @@ class Link(msgspec.Struct, frozen=True):
         return f"{path}?{urlencode(pairs, safe=',()@:')}" if pairs else path
 
     def pairs(self, *without: str) -> list[tuple[str, object]]:
-        return [
+        own = [
             (name, each)
             for name, usual in _USUAL.items()
-            if (value := getattr(self, name)) != usual and name not in ("view", "subject", *without)
+            if (value := getattr(self, name)) != usual
+            and name not in ("view", "subject", "options", *without)
             for each in (value if isinstance(value, tuple) else [value])
         ]
+        return own + [pair for pair in self.options if pair[0] not in without]
 
     def but(self, **changes: Any) -> "Link":
         """The same view, from its first row on."""
@@ -83,11 +87,14 @@ _USUAL = msgspec.structs.asdict(Link())
 
 def parse_link(view: str, subject: str, given: Mapping[str, Sequence[str]], takes: Collection[str]) -> Link:
     """Raises UsageError. A parameter that is mistyped would otherwise widen the answer without a word."""
-    state: dict[str, object] = {"view": view, "subject": subject}
+    options = [
+        (name, value) for name in given if name not in _USUAL for value in given[name] if value.strip()
+    ]
+    state: dict[str, object] = {"view": view, "subject": subject, "options": options}
     for name, values in given.items():
         if name not in takes:
             raise unknown("parameter", name, takes)
-        if filled := [value for value in values if value.strip()]:
+        if filled := [value for value in values if value.strip() and name in _USUAL]:
             state[name] = filled if name in ("where", "pool") else ",".join(filled)
     try:
         return msgspec.convert(state, Link, strict=False)

@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
+from condorbus.consumers.engine.result import Result
+
 from .link import Link
-from .page import Result
 from .views import VIEWS, View
 
 Json = dict[str, Any]
@@ -34,11 +35,11 @@ def document() -> Json:
     _, schemas = msgspec.json.schema_components([Link, Result, Error], ref_template=_REFERENCE)
     parameters = schemas.pop("Link")["properties"]
     parameters["format"] = {"description": "`csv` gives the rows as a spreadsheet.", "enum": ["json", "csv"]}
+    del parameters["options"]
     paths = {
-        f"/{name}/{{{view.subject}}}" if view.subject else f"/{name}": {
-            "get": _operation(name, view, parameters)
-        }
+        path: {"get": _operation(name, view, parameters, has_subject="{" in path)}
         for name, view in VIEWS.items()
+        for path in view.paths(name, f"{{{view.subject}}}")
     }
     return {
         "openapi": "3.1.0",
@@ -49,16 +50,18 @@ def document() -> Json:
     }
 
 
-def _operation(name: str, view: View, known: Json) -> Json:
+def _operation(name: str, view: View, known: Json, *, has_subject: bool) -> Json:
+    own = {each.name: msgspec.json.schema(each.type) | {"description": each.text} for each in view.options}
+    known = own | known
     parameters = [_parameter(each, "query", known[each]) for each in (*view.takes, "format")]
-    if view.subject:
+    if has_subject:
         schema = {"type": "string", "description": _SUBJECTS[view.subject]}
         parameters.insert(0, _parameter(view.subject, "path", schema) | {"required": True})
     responses = {status: _response(text, "Error") for status, text in _FAILURES.items()}
     responses["200"] = _response("The result.", "Result")
     responses["200"]["content"]["text/csv"] = {"schema": {"type": "string"}}
     return {
-        "operationId": name,
+        "operationId": name if has_subject or not view.subject else f"{name}_of_all",
         "description": inspect.getdoc(view.make),
         "parameters": parameters,
         "responses": responses,

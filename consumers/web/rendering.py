@@ -1,6 +1,7 @@
 """The adapter for Jinja: pages as HTML. The templates escape all text."""
 
 from collections.abc import Iterator
+from datetime import tzinfo
 from functools import partial
 from http import HTTPStatus
 
@@ -13,10 +14,12 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
 from condorbus.common.system import clock
-from condorbus.common.units import ago, parse_zone
+from condorbus.common.units import ago
+from condorbus.consumers.engine.result import Column
+from condorbus.consumers.health.status import in_words
 
 from .link import Link
-from .page import Column, Page, Part
+from .page import Page, Part
 from .request import Request
 from .views import VIEWS
 
@@ -33,7 +36,7 @@ def render(request: Request, link: Link, page: Page) -> str:
     body = _body(request, link, page, is_part=request.form == "part")
     if request.form == "part":
         return body
-    now = readable(clock.now(), DATE, parse_zone(link.timezone))
+    now = readable(clock.now(), DATE, request.zone(link))
     twin = link.but(offset=link.offset, limit=page.result.limit if link.offset else link.limit)
     return _framed(request.config, link, title=page.title, body=body, page=page, now=now, twin=twin)
 
@@ -58,17 +61,15 @@ def _body(request: Request, link: Link, page: Page, *, is_part: bool) -> Markup:
             return Markup(error_page(request.config, part.link, 400, str(error), is_part=True))
 
     values = {"page": page, "result": page.result, "link": link, "is_part": is_part, "section": section}
-    values["shown"] = partial(_shown, link.timezone)
+    values["shown"] = partial(_shown, request.zone(link))
     return Markup(_TEMPLATES.get_template(f"{page.template}.html").render(values | page.more))
 
 
-def _shown(timezone: str, value: object, column: Column | Unit | None = None) -> str:
-    unit = column.unit if isinstance(column, Column) else column
-    if isinstance(column, Column) and column.is_figure and isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(column, Column) and column.is_figure and unit != DATE:
-        return with_commas(value, unit)
-    return "" if value in ([], {}) else readable(value, unit, parse_zone(timezone))
+def _shown(zone: tzinfo, value: object, of: Column | Unit | None = None) -> str:
+    column = of if isinstance(of, Column) else Column("", unit=of)
+    if column.is_figure and column.unit != DATE and not isinstance(value, bool):
+        return with_commas(value, column.unit)
+    return "" if value in ([], {}) else column.text(value, zone)
 
 
 def _with_code(text: str) -> Iterator[tuple[str, bool]]:
@@ -91,6 +92,7 @@ def _joined(tests: tuple[str, ...]) -> str:
 
 _TEMPLATES.filters |= {
     "ago": ago,
+    "in_words": in_words,
     "commas": with_commas,
     "exact": exact,
     "with_code": _with_code,

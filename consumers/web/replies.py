@@ -1,6 +1,5 @@
 """Answers one request from the store, as a page, a part of one, JSON or CSV."""
 
-import csv
 import io
 from collections.abc import Sequence
 from contextlib import closing
@@ -8,16 +7,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from condorbus.common.ads.readable import for_spreadsheet
 from condorbus.common.config.addresses import hide_passwords
 from condorbus.common.config.settings import Config
-from condorbus.common.errors import CondorbusError, UsageError
+from condorbus.common.errors import CondorbusError, NotFoundError, UsageError
 from condorbus.common.units import MIB, parse_zone
+from condorbus.consumers.engine.result import Result
+from condorbus.consumers.engine.tables import write_csv
 from condorbus.consumers.store import Condition, open_store
 from condorbus.consumers.store.indices import STATE
 
 from .link import Link
-from .page import NotFoundError, Page, Result
+from .page import Page
 from .rendering import error_page, render
 from .request import Form, Request
 from .views import VIEWS
@@ -39,14 +39,14 @@ class Reply(NamedTuple):
 
 def reply_to(config: Config, pools: Sequence[str], link: Link, form: Form) -> Reply:
     """Raises CondorbusError."""
-    parse_zone(link.timezone)
+    parse_zone(link.timezone or config.timezone)
     with closing(open_store(config)) as store:
         request = Request(config, store, pools, form)
         page = VIEWS[link.view].make(request, link)
         if page.moved_to and form == "html":
             return Reply(b"", form, 303, page.moved_to)
         if form == "json":
-            body = msgspec.json.encode(_with_parts(request, page))
+            body = msgspec.json.encode(_with_parts(request, link, page))
         else:
             body = (_as_csv(page) if form == "csv" else render(request, link, page)).encode(errors="replace")
     if len(body) > MAX_BYTES:
@@ -77,22 +77,23 @@ def store_trouble(config: Config) -> str:
     return ""
 
 
-def _with_parts(request: Request, page: Page) -> Result:
+def _with_parts(request: Request, link: Link, page: Page) -> Result:
     """A search can suit one kind of ad and be a mistake for another."""
     result = page.result
+    result.timezone = str(request.zone(link))
     for part in page.parts:
         try:
-            result.parts[part.name] = _with_parts(request, VIEWS[part.link.view].make(request, part.link))
+            result.parts[part.name] = _with_parts(
+                request, part.link, VIEWS[part.link.view].make(request, part.link)
+            )
         except UsageError as error:
             result.parts[part.name] = Result(total=None, complete=False, remarks=[str(error)])
     return result
 
 
 def _as_csv(page: Page) -> str:
-    names, text = [column.name for column in page.columns], io.StringIO()
+    names, text = [column.name for column in page.result.columns or page.columns], io.StringIO()
     if not names:
         raise UsageError("this page has no table of its own; open one of its sections, and download that")
-    writer = csv.writer(text)
-    writer.writerow(name if name == "@timestamp" else for_spreadsheet(name) for name in names)
-    writer.writerows([for_spreadsheet(row.get(name)) for name in names] for row in page.result.rows)
+    write_csv(text, names, (map(row.get, names) for row in page.result.rows))
     return text.getvalue()

@@ -1,32 +1,34 @@
 """One request's look at the store. What several parts of a page need is read once."""
 
 from collections.abc import Sequence
+from datetime import tzinfo
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from condorbus.common.ads.kinds import KINDS
-from condorbus.common.ads.values import Ad, date
+from msgspec.structs import replace
+
+from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
 from condorbus.common.units import parse_zone
 from condorbus.consumers.engine import scratch
 from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.engine.question import Question, Texts
+from condorbus.consumers.engine.result import Result
 from condorbus.consumers.engine.terms import split_terms
 from condorbus.consumers.health.freshness import LastPoll, last_polls
-from condorbus.consumers.reports.query.question import Question
-from condorbus.consumers.store import Condition, Store
+from condorbus.consumers.reports.query.options import QueryOptions
+from condorbus.consumers.store import Store
 from condorbus.consumers.store.aggregates import Key, to_cell
-from condorbus.consumers.store.indices import current
 from condorbus.consumers.summaries.current import latest_rows
 
 from .link import Link
-from .page import Age, Result
 
 Form = Literal["html", "part", "json", "csv"]
 MANY = 5000
 """A pass over more ads than this is not made while a person waits for a page."""
 ROWS: dict[Form, int] = {"html": 100, "part": 100, "json": 1000, "csv": 100_000}
-OWN_DATES = ("LastHeardFrom", "MyCurrentTime", "ServerTime", "EnteredCurrentStatus")
+Q = TypeVar("Q", bound=Question)
 
 
 class Request:
@@ -45,12 +47,12 @@ class Request:
 
     def dataset(self, link: Link) -> Dataset:
         if (key := (self.pools(link), link.timezone)) not in self._datasets:
-            self._datasets[key] = Dataset(self.config, self.store, None, key[0], parse_zone(link.timezone))
+            self._datasets[key] = Dataset(self.config, self.store, None, key[0], self.zone(link))
         return self._datasets[key]
 
     def has_many(self, *kinds: str) -> bool:
         for kind in set(kinds) - self._counts.keys():
-            self._counts[kind] = self.store.count(Question(kind=kind).pattern)
+            self._counts[kind] = self.store.count(QueryOptions(kind=kind).pattern)
         return sum(self._counts[kind] for kind in kinds) > MANY
 
     def summaries(self, link: Link, kind: str = "") -> list[Ad]:
@@ -69,38 +71,41 @@ class Request:
         """Those with live ads or polls."""
         return sorted({pool for pool, _ in self.polls(link)} | {row["pool"] for row in self.summaries(link)})
 
-    def ages(self, link: Link, kind: str) -> list[Age]:
-        """Of the stored ads of a kind: one for each source that is polled, and for each pool that was imported."""
-        polled = [
-            Age(
-                kind=kind,
-                pool=pool,
-                scope=last.poll.scope,
-                read_at=last.ok_at,
-                old=last.why_old(),
-                complete=last.poll.ok and last.poll.complete,
-            )
-            for pool, last in self.polls(link)
-            if last.poll.ad_kind == kind
-        ]
-        is_alive = kind in KINDS and not KINDS[kind].record
-        others = set(self.known_pools(link) if is_alive else ()) - {each.pool for each in polled}
-        return polled + [age for pool in sorted(others) if (age := self._of_import(pool, kind))]
+    def zone(self, link: Link) -> tzinfo:
+        return parse_zone(link.timezone or self.config.timezone)
+
+    def question(self, link: Link, declared: type[Q], **more: Any) -> Q:
+        """With the options that the address has. The paging is `paged`'s, and a subject is the first argument."""
+        options = {each.name: each for each in declared.options() if each.name not in ("limit", "offset")}
+        given: dict[str, Any] = {}
+        for name, value in link.pairs():
+            if name in options:
+                given[name] = [*given.get(name, ()), value] if options[name].type == Texts else value
+        if argument := next((name for name, each in options.items() if each.is_argument), ""):
+            given[argument] = link.subject
+        return declared.of(**given | more)
+
+    def answer(self, link: Link, question: Question) -> tuple[Result, list[Ad]]:
+        """One page of its result, and all the rows."""
+        whole = question.answer(self.dataset(link))
+        return self.paged(link, whole.rows, whole, is_sorted=hasattr(question, "sort")), whole.rows
 
     def limit(self, link: Link) -> int:
         return ROWS[self.form] if link.limit is None else link.limit
 
-    def paged(self, link: Link, rows: list[Ad], **beside: Any) -> Result:
-        """Of rows that are all at hand."""
-        if sort := split_terms(link.sort):
+    def paged(
+        self, link: Link, rows: list[Ad], rest: Result | None = None, *, is_sorted: bool = False
+    ) -> Result:
+        """Of rows that are all at hand. `rest` has the other fields."""
+        if not is_sorted and (sort := split_terms(link.sort)):
             names = [each.lstrip("-") for each in sort]
             if rows and (unknown := set(names).difference(*rows)):
                 raise UsageError(f"there is no column {min(unknown)!r} to sort by")
             keyed = ((row, [to_cell(row.get(name), Key("")) for name in names]) for row in rows)
             rows = list(scratch.sort(keyed, [Key("", descending=each[0] == "-") for each in sort], None))
-        return self.result(link, rows[link.offset : link.offset + self.limit(link) + 1], len(rows), **beside)
+        return self.result(link, rows[link.offset : link.offset + self.limit(link) + 1], len(rows), rest)
 
-    def result(self, link: Link, rows: list[Ad], total: int | None, **beside: Any) -> Result:
+    def result(self, link: Link, rows: list[Ad], total: int | None, rest: Result | None) -> Result:
         """`rows` are those from the offset on, with one more than the limit if there is such."""
         limit = self.limit(link)
         has_more = len(rows) > limit
@@ -111,8 +116,8 @@ class Request:
         if not has_more and (rows or not link.offset):
             total = link.offset + len(rows)
         following = link.but(offset=link.offset + limit).text("json") if has_more and limit else None
-        return Result(
-            rows=rows[:limit], total=total, offset=link.offset, limit=limit, next=following, **beside
+        return replace(
+            rest or Result(), rows=rows[:limit], total=total, offset=link.offset, limit=limit, next=following
         )
 
     @cached_property
@@ -122,13 +127,3 @@ class Request:
     @cached_property
     def _polls(self) -> list[tuple[str, LastPoll]]:
         return last_polls(self.store, self._pools)
-
-    def _of_import(self, pool: str, kind: str) -> Age | None:
-        where = [Condition("pool", "is", pool)]
-        ads = list(self.store.search(current(kind), where, fields=("key", *OWN_DATES), limit=200))
-        return imported_age(pool, kind, ads) if ads else None
-
-
-def imported_age(pool: str, kind: str, ads: list[Ad]) -> Age:
-    newest = max((when for ad in ads for name in OWN_DATES if (when := date(ad, name))), default=None)
-    return Age(kind=kind, pool=pool, read_at=newest, complete=False, imported=True)

@@ -148,6 +148,7 @@ class Simulation:
                 "ClusterId": self._clusters[to],
                 "ProcId": proc,
                 "Owner": user,
+                "User": f"{user}@example",
                 "AcctGroup": group,
                 "AccountingGroup": f"{group}.{user}",
                 "ProjectName": project,

@@ -192,7 +192,7 @@ class RecordPoller(MemberPoller):
 
 
 def _beginning(times: list[float], oldest_at: int | None) -> float:
-    """The time of the record that was written first. One that stayed long in the queue is older, and lies further on."""
+    """The time of the record that was written first. One that stayed long in the queue can be older."""
     bound = oldest_at or max(times[:KEPT], default=0)
     return min(heapq.nlargest(KEPT, (each for each in times if each <= bound)), default=bound)
 

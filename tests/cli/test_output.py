@@ -3,8 +3,10 @@ import sys
 import pytest
 from rich.cells import cell_len
 
-from condorbus.cli.output.printing import Measure, Share, print_csv, print_table
+from condorbus.cli.output.printing import print_csv, print_table
 from condorbus.common.ads.measures import unit_of
+from condorbus.consumers.engine.result import Column
+from condorbus.consumers.engine.tables import Table
 
 REASON = "Transfer input files failure at access point ap1 while sending files to the execution point. " * 3
 HELD = {
@@ -17,9 +19,9 @@ HELD = {
 }
 
 
-def show(*ads, **settings):
-    rows = [[Measure(value, unit_of(name)) for name, value in ad.items()] for ad in ads]
-    print_table("", list(ads[0]), rows, **settings)
+def show(*ads, for_people=True):
+    columns = [Column(name, unit=unit_of(name)) for name in ads[0]]
+    print_table(Table("", columns, [list(ad.values()) for ad in ads]), for_people=for_people)
 
 
 @pytest.fixture
@@ -70,18 +72,17 @@ def test_a_name_that_is_too_long_for_its_column_is_not_broken(screen):
     assert short.split() == ["b", *["100000000"] * 4]
 
 
-def test_a_pipe_gets_exact_values_unless_the_table_is_for_people(capsys):
-    ad = {"Memory": 2000, "ChildCpus": [1, 2], "Name": "a\tb"}
-    show(ad)
-    show(ad, for_people=True)
-    print_table("", ["share"], [[Share(0.256)]], for_people=True)
-    assert capsys.readouterr().out.splitlines()[1::2] == [
-        "2000\t[1,2]\ta\\tb",
-        "1.95 GiB\t1, 2\ta\\tb",
-        "26%",
-    ]
+def test_a_pipe_gets_tabs_and_plain_values_unless_the_table_is_for_people(capsys):
+    ad = {"Memory": 2000, "ChildCpus": [1, 2], "Name": "a\tb", "Share": 0.3412823677066725}
+    show(ad, for_people=False)
+    assert capsys.readouterr().out.splitlines()[1] == "2000\t[1,2]\ta\\tb\t0.341282"
+    print_table(Table("title", ["name", "n"], [["a" * 300, 1], ["b", 20]], ["total", 21]), for_people=True)
+    title, heading, rule, first, second, again, total, _ = capsys.readouterr().out.splitlines()
+    assert (title, rule, again) == ("title", "-" * 304, rule)
+    assert {len(line) for line in (heading, first, second, total)} == {304}
+    assert total.split() == ["total", "21"]
 
 
-def test_a_formula_in_a_measure_stays_text_in_csv(capsys):
-    print_csv(["a", "b"], [[Measure("=1+1", None), Measure(-1.5, unit_of("Memory"))]])
+def test_a_formula_stays_text_in_csv(capsys):
+    print_csv(["a", "b"], [["=1+1", -1.5]])
     assert capsys.readouterr().out.splitlines()[1] == "'=1+1,-1.5"

@@ -13,12 +13,11 @@ from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.classad.raw import unparse
 from condorbus.common.config.settings import Config, Pool
 from condorbus.consumers.documents.fields import Fields
+from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.filter import Filter
 from condorbus.consumers.engine.language.operators import ERROR
 from condorbus.consumers.engine.language.vocabulary import Vocabulary
-from condorbus.consumers.reports.query.answer import Answer
-from condorbus.consumers.reports.query.question import Question
-from condorbus.consumers.reports.query.reading import answer_at_hand, what_to_read
+from condorbus.consumers.reports.query.question import Query
 from condorbus.consumers.store import open_store
 from condorbus.consumers.store.conditions import fold
 from condorbus.producers.htcondor.workers import Workers
@@ -217,9 +216,7 @@ def test_a_constraint_selects_and_counts_what_classad2_does(kind, place, configu
             text = constraints.made()
             expected = selected(text, ads, keys)
             for parts in ({"columns": ("key",)}, {"show": ("count",)}):
-                question = Question(kind=kind, where=(text,), **parts)
-                answer = Answer(question, config, shelf.store, shelf.at_hand, shelf.fitter.fields)
-                found = sorted(value for row in answer.rows() for value in row.values())
+                found = sorted(value for row in shelf.rows(kind, text, **parts) for value in row)
                 assert found == ([len(expected)] if "show" in parts else expected), text
             sizes.add(len(expected))
     assert len(sizes) > 20
@@ -268,11 +265,6 @@ def test_a_constraint_selects_on_a_live_pool_what_classad2_does(condor, configur
     with closing(Workers(2)) as workers:
         source = LivePools(config, workers)
         for _ in range(40):
-            question = Question(kind="slot", where=(text := constraints.made(),), columns=("key",))
-            attributes, constraint = what_to_read(question, config, [])
-            found = source.read("p", "slot", attributes, constraint)
-            answer = answer_at_hand(question, config, source, [found])
-            assert ([row["key"] for row in answer.rows()], constraint) == (
-                selected(text, ads, keys),
-                "",
-            ), text
+            question = Query.of(kind="slot", where=(text := constraints.made()), columns="key")
+            rows = question.answer(Dataset(config, None, source)).rows
+            assert [row["key"] for row in rows] == selected(text, ads, keys), text

@@ -8,12 +8,12 @@ from typing import Annotated
 import msgspec
 import typer
 
-from condorbus.cli.finding import open_dataset
 from condorbus.cli.options import AdFiles, AsJson, Options, Output, Stored, Timeout, command
-from condorbus.cli.output.printing import Format, Measure, is_terminal, print_json, say
-from condorbus.cli.output.rows import Table, is_for_people, print_rows
-from condorbus.cli.sources import Failures, open_source
+from condorbus.cli.output.printing import Format, print_json, say
+from condorbus.cli.output.results import is_for_people, print_rows
+from condorbus.cli.sources import has_only_local_pool, open_dataset, say_doubts
 from condorbus.common.ads.measures import Unit
+from condorbus.common.ads.readable import readable
 from condorbus.common.ads.values import Ad
 from condorbus.common.classad import sandbox
 from condorbus.common.classad.budget import CLUSTER_SECONDS, SECONDS_A_MATCH, Budget
@@ -22,8 +22,9 @@ from condorbus.common.classad.matching import restored
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, TooCostlyError, UsageError
 from condorbus.common.units import brief, parse_duration, parse_size
+from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.reports.slots import fit as report
-from condorbus.consumers.reports.why.explanation import find_jobs, only_job
+from condorbus.consumers.reports.why.lookup import find_jobs, only_job
 from condorbus.producers.adfiles import Problem, read_ads
 
 TOP_MACHINES = 15
@@ -65,20 +66,21 @@ def fit(
         "GPUs": gpus,
         "Disk": parse_size(disk or "0", "K"),
     }
-    config, failures = options.load(timeout=timeout), Failures()
-    live = options.is_live(config) and not stored
+    config = options.load(timeout=timeout)
+    live = not (ads or stored) and (options.is_live(config) or has_only_local_pool(options, config))
     match = _read_job(job_ad) if job_ad else _find_job(options, config, job_id, ads, live) if job_id else None
     job: report.Job = match or report.Resources(dict(sizes))
     attributes = report.NEEDS if match is None else match.attributes and (*report.NEEDS, *match.attributes)
-    with open_source(options, config, ads, live) as source:
+    with open_dataset(options, config, ads, live=live) as data:
         results = []
-        for each in failures.read(source, "slot", attributes):
+        for each in data.read_all("slot", attributes):
             if not each.ads:
                 say(f"pool {each.pool} has no slots")
             found = _fit(each.ads, job, max_nodes)
             if found.uncounted:
                 say(f"pool {each.pool}: {found.uncounted} slots have a size that is no number; more may fit")
-            results.append({"pool": each.pool, "complete": not each.doubt} | msgspec.to_builtins(found))
+            is_whole = data.coverage("slot").is_whole(pool=each.pool)
+            results.append({"pool": each.pool, "complete": is_whole} | msgspec.to_builtins(found))
             if jobs:
                 results[-1]["seconds_now"] = report.seconds_for(jobs, seconds, found.now)
                 results[-1]["seconds_empty"] = report.seconds_for(jobs, seconds, found.empty)
@@ -88,7 +90,7 @@ def fit(
             tables = (table for result in results for table in _tables(result, jobs, output))
             records = [record for result in results for record in _records(result)]
             print_rows(output, tables, records, ("part", "pool", "complete", "machine", "now", "empty"))
-    failures.finish()
+        say_doubts(data, "slot")
 
 
 def _fit(slots: list[Ad], job: report.Job, max_nodes: int | None) -> report.Fit:
@@ -141,7 +143,7 @@ def _records(result: Ad) -> Iterator[Ad]:
 
 def _tables(result: Ad, jobs: int | None, output: Format | None) -> Iterator[Table]:
     def span(seconds: float) -> object:
-        return Measure(seconds, Unit("duration", 1)) if is_for_people(output) else brief(seconds)
+        return readable(seconds, Unit("duration", 1)) if is_for_people(output) else brief(seconds)
 
     def limits(counts: dict[str, int]) -> str:
         return ", ".join(f"{reason} ({count})" for reason, count in counts.items())
@@ -158,7 +160,7 @@ def _tables(result: Ad, jobs: int | None, output: Format | None) -> Iterator[Tab
     yield Table(
         f"{result['pool']}: jobs that fit" + ("" if result["complete"] else " (incomplete)"), headings, rows
     )
-    machines = result["machines"][: TOP_MACHINES if is_terminal() else None]
+    machines = result["machines"][: TOP_MACHINES if is_for_people(output) else None]
     if machines:
         title = f"{result['pool']}: where ({len(machines)} of {len(result['machines'])} machines)"
         places = [(m["machine"], m["now"], m["limit_now"], m["empty"], m["limit_empty"]) for m in machines]

@@ -1,6 +1,7 @@
 """`hostmap`."""
 
 import sys
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -10,10 +11,10 @@ import typer
 from condorbus.cli.help import Group
 from condorbus.cli.options import COMMANDS, AdFiles, AsJson, Options, Output, Timeout, command, group
 from condorbus.cli.output.printing import print_json, say
-from condorbus.cli.output.rows import print_rows
-from condorbus.cli.output.tables import host_table
-from condorbus.cli.sources import Failures, open_source
+from condorbus.cli.output.results import print_rows
+from condorbus.cli.sources import open_dataset, say_doubts
 from condorbus.common.errors import CondorbusError
+from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.hostmap import entries as rules
 from condorbus.consumers.hostmap import mapfile
 from condorbus.consumers.hostmap.entries import Entry, find
@@ -87,11 +88,11 @@ def import_file(options: Options, file: MapFile) -> None:
 def update(options: Options, file: MapFile, ads: AdFiles = None, timeout: Timeout = None) -> None:
     """Poll once and merge into a file, as a cron job would. Needs no store."""
     mapfile.check_name(file)
-    config, failures = options.load(timeout=timeout), Failures()
+    config = options.load(timeout=timeout)
     before = mapfile.read(file, missing_ok=True)
     entries: dict[str, Entry] = {}
-    with open_source(options, config, ads, live=True) as source:
-        for found in failures.read(source, "schedd", rules.NEEDS):
+    with open_dataset(options, config, ads, live=True) as data:
+        for found in data.read_all("schedd", rules.NEEDS):
             rules.observe(entries, found.pool, found.ads, found.observed_at)
         rules.configure(entries, config.hostmap)
         for entry in entries.values():
@@ -102,4 +103,9 @@ def update(options: Options, file: MapFile, ads: AdFiles = None, timeout: Timeou
             say(
                 f"{file} has {len(after)} entries, {sum(before.get(k) != v for k, v in after.items())} new or changed."
             )
-    failures.finish()
+        say_doubts(data, "schedd")
+
+
+def host_table(entries: Iterable[Entry], title: str = "") -> Table:
+    rows = [(entry.machine, " ".join(entry.hosts), entry.source, entry.home_pool) for entry in entries]
+    return Table(title, ("machine", "collectors", "source", "home pool"), rows)

@@ -11,6 +11,7 @@ from condorbus.cli.output.printing import say
 from condorbus.common.config.addresses import Address, parse_endpoint
 from condorbus.common.config.settings import Config
 from condorbus.common.system.stopping import stopping_on_signals
+from condorbus.consumers.index.upgrade import upgrade_for_reading
 from condorbus.consumers.store import open_store
 from condorbus.consumers.web.admission import Admission
 from condorbus.consumers.web.app import make_app
@@ -33,6 +34,7 @@ def serve(options: Options, listen: PageAddress = None, is_open: Open = False) -
     config, stop = options.load(page_listen=listen, page_open="true" if is_open else None), threading.Event()
     with closing(open_store(config)) as store:
         store.check()
+        upgrade_for_reading(store, config)
     with (
         stopping_on_signals(stop, 0),
         open_page(config, page_address(config.page_listen), options.chosen_pools(config)),

@@ -5,13 +5,15 @@ from typing import Annotated
 import typer
 
 from condorbus.cli.options import AdFiles, Options, Output, Stored, Timeout, command
-from condorbus.cli.output.printing import Format, Measure, is_terminal
-from condorbus.cli.output.rows import Table, print_rows
-from condorbus.cli.sources import Failures, open_source
+from condorbus.cli.output.printing import Format, is_terminal
+from condorbus.cli.output.results import print_rows
+from condorbus.cli.sources import open_dataset, say_doubts
 from condorbus.common.ads.measures import unit_of
 from condorbus.common.ads.values import number
 from condorbus.common.classad.matching import check_expression
 from condorbus.common.errors import UsageError
+from condorbus.consumers.engine.result import Column
+from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.reports.slots.spreadsheet import GPU_COLUMNS, columns_of, slot_rows
 
 _TABLE_COLUMNS = ("Name", "State", "Cpus", "Memory", "GPUs", "GPUs_DeviceName")
@@ -39,17 +41,13 @@ def slots(
         columns_of(words or (_TABLE_COLUMNS if output is Format.table and is_terminal() else ()))
         or GPU_COLUMNS
     )
-    live, failures = options.is_live(config) and not stored, Failures()
-    only_gpus = not (every or constraint)
-    with open_source(options, config, ads, live) as source:
+    live, only_gpus = options.is_live(config) and not stored, not (every or constraint)
+    with open_dataset(options, config, ads, live=live) as data:
         attributes = [*(column.attribute for column in chosen), *(["GPUs"] if only_gpus else [])]
-        found = failures.read(
-            source, "slot", attributes, "GPUs > 0" if only_gpus and live and not ads else constraint
+        found = data.read_all(
+            "slot", attributes, "GPUs > 0" if only_gpus and live and not ads else constraint
         )
         wanted = (ad for each in found for ad in each.ads if not only_gpus or (number(ad, "GPUs") or 0) > 0)
-        rows = slot_rows(wanted, chosen)
-        if output is Format.table:
-            units = [column.unit or unit_of(column.attribute) for column in chosen]
-            rows = (list(map(Measure, row, units)) for row in rows)
-        print_rows(output, [Table("", [column.heading for column in chosen], rows)])
-    failures.finish()
+        shown = [Column(each.heading, unit=each.unit or unit_of(each.attribute)) for each in chosen]
+        print_rows(output, [Table("", shown, slot_rows(wanted, chosen))], zone=config.zone)
+        say_doubts(data, "slot")

@@ -8,9 +8,10 @@ import typer
 
 from condorbus.cli.options import Options, Output, Where, command
 from condorbus.cli.output.printing import is_terminal, say
-from condorbus.cli.output.rows import Table, print_rows
+from condorbus.cli.output.results import print_rows
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.units import parse_duration
+from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.subscribers.waiting.choice import Choice
 from condorbus.consumers.subscribers.waiting.ending import Verdict
 from condorbus.consumers.subscribers.waiting.jobs import Jobs

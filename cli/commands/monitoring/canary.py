@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from condorbus.cli.options import AsJson, Options, Output, command
-from condorbus.cli.output.printing import Measure, print_json, say
-from condorbus.cli.output.rows import Table, print_rows
+from condorbus.cli.output.printing import print_json, say
+from condorbus.cli.output.results import print_rows
 from condorbus.common.ads.jobs import job_id, record_key
 from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import Ad
@@ -16,6 +16,8 @@ from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UnavailableError
 from condorbus.common.system.stopping import stopping_on_signals
 from condorbus.common.units import parse_duration
+from condorbus.consumers.engine.result import Column
+from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.index.records import find_records
 from condorbus.consumers.store import open_store
 from condorbus.producers.probes.canary import Canary, find_schedd
@@ -66,8 +68,8 @@ def canary(
             if as_json:
                 print_json(result)
             else:
-                rows = [(step, Measure(at, Unit("duration", 1))) for step, at in times.items()]
-                print_rows(output, [Table("", ("step", "seconds"), rows)] if rows else [], [result])
+                table = Table("", ("step", Column("seconds", unit=Unit("duration", 1))), times.items())
+                print_rows(output, [table] if times else [], [result])
 
 
 def _is_stored(config: Config, record: Ad) -> bool:

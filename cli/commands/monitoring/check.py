@@ -12,8 +12,8 @@ from condorbus.cli.help import Command
 from condorbus.cli.options import AdFiles, AsJson, Options, Output, Stored, Timeout, command
 from condorbus.cli.output.controls import printable
 from condorbus.cli.output.printing import Format, discard_output, print_json
-from condorbus.cli.output.rows import Table, print_rows
-from condorbus.cli.sources import Failures, open_source
+from condorbus.cli.output.results import print_rows
+from condorbus.cli.sources import has_only_local_pool, open_dataset
 from condorbus.common.ads.source import AdSource
 from condorbus.common.classad.matching import check_expression
 from condorbus.common.config.addresses import split_list
@@ -21,6 +21,7 @@ from condorbus.common.config.settings import Check, Config
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.messages.events import Finding
 from condorbus.common.units import parse_duration
+from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.health.servers import check_records, check_servers
 from condorbus.producers.probes.checks import SEVERITY, worst
 from condorbus.producers.probes.gather import check_collectors, check_pool
@@ -97,11 +98,14 @@ def check(
         check_expression("--constraint", constraint)
         config, deadline = options.load(timeout=timeout), time.monotonic() + parse_duration(wait)
         checks = list(config.checks.values()) if asked == Check() else [asked]
+        live = not (ads or stored) and (
+            options.is_live(config, by_default=True) or has_only_local_pool(options, config)
+        )
         while True:
             results = [] if ads else [("", each) for each in check_servers(config)]
             if not ads and asked == Check() and worst(each for _, each in results) == "OK":
                 results += check_records(config, options.chosen_pools(config))
-            for result in _check_pools(options, config, checks, ads, stored):
+            for result in _check_pools(options, config, checks, ads, live):
                 results.append(result)
             if worst(each for _, each in results) == "OK" or time.monotonic() + RETRY_SECONDS > deadline:
                 break
@@ -121,7 +125,7 @@ def check(
 
 
 def _check_pools(
-    options: Options, config: Config, checks: list[Check], files: list[str] | None, stored: bool
+    options: Options, config: Config, checks: list[Check], files: list[str] | None, live: bool
 ) -> Iterator[tuple[str, Finding]]:
     """Findings come one by one, so that they outlive an error at the end, such as unreadable ads."""
 
@@ -132,13 +136,12 @@ def _check_pools(
                 findings += check_pool(source, pool, each) if each.pools is None or pool in each.pools else []
         return [(pool, finding) for finding in findings]
 
-    live = options.is_live(config, by_default=True) and not stored
     if not (live or files or checks):
         return
-    with open_source(options, config, files, live) as source:
-        if not source.pools:
+    with open_dataset(options, config, files, live=live) as data:
+        if not data.ads.pools:
             raise CondorbusError("there is no pool to check; give --pool NAME=HOST")
-        for found in Failures().each_pool(source, lambda pool: check_one(source, pool)):
+        for found in data.each_pool(lambda pool: check_one(data.ads, pool)):
             yield from found
 
 

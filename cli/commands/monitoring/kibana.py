@@ -8,8 +8,9 @@ import typer
 from condorbus.cli.help import Group
 from condorbus.cli.options import COMMANDS, Options, Output, command, group
 from condorbus.cli.output.printing import say
-from condorbus.cli.output.rows import Table, print_rows
+from condorbus.cli.output.results import print_rows
 from condorbus.common.errors import UsageError
+from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.export.kibana.client import Client
 from condorbus.consumers.export.kibana.objects import Flavour, as_ndjson, saved_objects
 

@@ -12,7 +12,7 @@ import typer
 
 from condorbus.cli.options import AdFiles, Options, Stored, Timeout, command
 from condorbus.cli.output.printing import print_lines, say
-from condorbus.cli.sources import open_source
+from condorbus.cli.sources import open_dataset, say_doubts
 from condorbus.common.config.addresses import parse_endpoint
 from condorbus.common.errors import StoppedError, UsageError
 from condorbus.common.system.stopping import on_stop, stopping_on_signals
@@ -115,7 +115,9 @@ def metrics(
                 plan.follow(pipeline)
             return
         stop, live = threading.Event(), options.is_live(config, by_default=True) and not stored
-        with open_source(options, config, ads, live) as source, stopping_on_signals(stop, 0):
+        with open_dataset(options, config, ads, live=live) as data, stopping_on_signals(stop, 0):
+            if not (source := data.ads).pools:
+                say_doubts(data, "slot")
             if isinstance(source, LivePools):
                 on_stop(stop, source.workers.close)
                 plan.name_pools(source.config.pools)

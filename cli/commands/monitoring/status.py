@@ -7,12 +7,13 @@ from msgspec.structs import asdict
 
 from condorbus.cli.options import AsJson, Options, Output, command
 from condorbus.cli.output.printing import print_json, say
-from condorbus.cli.output.rows import Table, print_rows
+from condorbus.cli.output.results import is_for_people, print_rows
 from condorbus.common.ads.values import Ad
 from condorbus.common.bus import open_bus
 from condorbus.common.units import ago
+from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.health.recordlog import log_health
-from condorbus.consumers.health.status import Health, gather
+from condorbus.consumers.health.status import Health, gather, in_words
 from condorbus.consumers.store import open_store
 
 
@@ -28,7 +29,7 @@ def status(options: Options, as_json: AsJson = False, output: Output = None) -> 
         return
     if not health.pools:
         say("No poll is stored yet. Start with `condorbus run --pool NAME=HOST`, or `condorbus demo`.")
-    tables = [*_pool_tables(health), *_gap_tables(health), *_pipeline_tables(health)]
+    tables = [*_pool_tables(health, is_for_people(output)), *_gap_tables(health), *_pipeline_tables(health)]
     print_rows(output, tables, _records(health), ("part", "pool"))
 
 
@@ -48,13 +49,14 @@ def _records(health: Health) -> list[Ad]:
     ]
 
 
-def _pool_tables(health: Health) -> Iterator[Table]:
+def _pool_tables(health: Health, for_people: bool) -> Iterator[Table]:
+    state = in_words if for_people else str
     for pool in health.pools:
         rows = [
             (
                 each.ad_kind,
                 each.scope or each.source,
-                each.state,
+                state(each.state),
                 each.ads,
                 ago(each.observed_at),
                 ago(each.ok_at),
@@ -62,7 +64,9 @@ def _pool_tables(health: Health) -> Iterator[Table]:
             for each in pool.sources
         ]
         yield Table(
-            f"pool {pool.pool}: {pool.state}", ("kind", "source", "state", "ads", "polled", "last good"), rows
+            f"pool {pool.pool}: {state(pool.state)}",
+            ("kind", "source", "state", "ads", "polled", "last good"),
+            rows,
         )
         remarks: dict[str, list[str]] = {}
         for each in pool.sources:

@@ -9,23 +9,24 @@ from typing import Annotated
 
 import typer
 
+from condorbus.cli.commands.answers.hostmap import host_table
 from condorbus.cli.commands.answers.serve import Open, PageAddress, open_page, page_address
 from condorbus.cli.options import Options, command
 from condorbus.cli.output.printing import say
-from condorbus.cli.output.rows import print_rows
-from condorbus.cli.output.tables import host_table, summary_tables
+from condorbus.cli.output.results import print_answer, print_rows
 from condorbus.cli.producing import open_producer
 from condorbus.common.bus import open_bus
 from condorbus.common.config.addresses import without_password
 from condorbus.common.config.settings import Config, HostMap, Pool
 from condorbus.common.errors import StoppedError, UsageError
 from condorbus.common.system import clock
+from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.hostmap.stored import stored_entries
+from condorbus.consumers.reports.summary.question import Summary
 from condorbus.consumers.service.roles import ALL_ROLES
 from condorbus.consumers.service.supervisor import running
 from condorbus.consumers.state.queueowner import QueueOwner
 from condorbus.consumers.store import open_store
-from condorbus.consumers.summaries.current import latest_rows
 from condorbus.producers.demo.daemons import SIMULATION
 from condorbus.producers.demo.pool import COLLECTOR
 from condorbus.producers.demo.simulation import STEP_SECONDS, Simulation
@@ -72,6 +73,7 @@ def demo(
         search_access=given.search_access,
         page_accounts=given.page_accounts,
         page_open=given.page_open or is_open,
+        timezone=given.timezone,
         origin=POOL,
         pools={POOL: Pool(collectors=[COLLECTOR], htcondor={SIMULATION: str(directory)})},
         workers=2,
@@ -98,7 +100,7 @@ def demo(
         pipeline.drain()
     say("")
     with closing(open_store(config)) as store:
-        print_rows(None, summary_tables(latest_rows(store, [POOL])))
+        print_answer(Summary(), Dataset(config, store, pools=[POOL]), None, as_json=False)
         print_rows(None, [host_table(stored_entries(store, HostMap()).values(), f"{POOL}: host map")])
     if not serve:
         _suggest(options, config)

@@ -14,10 +14,11 @@ import typer
 from condorbus.cli.options import Options, Output, command
 from condorbus.cli.output.printing import say
 from condorbus.cli.output.progress import Progress
-from condorbus.cli.output.rows import Table, print_rows
+from condorbus.cli.output.results import print_rows
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import CondorbusError, StoppedError, UsageError
+from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.index.renaming import check_name
 from condorbus.consumers.service.roles import ALL_ROLES
 from condorbus.consumers.service.supervisor import Pipeline, running

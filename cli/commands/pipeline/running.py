@@ -10,7 +10,7 @@ import typer
 
 from condorbus.cli.options import Kinds, Options, Output, Timeout, command
 from condorbus.cli.output.printing import Format, say
-from condorbus.cli.output.rows import Table, print_rows
+from condorbus.cli.output.results import print_rows
 from condorbus.cli.producing import open_producer, recognise_pools
 from condorbus.common.bus import open_bus
 from condorbus.common.config.addresses import without_password
@@ -19,6 +19,7 @@ from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, StoppedError, UsageError
 from condorbus.common.messages.events import Poll
 from condorbus.common.units import parse_time
+from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.service.roles import ALL_ROLES
 from condorbus.consumers.service.supervisor import running
 from condorbus.consumers.state.queueowner import QueueOwner, note_broker

@@ -8,11 +8,13 @@ import typer
 
 from condorbus.cli.help import Group
 from condorbus.cli.options import COMMANDS, AsJson, Options, Output, command, group
-from condorbus.cli.output.printing import Measure, print_json, say
-from condorbus.cli.output.rows import Table, print_rows
+from condorbus.cli.output.printing import print_json, say
+from condorbus.cli.output.results import print_rows
 from condorbus.common.ads.measures import Unit
 from condorbus.common.bus import Bus, DeadLetter, open_bus
 from condorbus.common.errors import CondorbusError, UsageError
+from condorbus.consumers.engine.result import Column
+from condorbus.consumers.engine.tables import Table
 
 app = typer.Typer(cls=Group, no_args_is_help=True, rich_markup_mode=None)
 COMMANDS.add_typer(app, name="dead-letters")
@@ -39,8 +41,13 @@ def list_letters(options: Options, as_json: AsJson = False, output: Output = Non
         return
     if not rows:
         say("There are no dead letters.")
-    shown = [(*place, Measure(size, Unit("size", 1)), reason) for *place, size, reason in rows]
-    print_rows(output, [Table("", headings, shown)] if rows else [], records, headings)
+    *place, size, reason = headings
+    print_rows(
+        output,
+        [Table("", (*place, Column(size, unit=Unit("size", 1)), reason), rows)] if rows else [],
+        records,
+        headings,
+    )
 
 
 @command("replay", app)

@@ -6,13 +6,14 @@ from contextlib import closing
 from condorbus.cli.options import Options, Output, command
 from condorbus.cli.output.printing import say
 from condorbus.cli.output.progress import Progress
-from condorbus.cli.output.rows import Table, print_rows
+from condorbus.cli.output.results import print_rows
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
 from condorbus.common.bus import open_bus
 from condorbus.common.bus.base import Erasure
 from condorbus.common.config.settings import Secrets
 from condorbus.common.messages.topics import LIVE, RECORDS, SUMMARY
+from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.index.erasure import redacting
 from condorbus.consumers.index.rewrite import Rewriter
 from condorbus.consumers.store import Store, open_store

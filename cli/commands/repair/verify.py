@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from datetime import tzinfo
 from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -11,8 +12,8 @@ import msgspec
 import typer
 
 from condorbus.cli.options import Kinds, Options, Output, Since, Timeout, Until, command
-from condorbus.cli.output.printing import Format, Measure, say, value_of
-from condorbus.cli.output.rows import Table, print_rows
+from condorbus.cli.output.printing import Format, say
+from condorbus.cli.output.results import print_rows
 from condorbus.cli.producing import open_producer, recognise_pools
 from condorbus.common.ads.jobs import filing_time
 from condorbus.common.ads.kinds import KINDS
@@ -22,6 +23,8 @@ from condorbus.common.errors import AccessDeniedError, CondorbusError, UsageErro
 from condorbus.common.system import clock
 from condorbus.common.system.datadir import holds_data
 from condorbus.common.units import iso, parse_range
+from condorbus.consumers.engine.result import Column
+from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.health.gaps import floor_of, open_gaps
 from condorbus.consumers.index.records import compare_records
 from condorbus.consumers.service.supervisor import running
@@ -89,7 +92,7 @@ def verify(
                 pipeline.publisher.publish_gap(pool, msgspec.structs.replace(gap, closed=True), clock.now())
                 say(f"Closed the {gap.describe()}")
             pipeline.drain()
-    _print(checks, repair, output)
+    _print(checks, repair, output, config.zone)
     _say_where(checks)
     if not sources:
         say("No schedd was found.")
@@ -137,21 +140,21 @@ def _say_where(checks: list[Verification]) -> None:
             )
 
 
-def _print(checks: list[Verification], repair: bool, output: Format | None) -> None:
+def _print(checks: list[Verification], repair: bool, output: Format | None, zone: tzinfo) -> None:
     days = [row for check in checks for row in check.days()]
     parts = {"days": Table("", ("pool", "kind", "daemon", "day", "held", "missing"), days)}
     if named := [
-        (check.source.pool, check.source.kind, Measure(iso(filing_time(ad)), DATE), key)
+        (check.source.pool, check.source.kind, iso(filing_time(ad)), key)
         for check in checks
         for key, ad in check.found.items()
     ]:
         part, title = ("sent_again", "sent again") if repair else ("missing", "missing")
-        parts[part] = Table(title, ("pool", "kind", "time", "key"), named)
+        parts[part] = Table(title, ("pool", "kind", Column("time", unit=DATE), "key"), named)
     if clashes := [(check.source.pool, check.source.kind, key) for check in checks for key in check.clashes]:
         parts["clashes"] = Table("stored with other content", ("pool", "kind", "key"), clashes)
     records = [
-        {"part": part} | dict(zip(table.headings, map(value_of, row), strict=True))
+        {"part": part} | dict(zip(table.names, row, strict=True))
         for part, table in parts.items()
         for row in table.rows
     ]
-    print_rows(output, parts.values(), records, ("part", *parts["days"].headings, "time", "key"))
+    print_rows(output, parts.values(), records, ("part", *parts["days"].names, "time", "key"), zone)

@@ -148,7 +148,8 @@ class Gauges(Collector):
             for (pool, kind), rows in sorted(self._summaries.items()):
                 if rows and kind in FIGURES:
                     sources = self._polls.get((pool, kind.removesuffix("s")), {}).values()
-                    _add_summary(families, pool, kind, rows, bool(why_old(sources, rows[0]["observed_at"])))
+                    is_old = "old" in rows[0] or bool(why_old(sources, rows[0]["observed_at"]))
+                    _add_summary(families, pool, kind, rows, is_old)
             for (pool, kind), polls in sorted(self._polls.items()):
                 _add_polls(families, {"pool": pool, "kind": kind}, list(polls.values()))
         yield from (*families.values(), *self._pipeline, *self._process)

@@ -13,6 +13,7 @@ from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import AdSource
 from condorbus.common.config.settings import Config, Pool
 from condorbus.common.errors import UnavailableError
+from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.storedads import StoredAds
 from condorbus.consumers.health.freshness import last_polls
 from condorbus.consumers.reports.summary.direct import share_rows
@@ -114,7 +115,7 @@ class Plan:
             return
         for pool in {pool for pool, _ in last_polls(source.store, self._pools)}:
             gauges.set_summary(pool, fairshare.KIND, share_rows(source, pool))
-            for kind, rows in answer_rows(self._config, source.store, pool):
+            for kind, rows in answer_rows(Dataset(self._config, source.store, pools=[pool])):
                 gauges.set_summary(pool, kind, rows)
         self._answer_at = time.monotonic() + ANSWER_SECONDS
 

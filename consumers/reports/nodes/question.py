@@ -1,17 +1,26 @@
-"""Gathers the runs and the slots of each machine, for the ranking of nodes."""
+"""The declaration of `nodes`. It gathers the runs and the slots of each machine, for the ranking."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import chain
+from typing import Annotated
 
+from condorbus.common.ads.measures import DATE, Unit
+from condorbus.common.ads.readable import counted
 from condorbus.common.ads.values import Ad, date, flag, text
 from condorbus.common.system import clock
-from condorbus.common.units import brief
+from condorbus.common.units import brief, parse_range
 from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.engine.question import Question, Until, Where, option
+from condorbus.consumers.engine.result import Column, Period, Result
 from condorbus.consumers.engine.selection import within
-from condorbus.consumers.store import Condition
-from condorbus.consumers.store.conditions import Not
+from condorbus.consumers.engine.tables import Block, table_of
+from condorbus.consumers.health.doubts import joined
+from condorbus.consumers.reports.usage.hours import IS_JOB
+from condorbus.consumers.store.conditions import AllOf, in_python
+from condorbus.consumers.summaries.figures import tidy
 
-from . import ranking
+from .ranking import ENDINGS, NEEDS, Run, rank, run_of
 
 USUAL_SINCE = "7d"
 DRAINING_SECONDS = 86400
@@ -25,28 +34,116 @@ _SLOT_NEEDS = (
     "EnteredCurrentState",
     "LastHeardFrom",
 )
+OTHERS = 10
+"""A table for people has so many of the machines that are no suspects."""
+_COUNTS = ("runs", "spoiled", *ENDINGS)
+_COLUMNS = {
+    each.name: each
+    for each in (
+        Column("machine"),
+        *(Column(name, is_figure=True) for name in ("suspect", *_COUNTS)),
+        Column("jobs_lost", "jobs lost", None, True),
+        Column("core_hours_lost", "core h lost", Unit("effort", 3600), True),
+        Column("evidence"),
+        Column("since", unit=DATE),
+        *(Column(name, unit=Unit("share", 1)) for name in ("spoiled_share", "share_elsewhere")),
+        Column("requirements"),
+        Column("slot_trouble", "trouble"),
+        Column("complete", is_figure=True),
+    )
+}
 
 
-def node_rows(dataset: Dataset, since: float, until: float, where: Sequence[str] = ()) -> list[Ad]:
-    """The worst first. A machine whose slots are in trouble has a row even if nothing ran there."""
-    runs: defaultdict[str, list[ranking.Run]] = defaultdict(list)
-    seen: set[tuple[str, object]] = set()
-    tests = [*within((), since, until), Not(Condition("CountsAs", "in", ("local", "routed", "data")))]
-    # The last run of a finished job serves where its schedd keeps no epochs.
-    for kind in ("epoch", "history"):
-        for ad in dataset.select(kind, tests, where).documents(ranking.NEEDS):
-            start = (text(ad, "GlobalJobId") or "", ad.get("JobCurrentStartDate"))
-            if start not in seen and (machine := text(ad, "StartdName")) and (run := ranking.run_of(ad)):
-                runs[machine].append(run)
-            if kind == "epoch":
-                seen.add(start)
-    troubles = dict(_troubles(dataset))
-    rows = ranking.rank({machine: [] for machine in troubles} | runs)
-    return [row | {"slot_trouble": troubles.get(row["machine"])} for row in rows]
+class Nodes(Question, frozen=True, kw_only=True):
+    """Find the machines on which jobs fail more often than the same jobs do elsewhere."""
+
+    since: Annotated[
+        str, option(f"Runs from this time on. Default: {USUAL_SINCE}, or all in files.", "TIME")
+    ] = ""
+    until: Until = ""
+    where: Where = ()
+
+    def answer(self, data: Dataset) -> Result:
+        """The worst first. A machine whose slots are in trouble has a row even if nothing ran there."""
+        since = self.since or (USUAL_SINCE if data.is_stored("history") and not self.until else "")
+        times = parse_range(since, self.until, data.zone)
+        troubles, is_asked = dict(_troubles(data)), data.select("history", (), self.where).filter.may_match
+        ranked = rank({machine: [] for machine in troubles} | self._runs(data, *times))
+        records = [
+            data.coverage(kind, *times, is_asked, is_optional=kind == "epoch")
+            for kind in ("history", "epoch")
+        ]
+        coverage = joined([*records, data.coverage("slot").only(lambda doubt: doubt.state == "out of date")])
+        rows: list[Ad] = [
+            row | {"slot_trouble": troubles.get(row["machine"]), "complete": coverage.is_whole()}
+            for row in ranked
+        ]
+        totals = {name: tidy(sum(row[name] for row in rows)) for name in (*_COUNTS, "core_hours_lost")}
+        if not totals["runs"]:
+            remark = f"No run {f'since {since} ' if since else ''}was found in the epochs or the history."
+        elif suspects := [row["requirements"] for row in rows if row["suspect"]]:
+            remark = f"To avoid them: requirements = {' && '.join(suspects)}"
+        else:
+            runs = counted(sum(row["runs"] for row in rows), "run")
+            remark = f"No machine is a suspect, in {runs} on {counted(len(rows), 'machine')}."
+        return Result(
+            rows=rows,
+            total=len(rows),
+            columns=list(_COLUMNS.values()),
+            totals=totals,
+            period=Period.of(*times),
+            timezone=str(data.zone),
+            remarks=[remark],
+        ).covered_by(coverage)
+
+    def shown(self, result: Result) -> list[Column]:
+        rare = [name for name in ("since", "slot_trouble") if any(row.get(name) for row in result.rows)]
+        return _columns("machine", "suspect", "runs", *ENDINGS, "jobs_lost", "core_hours_lost", *rare)
+
+    def blocks(self, result: Result, *, for_people: bool) -> Iterator[Block]:
+        rows, when = result.rows, f", {result.when}" * for_people
+        suspects: list[Ad] = [row | {"evidence": _evidence(row)} for row in rows if row["suspect"]]
+        if suspects:
+            columns = _columns("machine", "since", "jobs_lost", "core_hours_lost", "evidence")
+            lost = {"core_hours_lost": sum(row["core_hours_lost"] for row in suspects)}
+            yield table_of(f"suspects{when}", columns, suspects, lost)
+        if troubled := [row for row in rows if row["slot_trouble"]]:
+            yield table_of("slots in trouble", _columns("machine", "slot_trouble"), troubled)
+        if others := [row for row in rows if row["spoiled"] and not row["suspect"]]:
+            title = (
+                f"no worse than the same batches elsewhere, or too few runs to tell{when * (not suspects)}"
+            )
+            columns = _columns("machine", "runs", *ENDINGS, "core_hours_lost")
+            yield table_of(title, columns, others[: OTHERS if for_people else None])
+
+    def _runs(self, data: Dataset, since: float, until: float) -> dict[str, list[Run]]:
+        runs: defaultdict[str, list[Run]] = defaultdict(list)
+        seen: set[tuple[str, object]] = set()
+        period = within((), since, until)
+        in_queue = filter(in_python(AllOf(tuple(period))).by_whole, data.ended_in_queue([IS_JOB], self.where))
+        # The last run of a finished job serves where its schedd keeps no epochs.
+        for kind, more in (("epoch", ()), ("history", in_queue)):
+            for ad in chain(data.select(kind, [*period, IS_JOB], self.where).documents(NEEDS), more):
+                start = (text(ad, "GlobalJobId") or "", ad.get("JobCurrentStartDate"))
+                if start not in seen and (machine := text(ad, "StartdName")) and (run := run_of(ad)):
+                    runs[machine].append(run)
+                if kind == "epoch":
+                    seen.add(start)
+        return runs
 
 
-def _troubles(dataset: Dataset) -> Iterator[tuple[str, str]]:
-    for slot in dataset.select("slot").documents(_SLOT_NEEDS):
+def _columns(*names: str) -> list[Column]:
+    return [_COLUMNS[name] for name in names]
+
+
+def _evidence(row: Ad) -> str:
+    endings = ", ".join(f"{row[name]} {name}" for name in ENDINGS if row[name])
+    shares = f"{row['spoiled_share']:.0%} since then, against {row['share_elsewhere']:.0%} elsewhere"
+    return f"of {row['runs']} runs {endings}; {shares}"
+
+
+def _troubles(data: Dataset) -> Iterator[tuple[str, str]]:
+    for slot in data.select("slot").documents(_SLOT_NEEDS):
         machine, now = text(slot, "Machine", "Name") or "", date(slot, "LastHeardFrom") or clock.now()
         is_drained = text(slot, "State") == "Drained"
         began = date(slot, "LastDrainStartTime") or (

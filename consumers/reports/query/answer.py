@@ -3,21 +3,22 @@
 from collections.abc import Iterator, Sequence
 
 from condorbus.common.ads.catalogue import ATTRIBUTES
+from condorbus.common.ads.measures import unit_of
 from condorbus.common.ads.values import Ad
 from condorbus.common.classad.raw import quoted, unparse
-from condorbus.common.config.settings import Config
-from condorbus.common.units import parse_range, parse_time, parse_zone
-from condorbus.consumers.documents.fields import Fields
+from condorbus.common.units import LAST_DATE, parse_range, parse_time
+from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.filter import Filter
-from condorbus.consumers.engine.language.vocabulary import Vocabulary
+from condorbus.consumers.engine.language.tree import conjuncts, walk
+from condorbus.consumers.engine.result import Column, Period, Result
 from condorbus.consumers.engine.selection import Selection, within
+from condorbus.consumers.health.doubts import Coverage
 from condorbus.consumers.health.freshness import last_polls
-from condorbus.consumers.store import Store
 
 from . import remarks
 from .grouping import Grouping
 from .listing import Listing
-from .question import Question
+from .options import QueryOptions
 from .samples import nearest_samples
 
 _USUAL_ERRORS = "as for a wrong function or argument, or text compared with a number."
@@ -26,107 +27,124 @@ _USUAL_ERRORS = "as for a wrong function or argument, or text compared with a nu
 class Answer:
     """Raises UsageError for a question that makes no sense."""
 
-    def __init__(
-        self,
-        question: Question,
-        config: Config,
-        store: Store | None = None,
-        at_hand: Sequence[Ad] = (),
-        fields: Fields | None = None,
-        *,
-        is_whole: bool = False,
-    ) -> None:
-        """`fields` are those of the documents `at_hand`.
-
-        If it `is_whole`, a list's rows have all their documents' fields beside the columns that were asked for.
-        """
-        self.question, self._config, self._store = question, config, store
-        self.zone = parse_zone(question.timezone)
-        self._vocabulary = vocabulary = Vocabulary(question.kind, fields or Fields(store, config.index))
-        self.filter = Filter(vocabulary, question.where, question.jobs, self.zone)
-        self.shape = (
-            Grouping(question, vocabulary, self.zone)
-            if question.is_grouped
-            else Listing(question, vocabulary, is_whole=is_whole)
-        )
-        self._times = parse_range(question.since, question.until, self.zone)
-        self._of_samples: list[str] = []
-        self.has_whole_samples = True
-        tests = within(question.pools, *self._times)
+    def __init__(self, question: QueryOptions, data: Dataset) -> None:
+        self._question, self._data = question, data
+        self._store = store = data.store if data.is_stored(question.kind) else None
+        self._vocabulary = vocabulary = data.vocabulary(question.kind)
+        self._times = parse_range(question.since, question.until, data.zone)
+        tests, remarks, self._of_samples = within((), *self._times), list[str](), Coverage()
         if question.at and store:
-            when, period = parse_time(question.at, zone=self.zone), config.index.sample_interval
-            test, self._of_samples, self.has_whole_samples = nearest_samples(
-                store, question.pattern, when, period, question.pools
-            )
+            when = parse_time(question.at, zone=data.zone)
+            test, remarks, self._of_samples = nearest_samples(data, store, question, when)
             tests.append(test)
-        self._selection = Selection(self.filter, tests, store, question.pattern, at_hand)
+        self._selection = data.select(
+            question.kind, tests, question.where, question.jobs, pattern=question.pattern
+        )
+        self.filter = self._selection.filter
+        self._shape = (
+            Grouping(question, vocabulary, data.zone)
+            if question.is_grouped
+            else Listing(question, vocabulary, is_whole=question.shown_in == "page")
+        )
         self._is_empty = True
+        self.result = Result(
+            columns=self.columns(self._shape.names),
+            remarks=remarks,
+            offset=question.offset,
+            limit=question.limit,
+            period=Period.of(*self._times) if question.is_past else None,
+            timezone=str(data.zone),
+        )
+        """Without its rows, and final once those are taken."""
 
     @property
     def asked_about(self) -> list[str]:
         """The attributes that the question names."""
-        return list(dict.fromkeys([*self.filter.names, *(term.fields[0] for term in self.shape.terms)]))
+        return list(dict.fromkeys([*self.filter.names, *(term.fields[0] for term in self._shape.terms)]))
+
+    def columns(self, names: Sequence[str]) -> list[Column]:
+        shape, kind = self._shape, self._question.kind
+        if isinstance(shape, Grouping):
+            return [Column(name, "", shape.unit(name), name not in self._question.by) for name in names]
+        return [Column(name, unit=unit_of(name.rpartition(".")[2], kind)) for name in names]
 
     def rows(self) -> Iterator[Ad]:
-        self._is_empty = self.question.limit != 0
-        for at, row in enumerate(self.shape.rows(self._selection)):
-            self._is_empty = isinstance(self.shape, Grouping) and not self.shape.ads
-            if at >= self.question.offset:
+        question, shape, result, count = self._question, self._shape, self.result, 0
+        self._is_empty = question.limit != 0
+        for count, row in enumerate(shape.rows(self._selection), 1):
+            self._is_empty = isinstance(shape, Grouping) and not shape.ads
+            if count > question.offset:
                 yield row
+        is_cut = count == question.stop
+        if isinstance(shape, Grouping):
+            result.total, result.totals = shape.groups if question.stop != 0 else None, shape.totals()
+        else:
+            result.total = count if not is_cut else self._selection.count() if question.counts else None
+        result.remarks += self._remarks()
+        result.covered_by(self._coverage(is_cut))
 
-    def total(self) -> int | None:
-        """How many rows there are without a limit, once those within it are taken, unless that is costly."""
-        return self.shape.groups if isinstance(self.shape, Grouping) else self._selection.count()
+    def _coverage(self, is_cut: bool) -> Coverage:
+        question = self._question
+        if question.at:
+            return self._of_samples
+        found = self._data.coverage(question.kind, *self._times, self.filter.may_match)
+        if self._store and question.is_past and not (question.is_grouped or self._is_empty):
+            if question.jobs:
+                return found.only(lambda _: False) if all("." in job for job in question.jobs) else found
+            if is_cut and not (question.since or question.sort):
+                # The newest records do not depend on those from before the first.
+                return found.only(lambda doubt: doubt.since > 0 or doubt.until == LAST_DATE)
+        return found
 
-    def remarks(self) -> list[str]:
-        """Once the rows are taken."""
-        question, store, found = self.question, self._store, [*self._of_samples]
+    def _remarks(self) -> list[str]:
+        question, data, found = self._question, self._data, list[str]()
         is_gone = question.kind == "job" and question.jobs
         elsewhere = (
             [f"If it has finished, try `condorbus query history {question.jobs[0]}`."] if is_gone else []
         )
         if self._is_empty and self._with("true").is_empty():
-            return [remarks.of_no_ads(question, store), *elsewhere]
+            return [remarks.of_no_ads(question, self._store, data.pools), *elsewhere]
         if self._is_empty:
             found += ["Nothing matches.", *self.filter.remarks, *elsewhere]
         if self._is_empty and self.filter.errors:
             found.append(f"The query was an error for {self.filter.errors} ads, {_USUAL_ERRORS}")
         found += self._of_pools_left_out()
-        grouped_by = [term.fields[0] for term in self.shape.terms] if question.is_grouped else []
+        grouped_by = [term.fields[0] for term in self._shape.terms] if question.is_grouped else []
         of_lean = self._of_lean_ads()
-        for name in self.asked_about:
-            why = remarks.why_not_kept(question, self._config, name) if store else ""
+        for name in self._needed():
+            why = remarks.why_not_kept(question, data, name) if self._store else ""
             if self._no_ad_has(name, is_likely=self._is_empty or bool(why)):
                 may_be_text = name in self.filter.names and not of_lean
                 found.append(remarks.of_absent(self._vocabulary, name, why, is_tested=may_be_text))
             elif (self._is_empty or name in grouped_by) and self._is_never_known(name):
                 found.append(f"{name} is an expression with no value of its own; its text is in {name}_EXPR.")
-        found += of_lean
-        if isinstance(self.shape, Grouping):
-            found += self.shape.remarks()
-        if store and question.is_past and (question.is_grouped or self._is_empty):
-            found += remarks.of_gaps(question, store, *self._times)
-        return found
+        return [*found, *of_lean, *(self._shape.remarks() if isinstance(self._shape, Grouping) else ())]
+
+    def _needed(self) -> list[str]:
+        """Of the attributes that it names, all but the well-known ones that are one of several places to look in."""
+        either = (node for test in conjuncts(self.filter.tree) if test.op == "||" for node in walk(test))
+        spare = {node.value for node in either if node.op == "name" and self._vocabulary.fixed(node.value)}
+        return [name for name in self.asked_about if name not in spare]
 
     def _of_pools_left_out(self) -> list[str]:
-        question, store = self.question, self._store
+        question, store = self._question, self._store
         pools = set(
-            question.pools or (pool for pool, _ in (last_polls(store) if store and question.at else ()))
+            self._data.pools or (pool for pool, _ in (last_polls(store) if store and question.at else ()))
         )
         what = "sample of that time" if question.at else f"such {question.kind} ads"
         lacking = [
             pool
             for pool in sorted(pools)
-            if len(pools) > 1 and self._with(f"pool == {unparse(pool)}").is_empty()
+            if store and len(pools) > 1 and self._with(f"pool == {unparse(pool)}").is_empty()
         ]
         return [f"The pool {pool} has no {what}." for pool in lacking]
 
     def _of_lean_ads(self) -> list[str]:
         if not (
-            self._store and (remark := remarks.of_lean_ads(self.question, self._config, self.asked_about))
+            self._store and (remark := remarks.of_lean_ads(self._question, self._data, self.asked_about))
         ):
             return []
-        lean = Filter(self._vocabulary, ["partial == true"], self.question.jobs)
+        lean = Filter(self._vocabulary, ["partial == true"], self._question.jobs)
         return [] if self._selection.narrowed_by(lean).is_empty() else [remark]
 
     def _is_never_known(self, name: str) -> bool:

@@ -15,7 +15,7 @@ from condorbus.consumers.engine.selection import Selection
 from condorbus.consumers.engine.terms import MAX_TERMS, Term, figure, group_key
 from condorbus.consumers.store.aggregates import TIME, Figure, Key, from_cell, period_label, to_cell
 
-from .question import Question
+from .options import QueryOptions
 
 DIGITS = 10
 """Of a figure with a fraction. Past them a sum depends on its order, which differs between the stores."""
@@ -23,7 +23,7 @@ _COUNTS = ("count", "distinct")
 
 
 class Grouping:
-    def __init__(self, question: Question, vocabulary: Vocabulary, zone: tzinfo) -> None:
+    def __init__(self, question: QueryOptions, vocabulary: Vocabulary, zone: tzinfo) -> None:
         self._question = question
         self._by = {name: group_key(vocabulary, name, zone) for name in question.by}
         self.names = list(dict.fromkeys((*self._by, *(question.show or ["count"]))))
@@ -46,6 +46,9 @@ class Grouping:
         self.terms = [*self._by.values(), *(term for _, term in self._figures.values() if term)]
         self._left_out: Counter[str] = Counter()
         self._estimated: set[Figure] = set()
+        self._totals = {
+            name: 0.0 for name, (made, _) in self._figures.items() if made.function in ("count", "sum")
+        }
         self.groups = self.ads = 0
         """How many there are in all, once the first row has been taken."""
 
@@ -57,6 +60,13 @@ class Grouping:
         )
         for row in scratch.sort(rows, keys, self._question.stop):
             yield {name: self._shown(name, row[name]) for name in self.names}
+
+    def totals(self) -> Ad | None:
+        """Of the figures that add up."""
+        shown = {
+            name: _tidy(float(each), Key("")) for name, each in self._totals.items() if name in self.names
+        }
+        return shown if shown and self._by and self._question.stop != 0 else None
 
     def unit(self, name: str) -> Unit | None:
         if name in self._by:
@@ -94,6 +104,8 @@ class Grouping:
                     row[name] = _tidy(row[name], made.of) if numbers[made.of.field] else None
             self._left_out.update({name: count - each for name, each in numbers.items()})
             self.groups, self.ads = self.groups + 1, self.ads + count
+            for name in self._totals:
+                self._totals[name] += row[name] or 0
             yield row
 
     def _shown(self, name: str, value: Any) -> Any:

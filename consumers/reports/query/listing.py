@@ -9,7 +9,7 @@ from condorbus.consumers.engine.selection import Selection
 from condorbus.consumers.engine.terms import MAX_TERMS, Term, attribute
 from condorbus.consumers.store.aggregates import Order, keys_of
 
-from .question import Question
+from .options import QueryOptions
 
 _JOB = "ScheddName job_id Owner"
 _COLUMNS = {
@@ -47,14 +47,11 @@ def usual_columns(kind: str, asked_about: Sequence[str] = (), rows: Sequence[Ad]
         if rows is None or any(name in row for row in rows)
     ]
     own = _COLUMNS.get(kind, "Name Machine MyAddress").split()
-    if "job_id" in own and not all("job_id" in row for row in rows or ()):
-        # What 0.1.0 stored has none until `rewrite` has run.
-        more = ["ClusterId", "ProcId", *more]
     return list(dict.fromkeys(["pool", *own, *[n for n in asked_about if n not in _IMPLIED][:4], *more]))
 
 
 class Listing:
-    def __init__(self, question: Question, vocabulary: Vocabulary, *, is_whole: bool) -> None:
+    def __init__(self, question: QueryOptions, vocabulary: Vocabulary, *, is_whole: bool) -> None:
         if len(question.sort) > MAX_TERMS or any("(" in name for name in question.sort):
             raise UsageError(f"without --by, --sort takes attributes, and at most {MAX_TERMS}")
         self._question = question

@@ -1,66 +1,59 @@
-"""A question as it is asked, by a command, the page or a program."""
+"""The declaration of `query`."""
 
-import msgspec
+from collections.abc import Iterable, Iterator
+from typing import ClassVar, Self
 
-from condorbus.common.ads.kinds import KINDS
-from condorbus.common.config.loading import unknown
+from msgspec.structs import replace
+
+from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UsageError
-from condorbus.consumers.store.indices import patterns_of
+from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.engine.result import Result
+from condorbus.consumers.engine.tables import Block, Remark, table_of
 
-EVENTS = "events"
-MAX_ROWS = 10**12
+from .answer import Answer
+from .listing import usual_columns
+from .options import EVENTS, TABLE_ROWS, QueryOptions
+from .reading import what_to_read
 
 
-class Question(msgspec.Struct, frozen=True, kw_only=True):
-    """Each part is as the option of `condorbus query` with that name takes it."""
+class Query(QueryOptions, frozen=True, kw_only=True):
+    """Find, sort and group ads: the current slots, jobs and daemons, or records such as finished jobs."""
 
-    kind: str
-    jobs: tuple[str, ...] = ()
-    """Ids, of which one must fit."""
-    where: tuple[str, ...] = ()
-    since: str | None = None
-    until: str | None = None
-    at: str | None = None
-    timezone: str = "UTC"
-    by: tuple[str, ...] = ()
-    show: tuple[str, ...] = ()
-    sort: tuple[str, ...] = ()
-    columns: tuple[str, ...] = ()
-    """None of them means whole documents."""
-    limit: int | None = None
-    offset: int = 0
-    pools: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if self.kind not in (*KINDS, EVENTS):
-            raise unknown("kind", self.kind, (*KINDS, EVENTS))
-        if self.jobs and (self.kind == EVENTS or KINDS[self.kind].family != "job"):
-            raise UsageError(f"{self.jobs[0]!r} would be a job's id, and {self.kind} has none; use --where")
-        if self.at and self.is_past:
-            raise UsageError(f"--at is for what is alive; for {self.kind} use --since and --until")
-        if (self.since or self.until) and not self.is_past:
-            raise UsageError(
-                f"--since and --until are for records; --at shows the {self.kind} ads of a past time"
-            )
-        if self.columns and self.is_grouped:
-            raise UsageError("--columns is for lists of ads; a group's columns are those of --by and --show")
-        if not all(0 <= each <= MAX_ROWS for each in (self.limit or 0, self.offset)):
-            raise UsageError(f"a limit and an offset are from 0 to {MAX_ROWS:,}")
+    in_a_pipe: ClassVar[str | None] = "jsonl"
 
     @property
-    def is_past(self) -> bool:
-        return self.kind == EVENTS or KINDS[self.kind].record
+    def is_live(self) -> bool:
+        return not (self.at or self.is_past)
 
-    @property
-    def pattern(self) -> str:
-        """Of the indices that it is about."""
-        return "events-*" if self.kind == EVENTS else patterns_of(KINDS[self.kind])[bool(self.at)]
+    def for_table(self) -> Self:
+        return replace(
+            self, limit=TABLE_ROWS if self.limit is None else self.limit, shown_in="table", counts=True
+        )
 
-    @property
-    def is_grouped(self) -> bool:
-        return bool(self.by or self.show)
+    def answer(self, data: Dataset) -> Result:
+        answer = self._begin(data)
+        result = answer.result
+        result.rows = list(answer.rows())
+        if self.shown_in and not result.columns:
+            result.columns = answer.columns(usual_columns(self.kind, answer.asked_about, result.rows))
+        return result
 
-    @property
-    def stop(self) -> int | None:
-        """How many rows there are up to the end of the page."""
-        return None if self.limit is None else self.offset + self.limit
+    def stream(self, data: Dataset) -> tuple[Result, Iterable[Ad]]:
+        answer = self._begin(data)
+        return answer.result, answer.rows()
+
+    def _begin(self, data: Dataset) -> Answer:
+        if data.source:
+            if self.at or self.kind == EVENTS:
+                raise UsageError(
+                    f"{'samples' if self.at else 'events'} are in the store, not in files of ads"
+                )
+            data.load(self.kind, *what_to_read(self, data))
+        return Answer(self, data)
+
+    def blocks(self, result: Result, *, for_people: bool) -> Iterator[Block]:
+        yield table_of(result.when, result.columns, result.rows, result.totals, self.by)
+        if len(result.rows) == self.limit and result.total != self.stop:
+            of = "shown, and there may be more" if result.total is None else f"of {result.total}"
+            yield Remark(f"{len(result.rows)} {of}; see more with --limit, or all with --format jsonl")

@@ -1,35 +1,33 @@
 """Sentences on why an answer has less than one might expect."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from condorbus.common.ads.derived import DERIVED_FIELDS, OWN_FIELDS
 from condorbus.common.ads.kinds import DEFAULT_KINDS, KINDS
 from condorbus.common.ads.values import project
-from condorbus.common.config.settings import Config, Pool
+from condorbus.common.config.settings import Pool
 from condorbus.common.messages.events import NOT_KEPT
 from condorbus.common.units import ago
 from condorbus.consumers.documents.jobfields import COMPATIBLE_FIELDS
+from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.language.vocabulary import Vocabulary
 from condorbus.consumers.engine.selection import within
 from condorbus.consumers.health.freshness import last_polls
-from condorbus.consumers.reports.summary.accounting import lacking_schedds
 from condorbus.consumers.store import Store
 
 from .listing import usual_columns
-from .question import Question
+from .options import QueryOptions
 
 
-def of_no_ads(question: Question, store: Store | None) -> str:
+def of_no_ads(question: QueryOptions, store: Store | None, pools: Sequence[str]) -> str:
     kind = question.kind
-    of = f" of {', '.join(question.pools)}" if question.pools and store else ""
+    of = f" of {', '.join(pools)}" if pools and store else ""
     if store is None:
         when = " of that time" if question.since or question.until else ""
         return f"Nothing matches: no {kind} ads{when} were found."
-    polls = last_polls(store, question.pools)
+    polls = last_polls(store, pools)
     own = [last for _, last in polls if kind in (last.poll.ad_kind, "events")]
-    if (question.since or question.until) and list(
-        store.search(question.pattern, within(question.pools), limit=1)
-    ):
+    if (question.since or question.until) and list(store.search(question.pattern, within(pools), limit=1)):
         why = f"no {kind} record{of} is of that time"
     elif not polls:
         why = (
@@ -52,7 +50,7 @@ def of_no_ads(question: Question, store: Store | None) -> str:
 def of_absent(vocabulary: Vocabulary, name: str, why_not_kept: str, *, is_tested: bool) -> str:
     has_none = f"No {vocabulary.kind} ad has {name}"
     if name in DERIVED_FIELDS:
-        return f"{has_none}. `condorbus rewrite` adds the derived fields to what an earlier release stored."
+        return f"{has_none}."
     nearest = vocabulary.nearest(name, usual_columns(vocabulary.kind, (), []))
     if nearest and not vocabulary.is_catalogued(name):
         otherwise = f" Otherwise, {name} {why_not_kept}" if why_not_kept else ""
@@ -63,12 +61,12 @@ def of_absent(vocabulary: Vocabulary, name: str, why_not_kept: str, *, is_tested
     return f'{has_none}. If it is text, write "{name}" in double quotes.' if may_be_text else f"{has_none}."
 
 
-def why_not_kept(question: Question, config: Config, name: str) -> str:
+def why_not_kept(question: QueryOptions, data: Dataset, name: str) -> str:
     """The end of a sentence. Empty unless the store has ads of that kind in a form that leaves the attribute out."""
     if (kind := KINDS.get(question.kind)) is None or name in (*OWN_FIELDS, *COMPATIBLE_FIELDS):
         return ""
-    for pool in _pools(question, config):
-        reading = config.reading(pool, kind)
+    for pool in _pools(data):
+        reading = data.config.reading(pool, kind)
         if project({name: None}, reading.projection):
             continue
         if kind.made:
@@ -80,11 +78,11 @@ def why_not_kept(question: Question, config: Config, name: str) -> str:
     return ""
 
 
-def of_lean_ads(question: Question, config: Config, names: Sequence[str]) -> str:
+def of_lean_ads(question: QueryOptions, data: Dataset, names: Sequence[str]) -> str:
     """What to say if any of the ads is stored in lean form. Empty if that form has all these attributes."""
     if (kind := KINDS.get(question.kind)) is None or not kind.lean or question.at:
         return ""
-    added = [config.reading(pool, kind).projection for pool in _pools(question, config)]
+    added = [data.config.reading(pool, kind).projection for pool in _pools(data)]
     lacking = [
         name
         for name in names
@@ -100,10 +98,6 @@ def of_lean_ads(question: Question, config: Config, names: Sequence[str]) -> str
     return f"{lean}, so the answer may be wrong for them. {remedy}." if lacking else ""
 
 
-def _pools(question: Question, config: Config) -> list[Pool]:
-    return [config.pools[name] for name in question.pools or config.pools if name in config.pools] or [Pool()]
-
-
-def of_gaps(question: Question, store: Store, since: float, until: float) -> Iterator[str]:
-    for pool, schedds in lacking_schedds(store, question.kind, since, until, question.pools).items():
-        yield f"The records of {pool} may be incomplete: `condorbus status` says why for {', '.join(schedds)}."
+def _pools(data: Dataset) -> list[Pool]:
+    known = data.config.pools
+    return [known[name] for name in data.pools or known if name in known] or [Pool()]

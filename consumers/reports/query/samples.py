@@ -1,11 +1,17 @@
 """Finds the samples that show each pool at a past time."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
+from condorbus.common.ads.measures import DATE
+from condorbus.common.ads.readable import readable
 from condorbus.common.units import LAST_DATE, brief, iso
+from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.health.doubts import Coverage, Doubt
 from condorbus.consumers.store import Condition, Store
 from condorbus.consumers.store.aggregates import TIME, Figure, Key
 from condorbus.consumers.store.conditions import AllOf, AnyOf, Predicate
+
+from .options import QueryOptions
 
 REACH_SECONDS = 86400
 """A sample that is further from the time that was asked for tells nothing about it."""
@@ -13,12 +19,10 @@ _POOL = Key("pool", "keyword")
 
 
 def nearest_samples(
-    store: Store, pattern: str, when: float, period: float, pools: Collection[str]
-) -> tuple[Predicate, list[str], bool]:
-    """A test for their documents, remarks on them, and whether all are complete.
-
-    One snapshot of each scope is kept in each `period`.
-    """
+    data: Dataset, store: Store, question: QueryOptions, when: float
+) -> tuple[Predicate, list[str], Coverage]:
+    """A test for their documents, and remarks on them. One snapshot of each scope is kept in each interval."""
+    pattern, period, pools = question.pattern, data.config.index.sample_interval, data.pools
     near: list[Predicate] = [
         Condition(TIME.field, ">=", iso(max(0, when - REACH_SECONDS - period))),
         Condition(TIME.field, "<=", iso(min(LAST_DATE, when + REACH_SECONDS + period))),
@@ -27,7 +31,7 @@ def nearest_samples(
     for pool, time, _ in store.group(pattern, near, [_POOL, TIME], [Figure("count")]):
         if not pools or pool in pools:
             times.setdefault(pool, []).append(time)
-    tests, remarks, are_complete = [], [], True
+    tests, remarks, doubts = [], [], []
     for pool in sorted(times):
         nearest = min(times[pool], key=lambda time: (abs(time - when), time))
         same = [
@@ -37,11 +41,12 @@ def nearest_samples(
         ]
         test, is_complete = _latest_of_each_scope(store, pattern, pool, same)
         tests.append(test)
-        are_complete &= is_complete
         away = f"{brief(abs(nearest - when))} {'later' if nearest > when else 'earlier'}"
-        doubt = "" if is_complete else " It is incomplete."
-        remarks.append(f"The sample of {pool} is of {iso(nearest)[:19]}Z, {away}.{doubt}")
-    return AnyOf(tuple(tests)), remarks, are_complete
+        remarks.append(f"The sample of {pool} is of {readable(nearest, DATE, data.zone)}, {away}.")
+        if not is_complete:
+            cause = "its poll got only a part of the ads"
+            doubts.append(Doubt("incomplete", question.kind, pool, "", f"the sample of {pool}", cause))
+    return AnyOf(tuple(tests)), remarks, Coverage((), doubts)
 
 
 def _latest_of_each_scope(

@@ -1,16 +1,17 @@
-"""Accounting: what finished jobs came to, from their stored documents."""
+"""`summary --history`: the sums of `usage --finished`, in the rows of a summary."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from condorbus.common.ads.values import Ad, number, text
-from condorbus.common.units import iso
-from condorbus.consumers.documents.jobfields import counts_as
+from condorbus.common.ads.values import Ad, text
+from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.health.doubts import Coverage
+from condorbus.consumers.reports.usage.hours import Accounts, Asked
+from condorbus.consumers.store.aggregates import Figure, from_cell, period_label
 from condorbus.consumers.summaries.figures import Sums, add_up, rows_for, rows_of
 
-_KEYS = {"user": "Owner", "project": "ProjectName", "group": "group", "site": "site", "schedd": "ScheddName"}
-DIMENSIONS = ("day", *_KEYS)
-HOURS = {
+DIMENSIONS = ("day", "user", "owner", "project", "group", "site", "resource", "schedd")
+_HOURS = {
     "wall_hours": "WallClockHr",
     "core_hours": "CoreHr",
     "gpu_hours": "GpuHr",
@@ -30,33 +31,41 @@ _COUNTS = (
 )
 # Whole numbers add up alike in any order, so both stores give the same figures.
 _PARTS_OF_AN_HOUR = 3_600_000
+_ALIKE = ("pool", "CountsAs", "Uncounted", "Outcome", "RemoveReason")
+"""Jobs that have the same values in these count alike."""
+_FIGURES = {"count": (Figure("count"), "")} | {name: (Figure("sum"), field) for name, field in _HOURS.items()}
 
 
-def alike_in(dimensions: tuple[str, ...]) -> list[str]:
-    """Jobs that have the same values in these count alike."""
-    keys = (_KEYS.get(by, by) for by in dimensions)
-    return ["pool", "JobUniverse", "CountsAs", "Uncounted", "Outcome", "RemoveReason", *keys]
-
-
-def summarise_history(groups: Iterable[Ad], dimensions: tuple[str, ...]) -> dict[str, list[Ad]]:
-    """Rows for each pool. A group has what its jobs are `alike_in`, the sums of their `HOURS`, and their `count`."""
+def history_rows(data: Dataset, by: Sequence[str], since: float, until: float) -> tuple[list[Ad], Coverage]:
+    names = (*_ALIKE, *by)
+    accounts = Accounts(data, Asked(by=names, since=since, until=until, only_jobs=False))
     sums: defaultdict[str, Sums] = defaultdict(dict)
-    for group in groups:
-        keys = {by: iso(group["day"])[:10] if by == "day" else text(group, _KEYS[by]) for by in dimensions}
-        add_up(sums[group["pool"]], rows_for(keys), _figures(group))
-    return {
-        pool: rows_of({place: _in_hours(each) for place, each in sums[pool].items()}, DIMENSIONS)
-        for pool in sorted(sums)
-    }
+    days: dict[str, tuple[float, float]] = {}
+    for place, figures in accounts.finished(_FIGURES).items():
+        group = dict(zip(names, map(from_cell, place), strict=True)) | figures
+        if "day" in by:
+            group["day"] = period_label(group["day"], "day", data.zone)
+            days[group["day"]] = accounts.span(place)
+        add_up(sums[group["pool"]], rows_for({name: text(group, name) for name in by}), _figures(group))
+    coverage, rows = accounts.coverage(with_live=False), list[Ad]()
+    for pool in sorted(sums):
+        for row in rows_of({place: _in_hours(each) for place, each in sums[pool].items()}, DIMENSIONS):
+            span = days[row["key"]] if row["by"] == "day" else (since, until)
+            is_whole = coverage.is_whole(*span, pool, row["key"] if row["by"] == "schedd" else "")
+            rows.append({"pool": pool, "kind": "history", "complete": is_whole} | row)
+            if row["by"] == "total":
+                rows[-1]["missing"] = sorted(
+                    {each.schedd for each in coverage.doubts if each.pool == pool} - {""}
+                )
+    return rows, coverage
 
 
 def _figures(group: Ad) -> dict[str, int]:
-    role, count = group["CountsAs"] or counts_as(group), group["count"]
-    figures = {name: round((number(group, field) or 0) * _PARTS_OF_AN_HOUR) for name, field in HOURS.items()}
+    role, count = group["CountsAs"] or "job", group["count"]
+    figures = {name: round((group[name] or 0) * _PARTS_OF_AN_HOUR) for name in _HOURS}
     if role != "job":
         return {f"{role}_jobs": count, f"{role}_core_hours": figures["core_hours"]}
-    # A document without CountsAs was made by rules that gave some jobs wrong hours, and awaits `rewrite`.
-    figures.update(jobs=count, uncounted=count if group["Uncounted"] or not group["CountsAs"] else 0)
+    figures.update(jobs=count, uncounted=count if group["Uncounted"] else 0)
     if outcome := group["Outcome"]:
         figures[outcome] = count
     if outcome == "removed":
@@ -69,5 +78,5 @@ def _figures(group: Ad) -> dict[str, int]:
 
 
 def _in_hours(sums: dict[str, float]) -> Ad:
-    hours = {name: sums.get(name, 0) / _PARTS_OF_AN_HOUR for name in (*HOURS, "routed_core_hours")}
+    hours = {name: sums.get(name, 0) / _PARTS_OF_AN_HOUR for name in (*_HOURS, "routed_core_hours")}
     return {name: sums.get(name, 0) for name in _COUNTS} | hours

@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
+from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import Ad
+from condorbus.common.units import MIB
+from condorbus.consumers.engine.result import Column
 from condorbus.consumers.summaries.figures import share, tidy
 
 
@@ -25,11 +28,10 @@ HOURS = {
     "gpu_reserved": Hours("GpuHr", "UsedGpuHr"),
 }
 """These fall on the time when they were used. All else counts when a job ends."""
-COUNTS = ("jobs", "succeeded", "failed", "removed", "short_jobs", "uncounted")
 
 
 def row_of(sums: Ad) -> Ad:
-    """From the `HOURS`, the `COUNTS`, `starts`, `holds`, and the two figures of waiting."""
+    """From the `HOURS`, the counts of jobs, `starts`, `holds`, and the two figures of waiting."""
 
     def total(name: str) -> float:
         # What was added and taken away again leaves dust.
@@ -58,3 +60,35 @@ def row_of(sums: Ad) -> Ad:
 
 
 COLUMNS = tuple(row_of({}))
+SHOWN = {
+    "jobs": "jobs",
+    "failed": "failed",
+    "core_hours": "core h",
+    "gpu_hours": "GPU h",
+    "badput_core_hours": "badput",
+    "cpu_efficiency": "CPU",
+    "memory_efficiency": "memory",
+    "gpu_efficiency": "GPU",
+    "median_wait_hours": "wait",
+    "unused_core_hours": "unused core h",
+    "requested_cpus": "cores asked",
+    "enough_cpus": "enough",
+    "unused_memory_gb_hours": "unused GB h",
+    "requested_memory_mb": "memory asked",
+    "enough_memory_mb": "enough",
+    "unused_gpu_hours": "unused GPU h",
+    "requested_gpus": "GPUs asked",
+    "enough_gpus": "enough",
+}
+"""The columns of a table for people, where a row has a figure in them."""
+
+
+def column_of(name: str) -> Column:
+    unit = None
+    if name.endswith("efficiency"):
+        unit = Unit("share", 1)
+    elif name.endswith("_hours"):
+        unit = Unit("duration" if "wait" in name else "effort", 3600)
+    elif name.endswith("_mb"):
+        unit = Unit("size", MIB)
+    return Column(name, SHOWN.get(name, ""), unit, is_figure=True)

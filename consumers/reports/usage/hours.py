@@ -7,6 +7,7 @@ gives its two ends and the hours. Only the others are fetched.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -17,18 +18,28 @@ from condorbus.common.ads.jobs import COMPLETED, RUNS, filing_time
 from condorbus.common.ads.values import Ad, date, number, text
 from condorbus.common.units import LAST_DATE
 from condorbus.consumers.engine.dataset import IDS_AT_ONCE, Dataset
+from condorbus.consumers.engine.filter import Filter
 from condorbus.consumers.engine.selection import Selection, within
 from condorbus.consumers.engine.terms import Term, attribute
-from condorbus.consumers.store.aggregates import TIME, Cell, Figure, period_end, period_start, to_cell
+from condorbus.consumers.health.doubts import Coverage, joined
+from condorbus.consumers.store.aggregates import (
+    TIME,
+    Cell,
+    Figure,
+    percentile,
+    period_end,
+    period_start,
+    to_cell,
+)
 from condorbus.consumers.store.conditions import AllOf, AnyOf, Condition, Not, Predicate, conditions_in
 
 from . import resources, runs
-from .columns import HOURS, row_of
+from .columns import HOURS
 from .dimensions import OF_A_RUN, dimension, expander
 
 Place = tuple[Cell, ...]
 """A row's value in each dimension. A period goes by its start."""
-_IS_JOB = Not(Condition("CountsAs", "in", ("local", "routed", "data")))
+IS_JOB = Not(Condition("CountsAs", "in", ("local", "routed", "data")))
 _HAS_RUN = Condition("WallClockHr", ">", 0)
 _AT_THE_END: dict[str, tuple[Figure, str]] = {
     "jobs": (Figure("count"), ""),
@@ -40,11 +51,7 @@ _AT_THE_END: dict[str, tuple[Figure, str]] = {
         Figure("count", only=AllOf((_HAS_RUN, Condition("WallClockHr", "<", SHORT_SECONDS / 3600)))),
         "",
     ),
-    # A document without CountsAs awaits `rewrite`.
-    "uncounted": (
-        Figure("count", only=AnyOf((Condition("Uncounted", "exists"), Not(Condition("CountsAs", "exists"))))),
-        "",
-    ),
+    "uncounted": (Figure("count", only=Condition("Uncounted", "exists")), ""),
     "starts": (Figure("sum"), "NumJobStarts"),
     "holds": (Figure("sum"), "NumHolds"),
     "median_wait_hours": (Figure("percentile", percent=50), "QueueHrs"),
@@ -55,6 +62,8 @@ _HOURS = {
     for name, each in HOURS.items()
 }
 _FIGURES = _AT_THE_END | _HOURS
+Figures = Mapping[str, tuple[Figure, str]]
+"""Each with the field that it is of."""
 _START = "JobCurrentStartDate"
 _HAD_ONE_RUN = (
     *(Condition("JobStatus", "=", COMPLETED), Condition(_START, ">", 0)),
@@ -73,25 +82,30 @@ class Asked(msgspec.Struct, frozen=True, kw_only=True):
     where: tuple[str, ...] = ()
     since: float = 0
     until: float = LAST_DATE
+    only_jobs: bool = True
+    """As opposed to all that `CountsAs` tells apart."""
 
 
-class Usage:
+class Accounts:
     def __init__(self, dataset: Dataset, asked: Asked) -> None:
         self.terms = [dimension(dataset, "history", name) for name in asked.by]
         self._dataset, self._asked = dataset, asked
         self._within = within((), asked.since, asked.until)
+        self._roles = [IS_JOB] if asked.only_jobs else []
         self._periods = [term.key.period for term in self.terms if term.key.period]
         self._expanders = {kind: expander(dataset, kind) for kind in ("history", "job")}
         self._sums: defaultdict[Place, Ad] = defaultdict(dict)
 
-    def finished(self) -> dict[Place, Ad]:
-        """Each job whole, in the period in which it ended."""
-        return {place: row_of(sums) for place, sums in self._ended()}
+    def finished(self, figures: Figures = _FIGURES) -> dict[Place, Ad]:
+        """The sums of each job whole, in the period in which it ended."""
+        self._sums.update(self._ended(figures))
+        self._add_ended_in_queue(figures)
+        return self._sums
 
     def when_used(self) -> dict[Place, Ad]:
         asked, is_stored, spans = self._asked, self._dataset.is_stored("history"), set()
         # The store goes on adding up later periods meanwhile.
-        for place, sums in self._ended():
+        for place, sums in self._ended(_FIGURES):
             moved, self._sums[place] = self._sums[place], sums
             self._add(place, moved, 1, 1)
             if is_stored and (span := self.span(place)) not in spans:
@@ -102,17 +116,30 @@ class Usage:
         if asked.until < LAST_DATE:
             self._move(asked.until, LAST_DATE, is_counted=False)
         self._add_live()
-        rows = {place: row_of(sums) for place, sums in self._sums.items()}
+        self._add_ended_in_queue(_AT_THE_END)
         return {
-            place: row for place, row in rows.items() if row["jobs"] or row["core_hours"] or row["gpu_hours"]
+            place: sums
+            for place, sums in self._sums.items()
+            if any(round(sums.get(name) or 0, 6) > 0 for name in ("jobs", "core_hours", "gpu_hours"))
         }
 
     def waste(self) -> dict[Place, Ad]:
         groups = defaultdict[Place, resources.Waste](resources.Waste)
-        selection = self._select("history", [*self._within, _HAS_RUN])
-        for job in selection.documents([*resources.NEEDS, *runs.NEEDS, "QDate", *_fields(self.terms)]):
+        fields = [*resources.NEEDS, *runs.NEEDS, "QDate", *_fields(self.terms)]
+        records = self._select("history", [*self._within, _HAS_RUN]).documents(fields)
+        for job in chain(records, self._in_queue([_HAS_RUN]).documents()):
             groups[self._place(self.terms, job, None, filing_time(job))].add(job)
         return {place: waste.row() for place, waste in groups.items()}
+
+    def coverage(self, *, with_live: bool) -> Coverage:
+        """`with_live`, it rests on the jobs that still run too."""
+        asked, is_asked = self._asked, self._select("history", []).filter.may_match
+        live = [self._dataset.coverage("job", is_asked=is_asked)] if with_live else []
+        late = (
+            each.only(lambda doubt: doubt.state == "out of date" and doubt.since < asked.until)
+            for each in live
+        )
+        return joined([self._dataset.coverage("history", asked.since, asked.until, is_asked), *late])
 
     def span(self, place: Place) -> tuple[float, float]:
         """The time that a row is about."""
@@ -123,33 +150,67 @@ class Usage:
         return start, end
 
     def _select(self, kind: str, tests: Sequence[Predicate]) -> Selection:
-        return self._dataset.select(kind, [_IS_JOB, *tests], self._asked.where, (), self._expanders[kind])
+        return self._dataset.select(
+            kind, [*self._roles, *tests], self._asked.where, (), self._expanders[kind]
+        )
+
+    def _in_queue(self, tests: Sequence[Predicate] = ()) -> Selection:
+        everything = Filter(self._dataset.vocabulary("job"))
+        return Selection(everything, [*self._within, *tests], at_hand=self._ended_in_queue)
+
+    @cached_property
+    def _ended_in_queue(self) -> list[Ad]:
+        return self._dataset.ended_in_queue(self._roles, self._asked.where, self._expanders["job"])
 
     def _terms(self, kind: str) -> list[Term]:
         return [dimension(self._dataset, kind, name) for name in self._asked.by]
 
     def _groups(
-        self,
-        kind: str,
-        tests: Sequence[Predicate],
-        by: Sequence[Term],
-        wanted: Mapping[str, tuple[Figure, str]],
+        self, kind: str, selection: Selection, by: Sequence[Term], wanted: Figures
     ) -> Iterator[tuple[Any, ...]]:
         vocabulary, figures = self._dataset.vocabulary(kind), list[tuple[Figure, Term | None]]()
         for figure, field in wanted.values():
             term = self._plain(kind, field) if field else None
             figures.append((figure._replace(of=term and term.key), term))
         names = {each.field for figure, _ in figures if figure.only for each in conditions_in(figure.only)}
-        return self._select(kind, tests).groups(by, figures, [attribute(vocabulary, name) for name in names])
+        return selection.groups(by, figures, [attribute(vocabulary, name) for name in names])
 
     def _plain(self, kind: str, field: str) -> Term:
         """Values that did not fit the field are of no use here."""
         return attribute(self._dataset.vocabulary(kind), field)._replace(is_plain=True)
 
-    def _ended(self) -> Iterator[tuple[Place, Ad]]:
-        for row in self._groups("history", self._within, self.terms, _FIGURES):
-            place = tuple(to_cell(value, term.key) for value, term in zip(row, self.terms, strict=False))
-            yield place, dict(zip(_FIGURES, row[len(place) :], strict=True))
+    def _ended(self, figures: Figures, kind: str = "history", *more: Term) -> Iterator[tuple[Place, Ad]]:
+        """Of the records, or of the jobs that have ended in the queue. `more` terms follow in each place."""
+        selection = self._select(kind, self._within) if kind == "history" else self._in_queue()
+        terms = [*self._terms(kind), *more]
+        for row in self._groups(kind, selection, terms, figures):
+            place = tuple(to_cell(value, term.key) for value, term in zip(row, terms, strict=False))
+            yield place, dict(zip(figures, row[len(place) :], strict=True))
+
+    def _add_ended_in_queue(self, figures: Figures) -> None:
+        percents = {
+            name: each.percent for name, (each, _) in figures.items() if each.function == "percentile"
+        }
+        waits: dict[Place, list[float]] = {}
+        for place, sums in self._ended(figures, "job") if self._ended_in_queue else ():
+            own, waits[place] = self._sums[place], []
+            own |= {
+                name: (own.get(name) or 0) + (each or 0)
+                for name, each in sums.items()
+                if name not in percents
+            }
+        # Percentiles do not add up, so those of the rows that have gained jobs are worked out again.
+        for kind in ("history", "job") if waits and percents else ():
+            for (*cells, wait), sums in self._ended(
+                {"jobs": _FIGURES["jobs"]}, kind, self._plain(kind, "QueueHrs")
+            ):
+                if isinstance(wait, int | float) and tuple(cells) in waits:
+                    waits[tuple(cells)] += [wait] * sums["jobs"]
+        for place, hours in waits.items():
+            hours.sort()
+            self._sums[place] |= {
+                name: percentile(at, len(hours), hours.__getitem__) for name, at in percents.items()
+            }
 
     def _move(self, start: float, end: float, *, is_counted: bool) -> None:
         """Of the jobs that ended in this time, those whose hours may belong in another row."""
@@ -189,7 +250,7 @@ class Usage:
         terms = [term for term in self._terms(kind) if not term.key.period]
         by = [*terms, *(self._plain(kind, field) for field in (_START, *fields))]
         keys, found = [term.key for term in terms], defaultdict[Place, list[Sequence[Any]]](list)
-        for row in self._groups(kind, [_HAS_RUN, *tests], by, _HOURS):
+        for row in self._groups(kind, self._select(kind, [_HAS_RUN, *tests]), by, _HOURS):
             # A list of dates fits the field too.
             if isinstance(row[len(keys)], int):
                 found[tuple(map(to_cell, row, keys))].append(row[len(keys) :])

@@ -1,144 +1,136 @@
-"""The rows of `usage` as they are shown: named, sorted, and marked where records may be lacking."""
+"""The declaration of `usage`, and its rows: named, sorted, and marked where records may be lacking."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Annotated, ClassVar
 
-from condorbus.common.ads.measures import DATE, Unit
-from condorbus.common.ads.readable import readable
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
-from condorbus.common.units import MIB
+from condorbus.common.units import parse_range
 from condorbus.consumers.engine import scratch
 from condorbus.consumers.engine.dataset import Dataset
-from condorbus.consumers.engine.terms import MAX_TERMS, attribute
-from condorbus.consumers.health.gaps import holes
-from condorbus.consumers.store.aggregates import TIME, Cell, Figure, Key, from_cell, period_label, to_cell
+from condorbus.consumers.engine.question import Question, Since, Texts, Until, Where, option
+from condorbus.consumers.engine.result import Column, Period, Result
+from condorbus.consumers.engine.tables import Block, Table, table_of
+from condorbus.consumers.engine.terms import MAX_TERMS
+from condorbus.consumers.store.aggregates import PERIODS, Cell, Key, from_cell, period_label, to_cell
+from condorbus.consumers.summaries.figures import tidy, uncounted
 
-from .columns import COLUMNS
+from .columns import COLUMNS, SHOWN, column_of, row_of
 from .dimensions import NAMES
-from .hours import Asked, Place, Usage
+from .hours import Accounts, Asked, Place
 from .resources import WASTE_COLUMNS
 
-View = Literal["when_used", "finished", "waste"]
-HEADINGS = {
-    "jobs": "jobs",
-    "failed": "failed",
-    "core_hours": "core h",
-    "gpu_hours": "GPU h",
-    "badput_core_hours": "badput",
-    "cpu_efficiency": "CPU",
-    "memory_efficiency": "memory",
-    "gpu_efficiency": "GPU",
-    "median_wait_hours": "wait",
-    "unused_core_hours": "unused core h",
-    "requested_cpus": "cores asked",
-    "enough_cpus": "enough",
-    "unused_memory_gb_hours": "unused GB h",
-    "requested_memory_mb": "memory asked",
-    "enough_memory_mb": "enough",
-    "unused_gpu_hours": "unused GPU h",
-    "requested_gpus": "GPUs asked",
-    "enough_gpus": "enough",
-}
-"""The columns of a table for people, where a row has a figure in them."""
+
+class Usage(Question, frozen=True, kw_only=True):
+    """Say who used how much, and when."""
+
+    reads_pools: ClassVar[bool] = False
+
+    by: Annotated[
+        Texts, option(f"{', '.join((*NAMES, *PERIODS))} or any attribute. Default: user.", "NAME,...")
+    ] = ()
+    since: Since = ""
+    until: Until = ""
+    where: Where = ()
+    finished: Annotated[bool, option("Count each finished job whole, when it ended.")] = False
+    waste: Annotated[bool, option("Rank by what was reserved and not used.")] = False
+    sort: Annotated[Texts, option("-NAME puts the largest first.", "NAME,...")] = ()
+    limit: Annotated[int | None, option("Show only the first rows.", "N")] = None
+
+    def __post_init__(self) -> None:
+        by = self.keys
+        if self.finished and self.waste:
+            raise UsageError("give --finished or --waste, not both; waste is always of finished jobs")
+        if len(by) > MAX_TERMS or len(set(by)) < len(by) or set(by) & set(self._figures):
+            raise UsageError(
+                f"--by takes up to {MAX_TERMS} different names, such as {', '.join(NAMES)} or day"
+            )
+        for name in (each.lstrip("-") for each in self.sort):
+            if name not in (*by, *self._figures):
+                raise unknown("column", name, (*by, *self._figures))
+
+    @property
+    def keys(self) -> Texts:
+        return self.by or (("user", "batch") if self.waste else ("user",))
+
+    @property
+    def _figures(self) -> Texts:
+        return (*(WASTE_COLUMNS if self.waste else COLUMNS), "complete")
+
+    def answer(self, data: Dataset) -> Result:
+        since, until = parse_range(self.since, self.until, data.zone)
+        accounts = Accounts(data, Asked(by=self.keys, where=self.where, since=since, until=until))
+        found = (
+            accounts.waste() if self.waste else accounts.finished() if self.finished else accounts.when_used()
+        )
+        coverage, rows = accounts.coverage(with_live=not (self.finished or self.waste)), {}
+        for place, sums in found.items():
+            row: Ad = dict(zip(self.keys, _labels(accounts, place), strict=True))
+            pool, schedd = row.get("pool"), row.get("schedd") or row.get("ScheddName")
+            is_whole = coverage.is_whole(*accounts.span(place), pool or "", schedd or "")
+            rows[place] = row | (sums if self.waste else row_of(sums)) | {"complete": is_whole}
+        ordered = _sorted(accounts, rows, self.sort, "unused_core_hours" if self.waste else "core_hours")
+        return Result(
+            rows=ordered[: self.limit],
+            total=len(rows),
+            limit=self.limit,
+            columns=[*map(Column, self.keys), *map(column_of, self._figures)],
+            totals=self._totals(list(found.values())) | {"complete": coverage.is_whole()},
+            period=Period.of(since, until),
+            timezone=str(data.zone),
+            remarks=list(self._remarks(accounts, ordered)),
+        ).covered_by(coverage)
+
+    def shown(self, result: Result) -> list[Column]:
+        """Those that some row has a figure in."""
+        names = dict.fromkeys((*SHOWN, *(name.lstrip("-") for name in self.sort)))
+        figures = [
+            name for name in names if name not in self.keys and any(row.get(name) for row in result.rows)
+        ]
+        figures += ["complete"] * (not result.complete and "complete" not in figures)
+        return [*map(Column, self.keys), *map(column_of, figures)]
+
+    def blocks(self, result: Result, *, for_people: bool) -> Iterator[Block]:
+        if not for_people:
+            names = [each.name for each in result.columns]
+            yield Table("", names, [list(row.values()) for row in result.rows])
+        elif result.rows:
+            what = "waste" if self.waste else "finished jobs" if self.finished else "usage"
+            yield table_of(
+                f"{what}, {result.when}", self.shown(result), result.rows, result.totals, self.keys
+            )
+
+    def _totals(self, found: list[Ad]) -> Ad:
+        """Waits and requests do not add up."""
+        sums = Counter[str]()
+        for each in found:
+            sums.update({n: v or 0 for n, v in each.items() if not n.endswith("wait_hours")})
+        added = {name: tidy(sums[name]) for name in WASTE_COLUMNS if name.endswith(("jobs", "hours"))}
+        return added if self.waste else row_of(sums)
+
+    def _remarks(self, accounts: Accounts, rows: list[Ad]) -> Iterator[str]:
+        if not rows:
+            yield "No job of that time matches." if self.where else "No job of that time was found."
+        for name, term in zip(self.by, accounts.terms, strict=False):
+            if rows and all(row[name] is None for row in rows):
+                yield f"No job has a {name}." if name in NAMES else f"No job has {' or '.join(term.fields)}."
+        if count := sum(row.get("uncounted", 0) for row in rows):
+            yield f"{count:,} jobs {uncounted('history')}."
 
 
-class Report(NamedTuple):
-    names: list[str]
-    rows: list[Ad]
-    remarks: list[str]
-    complete: bool
-
-
-def usage_report(dataset: Dataset, asked: Asked, view: View, sort: Sequence[str] = ()) -> Report:
-    """Raises UsageError."""
-    columns = WASTE_COLUMNS if view == "waste" else COLUMNS
-    if (
-        len(asked.by) > MAX_TERMS
-        or len(set(asked.by)) < len(asked.by)
-        or set(asked.by) & {*columns, "complete"}
-    ):
-        raise UsageError(f"--by takes up to {MAX_TERMS} different names, such as {', '.join(NAMES)} or day")
-    for name in (each.lstrip("-") for each in sort):
-        if name not in (*asked.by, *columns):
-            raise unknown("column", name, (*asked.by, *columns))
-    usage = Usage(dataset, asked)
-    found: dict[Place, Ad] = getattr(usage, view)()
-    lacking = _Lacking(dataset)
-    rows = {
-        place: dict(zip(asked.by, _labels(usage, place), strict=True))
-        | figures
-        | {"complete": lacking.is_complete(*usage.span(place))}
-        for place, figures in found.items()
-    }
-    ordered = _sorted(usage, rows, sort, "unused_core_hours" if view == "waste" else "core_hours")
-    is_complete = lacking.is_complete(asked.since, asked.until)
-    remarks = [*lacking.remarks(), *_remarks(usage, asked, ordered)]
-    return Report([*asked.by, *columns, "complete"], ordered, remarks, is_complete)
-
-
-def usual_by(view: View) -> tuple[str, ...]:
-    return ("user", "batch") if view == "waste" else ("user",)
-
-
-def shown_figures(by: Sequence[str], sort: Sequence[str], rows: list[Ad]) -> list[str]:
-    """The columns that follow `by` in a table for people."""
-    names = dict.fromkeys((*HEADINGS, *(name.lstrip("-") for name in sort)))
-    figures = [name for name in names if name not in by and any(row.get(name) for row in rows)]
-    return figures if all(row["complete"] for row in rows) else [*figures, "complete"]
-
-
-def unit_of_figure(name: str) -> Unit | None:
-    if name.endswith("efficiency"):
-        return Unit("share", 1)
-    if name.endswith("_hours"):
-        return Unit("duration" if "wait" in name else "effort", 3600)
-    return Unit("size", MIB) if name.endswith("_mb") else None
-
-
-class _Lacking:
-    def __init__(self, dataset: Dataset) -> None:
-        store = dataset.store if dataset.is_stored("history") else None
-        self._doubts = dataset.doubts
-        self._holes = holes(store, "history", dataset.pools) if store else []
-        self._first = _first_record(dataset) if store else 0
-        self._schedds: set[str] = set()
-        self._is_early = False
-
-    def is_complete(self, start: float, end: float) -> bool:
-        schedds = {hole.scope for hole in self._holes if hole.overlaps(start, end)}
-        is_early = 0 < start < self._first
-        self._schedds |= schedds
-        self._is_early |= is_early
-        return not (schedds or is_early or self._doubts)
-
-    def remarks(self) -> Iterator[str]:
-        yield from (f"Incomplete: {doubt}." for doubt in self._doubts)
-        if self._schedds:
-            yield f"Incomplete: records of {', '.join(sorted(self._schedds))} may be lacking; see `condorbus status`."
-        if self._is_early:
-            yield f"Incomplete: the records begin at {readable(self._first, DATE)}."
-
-
-def _first_record(dataset: Dataset) -> float:
-    time = attribute(dataset.vocabulary("history"), TIME.field)
-    [(first,)] = dataset.select("history").groups([], [(Figure("min", time.key), time)])
-    return first or 0
-
-
-def _labels(usage: Usage, place: Place) -> Iterator[object]:
-    for term, cell in zip(usage.terms, place, strict=True):
+def _labels(accounts: Accounts, place: Place) -> Iterator[object]:
+    for term, cell in zip(accounts.terms, place, strict=True):
         is_period = term.key.period and isinstance(cell, int | float)
         yield period_label(cell, term.key.period, term.key.zone) if is_period else from_cell(cell)  # type: ignore[arg-type]
 
 
-def _sorted(usage: Usage, rows: dict[Place, Ad], sort: Sequence[str], size: str) -> list[Ad]:
+def _sorted(accounts: Accounts, rows: dict[Place, Ad], sort: Sequence[str], size: str) -> list[Ad]:
     """Then the largest consumer comes first, with its periods in order."""
 
     def consumer(place: Place) -> Place:
-        return tuple(cell for cell, term in zip(place, usage.terms, strict=True) if not term.key.period)
+        return tuple(cell for cell, term in zip(place, accounts.terms, strict=True) if not term.key.period)
 
     def cells(place: Place, row: Ad) -> list[Cell]:
         asked = [to_cell(row[name.lstrip("-")], Key("")) for name in sort]
@@ -154,18 +146,3 @@ def _sorted(usage: Usage, rows: dict[Place, Ad], sort: Sequence[str], size: str)
         for at in range(len(keyed[0][1]) if keyed else 0)
     ]
     return list(scratch.sort(keyed, keys, None))
-
-
-def _remarks(usage: Usage, asked: Asked, rows: list[Ad]) -> Iterator[str]:
-    if not rows:
-        yield "No job of that time matches." if asked.where else "No job of that time was found."
-    for name, term in zip(asked.by, usage.terms, strict=True):
-        if rows and all(row[name] is None for row in rows):
-            yield f"No job has {' or '.join(term.fields)}" + (
-                f", which {name} goes by." if name in NAMES else "."
-            )
-    if count := sum(row.get("uncounted", 0) for row in rows):
-        yield (
-            f"{count:,} jobs are not counted in full; see `condorbus query history --where 'Uncounted!=undefined'"
-            " --columns key,Uncounted`, and for what 0.1.0 stored run `condorbus rewrite`."
-        )

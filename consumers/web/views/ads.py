@@ -3,7 +3,7 @@
 import re
 from functools import partial
 
-import msgspec
+from msgspec.structs import replace
 
 from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.ads.kinds import KINDS
@@ -11,14 +11,17 @@ from condorbus.common.ads.measures import DATE, unit_of
 from condorbus.common.ads.readable import exact
 from condorbus.common.ads.values import Ad, text
 from condorbus.common.config.loading import unknown
-from condorbus.common.errors import UsageError
+from condorbus.common.errors import NotFoundError
+from condorbus.consumers.engine.result import Column, Result
+from condorbus.consumers.health.coverage import imported_age, imported_doubt
+from condorbus.consumers.health.doubts import Coverage
 from condorbus.consumers.reports.why import verdicts
-from condorbus.consumers.reports.why.explanation import explain, find_jobs, only_job, tell_story
+from condorbus.consumers.reports.why.question import Why
 from condorbus.consumers.store import Condition
 from condorbus.consumers.web import drilldown
 from condorbus.consumers.web.link import Link
-from condorbus.consumers.web.page import Age, Column, NotFoundError, Page, Part, Result
-from condorbus.consumers.web.request import Request, imported_age
+from condorbus.consumers.web.page import Page, Part
+from condorbus.consumers.web.request import Request
 
 OURS = "Added by condorbus"
 _GROUPS = {
@@ -61,7 +64,7 @@ def ad(request: Request, link: Link) -> Page:
 
 def job(request: Request, link: Link) -> Page:
     """A live or finished job's ad, with `why` in `parts`. An id of several jobs gives them all."""
-    jobs = _find(request, link)
+    jobs = Why(job=link.subject, where=tuple(_where(link))).find(request.dataset(link))
     if len(jobs) > 1:
         columns = [
             Column("job_id"),
@@ -87,31 +90,17 @@ def why(request: Request, link: Link) -> Page:
 
     For a cluster, or for `idle`, which stands for all idle jobs that `where` chooses, there is a row for each need.
     """
-    dataset, jobs = request.dataset(link), _find(request, link)
-    is_one = "." in link.subject or len(jobs) == 1
-    found = [tell_story(dataset, only_job(jobs, link.subject))] if is_one else explain(dataset, jobs)
-    kinds = {each["kind"] for each in jobs} | {"slot" for each in found if each.match}
-    ages = [
-        age for kind in sorted(kinds - {"history"}) for age in request.ages(link, kind) if _is_of(age, jobs)
-    ]
-    result = request.paged(link, msgspec.to_builtins(found), freshness=ages, complete=_is_sound(ages))
-    if is_one:
-        result.verdict = found[0].verdict
-    title = "Why jobs wait" if link.subject == "idle" else f"Why {link.subject}"
-    columns = [Column(name) for name in ("verdict", "says", "jobs", "owner", "schedd", "job_ids")]
-    return Page(title, result, "why", columns, if_empty="No job is idle.", is_live="job" in kinds)
+    is_idle = link.subject == "idle"
+    where = [*_where(link), *["JobStatus==1"] * is_idle]
+    question = request.question(link.but(subject="") if is_idle else link, Why, where=where)
+    result, _ = request.answer(link, replace(question, may_be_none=is_idle))
+    title = "Why jobs wait" if is_idle else f"Why {link.subject}"
+    return Page(title, result, "why", if_empty="No job is idle.", is_live=result.verdict != "finished")
 
 
-def _find(request: Request, link: Link) -> list[Ad]:
+def _where(link: Link) -> list[str]:
     given = {"ScheddName": link.schedd, "QDate": link.qdate}
-    where = [*link.where, *(drilldown.equal(name, value) for name, value in given.items() if value)]
-    if link.subject == "idle" and link.view == "why":
-        return find_jobs(request.dataset(link), (), [*where, "JobStatus==1"])
-    if not re.match(r"\d|.*#", link.subject):
-        raise UsageError(f"{link.subject!r} is not a job's id such as 42.0, or a cluster's")
-    if not (jobs := find_jobs(request.dataset(link), [link.subject], where)):
-        raise NotFoundError(f"no job {link.subject} was found, in the queues or in the history")
-    return jobs
+    return [*link.where, *(drilldown.equal(name, value) for name, value in given.items() if value)]
 
 
 def _story(request: Request, link: Link, found: Ad) -> Part:
@@ -123,12 +112,11 @@ def _story(request: Request, link: Link, found: Ad) -> Part:
 
 def _of_ad(request: Request, link: Link, found: Ad, title: str) -> Page:
     kind = KINDS[found["kind"]]
-    ages = [] if kind.record else [age for age in request.ages(link, kind.name) if _is_of(age, [found])]
-    if not kind.record and all(age.imported for age in ages):
-        ages = [imported_age(found["pool"], kind.name, [found])]
     wanted = link.filter.lower()
     shown = {name: value for name, value in found.items() if wanted in f"{name}\n{exact(value)}".lower()}
-    result = Result(rows=[shown], total=1, freshness=ages, complete=_is_sound(ages))
+    result = Result(rows=[shown], total=1).covered_by(
+        Coverage() if kind.record else _coverage(request, link, found)
+    )
     if found.get("partial"):
         result.remarks.append("Only the lean form of this ad is stored so far.")
     page = Page(title, result, "ad", is_live=not kind.record)
@@ -152,9 +140,11 @@ def _group_of(name: str) -> str:
     )
 
 
-def _is_of(age: Age, ads: list[Ad]) -> bool:
-    return any(each["pool"] == age.pool and age.scope in ("", text(each, "scope")) for each in ads)
-
-
-def _is_sound(ages: list[Age]) -> bool:
-    return all(age.complete and not age.old for age in ages)
+def _coverage(request: Request, link: Link, ad: Ad) -> Coverage:
+    """One that was imported is dated by itself."""
+    own = request.dataset(link).coverage(
+        ad["kind"], is_asked=lambda pool, schedd: pool == ad["pool"] and schedd in ("", text(ad, "scope"))
+    )
+    if not all(age.imported for age in own.freshness):
+        return own
+    return Coverage([age := imported_age(ad["pool"], ad["kind"], [ad])], [imported_doubt(age)])

@@ -10,11 +10,12 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.bus import open_bus
 from condorbus.common.errors import CondorbusError, UnavailableError
 from condorbus.common.messages.topics import DEAD
+from condorbus.consumers.engine.result import Column, Result
 from condorbus.consumers.health.gaps import open_gaps
 from condorbus.consumers.health.status import QueueHealth, pool_health, queue_health
 from condorbus.consumers.hostmap.stored import stored_entries
 from condorbus.consumers.web.link import Link
-from condorbus.consumers.web.page import Column, Page, Part, Result
+from condorbus.consumers.web.page import Page, Part
 from condorbus.consumers.web.request import Request
 
 from .lists import listed

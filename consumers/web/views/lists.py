@@ -1,23 +1,22 @@
 """`query` as a page: a list of ads with its facets, or groups of them."""
 
 from collections import Counter
+from datetime import tzinfo
 from functools import partial
 
-import msgspec
+from msgspec.structs import replace
 
 from condorbus.common.ads.kinds import KINDS
-from condorbus.common.ads.measures import unit_of
 from condorbus.common.ads.values import Ad
-from condorbus.common.units import parse_range
+from condorbus.consumers.engine.result import Column, Result
 from condorbus.consumers.engine.terms import split_terms
-from condorbus.consumers.reports.query.answer import Answer
-from condorbus.consumers.reports.query.grouping import Grouping
+from condorbus.consumers.health.doubts import Coverage
 from condorbus.consumers.reports.query.listing import usual_columns
-from condorbus.consumers.reports.query.question import EVENTS, Question
-from condorbus.consumers.reports.summary.accounting import lacking_schedds
+from condorbus.consumers.reports.query.options import EVENTS
+from condorbus.consumers.reports.query.question import Query
 from condorbus.consumers.web import charts, drilldown
 from condorbus.consumers.web.link import Link
-from condorbus.consumers.web.page import Column, Page, Part, Result
+from condorbus.consumers.web.page import Page, Part
 from condorbus.consumers.web.request import Request
 
 TITLES = {
@@ -49,25 +48,25 @@ _NAMING = ("job_id", "Name", "key")
 
 def query(request: Request, link: Link) -> Page:
     """The rows of `condorbus query`: ads of one kind, or with `by` and `show` their groups."""
-    question = _question(request, link)
+    sort = {"sort": "job_id"} if link.subject == "job" and not (link.by or link.show or link.sort) else {}
+    question = request.question(link, Query, limit=request.limit(link) + 1, offset=link.offset, **sort)
     if request.form == "csv" and not (question.columns or question.is_grouped):
-        question = msgspec.structs.replace(question, columns=tuple(usual_columns(question.kind, (), [])))
-    is_shown = request.form in ("html", "part")
-    answer = Answer(question, request.config, request.store, is_whole=is_shown)
-    rows = list(answer.rows())
+        question = replace(question, columns=tuple(usual_columns(question.kind, (), [])))
     # The facets, which follow the page, give the total too.
-    can_wait = request.form == "html" and link.where and not question.is_grouped
-    total = None if can_wait and request.has_many(question.kind) else answer.total()
-    result = request.result(link, rows, total, remarks=answer.remarks())
-    _note_completeness(request, link, answer, result)
+    can_wait = request.form == "html" and link.where and request.has_many(question.kind)
+    question = replace(
+        question, counts=not can_wait, shown_in="page" if request.form in ("html", "part") else ""
+    )
+    found = question.answer(request.dataset(link))
+    result = request.result(link, found.rows, found.total, found)
     title = TITLES.get(question.kind, f"{question.kind} ads")
     page = Page(title, result, "list", if_empty="", is_live=not (question.is_past or question.at))
     page.more = {"is_past": question.is_past, "kinds": [*KINDS, EVENTS]}
-    if isinstance(answer.shape, Grouping):
-        _as_groups(page, link, answer, answer.shape)
+    if question.is_grouped:
+        _as_groups(page, link, question.by, request.zone(link))
         return page
-    names = answer.shape.names or _usual(request, link, answer, result.rows)
-    page.columns = [Column(name, unit=unit_of(name.rpartition(".")[2], question.kind)) for name in names]
+    page.columns = result.columns if question.columns else _usual(request, link, result)
+    names = [column.name for column in page.columns] or ["key"]
     opening = next((name for name in _NAMING if name in names), names[0]) if question.kind != EVENTS else None
     page.lead = lambda ad, name: (
         drilldown.to_ad(link, ad) if name == opening else drilldown.from_ad(link, ad, name)
@@ -86,10 +85,10 @@ def facets(request: Request, link: Link) -> Page:
     kind = link.subject.lower()
     of_family = "user ScheddName" if kind in KINDS and KINDS[kind].family == "job" else ""
     names = split_terms(link.by) or ("pool", *_FACETS.get(kind, of_family).split())
-    asked = _question(request, link.but(by=",".join(names), columns="", sort=""))
+    asked = request.question(link.but(columns="", sort=""), Query, by=names)
     counts, total = {name: Counter[object]() for name in names}, 0
-    answer = Answer(msgspec.structs.replace(asked, limit=None), request.config, request.store)
-    for group in answer.rows():
+    found, groups = asked.stream(request.dataset(link))
+    for group in groups:
         total += group["count"]
         for name in names:
             if isinstance(group[name], str | int | float):
@@ -99,8 +98,7 @@ def facets(request: Request, link: Link) -> Page:
         for name in names
         for value, count in counts[name].most_common(None if link.by else FACET_VALUES)
     ]
-    result = Result(rows=rows, total=total)
-    _note_completeness(request, link, answer, result)
+    result = Result(rows=rows, total=total).covered_by(Coverage(found.freshness, found.doubts))
     listed = link.but(view="query", by="")
 
     def toggled(row: Ad, _: str) -> Link:
@@ -119,57 +117,24 @@ def listed(request: Request, title: str, link: Link, *, rows: int = 10, is_wide:
     return Part(name, title, link.but(limit=rows), request.has_many(link.subject), is_wide)
 
 
-def _question(request: Request, link: Link) -> Question:
-    is_list_of_jobs = link.subject == "job" and not (link.by or link.show)
-    return Question(
-        kind=link.subject.lower(),
-        where=link.where,
-        since=link.since or None,
-        until=link.until or None,
-        at=link.at or None,
-        timezone=link.timezone,
-        by=split_terms(link.by),
-        show=split_terms(link.show),
-        sort=split_terms(link.sort or "job_id" * is_list_of_jobs),
-        columns=split_terms(link.columns),
-        limit=request.limit(link) + 1,
-        offset=link.offset,
-        pools=request.pools(link),
-    )
-
-
-def _note_completeness(request: Request, link: Link, answer: Answer, result: Result) -> None:
-    question = answer.question
-    result.freshness = [] if question.at else request.ages(link, question.kind)
-    if question.is_past:
-        times = parse_range(question.since, question.until, answer.zone)
-        result.complete = not lacking_schedds(request.store, question.kind, *times, question.pools)
-    else:
-        result.complete = answer.has_whole_samples and all(
-            age.complete and not age.old for age in result.freshness
-        )
-
-
-def _usual(request: Request, link: Link, answer: Answer, rows: list[Ad]) -> list[str]:
+def _usual(request: Request, link: Link, result: Result) -> list[Column]:
     """What names an ad comes first, and a pool only where there are several."""
-    names = usual_columns(answer.question.kind, answer.asked_about, rows)
+    rows, columns = result.rows, {each.name: each for each in result.columns}
     if len({*request.known_pools(link), *(row["pool"] for row in rows)}) == 1:
-        names.remove("pool")
-    if answer.question.kind == "job" and any(row.get("Status") == "Held" for row in rows):
-        names = list(dict.fromkeys([*names, "HoldReason"]))
-    names = [name for name in names if not rows or any(name in row for row in rows)] or ["key"]
-    return sorted(names, key=lambda name: name not in _NAMING)
+        columns.pop("pool", None)
+    if link.subject.lower() == "job" and any(row.get("Status") == "Held" for row in rows):
+        columns.setdefault("HoldReason", Column("HoldReason"))
+    kept = [each for name, each in columns.items() if not rows or any(name in row for row in rows)]
+    return sorted(kept or [Column("key")], key=lambda each: each.name not in _NAMING)
 
 
-def _as_groups(page: Page, link: Link, answer: Answer, shape: Grouping) -> None:
-    by, result = answer.question.by, page.result
-    page.columns = [
-        Column(name, _HEADINGS.get(name, ""), shape.unit(name), name not in by) for name in shape.names
-    ]
-    behind = partial(drilldown.to_group, link.but(by="", show="", sort="", limit=None), by=by)
+def _as_groups(page: Page, link: Link, by: tuple[str, ...], zone: tzinfo) -> None:
+    result = page.result
+    page.columns = [replace(each, heading=_HEADINGS.get(each.name, "")) for each in result.columns]
+    behind = partial(drilldown.to_group, link.but(by="", show="", sort="", limit=None), by=by, zone=zone)
     page.lead = lambda row, name: drilldown.to_named(link, row, name) if name in by else behind(row)
-    figure = shape.names[len(by)]
+    figure = result.columns[len(set(by))].name
     if by and result.total == len(result.rows) and figure.lower().startswith(("count", "sum(")):
         page.charts = charts.of_groups(
-            {figure: page.title.lower() if figure == "count" else figure}, result.rows, by, answer.zone
+            {figure: page.title.lower() if figure == "count" else figure}, result.rows, by, zone
         )

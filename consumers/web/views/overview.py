@@ -8,19 +8,22 @@ from condorbus.common.ads.measures import DATE
 from condorbus.common.ads.readable import counted
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import unknown
-from condorbus.common.errors import UnavailableError
-from condorbus.common.units import ago, parse_range, parse_zone
+from condorbus.common.errors import NotFoundError, UnavailableError
+from condorbus.common.units import ago, parse_range
+from condorbus.consumers.engine.result import Column, Result, columns_in
+from condorbus.consumers.health.doubts import joined
 from condorbus.consumers.health.gaps import open_gaps
 from condorbus.consumers.health.status import pool_health
 from condorbus.consumers.reports.summary.past import totals_over_time
+from condorbus.consumers.reports.summary.question import coverage_of_summary
 from condorbus.consumers.web import charts
 from condorbus.consumers.web.link import Link
-from condorbus.consumers.web.page import Column, NotFoundError, Page, Part, Result
+from condorbus.consumers.web.page import Page, Part
 from condorbus.consumers.web.request import Request
 
 from .health import pipeline
 from .lists import listed
-from .summaries import age_of, behind
+from .summaries import behind
 
 USUAL_SINCE = "24h"
 POINTS = 120
@@ -38,7 +41,7 @@ _TILES = {
     "slots": {
         "cores claimed": ("claimed_cpus", "cpus"),
         "GPUs claimed": ("claimed_gpus", "gpus"),
-        "idle cores of no use": ("unusable_cpus", None),
+        "idle cores that no job could use": ("unusable_cpus", None),
     },
     "jobs": {f"jobs {state}": (state, None) for state in ("running", "idle", "held")},
 }
@@ -73,7 +76,12 @@ def overview(request: Request, link: Link) -> Page:
         parts.append(Part("hostmap", "Host map", link.to("hostmap", limit=_ROWS)))
     result = _of_totals(request, link, totals)
     return Page(
-        "Overview", result, "overview", _columns(totals), parts=[*first, *parts], more={"is_empty": is_empty}
+        "Overview",
+        result,
+        "overview",
+        columns_in(totals),
+        parts=[*first, *parts],
+        more={"is_empty": is_empty},
     )
 
 
@@ -101,7 +109,7 @@ def pool(request: Request, link: Link) -> Page:
         )
     ]
     result = _of_totals(request, here, list(totals.values()))
-    page = Page(f"Pool {link.name}", result, "pool", _columns(result.rows), parts=parts)
+    page = Page(f"Pool {link.name}", result, "pool", columns_in(result.rows), parts=parts)
     page.lead = lambda row, figure: behind(here, row, figure)
     page.more = {"tiles": _TILES, "health": next(iter(pool_health(request.store, [link.name])), None)}
     return page
@@ -113,7 +121,7 @@ def trend(request: Request, link: Link) -> Page:
         raise unknown("summary", link.subject, _LINES)
     if link.name not in request.known_pools(link):
         raise NotFoundError(f"no live ads or polls of a pool {link.name!r} are stored")
-    zone, drawn = parse_zone(link.timezone), _LINES[link.subject]
+    zone, drawn = request.zone(link), _LINES[link.subject]
     figures = [figure for series in drawn.values() for figure in series.values()]
     times = parse_range(link.since or USUAL_SINCE, link.until, zone)
     rows = totals_over_time(request.store, link.name, link.subject, *times, figures, POINTS)
@@ -147,7 +155,7 @@ def _of_pipeline(request: Request, link: Link) -> Iterator[tuple[str, str, Link]
         if each.stale:
             yield (
                 "bad",
-                f"The pool {each.pool} is stale. Its last good poll: {ago(each.ok_at)}. {each.error}",
+                f"The pool {each.pool} is out of date. Its last good poll: {ago(each.ok_at)}. {each.error}",
                 sources,
             )
         elif troubled:
@@ -196,10 +204,5 @@ def _of_pools(request: Request, link: Link) -> Iterator[tuple[str, str, Link]]:
 
 
 def _of_totals(request: Request, link: Link, totals: list[Ad]) -> Result:
-    ages = [age_of(request, link, row) for row in totals]
-    is_sound = all(age.complete and not age.old for age in ages)
-    return Result(rows=totals, total=len(totals), freshness=ages, complete=is_sound)
-
-
-def _columns(rows: list[Ad]) -> list[Column]:
-    return [Column(name) for name in dict.fromkeys(name for row in rows for name in row)]
+    coverage = joined(coverage_of_summary(request.dataset(link), row) for row in totals)
+    return Result(rows=totals, total=len(totals)).covered_by(coverage)

@@ -7,7 +7,7 @@ from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
 from condorbus.consumers.engine.language.meaning import JOB_ID
 from condorbus.consumers.engine.language.syntax import parse
-from condorbus.consumers.reports.why.explanation import find_jobs
+from condorbus.consumers.reports.why.lookup import find_jobs
 from condorbus.consumers.web import drilldown
 from condorbus.consumers.web.link import Link
 from condorbus.consumers.web.page import Page

@@ -1,11 +1,12 @@
 """The pages of a user, a batch, a machine and a schedd. Each is made of other views, narrowed to its subject."""
 
 from condorbus.common.errors import UsageError
-from condorbus.consumers.reports.why.explanation import find_jobs
+from condorbus.consumers.engine.result import Column, Result
+from condorbus.consumers.reports.why.lookup import find_jobs
 from condorbus.consumers.web import drilldown
 from condorbus.consumers.web.drilldown import equal
 from condorbus.consumers.web.link import Link
-from condorbus.consumers.web.page import Column, Page, Part, Result
+from condorbus.consumers.web.page import Page, Part
 from condorbus.consumers.web.request import Request
 
 from .lists import listed
@@ -53,7 +54,11 @@ def batch(request: Request, link: Link) -> Page:
     test = f"ClusterId=={link.cluster} or DAGManJobId=={link.cluster}"
     title = f"{'DAG' if dags else 'Cluster'} {link.cluster}" + f" on {link.schedd}" * bool(link.schedd)
     page = _of_jobs(request, link, title, (test, *where), "ScheddName")
-    page.result = Result(rows=dags, total=len(dags), freshness=request.ages(link, "job") if dags else [])
+    page.result = Result(rows=dags, total=len(dags))
+    if schedds := {each.get("ScheddName") for each in dags}:
+        page.result.covered_by(
+            request.dataset(link).coverage("job", is_asked=lambda _, name: name in ("", *schedds))
+        )
     page.columns = [Column("job_id", "DAGMan"), Column("ScheddName"), Column("Status")]
     page.columns += [Column(*each, is_figure=True) for each in _DAG.items()]
     page.lead = lambda row, name: (

@@ -1,18 +1,23 @@
 """The latest summaries, with the query that finds the ads behind each figure."""
 
-import msgspec
+from msgspec.structs import replace
 
 from condorbus.common.ads.derived import NONE
 from condorbus.common.ads.holds import HOLD_NAMES
 from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import unknown
+from condorbus.consumers.engine.result import Column, Result, columns_in
+from condorbus.consumers.health.doubts import joined
 from condorbus.consumers.reports.summary.past import DIMENSIONS
+from condorbus.consumers.reports.summary.question import Summary, coverage_of_summary
 from condorbus.consumers.summaries.slots import MIN_DISK_KB, MIN_MEMORY_MB
 from condorbus.consumers.web.drilldown import equal
 from condorbus.consumers.web.link import Link
-from condorbus.consumers.web.page import Age, Column, Page
+from condorbus.consumers.web.page import Page
 from condorbus.consumers.web.request import Request
+
+from .reports import as_table
 
 _OWN = "BackfillSlot=!=true"
 _IN_SERVICE = f"{_OWN} and Offline=!=true and Absent=!=true"
@@ -56,6 +61,7 @@ _ATTRIBUTES = {
     "jobs": {
         "schedd": "ScheddName",
         "project": "ProjectName",
+        "owner": "Owner",
         "hold_reason": "HoldReasonCode",
     },
     "schedds": {"schedd": "ScheddName"},
@@ -72,13 +78,19 @@ _HEADINGS = {("slots", "user"): {"claimed_cpus": "cores", "claimed_gpus": "GPUs"
 
 
 def summary(request: Request, link: Link) -> Page:
-    """The rows of `condorbus summary` for `slots`, `jobs` or `schedds`, by one dimension."""
+    """The rows of `condorbus summary` for `slots`, `jobs` or `schedds`, by one dimension; or all its rows."""
+    if not link.subject:
+        return as_table(request, link, request.question(link, Summary))
     kind, by = link.subject, link.by or "total"
     if kind not in FIGURES:
         raise unknown("summary", kind, FIGURES)
     if by not in ("total", *DIMENSIONS[kind]):
         raise unknown("dimension", by, ("total", *DIMENSIONS[kind]))
-    every, headings = request.summaries(link, kind), _HEADINGS.get((kind, by), {})
+    question, data = request.question(link, Summary), request.dataset(link)
+    every = [
+        row for row in replace(question, with_totals=True, by=(by,)).answer(data).rows if row["kind"] == kind
+    ]
+    headings = _HEADINGS.get((kind, by), {})
     figures = _SHOWN.get((kind, by), " ".join(FIGURES[kind])).split()
     rows = [row for row in every if row["by"] == by and (not headings or row["key"] != NONE)]
     rows.sort(key=lambda row: -(row.get(figures[0]) or 0))
@@ -87,18 +99,17 @@ def summary(request: Request, link: Link) -> Page:
             row | {"name": HOLD_NAMES.get(int(row["key"])) if row["key"].isdecimal() else None}
             for row in rows
         ]
-    ages = [age_of(request, link, row) for row in every if row["by"] == "total"]
-    result = request.paged(
-        link, rows, freshness=ages, complete=all(age.complete and not age.old for age in ages)
-    )
-    columns = [Column("pool")] * (len(ages) > 1) + [Column("key", "code" if by == "hold_reason" else by)]
+    totals = [row for row in every if row["by"] == "total"]
+    coverage = joined(coverage_of_summary(data, row, is_past=bool(link.at)) for row in totals)
+    result = request.paged(link, rows, Result(columns=columns_in(rows)).covered_by(coverage))
+    columns = [Column("pool")] * (len(totals) > 1) + [Column("key", "code" if by == "hold_reason" else by)]
     columns += [Column("name"), Column("example")] * (by == "hold_reason")
     columns += [Column(name, headings.get(name, FIGURES[kind][name][0]), is_figure=True) for name in figures]
     columns += [Column("duty_cycle", "duty cycle", Unit("share", 1), True)] * (kind == "schedds")
 
     def lead(row: Ad, name: str) -> Link | None:
-        if name == "key" and by in ("user", "schedd") and row["key"] != NONE:
-            return link.to(by, name=row["key"])
+        if name == "key" and by in ("user", "owner", "schedd") and row["key"] != NONE:
+            return link.to("schedd" if by == "schedd" else "user", name=row["key"])
         return behind(link, row, name) if name in ("key", *figures) else None
 
     return Page(f"{kind.capitalize()} by {by.replace('_', ' ')}", result, columns=columns, lead=lead)
@@ -118,18 +129,3 @@ def behind(link: Link, row: Ad, figure: str) -> Link:
         where.append(member)
     pool = () if kind == "schedds" else (row["pool"],)
     return link.to("query", "slot" if kind == "slots" else "job", where=tuple(where), pool=pool)
-
-
-def age_of(request: Request, link: Link, total: Ad) -> Age:
-    """Of a summary, given its row of totals."""
-    kind, pool = total["kind"], total["pool"]
-    for age in request.ages(link.but(pool=(pool,)), kind.removesuffix("s")):
-        if age.imported:
-            return msgspec.structs.replace(age, kind=kind)
-    return Age(
-        kind=kind,
-        pool=pool,
-        read_at=total["observed_at"],
-        old=total.get("old", ""),
-        complete=total["complete"],
-    )

@@ -1,6 +1,6 @@
+from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.index.indexer import Indexer
-from condorbus.consumers.reports.query.answer import Answer
-from condorbus.consumers.reports.query.question import Question
+from condorbus.consumers.reports.query.question import Query
 from condorbus.producers.jobevents.rows import events_of
 from condorbus.producers.jobevents.tally import Tally
 from tests.support import EPOCH, Outbox, job, message
@@ -21,8 +21,8 @@ def test_an_event_is_stored_once_in_any_month_and_a_jobs_own_time_keeps_its_name
     assert (record["Time"], record["Event"]) == ("noon", 7)
 
     def ask(**parts):
-        answer = Answer(Question(kind="job_event", **parts), each_store, store)
-        return [tuple(row.values()) for row in answer.rows()]
+        answer = Query(kind="job_event", **parts).answer(Dataset(each_store, store))
+        return [tuple(row.values()) for row in answer.rows]
 
     assert sorted(ask(by=("event", "inferred"))) == [
         (name, False, 1) for name in ("held", "released", "submitted")

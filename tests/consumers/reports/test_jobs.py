@@ -7,10 +7,10 @@ from condorbus.common.config.settings import Config, Index
 from condorbus.common.units import iso
 from condorbus.consumers.documents.jobfields import compatible_fields, job_fields
 from condorbus.consumers.index.indexer import Indexer
-from condorbus.consumers.reports.summary.accounting import accounts
 from condorbus.consumers.reports.summary.history import DIMENSIONS
 from condorbus.consumers.summaries.summariser import Summariser
 from condorbus.consumers.summaries.tallies import summarise
+from tests.consumers.engine.shelf import history_of
 from tests.support import EPOCH, Outbox, job, message
 
 HOUR = 3600
@@ -177,8 +177,7 @@ def test_no_attribute_can_break_a_document_or_a_summary(value):
     ):
         ads = [whole | {name: value} for name in whole]
         rows = summarise("job", ads, NOW)
-        documents = [ad | fields(ad) | {"pool": "p", "@timestamp": iso(NOW)} for ad in ads]
-        assert rows[0]["jobs"] == accounts(DIMENSIONS, (), at_hand=documents)["p"][0]["jobs"] == len(ads)
+        assert rows[0]["jobs"] == history_of(ads, DIMENSIONS)[0]["jobs"] == len(ads)
         assert b"null" not in msgspec.json.encode([rows, [fields(ad) for ad in ads]])
 
 

@@ -1,0 +1,98 @@
+"""Prints a question's result, or a command's rows, in the form that `--format` asks for."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from datetime import UTC, tzinfo
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from condorbus.common.ads.values import Ad
+from condorbus.consumers.engine.result import columns_in
+from condorbus.consumers.engine.tables import Block, Paragraph, Remark, Table
+
+from .printing import Format, is_terminal, print_csv, print_json, print_paragraph, print_table, say
+
+if TYPE_CHECKING:
+    from condorbus.consumers.engine.dataset import Dataset
+    from condorbus.consumers.engine.question import Question
+
+
+def is_for_people(output: Format | None) -> bool:
+    return output is Format.table or (output is None and is_terminal())
+
+
+def print_answer(question: "Question", data: "Dataset", output: Format | None, *, as_json: bool) -> None:
+    """Then come its remarks, on standard error."""
+    if question.in_a_pipe and not (output or is_terminal()):
+        output = Format(question.in_a_pipe)
+    if as_json:
+        result = question.answer(data)
+        print_json(result.rows if result.verdict is msgspec.UNSET else result.rows[0], indent=2)
+    elif output in (Format.jsonl, Format.csv):
+        result, rows = question.stream(data)
+        _print_records(output, [each.name for each in result.columns], rows)
+    else:
+        question = question.for_table()
+        result = question.answer(data)
+        print_blocks(output, question.blocks(result, for_people=is_for_people(output)), data.zone)
+    for remark in result.remarks:
+        say(remark)
+
+
+def print_rows(
+    output: Format | None,
+    tables: Iterable[Table],
+    records: Sequence[Ad] | None = None,
+    names: Sequence[str] = (),
+    zone: tzinfo = UTC,
+) -> None:
+    """Prints the tables, or as CSV or JSON lines the `records`, which by default are the one table's rows.
+
+    A CSV of records begins with the columns `names`, even when it has no rows.
+    """
+    if output is None or output is Format.table:
+        print_blocks(output, tables, zone)
+    elif records is not None:
+        _print_records(output, [each.name for each in columns_in(records, *names)], records)
+    else:
+        [table] = tables
+        if output is Format.csv:
+            print_csv(table.names, table.rows)
+        else:
+            _print_records(output, (), (dict(zip(table.names, row, strict=True)) for row in table.rows))
+
+
+def print_blocks(output: Format | None, blocks: Iterable[Block], zone: tzinfo) -> None:
+    for block in blocks:
+        if isinstance(block, Remark):
+            say(block.text)
+        elif isinstance(block, Paragraph):
+            print_paragraph(*block)
+        else:
+            print_table(block, zone, for_people=is_for_people(output))
+
+
+def _print_records(output: Format, names: Sequence[str], rows: Iterable[Ad]) -> None:
+    if output is Format.jsonl:
+        for row in rows:
+            print_json(row)
+    elif names:
+        print_csv(names, (map(row.get, names) for row in rows))
+    else:
+        _print_whole_ads(rows)
+
+
+def _print_whole_ads(documents: Iterable[Ad]) -> None:
+    """As CSV. The headings are known only after the last ad, so the ads wait on disk."""
+    names: dict[str, str] = {"pool": "pool", "key": "key"}
+    with tempfile.TemporaryFile() as spool:
+        for document in documents:
+            names.update({name.lower(): name for name in document})
+            spool.write(
+                msgspec.json.encode({name.lower(): value for name, value in document.items()}) + b"\n"
+            )
+        spool.seek(0)
+        order = ["pool", "key", *sorted(names.keys() - {"pool", "key"})]
+        rows = (map(msgspec.json.decode(line).get, order) for line in spool)
+        print_csv([names[lower] for lower in order], rows)

@@ -1,0 +1,131 @@
+"""The declaration of `why`, and how it reads in a terminal."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, ClassVar
+
+import msgspec
+
+from condorbus.common.ads.measures import DATE, Unit, unit_of
+from condorbus.common.ads.readable import readable
+from condorbus.common.ads.values import Ad, text
+from condorbus.common.errors import NotFoundError, UsageError
+from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.engine.question import Question, Where, option
+from condorbus.consumers.engine.result import Column, Result
+from condorbus.consumers.engine.tables import Block, Paragraph, Remark, Table
+from condorbus.consumers.health.doubts import Coverage, joined
+
+from .explanation import Explanation, explain, tell_story
+from .lookup import find_jobs, only_job
+
+MAX_GROUPS = 20
+
+
+class Why(Question, frozen=True, kw_only=True):
+    """Show a job's timeline, why it is idle, held or ended as it did, and what to do."""
+
+    finds_pool: ClassVar[bool] = True
+
+    job: Annotated[str, option("A job's id such as 42.0, or a cluster's.", "JOB", is_argument=True)] = ""
+    where: Where = ()
+    may_be_none: bool = False
+    """Whether it is an answer that no job matches."""
+
+    def __post_init__(self) -> None:
+        if not (self.job or self.where):
+            raise UsageError("give a job's id, or choose jobs with --where")
+        if self.job and not re.match(r"\d|.*#", self.job):
+            raise UsageError(
+                f"{self.job!r} is not a job's id such as 42.0, or a cluster's; tests go after --where"
+            )
+
+    def answer(self, data: Dataset) -> Result:
+        """One row for a job, with `verdict` beside it, and otherwise one for each group of jobs."""
+        jobs = self.find(data)
+        is_one = bool(self.job) and ("." in self.job or len(jobs) == 1)
+        found = [tell_story(data, only_job(jobs, self.job))] if is_one else explain(data, jobs)
+        return Result(
+            rows=msgspec.to_builtins(found),
+            total=len(found),
+            columns=list(map(Column, Explanation.__struct_fields__)),
+            verdict=found[0].verdict if is_one else msgspec.UNSET,
+            timezone=str(data.zone),
+        ).covered_by(self._coverage(data, jobs, found))
+
+    def find(self, data: Dataset) -> list[Ad]:
+        if (jobs := find_jobs(data, [self.job] if self.job else [], self.where)) or self.may_be_none:
+            return jobs
+        none = f"no job {self.job} was found, in the queues or in the history"
+        doubts = self._coverage(data, [], []).remarks()
+        raise NotFoundError(
+            (none if self.job else "no job in the queues matches") + " ".join(["."] * bool(doubts) + doubts)
+        )
+
+    def blocks(self, result: Result, *, for_people: bool) -> Iterator[Block]:
+        for row in result.rows[:MAX_GROUPS]:
+            if row["timeline"]:
+                yield _timeline(row["timeline"], result)
+            first, owner = f"{row['job_ids'][0]} on {row['schedd']}", row["owner"] or "nobody known"
+            jobs = (
+                f"Job {first}, of {owner}"
+                if row["jobs"] == 1
+                else f"{row['jobs']:,} jobs of {owner}, such as {first}"
+            )
+            yield Paragraph(f"{jobs}: {row['verdict'].upper()}")
+            yield Paragraph(row["says"], "  ")
+            yield from (Paragraph(line, "  - ") for line in row["advice"])
+            yield Paragraph("")
+            if row["timeline"]:
+                yield from _details(row)
+        if rest := result.rows[MAX_GROUPS:]:
+            count = sum(row["jobs"] for row in rest)
+            yield Remark(f"{count:,} jobs in {len(rest)} more groups are left out; --json has all.")
+
+    def _coverage(self, data: Dataset, jobs: list[Ad], found: list[Explanation]) -> Coverage:
+        """An id is of its own schedd. One that has finished is in doubt only because it may have been used again."""
+        schedds, pools = (
+            {text(job, "ScheddName") for job in jobs},
+            {each.pool for each in found if each.match},
+        )
+        may_match = data.select("job", (), self.where).filter.may_match
+        live = data.coverage(
+            "job",
+            is_asked=lambda pool, name: (
+                may_match(pool, name) and (name in ("", *schedds) or not (self.job and jobs))
+            ),
+        )
+        if jobs and all(job["kind"] == "history" for job in jobs):
+            return live.only(lambda doubt: doubt.state == "out of date")
+        return joined(
+            [live, *([data.coverage("slot", is_asked=lambda pool, _: pool in pools)] if pools else [])]
+        )
+
+
+def _timeline(moments: list[Ad], result: Result) -> Table:
+    columns = {
+        "when": [readable(each["time"], DATE, result.zone) for each in moments],
+        "what": [each["event"] for each in moments],
+        "for": [readable(each.get("seconds"), Unit("duration", 1)) for each in moments],
+        "where": [each.get("host") for each in moments],
+        "how": [each.get("detail") for each in moments],
+    }
+    filled = {Column(name, is_figure=name == "for"): cells for name, cells in columns.items() if any(cells)}
+    return Table("", list(filled), zip(*filled.values(), strict=True))
+
+
+def _details(row: Ad) -> Iterator[Table]:
+    match = row["match"]
+    if match and row["verdict"] == "unmatchable":
+        clauses = [(each["slots"], each["clause"]) for each in match["clauses"]]
+        yield Table("", (f"slots of {match['slots']}", "that meet"), clauses)
+    if match and row["verdict"] == "refused":
+        clauses = [(each["slots"], each["clause"]) for each in match["objections"]]
+        yield Table("", (f"slots of {match['meet']}", "that refuse it by"), clauses)
+    if any(each["used"] is not None for each in row["resources"]):
+        names = ("requested", "used")
+        sizes = [
+            (each["resource"], *(readable(each[name], unit_of(each["resource"])) for name in names))
+            for each in row["resources"]
+        ]
+        yield Table("", ("resource", *(Column(name, is_figure=True) for name in names)), sizes)
