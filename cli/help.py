@@ -52,7 +52,8 @@ def _write_ending(command: TyperCommand | TyperGroup, ctx: Any, formatter: Any) 
         # Never wrapped, so that they can be pasted.
         formatter.write("".join(f"  {line}\n" for line in lines))
     with formatter.section("Common options (see `condorbus --help`)"):
-        formatter.write(f"  {' '.join('--' + name.replace('_', '-') for name in COMMON)}\n")
+        names = [f"--{name.replace('_', '-')}" for name in COMMON]
+        formatter.write(f"  {' '.join(names[:6])}\n  {' '.join(names[6:])}\n")
 
 
 def _write_list(formatter: Any, title: str, rows: Iterable[tuple[str, str] | None]) -> None:

@@ -4,6 +4,7 @@ import compileall
 import gzip
 import json
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import urllib.error
 import urllib.request
 import uuid
 from contextlib import closing, contextmanager
+from itertools import takewhile, zip_longest
 from pathlib import Path
 from xml.sax.saxutils import escape
 
@@ -298,3 +300,15 @@ def samples(text):
     """The values of metrics by name and labels, if Prometheus' own checker finds no fault in them."""
     promtool("check", "metrics", text=text)
     return dict(line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#"))
+
+
+def table_rows(text):
+    """Those of the first aligned table, by heading. A cell may have single spaces."""
+    lines = text.splitlines()
+    rule = next(at for at, line in enumerate(lines) if set(line) == {"-"})
+    body = [lines[rule - 1], *takewhile(lambda line: set(line) - {"-"}, lines[rule + 1 :])]
+    filled = "".join("x" if "".join(each).strip() else " " for each in zip_longest(*body, fillvalue=" "))
+    headings, *rows = (
+        [line[slice(*each.span())].strip() for each in re.finditer("x( ?x)*", filled)] for line in body
+    )
+    return [dict(zip(headings, row, strict=True)) for row in rows]

@@ -99,7 +99,7 @@ def _plain(of: Option, value: Any) -> Any:
     if of.metavar == "TIME":
         return time_text(value)
     if of.type == Texts:
-        texts = tuple(filter(None, map(str, [value] if isinstance(value, str | int | float) else value)))
+        texts = tuple(map(str, [value] if isinstance(value, str | int | float) else value))
         return split_terms(",".join(texts)) if of.metavar.endswith(",...") else texts
     try:
         return str(value) if of.type is str else msgspec.convert(value, of.type, strict=False)

@@ -61,7 +61,9 @@ def _function(name: str) -> Callable[..., Rows]:
     signature = inspect.Signature([*map(_parameter, declared.options()), *common])
 
     def ask(*arguments: Any, **options: Any) -> Rows:
-        given = signature.bind(*arguments, **options).arguments
+        given = {
+            name: each for name, each in signature.bind(*arguments, **options).arguments.items() if each != ""
+        }
         timezone, pool, *places, config = (given.pop(each, None) for each in _COMMON)
         pools = split_terms(pool if isinstance(pool, str) else ",".join(pool or ()))
         settings = config_of(config, **dict(zip(_PLACES, places, strict=True)))

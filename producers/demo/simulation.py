@@ -1,7 +1,7 @@
 """A made-up pool for the demo: glideins come and go at four sites, and jobs queue, run, get held and end."""
 
 import random
-from collections import Counter
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +49,15 @@ class Simulation:
         self._now = int(now)
         self._random = random.Random(seed)
         self._serial = 0
-        self._clusters = Counter[str]()
-        """The last one of each schedd."""
         self._machines = [Machine(BAD_NODE, "Sim-Coast", self._now + 365 * 86400, resources_of("Sim-Coast"))]
         self._jobs: list[Ad] = []
         self._records: dict[str, list[Ad]] = {"history": [], "epoch": []}
+        # Each history begins with its schedd's first jobs, which shows that it is whole.
+        for cluster, (to, user) in product(range(2), zip(SCHEDDS, USERS, strict=False)):
+            self._serial, self._now = cluster, int(now) + cluster - 2
+            self._submit(1, user, to)
+            self._end(self._jobs[0], REMOVED, RemoveReason="via condor_rm")
+        self._serial, self._now = 0, int(now)
 
     def step(self, seconds: int = STEP_SECONDS) -> None:
         """As much happens in any step, however short."""
@@ -112,9 +116,11 @@ class Simulation:
             records.clear()
 
     def _start_dag(self) -> None:
-        to = next(iter(SCHEDDS))
-        dag = self._clusters[to] + 1
-        batch: Ad = {"like": "sim_quark", "to": to, "JobBatchName": f"lattice.dag+{dag}"}
+        batch: Ad = {
+            "like": "sim_quark",
+            "to": next(iter(SCHEDDS)),
+            "JobBatchName": f"lattice.dag+{self._serial + 1}",
+        }
         started: Ad = dict.fromkeys(("JobStartDate", "JobCurrentStartDate"), self._now)
         self._submit(
             1,
@@ -126,6 +132,7 @@ class Simulation:
             **started,
             **batch,
         )
+        dag = self._serial
         for node in range(DAG_NODES):
             self._submit(1, DAGManJobId=dag, DAGNodeName=f"step{node}", **batch)
 
@@ -139,13 +146,13 @@ class Simulation:
     def _submit(self, count: int, like: str = "", to: str = "", **more: Any) -> None:
         user, to = like or self._random.choice(list(USERS)), to or self._random.choice(list(SCHEDDS))
         group, project, cpus, memory, gpus = USERS[user]
-        self._clusters[to] += 1
+        self._serial += 1
         self._jobs += [
             {
                 "MyType": "Job",
                 "Simulated": True,
-                "GlobalJobId": f"{to}#{self._clusters[to]}.{proc}#{self._now}",
-                "ClusterId": self._clusters[to],
+                "GlobalJobId": f"{to}#{self._serial}.{proc}#{self._now}",
+                "ClusterId": self._serial,
                 "ProcId": proc,
                 "Owner": user,
                 "User": f"{user}@example",

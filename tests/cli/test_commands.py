@@ -13,7 +13,7 @@ from contextlib import suppress
 import pytest
 
 from condorbus.producers.demo.simulation import BAD_NODE
-from tests.support import DATA, corpus, slot
+from tests.support import DATA, corpus, slot, table_rows
 
 
 @pytest.fixture
@@ -139,7 +139,7 @@ def test_text_from_ads_stays_text(cli):
     import_ads(cli, slot(nasty, GLIDEIN_Site=nasty, Rank=-1))
     [row] = csv.DictReader(io.StringIO(cli("query", "slot", "--format", "csv").stdout))
     assert (row["Name"], row["Rank"]) == ("'" + nasty, "-1")
-    assert len(cli("query", "slot", "--format", "table").stdout.splitlines()) == 2
+    assert len(table_rows(cli("query", "slot", "--format", "table").stdout)) == 1
     for shown in (in_terminal(cli, "query", "slot", "--columns", "Name"), in_terminal(cli, "summary")):
         assert "\x1b[2J" not in shown
         assert "=cmd()\\x1b" in shown

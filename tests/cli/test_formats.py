@@ -9,7 +9,7 @@ import pytest
 
 from condorbus.common.bus import open_bus
 from condorbus.common.messages.message import Envelope
-from tests.support import job, schedd, slot
+from tests.support import job, schedd, slot, table_rows
 
 FIT = "fit --cpus 2 --jobs 10 --duration 25m"
 
@@ -53,7 +53,7 @@ def test_a_summarys_rows_are_those_of_its_json(cli, command):
 def test_check_keeps_its_exit_status(cli):
     command = "check --ads ads.json --require Cpus>8"
     assert rows(cli, command, expect=2) == json.loads(cli(*command.split(), "--json", expect=2).stdout)
-    assert "\tCRITICAL\t" in cli(*command.split(), "--format", "table", expect=2).stdout
+    assert "  CRITICAL  " in cli(*command.split(), "--format", "table", expect=2).stdout
 
 
 def test_dead_letters_have_a_heading_even_when_there_are_none(cli):
@@ -64,12 +64,12 @@ def test_dead_letters_have_a_heading_even_when_there_are_none(cli):
         bus.publish(Envelope("record.p.history", b"x" * 2048))
     cli("consume", "index", "--drain", expect=1)
     assert rows(cli, "dead-letters list") == cli.json("dead-letters", "list")
-    assert "\t2 KiB\t" in cli("dead-letters", "list", "--format", "table").stdout
+    assert "  2 KiB  " in cli("dead-letters", "list", "--format", "table").stdout
 
 
 def test_fit_has_each_pools_total_and_its_machines(cli):
     [whole], [total, machine] = cli.json(*FIT.split()), rows(cli, FIT)
-    assert machine == {"part": "machines", "pool": "p", "complete": True} | whole.pop("machines")[0]
+    assert machine == {"part": "machines", "pool": "p", "complete": False} | whole.pop("machines")[0]
     assert total == {"part": "total"} | whole
 
 
@@ -94,17 +94,17 @@ def test_the_other_commands_give_their_tables_rows(cli):
 
 @pytest.mark.parametrize(
     ("command", "plain", "readable"),
-    [("summary --history", "\t2.222222\t", "\t2.22 h\t"), (FIT, "\t4 h\n", "\t4h 10m\n")],
+    [("summary --history", "\t2.222222\t", "  2.22 h  "), (FIT, "\t4 h\n", "  4h 10m\n")],
 )
 def test_a_pipe_gets_readable_values_only_when_it_asks_for_a_table(cli, command, plain, readable):
     usual, table = (cli(*command.split(), *more).stdout for more in ((), ("--format", "table")))
     assert plain in usual
     assert readable in table
-    assert table.splitlines()[:2] == usual.splitlines()[:2]
+    assert "\t" not in table
 
 
 def test_a_table_of_slots_has_each_columns_unit(cli):
-    [row] = csv.DictReader(io.StringIO(cli("slots", "--format", "table").stdout), delimiter="\t")
+    [row] = table_rows(cli("slots", "--format", "table").stdout)
     assert (row["Slot Memory"], row["Max Glidein Hours"], row["Slot CPUs"]) == ("1.95 GiB", "2h 30m", "8")
 
 

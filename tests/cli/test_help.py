@@ -55,7 +55,10 @@ def test_a_commands_help_has_an_example_that_parses_and_only_names_the_common_op
     for example in examples(name):
         assert f"  {example}\n" in text
         parse(example)
-    assert "  --config --pool --broker --search --data-dir --namespace --log-format --verbose\n" in text
+    assert (
+        "  --config --pool --broker --search --data-dir --namespace\n  --timezone --log-format --verbose\n"
+        in text
+    )
     assert "A TOML config file." not in text
     assert all(each.help for each in find(name).params)
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 
 import pytest
 
+from condorbus.common.ads.derived import Groups
 from condorbus.consumers.export.metrics.collectd import slot_counts
 from condorbus.consumers.export.metrics.statistics import Statistic, as_graphite
 from tests.servers.install import HOME
@@ -169,7 +170,7 @@ def test_no_two_names_share_a_graphite_path(plural):
 
 def test_no_two_users_share_a_collectd_name():
     users = ["a.b", "a_b", "a b", "a/b", "aéb", "x" * 100, "x" * 101, "x" * 102]
-    counts = slot_counts({"State": "Claimed", "RemoteOwner": f"{user}@h"} for user in users)
+    counts = slot_counts(({"State": "Claimed", "RemoteOwner": f"{user}@h"} for user in users), Groups())
     assert list(counts.values()) == [0, 0] + [1] * len(users)
     assert {"slot_claimed_a.b", "slot_claimed_a_b"} < counts.keys()
     assert max(map(len, counts)) < 128

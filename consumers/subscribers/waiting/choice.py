@@ -46,10 +46,9 @@ class Chosen:
             self._tests.append(" || ".join(map(_test_of, choice.ids)))
         if choice.schedd:
             self._tests.append(f"ScheddName == {unparse(choice.schedd)}")
-        self._fields = Fields(store, config.index)
+        self._fields, self._zone = Fields(store, config.index), config.zone
         _check_names(self._filter(JOB_EVENT).names, config)
         self._of_messages = MessageFilter(self._tests, config)
-        self._zone = config.zone
 
     def stored(self, kind: str) -> Iterator[Ad]:
         pattern = patterns_of(KINDS[kind])[0]

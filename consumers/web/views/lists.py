@@ -31,7 +31,7 @@ _FACETS = {
     "job": "Status HoldReasonName user ProjectName ScheddName",
     "history": "Outcome user ProjectName ScheddName site",
     "job_event": "event HoldReasonName user ScheddName",
-    "slot": "State SlotType site gpu_model user",
+    "slot": "State SlotType site gpu_model RemoteOwner",
     EVENTS: "kind ad_kind ok",
 }
 _OFFERED = {

@@ -43,7 +43,7 @@ def plant(config, trouble):
 
 
 def is_marked(text):
-    return "old:" in text or "are old" in text
+    return "out of date:" in text.lower()
 
 
 def shown(cli):

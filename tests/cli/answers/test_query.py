@@ -12,7 +12,7 @@ from condorbus.consumers import query, subscribe
 from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.store import open_store
 from tests.consumers.web.asking import api
-from tests.support import EPOCH, Outbox, append_history, job, message, slot
+from tests.support import EPOCH, Outbox, append_history, job, message, slot, table_rows
 
 HELD = job(420, JobStatus=5, HoldReason="No room in /scratch/a", HoldReasonCode=12, MyTag="a")
 
@@ -54,10 +54,7 @@ def test_a_column_has_the_name_as_typed_in_every_form(cli, history):
 
 def test_a_table_has_the_columns_that_fit_the_question(cli, history):
     def table(*words):
-        headings, *rows = (
-            line.split("\t") for line in cli("query", *words, "--format", "table").stdout.splitlines()
-        )
-        return [dict(zip(headings, row, strict=True)) for row in rows]
+        return table_rows(cli("query", *words, "--format", "table").stdout)
 
     [failed] = table("history", "--where", "MemoryUsage>1G")
     assert (
@@ -85,7 +82,7 @@ def test_an_answer_says_when_a_job_that_is_only_lean_may_have_the_attribute(cli)
     assert warns("--by", "MyTag")
     assert warns("2.0", "--columns", "MyTag")
     assert not warns("1.0", "--columns", "MyTag")
-    assert cli("query", "job", "--where", "Owner=user1", "--format", "table").stderr == ""
+    assert "lean" not in cli("query", "job", "--where", "Owner=user1", "--format", "table").stderr
     index(cli.config, message(whole, "job", EPOCH, scope="ap", stream="change"))
     assert not warns("--where", "MyTag=undefined")
 

@@ -31,7 +31,7 @@ def test_it_shows_the_nearest_with_its_time_and_what_it_lacks(past):
         "# p: jobs, 2026-01-01 00:00:10 UTC (incomplete: lacks silent)",
         "# q: slots, 2026-01-01 00:00:20 UTC",
     ]
-    assert shown.stderr == ""
+    assert shown.stderr == "Incomplete: the jobs of p: they lack silent.\n"
     [row] = past.json("summary", "--at", "2026-01-01T01:59+01:00", "--pool", "p", "--by", "state")
     assert (row["slots"], row["observed_at"]) == (2, EPOCH + 3600)
     lines = past("summary", "--at", EPOCH, "--by", "hold_reason", "--format", "csv").stdout.splitlines()
@@ -62,7 +62,7 @@ def test_an_empty_store_has_none(cli):
     ("more", "cause"),
     [
         ("1h --history", "does not go with --history"),
-        ("1h --ads ads.json", "does not go with --ads"),
+        ("1h --ads /dev/null", "does not go with --ads"),
         ("1h --pool p=127.0.0.1:1", "add --stored"),
         ("soon", "'soon' is not a time"),
     ],

@@ -281,8 +281,8 @@ def test_a_period_with_a_gap_or_from_before_the_records_is_incomplete(cli, tmp_p
         cli("run", "--once")
     done = cli("usage", "--by", "day", "--finished", "--json")
     assert [row["complete"] for row in json.loads(done.stdout)] == [False, False, False, True, True]
-    assert "records of ap may be lacking" in done.stderr
-    assert "the records begin at 2026-01-01 10:00:00" in done.stderr
+    assert "the history of ap in p, for all time before 2026-01-01 10:00 (UTC)" in done.stderr
+    assert "ap in p, for 2026-01-02 01:00 to 2026-01-03 02:00:01 (UTC): the records read last" in done.stderr
 
 
 def test_real_jobs_add_up_to_their_own_totals_and_to_the_summary(cli, tmp_path):

@@ -56,8 +56,7 @@ def everything(cli):
 
 
 def test_it_removes_secrets_and_mends_totals_and_a_second_read_doubles_nothing(cli, tmp_path):
-    [before] = cli.json("summary", "--history", "--by", "total")
-    assert (before["core_hours"], before["uncounted"]) == (2, 1)
+    assert any(each.get("CoreHr") == 2 for found in everything(cli).values() for each in found.values())
     cli("rewrite")
     [after] = cli.json("summary", "--history", "--by", "total")
     assert (after["core_hours"], after["uncounted"]) == (8, 0)

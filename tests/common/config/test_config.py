@@ -1,10 +1,13 @@
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
 import pytest
 
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.config import loading
 from condorbus.common.config.credentials import login, read_secret
 from condorbus.common.errors import UsageError
-from condorbus.common.units import parse_duration, parse_time
+from condorbus.common.units import parse_duration, parse_period, parse_range, parse_time, range_text
 
 TEXT = """
 namespace = "site"
@@ -193,8 +196,35 @@ def test_durations_read_as_written(text, seconds):
 
 
 def test_times_are_dates_epoch_seconds_or_ages():
-    forms = ["2026-01-02", "2026-01-02 01:00+01:00", "1767312000", "24h", "1 day ago"]
+    forms = ["2026-01-02", "2026-01-02 01:00+01:00", "1767312000", "1767312000000", "24h", "1 day ago"]
     assert {parse_time(form, now=1767398400) for form in forms} == {1767312000}
-    for ambiguous in ("01/02/2026", "2026", "7"):
+    for ambiguous in ("01/02/2026", "3600", "25:00", "7"):
         with pytest.raises(UsageError, match="not a time"):
             parse_time(ambiguous)
+
+
+@pytest.mark.parametrize(
+    ("words", "since", "until"),
+    [
+        ("08:50", "2026-03-09T08:50-05:00", "2026-03-09T08:50-05:00"),
+        ("9:30", "2026-03-08T09:30-05:00", "2026-03-08T09:30-05:00"),
+        ("last-month", "2026-02-01T00:00-06:00", "2026-03-01T00:00-06:00"),
+        ("This-Month", "2026-03-01T00:00-06:00", "2026-04-01T00:00-05:00"),
+        ("last-week", "2026-03-02T00:00-06:00", "2026-03-09T00:00-05:00"),
+        ("this-week", "2026-03-09T00:00-05:00", "2026-03-16T00:00-05:00"),
+        ("last-year", "2025-01-01T00:00-06:00", "2026-01-01T00:00-06:00"),
+        ("2024", "2024-01-01T00:00-06:00", "2025-01-01T00:00-06:00"),
+    ],
+)
+def test_times_by_the_calendar_are_of_the_zone_also_when_its_clocks_have_just_changed(words, since, until):
+    now, *period = (
+        datetime.fromisoformat(each).timestamp() for each in ("2026-03-09T09:00-05:00", since, until)
+    )
+    assert list(parse_period(words, now, ZoneInfo("America/Chicago"))) == period
+
+
+def test_two_times_of_day_are_one_stretch_also_while_it_lasts(monkeypatch):
+    monkeypatch.setattr("condorbus.common.system.clock.now", lambda: 1767312000 + 3 * 3600 + 600)
+    assert range_text(*parse_range("03:00", "03:30"), UTC) == "2026-01-02 03:00 to 2026-01-02 03:30 (UTC)"
+    assert range_text(*parse_range("23:00", "01:00"), UTC) == "2026-01-01 23:00 to 2026-01-02 01:00 (UTC)"
+    assert range_text(*parse_range("last-month", "this-month"), UTC) == "2025-12-01 to 2025-12-31 (UTC)"

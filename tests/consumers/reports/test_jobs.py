@@ -158,7 +158,7 @@ def test_the_other_derived_fields():
         "QueueHrs": 1,
         "MemoryMB": 2,
         "ExecutePool": "far.example",
-        "site": "North",
+        "GlideinResource": "North",
     }
     compatible = {
         "ScheddName": "ap",

@@ -104,7 +104,7 @@ def test_the_command_names_the_suspect_the_evidence_and_slots_in_trouble(cli, tm
     ads.append(slot("slot1@old", State="Drained", EnteredCurrentState=EPOCH, LastHeardFrom=EPOCH + 3 * 86400))
     (tmp_path / "ads").write_text("".join(json.dumps(ad) + "\n" for ad in ads))
     cli("import", tmp_path / "ads", "--pool", "p")
-    rows = cli.json("nodes", "--since", "2026-01-01")
+    rows = cli.json("nodes", "--since", "2026-01-01", "--until", "2026-01-02")
     assert rows == cli.json("nodes", "--ads", tmp_path / "ads")
     assert [(row["machine"], row["jobs_lost"], row["since"]) for row in rows if row["suspect"]] == [
         ('ba"d', 10, EPOCH)

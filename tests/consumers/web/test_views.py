@@ -98,7 +98,9 @@ def test_every_link_works_and_every_view_is_reached_and_has_a_twin_that_fits_its
 def test_the_pages_of_a_user_a_dag_and_a_machine_have_their_jobs(demo):
     user = api(demo.config, "user?name=sim_fold")["parts"]
     assert user["jobs"]["total"] == len(demo.keys("job", "--where", "Owner=sim_fold"))
-    assert user["claimed_slots"]["total"] == len(demo.keys("slot", "--where", "RemoteOwner~sim_fold@"))
+    assert [each["key"] for each in user["claimed_slots"]["rows"]] == demo.keys(
+        "slot", "--where", "RemoteOwner~sim_fold@"
+    )[:10]
     [dagman] = demo.ads("job", "--where", "DAG_NodesTotal>0")
     dag = api(demo.config, "batch", cluster=dagman["ClusterId"], schedd=dagman["ScheddName"])
     nodes = demo.keys("history", "--where", f"DAGManJobId={dagman['ClusterId']}")
@@ -219,13 +221,13 @@ def test_what_was_imported_alone_is_shown_and_dated_by_its_ads(cli, tmp_path):
 
 
 def test_a_gap_makes_the_answers_of_its_time_incomplete(cli):
-    publish(cli, message([job(1)], "history", stream="record"))
+    cli("import", "-", "--pool", "p", input=json.dumps(job(1)))
     gap = Gap(ad_kind="history", scope="ap", reason="rotation", start=EPOCH, end=EPOCH + 99, detail="rotated")
     with closing(open_store(cli.config)) as store:
         store.write([latest.put("gap", "p", gap.key, EPOCH, gap)])
-    for address in ("query/history", "usage", "facets/history"):
+    for address in ("query/history", "usage", "facets/history", "nodes?since=2026&until=2026-01-02"):
         assert not api(cli.config, address)["complete"]
-    assert api(cli.config, "query/history?until=2025-12")["complete"]
+    assert api(cli.config, "query/history?since=2026-01-01T01:00&until=2026-01-02")["complete"]
     assert "rotated" in page(cli.config, "./")
 
 

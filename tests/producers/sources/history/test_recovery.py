@@ -99,7 +99,7 @@ def test_a_history_that_was_empty_and_may_have_rotated_since_is_a_gap(make_cli, 
 
 def test_a_named_file_that_is_not_there_fails_the_poll_and_keeps_the_checkpoint(cli, tmp_path):
     pytest.importorskip("htcondor2")
-    append_history(tmp_path / "history", map(job, range(3)))
+    append_history(tmp_path / "history", map(job, range(10, 13)))
     cli.write_config(f"kinds = ['history']\npools.p.ads.history.files.ap = '{tmp_path}/history'")
     cli("run", "--once")
     (tmp_path / "history").rename(tmp_path / "away")
