@@ -70,7 +70,7 @@ TASKS = {
     },
     "Repair and clean up": {
         "verify": Entry("repair.verify", "Check that every finished job is stored.", f"{_POOL} --until 10m"),
-        "rewrite": Entry("repair.rewrite", "Update stored ads after an upgrade.", "--pool mypool"),
+        "rewrite": Entry("repair.rewrite", "Remove secrets from the stored ads.", "--pool mypool"),
         "forget": Entry("repair.pools", "Remove a retired pool.", "oldpool"),
         "rename": Entry("repair.pools", "Move a pool's records to its new name.", "oldpool newpool"),
         "dead-letters list": Entry(

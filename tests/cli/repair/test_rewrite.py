@@ -64,7 +64,7 @@ def test_it_removes_secrets_and_mends_totals_and_a_second_read_doubles_nothing(c
         {"Arguments": "--seed 42 --password [removed]", "origin": "site"}
     ]
     stored = everything(cli)
-    assert (len(stored), "SECRET" in repr(stored)) == (5, False)
+    assert (sum(index != indices.STATE for index, _ in stored), "SECRET" in repr(stored)) == (4, False)
     assert not any(b"SECRET" in block for block in unpacked_blocks(cli.config))
     assert not any(b"SECRET" in path.read_bytes() for path in cli.config.directory.glob("store.sqlite*"))
     assert {line.split("\t")[2] for line in cli("rewrite").stdout.splitlines()[1:]} == {"0"}
@@ -91,7 +91,7 @@ def test_a_run_that_was_cut_off_between_two_writes_is_finished_by_the_next(cli, 
                 list(rewriter.rewrite(index, kind))
     cli("rewrite")
     stored = everything(cli)
-    assert (len(stored), "SECRET" in repr(stored)) == (5, False)
+    assert (sum(index != indices.STATE for index, _ in stored), "SECRET" in repr(stored)) == (4, False)
 
 
 def test_old_jobs_get_their_id_and_cause_and_an_attribute_of_that_name_is_kept(cli):

@@ -1,0 +1,217 @@
+"""An answer is complete only where the store can show it, and it does not cry wolf."""
+
+import json
+import time
+from contextlib import closing
+from datetime import datetime
+
+import pytest
+
+from condorbus.common.messages.events import Gap
+from condorbus.consumers import nodes, query, summary, usage
+from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.export.metrics.answers import answer_rows
+from condorbus.consumers.store import latest, open_store
+from tests.servers.server import wait_for
+from tests.support import append_history, job
+
+NOW, DAY = int(time.time()), 86400
+
+
+def ended(number, when, schedd="ap", **more):
+    """Job 1.0 is number 10. Each is submitted an hour before it ends."""
+    when = int(datetime.fromisoformat(f"{when}T12:00Z").timestamp()) if isinstance(when, str) else when
+    times = dict.fromkeys(("QDate", "JobStartDate", "JobCurrentStartDate"), when - 3600)
+    times |= dict.fromkeys(("CompletionDate", "EnteredCurrentStatus"), when)
+    return job(number, schedd, LastRemoteHost="slot1@node", **times | more)
+
+
+@pytest.fixture(params=["sqlite", "search"])
+def cli(request, make_cli):
+    return make_cli(request.param)
+
+
+def read(cli, **histories):
+    """Appends to each schedd's history, and reads them all."""
+    for name, jobs in histories.items():
+        append_history(cli.directory / name, jobs)
+    files = "".join(f"pools.p.ads.history.files.{name} = '{cli.directory / name}'\n" for name in histories)
+    cli.write_config(f"kinds = ['history']\n{files}")
+    cli("run", "--once")
+
+
+def load(cli, *jobs, pool="p", expect=0, tail=""):
+    cli("import", "-", "--pool", pool, input="\n".join(map(json.dumps, jobs)) + tail, expect=expect)
+
+
+def doubts(cli, **options):
+    """What all the questions about records say, which must be the same."""
+    config = cli.config
+    results = [
+        each.result
+        for each in (
+            usage(**options, config=config),
+            usage(**options, finished=True, config=config),
+            query("history", show="count", **options, config=config),
+            nodes(**{"since": "0"} | options, config=config),
+            *([] if "where" in options else [summary(history=True, **options, config=config)]),
+        )
+    ]
+    [found] = {tuple(map(str, each.doubts)) for each in results}
+    assert {each.complete for each in results} == {not found}
+    return " ".join(found)
+
+
+def days(cli, **options):
+    rows = usage(by="day", finished=True, **options, config=cli.config)
+    by_day = {row["day"]: row["complete"] for row in rows}
+    history = summary(history=True, by="day", **options, config=cli.config)
+    assert {row["key"]: row["complete"] for row in history} == by_day
+    return by_day
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return lambda ahead: monkeypatch.setattr(
+        "condorbus.common.system.clock.now", lambda now=int(time.time()) + 1: now + ahead
+    )
+
+
+def test_after_the_producer_has_stopped_what_is_past_stays_whole(cli, clock):
+    read(cli, ap=[ended(10, NOW - 2 * DAY), ended(20, NOW - 60)])
+    clock(0)
+    assert doubts(cli, since="1d") == doubts(cli) == ""
+    clock(3600)
+    assert "Out of date: the history of ap in p, for 20" in (said := doubts(cli, since="1d"))
+    assert said.endswith("polls have stopped.")
+    assert [row["complete"] for row in usage(since="1d", config=cli.config)] == [False]
+    assert doubts(cli, since="3d", until=NOW - 30) == ""
+    clock(60)
+    assert "Out of date" in doubts(cli, since="1d", until="30s")
+
+
+def test_a_history_that_had_rotated_spoils_only_its_own_schedd_and_its_own_past(cli, clock):
+    first = [ended(10 + n, NOW - 9 * DAY + n, "whole") for n in range(20)]
+    read(
+        cli,
+        whole=[*first, ended(30, NOW - DAY, "whole")],
+        rotated=[ended(182, NOW - 5 * DAY, "rotated"), ended(183, NOW - 60, "rotated")],
+        # The newest records are of the first cluster, and not all of it.
+        reversed=[ended(n, NOW - 5 * DAY, "reversed", TotalSubmitProcs=9) for n in (12, 11, 10)],
+        idle=[],
+    )
+    clock(0)
+    for options in ({}, {"since": "30d"}):
+        said = doubts(cli, **options)
+        assert [f"history of {name} in p" in said for name in ("whole", "rotated", "reversed", "idle")] == [
+            False,
+            True,
+            True,
+            False,
+        ]
+        assert "rotated" in doubts(cli, where="ScheddName=rotated", **options)
+        assert doubts(cli, where="schedd in (whole, idle) and ExitCode==0", **options) == ""
+    # Five quiet days.
+    assert doubts(cli, since=NOW - 5 * DAY) == ""
+    rows = usage(by="schedd", config=cli.config)
+    assert {row["schedd"]: row["complete"] for row in rows} == {
+        "whole": True,
+        "rotated": False,
+        "reversed": False,
+    }
+    assert query("history", limit=2, config=cli.config).result.complete
+
+
+def test_a_record_that_stayed_long_in_the_queue_does_not_stretch_the_history(cli):
+    jobs = [ended(100 + n, NOW - DAY + n) for n in range(20)]
+    read(cli, ap=[*jobs, ended(50, NOW - 20 * DAY)])
+    assert "ap in p" in doubts(cli, since=NOW - 10 * DAY, until=NOW - 60)
+
+
+def test_the_month_between_two_imported_files_is_incomplete_until_its_own_is_imported(cli):
+    load(cli, ended(100, "2025-10-01"), ended(101, "2025-10-31"))
+    load(cli, ended(300, "2025-12-01"), ended(301, "2025-12-31"))
+    november = (
+        "the history of ap in p, for 2025-11-01 to 2025-11-30 (UTC): that time was neither read nor imported."
+    )
+    assert doubts(cli) == doubts(cli, since="2025-10", until="2026") == f"Incomplete: {november}"
+    assert doubts(cli, since="2025-10", until="2025-11", timezone="America/Chicago") == ""
+    assert all(days(cli).values())
+    assert "2025-09-01 to 2025-09-30" in doubts(cli, since="2025-09", until="2025-11")
+    assert "2026-01-01 to 2026-01-31" in doubts(cli, since="2025-12", until="2026-02")
+    load(cli, ended(200, "2025-11-01"), ended(201, "2025-11-30"), tail="\n{broken\n", expect=1)
+    assert "could not be read" in doubts(cli)
+    load(cli, ended(200, "2025-11-01"), ended(201, "2025-11-30"))
+    assert doubts(cli) == ""
+    cli("rename", "p", "q")
+    cli("forget", "q")
+    assert doubts(cli, since="2025-10") == ""
+
+
+def test_forgotten_days_are_incomplete_whatever_another_pool_has_until_they_are_imported_again(cli):
+    jobs = [ended(10 * n, f"2025-10-0{n}") for n in range(1, 6)]
+    load(cli, *jobs)
+    load(cli, ended(10, "2025-09-01", "other"), ended(20, "2025-10-05", "other"), pool="q")
+    cli("forget", "p", "--records", "--before", "2025-10-03", "--yes")
+    said = doubts(cli, since="2025-10-01", until="2025-10-06")
+    assert "ap in p, for 2025-10-01 to 2025-10-02 (UTC): those records were deleted" in said
+    assert doubts(cli, since="2025-10-03", until="2025-10-06") == doubts(cli, pool="q") == ""
+    load(cli, *jobs)
+    assert doubts(cli, since="2025-10-01", until="2025-10-06") == ""
+
+
+def test_a_gap_shows_in_nodes_and_in_its_gauges(cli):
+    def gauges():
+        return {
+            kind: rows[0]["complete"] for kind, rows in answer_rows(Dataset(cli.config, store, pools=["p"]))
+        }
+
+    read(cli, ap=[ended(10, NOW - 2 * DAY)])
+    with closing(open_store(cli.config)) as store:
+        assert all(gauges().values())
+        gap = Gap(
+            ad_kind="history",
+            scope="ap",
+            reason="rotation",
+            start=NOW - 3 * DAY,
+            end=NOW - 2 * DAY,
+            detail="gone",
+        )
+        store.write([latest.put("gap", "p", gap.key, NOW, gap)])
+        store.refresh()
+        assert gauges() == {"usage": True, "nodes": False, "long_idle": True}
+    done = cli("nodes", "--json")
+    assert [row["complete"] for row in json.loads(done.stdout)] == [False]
+    assert "Incomplete: the history of ap in p" in done.stderr
+
+
+def test_jobs_that_have_ended_in_the_queue_count_once(cli, condor):
+    def jobs():
+        cli("run", "--once", "--pool", f"p={pool.address}")
+        [used], [whole] = cli.json("usage", "--since", "1d"), cli.json("usage", "--finished")
+        [total] = cli.json("summary", "--history", "--by", "total")
+        assert used["complete"] is whole["complete"] is total["complete"] is True
+        assert used["jobs"] == whole["jobs"] == total["jobs"]
+        return used["jobs"]
+
+    pool = condor("COLLECTOR SCHEDD")
+    wait_for(lambda: pool.query("Schedd"), "the schedd")
+    pool.submit("executable = /bin/true\nhold = true\nleave_in_queue = ProcId > 0\nqueue 3")
+    pool.tool("condor_rm", "1")
+    wait_for(lambda: len(pool.tool("condor_q", "-af", "ProcId").split()) == 2, "one job to leave")
+    assert (jobs(), len(cli.keys("history"))) == (3, 1)
+    pool.tool("condor_rm", "-forcex", "1")
+    wait_for(lambda: not pool.tool("condor_q", "-af", "ProcId").split(), "the others to leave")
+    assert (jobs(), len(cli.keys("history"))) == (3, 3)
+
+
+def test_the_waits_of_jobs_in_the_queue_and_in_the_history_are_ranked_together(cli):
+    jobs = [
+        ended(10 + n, NOW - 60, QDate=NOW - 3660 - hours * 3600, Owner="a")
+        for n, hours in enumerate((1, 2, 9))
+    ]
+    load(cli, jobs[0], *(each | {"ServerTime": NOW} for each in jobs))
+    for options in ({}, {"finished": True}):
+        [row] = usage(**options, config=cli.config)
+        assert (row["jobs"], row["core_hours"], row["median_wait_hours"]) == (3, 6, 2)
+    assert [row["runs"] for row in nodes(config=cli.config)] == [3]
