@@ -153,7 +153,10 @@ class Holes:
         start, end = max(start, scope.since), min(end, scope.until)
         if start >= end or (start >= self._now and state == "incomplete"):
             return []
-        cause = next((s.flaw for s in spans or () if s.flaw and s.start < end and start < s.end), cause)
+        flawed = [each for each in spans or () if each.flaw and each.start < end and start < each.end]
+        cause = (
+            max(flawed, key=lambda each: (each.read_since, each.end - each.start)).flaw if flawed else cause
+        )
         records = "the history" if scope.kind == "history" else f"the {scope.kind} records"
         when = range_text(start, min(end, max(start, self._now)) if start else end, scope.zone)
         subject = (

@@ -1,6 +1,5 @@
 """Publishes one kind of record from one daemon, and keeps its checkpoint and its ledger."""
 
-import heapq
 import logging
 import time
 from collections import Counter
@@ -16,7 +15,7 @@ from condorbus.common.messages.events import NOT_KEPT, Gap, Poll
 from condorbus.common.system import clock
 from condorbus.common.units import day_of, start_of
 from condorbus.producers.sources.history.backlog import read_backlog
-from condorbus.producers.sources.history.marks import KEPT, Checkpoint, label_of
+from condorbus.producers.sources.history.marks import Checkpoint, label_of
 from condorbus.producers.sources.history.reader import read_records
 from condorbus.producers.sources.history.rotation import may_have_rotated
 from condorbus.producers.sources.history.steps import HistoryPage, Request, unproven_start_gap
@@ -87,18 +86,15 @@ class RecordPoller(MemberPoller):
             log.info("%s: counting the records that were sent before", self.name)
             for page in self.read(Poll(ad_kind=self.kind), Checkpoint()):
                 self.context.ledger.add(self.source, page.entries)
-        times = None if saved.checkpoint.marks or saved.read_from else list[float]()
         for page in self.read(report, saved.checkpoint, empty_at=saved.empty_at):
             self._send(page, observed_at, report)
-            if times is not None:
-                times += (entry.time for entry in page.entries)
             if page.gap:
                 self.context.ledger.add_gap(self.source, page.gap)
                 self.context.publisher.publish_gap(self.pool, page.gap, observed_at)
             if page.checkpoint is not None:
                 reached = _Saved(page.checkpoint, ledger, saved.empty_at, saved.read_from)
-                if times is not None:
-                    reached.read_from, times = _beginning(times, page.oldest_at) or observed_at, None
+                if not (saved.checkpoint.marks or saved.read_from):
+                    reached.read_from = page.first_at or observed_at
                 if page.oldest_at is not None:
                     reached.empty_at = 0 if page.checkpoint.marks else int(observed_at // 3600 * 3600)
                 if reached != saved:
@@ -189,12 +185,6 @@ class RecordPoller(MemberPoller):
     def _named(self, gap: Gap, checkpoint: Checkpoint) -> Gap:
         after = label_of(checkpoint.marks[0]) if checkpoint.marks else ""
         return msgspec.structs.replace(gap, ad_kind=self.kind, scope=self.scope, after=after)
-
-
-def _beginning(times: list[float], oldest_at: int | None) -> float:
-    """The time of the record that was written first. One that stayed long in the queue can be older."""
-    bound = oldest_at or max(times[:KEPT], default=0)
-    return min(heapq.nlargest(KEPT, (each for each in times if each <= bound)), default=bound)
 
 
 def _look_at(path: str) -> object:

@@ -1,3 +1,4 @@
+import json
 import sqlite3
 import time
 from contextlib import closing
@@ -30,6 +31,14 @@ def test_what_a_release_stored_opens_whole_and_work_goes_on(version, setup, tmp_
         saved.restore_broker(folder, rabbitmq)
         saved.restore_search(folder, search)
     assert len(cli.keys("history", "--where", "pool=spool")) == 5
+    used = cli("usage", "--pool", "spool", "--by", "user", "--format", "jsonl")
+    assert sorted(json.loads(line)["user"] for line in used.stdout.splitlines()) == [
+        "user0",
+        "user1",
+        "user2",
+    ]
+    assert "rewrite" not in used.stderr
+    assert {each["ReservedCpus"] for each in cli.ads("history", "--pool", "spool")} == {2}
 
     scene.drain(cli)
     then, now = saved.read(folder / "contents.json"), scene.contents(cli)

@@ -41,14 +41,16 @@ def read_backlog(request: Request, ask_each: AskEach) -> Iterator[HistoryPage]:
         # With no checkpoint, the proof is that together they passed fewer records than the daemon allows.
         is_cut = not request.checkpoint.marks and sum(half.passed for half in halves) >= survey.limit
         if len(ends) == len(halves) and not is_cut:
-            yield HistoryPage(checkpoint=survey.checkpoint, oldest_at=min(ends))
+            first_at = min(half.first_at for half in halves)
+            yield HistoryPage(checkpoint=survey.checkpoint, oldest_at=min(ends), first_at=first_at)
             return
     listing: Listing
     [listing] = yield from ask((bindings.list_backlog, survey.limit))
     missing = listing.wanted.difference(*(half.marks for half in halves))
     parts = yield from ask(*((bindings.fetch, part) for part in plan(listing, missing, survey.page_size)))
     gap = _gap(request, listing, missing.difference(*(part.marks for part in parts)))
-    yield HistoryPage(gap=gap, checkpoint=listing.checkpoint, oldest_at=listing.oldest_at)
+    first_at = time_of(listing.listed[-1]) if listing.listed else 0
+    yield HistoryPage(gap=gap, checkpoint=listing.checkpoint, oldest_at=listing.oldest_at, first_at=first_at)
 
 
 def plan(listing: Listing, missing: set[Mark], size: int) -> list[Part]:

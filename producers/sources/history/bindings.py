@@ -93,7 +93,9 @@ def fetch_half(daemons: Daemons, request: Request, surveyed: Survey, odd: bool) 
         )
     # A few records would not tell how far back the read came.
     is_whole = KEPT <= len(marks) < surveyed.page_size and (trail.is_at_goal or not goal.marks)
-    yield HistoryPage(result=Fetched(frozenset(marks), trail.oldest_at if is_whole else None, passed))
+    yield HistoryPage(
+        result=Fetched(frozenset(marks), trail.oldest_at if is_whole else None, passed, trail.first_at)
+    )
 
 
 def fetch(daemons: Daemons, request: Request, part: Part) -> Iterator[Step]:

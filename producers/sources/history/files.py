@@ -44,7 +44,7 @@ def _read(files: list[BinaryIO], request: Request, path: Path) -> Iterator[Step]
     first = next((at for at, file in enumerate(files) if _holds(file, goal)), None)
     proven = first is not None or not goal.marks
     recent: deque[Mark] = deque(goal.marks if first is not None else (), maxlen=KEPT)
-    oldest_at = count = size = 0
+    oldest_at = first_at = count = size = 0
     place = None
     for at, file in list(enumerate(files))[first or 0 :]:
         for end, data in _records(file, goal.offset if at == first else 0, finished=file is not files[-1]):
@@ -58,19 +58,22 @@ def _read(files: list[BinaryIO], request: Request, path: Path) -> Iterator[Step]
             elif found is not None:
                 recent.appendleft(mark := mark_of(found.raw))
                 oldest_at = max(oldest_at, time_of(mark)) if count < KEPT else oldest_at
+                first_at = first_at or time_of(mark)
                 proven = proven or mark == goal.marks[0]
                 if time_of(mark) >= request.since:
                     yield Record(found.raw, banner)
             place, count, size = (end, data), count + 1, size + len(data)
             if count % PAGE_RECORDS == 0 or size > _PAGE_BYTES:
-                yield HistoryPage(checkpoint=_checkpoint(recent, *place) if proven else None)
+                yield HistoryPage(
+                    checkpoint=_checkpoint(recent, *place) if proven else None, first_at=first_at
+                )
                 size = 0
     if place is not None:
         checkpoint = _checkpoint(recent, *place)
     elif first is None:
         checkpoint = Checkpoint()
     gap = None if proven else rotation_gap(goal.time, oldest_at)
-    yield HistoryPage(gap=gap, checkpoint=checkpoint, oldest_at=oldest_at, path=str(path))
+    yield HistoryPage(gap=gap, checkpoint=checkpoint, oldest_at=oldest_at, first_at=first_at, path=str(path))
 
 
 def _checkpoint(recent: deque[Mark], end: int, data: bytes) -> Checkpoint:

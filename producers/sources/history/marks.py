@@ -123,6 +123,11 @@ class Trail:
         return max(self._times, default=0)
 
     @property
+    def first_at(self) -> int:
+        """The time in that record."""
+        return self._times[-1] if self._times else 0
+
+    @property
     def is_at_goal(self) -> bool:
         """The records just seen are the checkpoint's."""
         return bool(self._goal) and tuple(self._last) == self._goal

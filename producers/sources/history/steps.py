@@ -73,6 +73,7 @@ class Fetched(NamedTuple):
     """Only for a half that was read to the checkpoint, or with no checkpoint to the end of the answer."""
     passed: int = 0
     """With no checkpoint, the records of a half and those that have arrived since the survey."""
+    first_at: int = 0
 
 
 class Record(NamedTuple):
@@ -100,6 +101,8 @@ class HistoryPage(Page, kw_only=True):
     checkpoint: Checkpoint | None = None
     oldest_at: int | None = None
     """Last of all: about when the oldest record that the read came to was written."""
+    first_at: int = 0
+    """With a checkpoint: the time in the record of this read that was written first, or 0."""
     path: str = ""
     """Last of all: the file that new records will be appended to."""
     is_backlog: bool = False

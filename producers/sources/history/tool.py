@@ -65,7 +65,9 @@ def read(arguments: list[str], request: Request) -> Iterator[Step]:
                 yield HistoryPage()
     yield from held
     gap = None if trail.proven else rotation_gap(request.checkpoint.time, trail.oldest_at)
-    yield HistoryPage(gap=gap, checkpoint=trail.checkpoint, oldest_at=trail.oldest_at)
+    yield HistoryPage(
+        gap=gap, checkpoint=trail.checkpoint, oldest_at=trail.oldest_at, first_at=trail.first_at
+    )
 
 
 def _lines(arguments: list[str], directory: str) -> Generator[bytes, None, None]:

@@ -72,9 +72,11 @@ def days(cli, **options):
 
 @pytest.fixture
 def clock(monkeypatch):
-    return lambda ahead: monkeypatch.setattr(
-        "condorbus.common.system.clock.now", lambda now=int(time.time()) + 1: now + ahead
-    )
+    def stop_at(ahead):
+        now = int(time.time()) + 1 + ahead
+        monkeypatch.setattr("condorbus.common.system.clock.now", lambda: now)
+
+    return stop_at
 
 
 def test_after_the_producer_has_stopped_what_is_past_stays_whole(cli, clock):
