@@ -9,8 +9,8 @@ from condorbus.common.classad.matching import holds, narrowed
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
 from condorbus.common.system import clock
-from condorbus.common.units import ago
 from condorbus.consumers.documents.fields import Fields
+from condorbus.consumers.health.coverage import of_live_ads
 from condorbus.consumers.health.freshness import LastPoll
 from condorbus.consumers.store import Condition, Store, latest
 from condorbus.consumers.store.conditions import Predicate
@@ -58,9 +58,6 @@ class StoredAds:
             found.lean.append(is_lean)
         if last := latest.get(self.store, "poll", pool, f"{kind}#", LastPoll):
             found.collector, found.observed_at = last.poll.source, last.ok_at or last.observed_at
-            found.doubt = last.poll.error
-            if why := last.why_old():
-                found.doubt = (
-                    f"its {kind} ads are out of date, last read {ago(last.ok_at)}: {last.poll.error or why}"
-                )
+            if doubt := of_live_ads(pool, last):
+                found.doubt = f"its {kind} ads are {doubt.state}: {doubt.cause}"
         return found

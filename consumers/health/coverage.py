@@ -32,7 +32,7 @@ def coverage_of(store: Store, scope: Scope) -> Coverage:
     if KINDS[scope.kind].record:
         return Coverage(ages, Holes(store, scope, every).doubts())
     imports = list(_imported(store, scope, {pool for pool, last in every if last.poll.ad_kind == scope.kind}))
-    doubts = [doubt for pool, last in polls if (doubt := _of_live_ads(pool, last))]
+    doubts = [doubt for pool, last in polls if (doubt := of_live_ads(pool, last))]
     return Coverage(ages + imports, doubts + list(map(imported_doubt, imports)))
 
 
@@ -58,7 +58,7 @@ def _age(pool: str, last: LastPoll) -> Age:
     )
 
 
-def _of_live_ads(pool: str, last: LastPoll) -> Doubt | None:
+def of_live_ads(pool: str, last: LastPoll) -> Doubt | None:
     poll = last.poll
     subject = f"the {poll.ad_kind} ads of {' in '.join(filter(None, (poll.scope, pool)))}"
     if last.why_old():

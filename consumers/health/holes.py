@@ -50,14 +50,16 @@ class Holes:
 
     def doubts(self) -> list[Doubt]:
         scope, store = self._scope, self._store
-        asked = {place: spans for place, spans in sorted(self._spans.items()) if scope.is_asked(*place)}
+        asked = {place: spans for place, spans in sorted(self._spans.items()) if self._is_asked(*place)}
         found = [doubt for place, spans in asked.items() for doubt in self._of_schedd(*place, spans)]
         if early := {each.schedd: each.until for each in found if each.cause == _EARLIER}:
             empty = {name for (_, name), spans in asked.items() if all(span.is_empty for span in spans)}
             shown = without_earlier_jobs(store, scope.kind, early, empty)
             found = [each for each in found if each.cause != _EARLIER or each.schedd not in shown]
         for pool, gap in open_gaps(store, scope.pools):
-            if gap.ad_kind == scope.kind and self._is_asked(pool, gap.scope):
+            if gap.ad_kind == scope.kind and any(
+                self._is_asked(pool, name) for name in self._names_of(gap.scope)
+            ):
                 cause = f"{gap.detail or 'it has a gap'}; see `condorbus status`"
                 found += self._doubt(pool, gap.scope, gap.start, gap.end + 1, cause)
         if not (self._spans or scope.is_optional):
@@ -68,11 +70,16 @@ class Holes:
             )
         return found
 
-    def _is_asked(self, pool: str, daemon: str) -> bool:
+    def _is_asked(self, pool: str, name: str) -> bool:
+        """A startd has the jobs of any schedd."""
+        return self._scope.is_asked(pool, name if self._kind.daemon == "schedd" else "")
+
+    def _names_of(self, daemon: str) -> set[str]:
         """A daemon's records need not have its name."""
-        names = {name for (_, name), spans in self._spans.items() if any(s.scope == daemon for s in spans)}
-        named = names | {daemon} if self._kind.daemon == "schedd" else {""}
-        return any(self._scope.is_asked(pool, name) for name in named)
+        return {
+            daemon,
+            *(span.schedd for spans in self._spans.values() for span in spans if span.scope == daemon),
+        }
 
     def _uncounted(self, pool: str, daemon: str) -> list[Span]:
         """No counts speak for events or for a startd's records, so the polls must."""

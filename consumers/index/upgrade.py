@@ -33,7 +33,7 @@ def begin_upgrade(store: Store) -> bool:
     if not (state := upgrade_state(store)):
         is_old = _is_old(store)
         for kind in KINDS.values() if is_old else ():
-            if kind.record and kind.daemon == "schedd" and not kind.made:
+            if kind.record and not kind.made:
                 _note_old_spans(store, kind)
         _note_state(store, state := "begun" if is_old else "done")
     return state == "begun"

@@ -28,7 +28,7 @@ class Page:
     template: str = "table"
     columns: list[Column] = field(default_factory=list)
     """Those that a person gets. A download has the result's, if it has any."""
-    lead: Callable[[Ad, str], Link | None] = lambda row, name: None
+    link_of: Callable[[Ad, str], Link | None] = lambda row, name: None
     """Where a row's cell in that column leads."""
     charts: list[Chart] = field(default_factory=list)
     parts: list[Part] = field(default_factory=list)

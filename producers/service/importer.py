@@ -51,7 +51,7 @@ class Importer:
         spans, problems = FileSpans(), 0
         for found in self._files.read(file):
             if isinstance(found, FilePage):
-                if found.kind.record and found.kind.daemon == "schedd":
+                if found.kind.record:
                     self._say(spans.add(found.kind.name, found.schedd, found.ad))
                 self._add(found)
             problems += isinstance(found, Problem)

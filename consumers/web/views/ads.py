@@ -76,7 +76,7 @@ def job(request: Request, link: Link) -> Page:
         page = Page(
             f"{len(jobs):,} jobs have the id {link.subject}", request.paged(link, jobs), columns=columns
         )
-        page.lead = lambda row, name: (
+        page.link_of = lambda row, name: (
             drilldown.to_ad(link, row) if name == "job_id" else drilldown.from_ad(link, row, name)
         )
         return page
@@ -121,7 +121,7 @@ def _of_ad(request: Request, link: Link, found: Ad, title: str) -> Page:
         result.remarks.append("Only the lean form of this ad is stored so far.")
     page = Page(title, result, "ad", is_live=not kind.record)
     page.columns = [Column(name, unit=unit_of(name, kind.name)) for name in sorted(shown, key=str.lower)]
-    page.lead = lambda _, name: drilldown.from_ad(link, found, name)
+    page.link_of = lambda _, name: drilldown.from_ad(link, found, name)
     to = partial(drilldown.from_ad, link, found)
     page.related = {f"{word} {found[name]}": there for name, word in _RELATED.items() if (there := to(name))}
     groups: dict[str, list[Column]] = {name: [] for name in (*_GROUPS, OURS)}

@@ -90,7 +90,7 @@ def hostmap(request: Request, link: Link) -> Page:
     columns = [Column("machine"), Column("names", "schedds"), Column("hosts", "collectors")]
     columns += [Column("home_pool", "home pool"), Column("source")]
     page = Page("Host map", request.paged(link, rows), columns=columns, if_empty="No schedd has been seen.")
-    page.lead = lambda row, name: link.to("schedd", name=row[name]) if name == "names" else None
+    page.link_of = lambda row, name: link.to("schedd", name=row[name]) if name == "names" else None
     return page
 
 

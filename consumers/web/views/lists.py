@@ -68,7 +68,7 @@ def query(request: Request, link: Link) -> Page:
     page.columns = result.columns if question.columns else _usual(request, link, result)
     names = [column.name for column in page.columns] or ["key"]
     opening = next((name for name in _NAMING if name in names), names[0]) if question.kind != EVENTS else None
-    page.lead = lambda ad, name: (
+    page.link_of = lambda ad, name: (
         drilldown.to_ad(link, ad) if name == opening else drilldown.from_ad(link, ad, name)
     )
     family = KINDS[question.kind].family if question.kind in KINDS else ""
@@ -132,7 +132,7 @@ def _as_groups(page: Page, link: Link, by: tuple[str, ...], zone: tzinfo) -> Non
     result = page.result
     page.columns = [replace(each, heading=_HEADINGS.get(each.name, "")) for each in result.columns]
     behind = partial(drilldown.to_group, link.but(by="", show="", sort="", limit=None), by=by, zone=zone)
-    page.lead = lambda row, name: drilldown.to_named(link, row, name) if name in by else behind(row)
+    page.link_of = lambda row, name: drilldown.to_named(link, row, name) if name in by else behind(row)
     figure = result.columns[len(set(by))].name
     if by and result.total == len(result.rows) and figure.lower().startswith(("count", "sum(")):
         page.charts = charts.of_groups(

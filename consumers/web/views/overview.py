@@ -110,7 +110,7 @@ def pool(request: Request, link: Link) -> Page:
     ]
     result = _of_totals(request, here, list(totals.values()))
     page = Page(f"Pool {link.name}", result, "pool", columns_in(result.rows), parts=parts)
-    page.lead = lambda row, figure: behind(here, row, figure)
+    page.link_of = lambda row, figure: behind(here, row, figure)
     page.more = {"tiles": _TILES, "health": next(iter(pool_health(request.store, [link.name])), None)}
     return page
 

@@ -42,14 +42,17 @@ def usage(request: Request, link: Link) -> Page:
     )
     has_query = dimensions.RAN_IN not in by and not any(dimensions.RAN_IN in each for each in link.where)
 
-    def lead(row: Ad, name: str) -> Link | None:
+    def link_of(row: Ad, name: str) -> Link | None:
         if name not in ("jobs", "failed") or not has_query:
             return drilldown.to_named(link, row, name) if name in by else None
         chosen = jobs.but(where=(*jobs.where, "Outcome=failed")) if name == "failed" else jobs
         return drilldown.to_group(chosen, row, by, zone)
 
     mode = "waste" if question.waste else "finished" if question.finished else "when_used"
-    page.lead, page.more = lead, {"dimensions": dimensions.NAMES, "periods": PERIODS, "by": by, "mode": mode}
+    page.link_of, page.more = (
+        link_of,
+        {"dimensions": dimensions.NAMES, "periods": PERIODS, "by": by, "mode": mode},
+    )
     page.charts = charts.of_groups(_CHARTED_WASTE if question.waste else _CHARTED, rows, by, zone)
     return page
 
@@ -67,7 +70,7 @@ def shares(request: Request, link: Link) -> Page:
     page = Page("Fair share", result, "usage", columns, if_empty=f"No accounting ad of a {by} is stored.")
     page.related = {f"By {each}": link.but(by=each, sort="") for each in fairshare.DIMENSIONS if each != by}
     if by == "user":
-        page.lead = lambda row, name: link.to("user", name=row[name]) if name == "key" else None
+        page.link_of = lambda row, name: link.to("user", name=row[name]) if name == "key" else None
     page.charts = charts.of_groups({"in_use": "slot weight in use"}, chosen, ["key"], data.zone)
     return page
 
@@ -86,7 +89,7 @@ def nodes(request: Request, link: Link) -> Page:
         if_empty="No run of that time is stored.",
         is_live=False,
     )
-    page.lead = lambda row, name: drilldown.to_named(link, row, name)
+    page.link_of = lambda row, name: drilldown.to_named(link, row, name)
     page.more = {
         "suspects": [row for row in rows if row["suspect"]],
         "troubled": [row for row in rows if row["slot_trouble"]],

@@ -61,7 +61,7 @@ def batch(request: Request, link: Link) -> Page:
         )
     page.columns = [Column("job_id", "DAGMan"), Column("ScheddName"), Column("Status")]
     page.columns += [Column(*each, is_figure=True) for each in _DAG.items()]
-    page.lead = lambda row, name: (
+    page.link_of = lambda row, name: (
         drilldown.to_ad(link, row) if name == "job_id" else drilldown.from_ad(link, row, name)
     )
     return page

@@ -107,12 +107,12 @@ def summary(request: Request, link: Link) -> Page:
     columns += [Column(name, headings.get(name, FIGURES[kind][name][0]), is_figure=True) for name in figures]
     columns += [Column("duty_cycle", "duty cycle", Unit("share", 1), True)] * (kind == "schedds")
 
-    def lead(row: Ad, name: str) -> Link | None:
+    def link_of(row: Ad, name: str) -> Link | None:
         if name == "key" and by in ("user", "owner", "schedd") and row["key"] != NONE:
             return link.to("schedd" if by == "schedd" else "user", name=row["key"])
         return behind(link, row, name) if name in ("key", *figures) else None
 
-    return Page(f"{kind.capitalize()} by {by.replace('_', ' ')}", result, columns=columns, lead=lead)
+    return Page(f"{kind.capitalize()} by {by.replace('_', ' ')}", result, columns=columns, link_of=link_of)
 
 
 def behind(link: Link, row: Ad, figure: str) -> Link:
