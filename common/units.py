@@ -125,7 +125,10 @@ def parse_range(since: str | None, until: str | None, zone: tzinfo = UTC) -> tup
     # `--since 03:00 --until 03:30` is one half hour, also while it lasts.
     is_pair = all(re.fullmatch(_TIME_OF_DAY, (each or "").strip()) for each in (since, until))
     now = (datetime.fromtimestamp(start, zone) + timedelta(days=1)).timestamp() if is_pair else None
-    return start, parse_time(until, now, zone) if until else LAST_DATE
+    end = parse_time(until, now, zone) if until else LAST_DATE
+    if start > end:
+        raise UsageError(f"the period would end before it begins: since {since}, until {until}")
+    return start, end
 
 
 def range_text(since: float, until: float, zone: tzinfo) -> str:

@@ -145,6 +145,12 @@ def outcome(ad: Ad) -> str | None:
     return None if code is None else "succeeded" if code == success else "failed"
 
 
+def as_it_ended(ad: Ad) -> Ad:
+    """A job that completed, stayed in the queue and was then removed, as after `condor_transfer_data`, did complete."""
+    is_cleared = ad.get("LastJobStatus") == COMPLETED and ad.get("JobStatus") == REMOVED
+    return ad | {"JobStatus": COMPLETED} if is_cleared else ad
+
+
 def filing_time(ad: Ad) -> float:
     """The time that a record is filed under. It follows from the record alone, so copies meet."""
     return record_time(ad) or date(ad, "QDate") or 0

@@ -75,7 +75,7 @@ _SCHEDD = _names("""
 _RECORD = _names("""
     EpochWriteDate EpochAdType NumShadowStarts RemoveReason ExitSignal TransferClass InputPluginResultList
     OutputPluginResultList CheckpointPluginResultList CommonPluginResultList Node AllRemoteHosts
-    ActivationExecutionDuration
+    ActivationExecutionDuration LastJobStatus
 """)
 _RUN = _names("""
     EpochWriteDate EpochAdType NumShadowStarts RunInstanceID Node AllRemoteHosts DAGNodeName JobBatchId

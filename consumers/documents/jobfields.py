@@ -8,6 +8,7 @@ from condorbus.common.ads.jobs import (
     COMPLETED,
     IDLE,
     REMOVED,
+    as_it_ended,
     is_data_slot,
     is_running,
     outcome,
@@ -82,7 +83,9 @@ def job_fields(ad: Ad, kind: str, observed_at: float, groups: Groups | None = No
     }
     if kind == JOB_EVENT:
         return _present({"group": labels["group"], "EndUser": labels["EndUser"], "Outcome": outcome(ad)})
-    return _present(labels if role == "data" else labels | _Job(ad, kind, role).figures(observed_at))
+    return _present(
+        labels if role == "data" else labels | _Job(as_it_ended(ad), kind, role).figures(observed_at)
+    )
 
 
 def counts_as(ad: Ad) -> str:
@@ -152,13 +155,14 @@ class _Job:
         cpu, bad_cpu = self._cpu_seconds(total, node_cpus)
         lost = self._badput_seconds(total, run)
         started = self._first_start or (self._last_start if self._ran_once else None)
+        has_ended = total is not None and (total or self._last_start) and self._kind != "job"
         figures = {
             "TotalRequestCpus": _times(asked_cpus, nodes),
             "TotalRequestGPUs": _times(asked_gpus, nodes),
             "ReservedCpus": cores,
             "ReservedMemoryMB": _times(memory := request(ad, "Memory"), nodes),
             "WallClockHr": _hours(total),
-            "IsShort": total < SHORT_SECONDS if total and self._kind != "job" else None,
+            "IsShort": (total or 0) < SHORT_SECONDS if has_ended else None,
             "CoreHr": _hours(total, cores),
             "GpuHr": _hours(total, _times(node_gpus, nodes)),
             "CpuTimeHr": _hours(cpu),

@@ -44,9 +44,9 @@ class Period(msgspec.Struct, frozen=True):
 class Result(msgspec.Struct, kw_only=True):
     """A page of rows. `total` is null where counting them would take a pass over the ads; `/api/facets` makes it.
 
-    `next` leads to the following page, from the top of the site. `complete` is false where there are `doubts`,
-    and `remarks` has those as sentences. `totals` adds up all rows, whatever the page. `parts` are the results
-    of a page's other sections.
+    `next` leads to the following page, from the top of the site. `complete` is false where it or a part has
+    `doubts`, and `remarks` has those as sentences. `totals` adds up all rows, whatever the page. `parts` are the
+    results of a page's other sections.
     """
 
     rows: list[Ad] = []

@@ -33,6 +33,12 @@ def coverage_of(store: Store, scope: Scope) -> Coverage:
         return Coverage(ages, Holes(store, scope, every).doubts())
     imports = list(_imported(store, scope, {pool for pool, last in every if last.poll.ad_kind == scope.kind}))
     doubts = [doubt for pool, last in polls if (doubt := of_live_ads(pool, last))]
+    if not (imports or any(last.poll.ad_kind == scope.kind for _, last in every)):
+        doubts.append(
+            Doubt(
+                "incomplete", scope.kind, "", "", f"the {scope.kind} ads", "none have been read or imported"
+            )
+        )
     return Coverage(ages + imports, doubts + list(map(imported_doubt, imports)))
 
 

@@ -62,8 +62,9 @@ class Holes:
             ):
                 cause = f"{gap.detail or 'it has a gap'}; see `condorbus status`"
                 found += self._doubt(pool, gap.scope, gap.start, gap.end + 1, cause)
-        if not (self._spans or scope.is_optional):
-            found += self._doubt("", "", 0, LAST_DATE, "none has been read or imported")
+        if not (asked or scope.is_optional):
+            of = " of a schedd that was asked for" if self._spans else ""
+            found += self._doubt("", "", 0, LAST_DATE, f"nothing{of} has been read or imported")
         if upgrade_state(store) == "begun":
             found += self._doubt(
                 "", "", 0, LAST_DATE, "the indexer has yet to upgrade an earlier release's records"
@@ -87,7 +88,16 @@ class Holes:
         if not (last and last.ok_at) or (self._kind.daemon == "schedd" and not self._kind.made):
             return []
         start = last.first_at if self._kind.made else 0
-        return [Span(ad_kind=self._kind.name, schedd=daemon, scope=daemon, start=start, end=last.ok_at)]
+        return [
+            Span(
+                ad_kind=self._kind.name,
+                schedd=daemon,
+                scope=daemon,
+                start=start,
+                end=last.ok_at,
+                is_empty=True,
+            )
+        ]
 
     def _of_schedd(self, pool: str, schedd: str, spans: list[Span]) -> Iterator[Doubt]:
         last = next((poll for span in spans if (poll := self._polls.get((pool, span.scope)))), None)
@@ -142,7 +152,7 @@ class Holes:
 
     def _why_gone(self, pool: str, when: float) -> str:
         if when < self._floors(pool)[0]:
-            return "those records were deleted with `forget`"
+            return "`forget` has deleted the pool's records of that time"
         return "those records have expired" if when < self._expired else ""
 
     def _doubt(

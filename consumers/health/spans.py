@@ -24,6 +24,7 @@ class Span(msgspec.Struct, kw_only=True):
     read_since: float = 0
     """When the daemon was first seen being read, or the file imported."""
     is_empty: bool = False
+    """It is not known to have given any."""
     flaw: str = ""
     """Why records of this time are lacking after all."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from condorbus.common.ads.derived import slot_user
 from condorbus.common.ads.readable import readable
-from condorbus.common.ads.values import Ad, amount, flag, text
+from condorbus.common.ads.values import Ad, amount, date, flag, text
 
 from .figures import tidy
 
@@ -14,6 +14,7 @@ DIMENSIONS = ("user", "group")
 NEEDS = {
     "accounting": (
         *("Name", "NegotiatorName", "IsAccountingGroup", "AccountingGroup", "Priority", "PriorityFactor"),
+        "LastHeardFrom",
         *(
             "ConfigQuota",
             "EffectiveQuota",
@@ -25,6 +26,8 @@ NEEDS = {
     "submitter": ("Name", "IdleJobs", "WeightedIdleJobs"),
 }
 _ROOT = "<none>"
+_ROUND_SECONDS = 30
+"""A negotiator sends all its ads at once. It sends none for a user who has left, whose last one lingers."""
 
 
 class Shares:
@@ -37,8 +40,12 @@ class Shares:
             )
         self._users: list[Ad] = []
         self._groups: list[Ad] = []
-        for ad in accounting:
-            name = text(ad, "Name") or ""
+        ads = sorted(accounting, key=lambda ad: date(ad, "LastHeardFrom") or 0)
+        last_round = {text(ad, "NegotiatorName"): date(ad, "LastHeardFrom") or 0 for ad in ads}
+        for ad in sorted(ads, key=lambda ad: text(ad, "Name") or ""):
+            name, heard = text(ad, "Name") or "", date(ad, "LastHeardFrom")
+            if heard and heard < last_round[text(ad, "NegotiatorName")] - _ROUND_SECONDS:
+                ad = ad | {"WeightedResourcesUsed": 0}
             if not flag(ad, "IsAccountingGroup"):
                 demand = {"idle_jobs": idle_jobs[name], "idle_demand": idle_weight[name]}
                 group = text(ad, "AccountingGroup") or _ROOT

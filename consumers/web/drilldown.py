@@ -11,7 +11,7 @@ from condorbus.consumers.store.aggregates import PERIODS, period_end
 from .link import Link
 
 _PAGES = {
-    **dict.fromkeys(("Owner", "owner", "EndUser", "RemoteOwner", "user"), "user"),
+    **dict.fromkeys(("Owner", "owner", "EndUser", "user"), "user"),
     **dict.fromkeys(("ScheddName", "schedd"), "schedd"),
     **dict.fromkeys(("StartdName", "Machine", "machine"), "machine"),
     **dict.fromkeys(("JobBatchName", "batch"), "batch"),
@@ -27,7 +27,9 @@ def equal(name: str, value: object) -> str:
 
 def to_named(here: Link, row: Ad, name: str) -> Link | None:
     """The page of a user, schedd, machine or batch."""
-    return here.to(_PAGES[name], name=value) if name in _PAGES and (value := text(row, name)) else None
+    if name not in _PAGES or not (value := text(row, name)):
+        return None
+    return here.to("user", owner=value) if name.lower() == "owner" else here.to(_PAGES[name], name=value)
 
 
 def to_ad(here: Link, ad: Ad) -> Link:

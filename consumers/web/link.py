@@ -28,6 +28,7 @@ class Link(msgspec.Struct, frozen=True):
     kind: Annotated[str, _means("A kind of ad.")] = ""
     key: Annotated[str, _means("An ad's `key`.")] = ""
     name: Annotated[str, _means("Whose page it is.")] = ""
+    owner: Annotated[str, _means("A Unix account, in place of a user's `name`.")] = ""
     cluster: Annotated[int, _means("A cluster's id, or a DAG's.", ge=0, le=10**18)] | None = None
     schedd: Annotated[str, _means("The schedd, where several have that id.")] = ""
     qdate: (

@@ -86,6 +86,7 @@ def _with_parts(request: Request, link: Link, page: Page) -> Result:
             result.parts[part.name] = _with_parts(
                 request, part.link, VIEWS[part.link.view].make(request, part.link)
             )
+            result.complete &= result.parts[part.name].complete
         except UsageError as error:
             result.parts[part.name] = Result(total=None, complete=False, remarks=[str(error)])
     return result

@@ -175,6 +175,8 @@ class Meaning:
             return Node("~", (left, constant(Literal(text))))
         if is_bare and text.lower() == "undefined":
             return Node("!", (Node("has", (left,)),))
+        if field and field.name == "EndUser" and "@" not in text:
+            self.remarks.append(f"A user's name usually has its domain; try user~{text}@.")
         if field and field.name == "job_id" and JOB_ID.fullmatch(text):
             return job_test(text)
         if kind == "date":

@@ -1,4 +1,4 @@
-"""What `usage`, `nodes` and `why` say of a pool, as rows for gauges."""
+"""What `usage`, `nodes`, `why` and the fair share say of a pool, as rows for gauges."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,9 +8,12 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.system import clock
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.result import Result
+from condorbus.consumers.health.doubts import Coverage, joined
 from condorbus.consumers.reports.nodes.question import Nodes
+from condorbus.consumers.reports.summary.direct import share_rows
 from condorbus.consumers.reports.usage.question import Usage
 from condorbus.consumers.reports.why.question import Why
+from condorbus.consumers.summaries import fairshare
 
 ANSWER_SECONDS = 600
 """They take a pass over many ads, so they are worked out only this often."""
@@ -25,10 +28,20 @@ def answer_rows(data: Dataset) -> Iterator[tuple[str, list[Ad]]]:
         ("nodes", Nodes(), _nodes),
         ("long_idle", long_idle, _long_idle),
     ):
-        total, *others = rows_of(result := question.answer(data))
-        is_old = any(each.state == "out of date" for each in result.doubts)
-        about = {"by": "total", "key": "total", "complete": result.complete, "observed_at": clock.now()}
-        yield kind, [total | about | ({"old": "its records are out of date"} if is_old else {}), *others]
+        result = question.answer(data)
+        yield kind, _marked(rows_of(result), Coverage((), result.doubts))
+    shares = [row for pool in data.pools for row in share_rows(data, pool)]
+    yield fairshare.KIND, shares and _marked(shares, joined(map(data.coverage, fairshare.NEEDS)))
+
+
+def _marked(rows: list[Ad], coverage: Coverage) -> list[Ad]:
+    total = (
+        {"by": "total", "key": "total", "observed_at": clock.now()}
+        | rows[0]
+        | {"complete": coverage.is_whole()}
+    )
+    old = next((each.cause for each in coverage.doubts if each.state == "out of date"), "")
+    return [total | {"old": old} if old else total, *rows[1:]]
 
 
 def _usage(result: Result) -> list[Ad]:

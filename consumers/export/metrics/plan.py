@@ -16,10 +16,8 @@ from condorbus.common.errors import UnavailableError
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.storedads import StoredAds
 from condorbus.consumers.health.freshness import last_polls
-from condorbus.consumers.reports.summary.direct import share_rows
 from condorbus.consumers.runtime.runner import Handler
 from condorbus.consumers.store import existing_store
-from condorbus.consumers.summaries import fairshare
 
 from .answers import ANSWER_SECONDS, answer_rows
 from .exporters import Collectd, Exporter, Prometheus
@@ -114,7 +112,6 @@ class Plan:
         if time.monotonic() < self._answer_at:
             return
         for pool in {pool for pool, _ in last_polls(source.store, self._pools)}:
-            gauges.set_summary(pool, fairshare.KIND, share_rows(source, pool))
             for kind, rows in answer_rows(Dataset(self._config, source.store, pools=[pool])):
                 gauges.set_summary(pool, kind, rows)
         self._answer_at = time.monotonic() + ANSWER_SECONDS

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from condorbus.common.ads.derived import SHORT_SECONDS
 from condorbus.common.ads.holds import hold_name
-from condorbus.common.ads.jobs import COMPLETED, HELD, REMOVED
+from condorbus.common.ads.jobs import COMPLETED, HELD, REMOVED, as_it_ended
 from condorbus.common.ads.values import Ad, amount, date, flag, number, text
 from condorbus.common.classad.raw import unparse
 from condorbus.consumers.reports.why.timeline import FIRST_VACATE_CODE, vacate_code
@@ -30,7 +30,7 @@ NEEDS = (
         "LastVacateTime",
         "HoldReasonCode",
     ),
-    *("LastHoldReasonCode",),
+    *("LastHoldReasonCode", "LastJobStatus"),
 )
 ENDINGS = ("failed", "held", "evicted", "short")
 MIN_SPOILED = 5
@@ -57,6 +57,7 @@ class Run(NamedTuple):
 
 def run_of(ad: Ad) -> Run | None:
     """An epoch's run, or the last one of a finished job. None where that says nothing."""
+    ad = as_it_ended(ad)
     start, status = date(ad, "JobCurrentStartDate"), number(ad, "JobStatus")
     end = date(ad, "EpochWriteDate") or (date(ad, "CompletionDate") if status == COMPLETED else None)
     if start and end is None and (length := amount(ad, "LastRemoteWallClockTime")) is not None:

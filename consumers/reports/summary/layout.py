@@ -8,7 +8,7 @@ from condorbus.common.ads.derived import NONE
 from condorbus.common.ads.holds import HOLD_NAMES
 from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import Ad
-from condorbus.consumers.engine.result import Column
+from condorbus.consumers.engine.result import Column, Result
 from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.summaries.figures import share
 
@@ -49,17 +49,17 @@ _IF_ANY = (
 
 
 def summary_tables(
-    rows: list[Ad], dimensions: Sequence[str], when: Callable[[Ad], str], *, for_people: bool
+    result: Result, dimensions: Sequence[str], when: Callable[[Ad], str], *, for_people: bool
 ) -> Iterator[Table]:
     """`when` writes a summary's time for its title, given its row of totals."""
 
     def place(row: Ad) -> tuple[str, int]:
         return row["pool"], list(VIEWS).index(row["kind"])
 
-    for _, group in groupby(sorted(rows, key=place), key=place):
+    for _, group in groupby(sorted(result.rows, key=place), key=place):
         total, *others = group
         if not dimensions or any(row["by"] in dimensions for row in (total, *others)):
-            yield _table(_title(total, when(total)), total, others, dimensions, for_people)
+            yield _table(_title(total, when(total), result), total, others, dimensions, for_people)
 
 
 def _columns(figures: str) -> Iterator[Column]:
@@ -69,15 +69,17 @@ def _columns(figures: str) -> Iterator[Column]:
         yield Column(name, heading, unit, is_figure=True, has_bar=is_share)
 
 
-def _title(total: Ad, when: str) -> str:
+def _title(total: Ad, when: str, result: Result) -> str:
     title = f"{total['pool']}: {total['kind'].replace('_', ' ')}" + f", {when}" * bool(when)
+    if total["kind"] == "history" and (
+        states := {each.state for each in result.doubts if each.pool == total["pool"]}
+    ):
+        return f"{title} ({' and '.join(sorted(states))}: {', '.join(total['missing'])})"
+    if total.get("missing"):
+        title += f" (incomplete: lacks {', '.join(total['missing'])})"
     if "old" in total:
-        title += f" (out of date: {total['old']})"
-    if not total["complete"]:
-        title += (
-            f" (incomplete: lacks {', '.join(total['missing'])})" if total.get("missing") else " (incomplete)"
-        )
-    return title
+        return f"{title} (out of date: {total['old']})"
+    return title + " (incomplete)" * (not total["complete"] and not total.get("missing"))
 
 
 def _table(title: str, total: Ad, rows: list[Ad], dimensions: Sequence[str], for_people: bool) -> Table:

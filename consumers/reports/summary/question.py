@@ -82,6 +82,7 @@ class Summary(Question, frozen=True, kw_only=True):
             rows = self._at(data, data.store, result.remarks) if self.at else self._latest(data, data.store)
             asked = [row for row in rows if row["by"] == "total" and self._asks_for(row["kind"])]
             coverage = joined(coverage_of_summary(data, row, is_past=bool(self.at)) for row in asked)
+            coverage = coverage if rows or self.at else data.coverage("slot")
         else:
             rows = self._of_source(data)
             coverage = joined(data.coverage(kind) for kind in (*SUMMARISED, *fairshare.NEEDS))
@@ -102,7 +103,7 @@ class Summary(Question, frozen=True, kw_only=True):
                 return result.when * for_people
             return readable(total["observed_at"], DATE, result.zone) if self.at else ago(total["observed_at"])
 
-        return summary_tables(result.rows, self.by, when, for_people=for_people)
+        return summary_tables(result, self.by, when, for_people=for_people)
 
     def _asks_for(self, kind: str) -> bool:
         own = fairshare.DIMENSIONS if kind == fairshare.KIND else ("total", *DIMENSIONS[kind])

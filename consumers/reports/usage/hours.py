@@ -41,16 +41,20 @@ Place = tuple[Cell, ...]
 """A row's value in each dimension. A period goes by its start."""
 IS_JOB = Not(Condition("CountsAs", "in", ("local", "routed", "data")))
 _HAS_RUN = Condition("WallClockHr", ">", 0)
+_IS_SHORT = AllOf(
+    (
+        Condition("WallClockHr", "<", SHORT_SECONDS / 3600),
+        AnyOf((_HAS_RUN, Condition("JobCurrentStartDate", ">", 0))),
+    )
+)
+"""As `IsShort`, by fields that the embedded store has at hand."""
 _AT_THE_END: dict[str, tuple[Figure, str]] = {
     "jobs": (Figure("count"), ""),
     **{
         each: (Figure("count", only=Condition("Outcome", "is", each)), "")
         for each in ("succeeded", "failed", "removed")
     },
-    "short_jobs": (
-        Figure("count", only=AllOf((_HAS_RUN, Condition("WallClockHr", "<", SHORT_SECONDS / 3600)))),
-        "",
-    ),
+    "short_jobs": (Figure("count", only=_IS_SHORT), ""),
     "uncounted": (Figure("count", only=Condition("Uncounted", "exists")), ""),
     "starts": (Figure("sum"), "NumJobStarts"),
     "holds": (Figure("sum"), "NumHolds"),
@@ -94,6 +98,7 @@ class Accounts:
         self._roles = [IS_JOB] if asked.only_jobs else []
         self._periods = [term.key.period for term in self.terms if term.key.period]
         self._expanders = {kind: expander(dataset, kind) for kind in ("history", "job")}
+        self.filter = self._select("history", []).filter
         self._sums: defaultdict[Place, Ad] = defaultdict(dict)
 
     def finished(self, figures: Figures = _FIGURES) -> dict[Place, Ad]:
@@ -133,7 +138,7 @@ class Accounts:
 
     def coverage(self, *, with_live: bool) -> Coverage:
         """`with_live`, it rests on the jobs that still run too."""
-        asked, is_asked = self._asked, self._select("history", []).filter.may_match
+        asked, is_asked = self._asked, self.filter.may_match
         live = [self._dataset.coverage("job", is_asked=is_asked)] if with_live else []
         late = (
             each.only(lambda doubt: doubt.state == "out of date" and doubt.since < asked.until)

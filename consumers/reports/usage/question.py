@@ -7,12 +7,12 @@ from typing import Annotated, ClassVar
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
-from condorbus.common.units import parse_range
+from condorbus.common.units import parse_range, range_text
 from condorbus.consumers.engine import scratch
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.question import Question, Since, Texts, Until, Where, option
 from condorbus.consumers.engine.result import Column, Period, Result
-from condorbus.consumers.engine.tables import Block, Table, table_of
+from condorbus.consumers.engine.tables import Block, Remark, Table, table_of
 from condorbus.consumers.engine.terms import MAX_TERMS
 from condorbus.consumers.store.aggregates import PERIODS, Cell, Key, from_cell, period_label, to_cell
 from condorbus.consumers.summaries.figures import tidy, uncounted
@@ -80,7 +80,7 @@ class Usage(Question, frozen=True, kw_only=True):
             totals=self._totals(list(found.values())) | {"complete": coverage.is_whole()},
             period=Period.of(since, until),
             timezone=str(data.zone),
-            remarks=list(self._remarks(accounts, ordered)),
+            remarks=list(self._remarks(accounts, ordered, range_text(since, until, data.zone))),
         ).covered_by(coverage)
 
     def shown(self, result: Result) -> list[Column]:
@@ -101,6 +101,8 @@ class Usage(Question, frozen=True, kw_only=True):
             yield table_of(
                 f"{what}, {result.when}", self.shown(result), result.rows, result.totals, self.keys
             )
+            if len(result.rows) != result.total:
+                yield Remark(f"{len(result.rows)} of {result.total} rows; the total is of all")
 
     def _totals(self, found: list[Ad]) -> Ad:
         """Waits and requests do not add up."""
@@ -110,9 +112,10 @@ class Usage(Question, frozen=True, kw_only=True):
         added = {name: tidy(sums[name]) for name in WASTE_COLUMNS if name.endswith(("jobs", "hours"))}
         return added if self.waste else row_of(sums)
 
-    def _remarks(self, accounts: Accounts, rows: list[Ad]) -> Iterator[str]:
+    def _remarks(self, accounts: Accounts, rows: list[Ad], when: str) -> Iterator[str]:
         if not rows:
-            yield "No job of that time matches." if self.where else "No job of that time was found."
+            yield f"No job of that time {'matches' if self.where else 'was found'}: {when}."
+            yield from accounts.filter.remarks
         for name, term in zip(self.by, accounts.terms, strict=False):
             if rows and all(row[name] is None for row in rows):
                 yield f"No job has a {name}." if name in NAMES else f"No job has {' or '.join(term.fields)}."

@@ -68,7 +68,7 @@ VIEWS = {
     "ad": View(ads.ad, "kind key filter"),
     "job": View(ads.job, "schedd qdate filter", "job"),
     "why": View(ads.why, "schedd qdate", "job", Why, needs_subject=False),
-    "user": View(subjects.user, "name"),
+    "user": View(subjects.user, "name owner"),
     "batch": View(subjects.batch, "name cluster schedd"),
     "machine": View(subjects.machine, "name"),
     "schedd": View(subjects.schedd, "name"),

@@ -38,8 +38,8 @@ _GROUPS = {
 }
 """An attribute is in the first group that its name fits."""
 _RELATED = {
-    "Owner": "User",
-    "RemoteOwner": "User",
+    "EndUser": "User",
+    "Owner": "Account",
     "JobBatchName": "Batch",
     "DAGManJobId": "DAG",
     "ClusterId": "Cluster",

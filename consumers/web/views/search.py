@@ -31,7 +31,7 @@ _NAMES = {
     "user": (
         ("job", "Owner"),
         ("job", "EndUser"),
-        ("slot", "RemoteOwner"),
+        ("slot", "EndUser"),
         ("history", "Owner"),
         ("history", "EndUser"),
     ),

@@ -2,6 +2,7 @@
 
 from condorbus.common.errors import UsageError
 from condorbus.consumers.engine.result import Column, Result
+from condorbus.consumers.reports.query.question import Query
 from condorbus.consumers.reports.why.lookup import find_jobs
 from condorbus.consumers.web import drilldown
 from condorbus.consumers.web.drilldown import equal
@@ -21,22 +22,26 @@ _DAG = {
 
 
 def user(request: Request, link: Link) -> Page:
-    """A user's jobs, slots and usage, in `parts`. A name without a domain may also be an `Owner`."""
-    name = _name(link)
-    logins = dict.fromkeys((name, name.partition("@")[0]))
-    test = " or ".join(
-        [*(equal("user", each) for each in logins), *[equal("Owner", name)] * ("@" not in name)]
-    )
-    page = _of_jobs(request, link, f"User {name}", (test,), "JobBatchName")
-    holders = {
-        row["key"]
-        for row in request.summaries(link, "slots")
-        if row["by"] == "user" and name in (row["key"], row["key"].partition("@")[0])
-    }
-    if holders:
-        where = " or ".join(equal("user", each) for each in sorted(holders))
-        page.parts.insert(4, listed(request, "Claimed slots", link.to("query", "slot", where=(where,))))
+    """A user's jobs, slots and usage, in `parts`. A `name` without a domain means any, or else the `owner`."""
+    users = [] if link.owner else _users_named(request, link, _name(link))
+    if not users:
+        name = link.owner or link.name
+        return _of_jobs(request, link, f"Account {name}", (equal("Owner", name),), "JobBatchName")
+    where = (" or ".join(equal("user", each) for each in users),)
+    page = _of_jobs(request, link, f"User {link.name}", where, "JobBatchName")
+    if any(row["by"] == "user" and row["key"] in users for row in request.summaries(link, "slots")):
+        page.parts.insert(4, listed(request, "Claimed slots", link.to("query", "slot", where=where)))
     return page
+
+
+def _users_named(request: Request, link: Link, name: str) -> list[str]:
+    if "@" in name:
+        return [name, name.partition("@")[0]]
+    groups = (
+        Query(kind=kind, by=("user",)).answer(request.dataset(link)).rows for kind in ("job", "history")
+    )
+    known = {str(row["user"]) for rows in groups for row in rows}
+    return sorted(each for each in known if each.partition("@")[0] == name)
 
 
 def batch(request: Request, link: Link) -> Page:

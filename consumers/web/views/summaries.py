@@ -12,7 +12,7 @@ from condorbus.consumers.health.doubts import joined
 from condorbus.consumers.reports.summary.past import DIMENSIONS
 from condorbus.consumers.reports.summary.question import Summary, coverage_of_summary
 from condorbus.consumers.summaries.slots import MIN_DISK_KB, MIN_MEMORY_MB
-from condorbus.consumers.web.drilldown import equal
+from condorbus.consumers.web.drilldown import equal, to_named
 from condorbus.consumers.web.link import Link
 from condorbus.consumers.web.page import Page
 from condorbus.consumers.web.request import Request
@@ -109,7 +109,7 @@ def summary(request: Request, link: Link) -> Page:
 
     def link_of(row: Ad, name: str) -> Link | None:
         if name == "key" and by in ("user", "owner", "schedd") and row["key"] != NONE:
-            return link.to("schedd" if by == "schedd" else "user", name=row["key"])
+            return to_named(link, {by: row["key"]}, by)
         return behind(link, row, name) if name in ("key", *figures) else None
 
     return Page(f"{kind.capitalize()} by {by.replace('_', ' ')}", result, columns=columns, link_of=link_of)

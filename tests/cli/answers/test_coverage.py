@@ -113,6 +113,7 @@ def test_a_history_that_had_rotated_spoils_only_its_own_schedd_and_its_own_past(
         ]
         assert "rotated" in doubts(cli, where="ScheddName=rotated", **options)
         assert doubts(cli, where="schedd in (whole, idle) and ExitCode==0", **options) == ""
+    assert "nothing of a schedd that was asked for" in doubts(cli, where="schedd=unread")
     # Five quiet days.
     assert doubts(cli, since=NOW - 5 * DAY) == ""
     rows = usage(by="schedd", config=cli.config)
@@ -156,7 +157,7 @@ def test_forgotten_days_are_incomplete_whatever_another_pool_has_until_they_are_
     load(cli, ended(10, "2025-09-01", "other"), ended(20, "2025-10-05", "other"), pool="q")
     cli("forget", "p", "--records", "--before", "2025-10-03", "--yes")
     said = doubts(cli, since="2025-10-01", until="2025-10-06")
-    assert "ap in p, for 2025-10-01 to 2025-10-02 (UTC): those records were deleted" in said
+    assert "ap in p, for 2025-10-01 to 2025-10-02 (UTC): `forget` has deleted" in said
     assert doubts(cli, since="2025-10-03", until="2025-10-06") == doubts(cli, pool="q") == ""
     load(cli, *jobs)
     assert doubts(cli, since="2025-10-01", until="2025-10-06") == ""
@@ -165,7 +166,9 @@ def test_forgotten_days_are_incomplete_whatever_another_pool_has_until_they_are_
 def test_a_gap_shows_in_nodes_and_in_its_gauges(cli):
     def gauges():
         return {
-            kind: rows[0]["complete"] for kind, rows in answer_rows(Dataset(cli.config, store, pools=["p"]))
+            kind: rows[0]["complete"]
+            for kind, rows in answer_rows(Dataset(cli.config, store, pools=["p"]))
+            if kind in ("usage", "nodes")
         }
 
     read(cli, ap=[ended(10, NOW - 2 * DAY)])
@@ -181,7 +184,7 @@ def test_a_gap_shows_in_nodes_and_in_its_gauges(cli):
         )
         store.write([latest.put("gap", "p", gap.key, NOW, gap)])
         store.refresh()
-        assert gauges() == {"usage": True, "nodes": False, "long_idle": True}
+        assert gauges() == {"usage": True, "nodes": False}
     done = cli("nodes", "--json")
     assert [row["complete"] for row in json.loads(done.stdout)] == [False]
     assert "Incomplete: the history of ap in p" in done.stderr

@@ -174,3 +174,39 @@ def test_with_an_empty_store_the_local_pool_is_asked(cli, condor):
     assert cli.json("summary", "--stored") == []
     cli("import", "-", "--pool", "p", input=json.dumps(slot("b", Cpus=9)))
     assert [row["cpus"] for row in cli.json("summary", "--by", "state")] == [9]
+
+
+def test_a_job_of_no_seconds_is_short_and_one_that_completed_is_not_lost_by_its_removal(cli):
+    ran = {
+        "JobCurrentStartDate": EPOCH + 60,
+        "LastRemoteHost": "slot1@a",
+        "RemoteWallClockTime": 0,
+        "CommittedTime": 0,
+    }
+    cleared = job(2, JobStatus=3, LastJobStatus=4, JobCurrentStartDate=EPOCH - 3480, LastRemoteHost="slot1@a")
+    never_ran = job(3, JobStatus=3, RemoteWallClockTime=0, CommittedTime=0)
+    cli("import", "-", "--pool", "p", input="\n".join(map(json.dumps, (job(1, **ran), cleared, never_ran))))
+    assert [each.get("IsShort") for each in cli.ads("history", "--sort", "job_id")] == [True, False, None]
+    [row], [node] = cli.json("usage", "--by", "pool"), cli.json("nodes", "--since", "0")
+    assert (row["short_jobs"], row["succeeded"], row["badput_core_hours"]) == (1, 2, 0)
+    assert (node["short"], node["runs"]) == (1, 2)
+
+
+def test_the_page_of_a_user_is_not_that_of_the_account_that_submitted_for_her(cli):
+    jobs = [
+        job(n, Owner="portal", User="portal@ap", AcctGroupUser=who)
+        for n, who in enumerate(("ann", "joann", None))
+    ]
+    cli("import", "-", "--pool", "p", input="\n".join(map(json.dumps, jobs)))
+    for address, count in (("name=ann", 1), ("name=ann@ap", 1), ("name=portal", 1), ("owner=portal", 3)):
+        assert api(cli.config, f"user?{address}")["parts"]["finished_lately"]["total"] == count
+    assert "try user~ann@" in cli("usage", "--where", "user=ann").stderr
+
+
+def test_a_user_whose_accounting_ad_lingers_uses_nothing(cli):
+    ads = [
+        {"MyType": "Accounting", "Name": name, "WeightedResourcesUsed": 2, "LastHeardFrom": EPOCH + heard}
+        for name, heard in (("here@ap", 300), ("left@ap", 0))
+    ]
+    rows = json.loads(cli("summary", "--ads", "-", "--json", input="\n".join(map(json.dumps, ads))).stdout)
+    assert {row["key"]: row["in_use"] for row in rows} == {"total": 2, "here@ap": 2, "left@ap": 0}
