@@ -1,5 +1,6 @@
 """Compares the store with the ledger and the pool. It reads the store with none of our code in between."""
 
+import math
 import sqlite3
 import urllib.error
 from collections import Counter
@@ -25,6 +26,8 @@ def findings(rig, since):
         with closing(open_bus(rig.config)) as bus:
             if dead := [letter.reason for letter in bus.dead_letters()] if bus.depth(DEAD) else []:
                 yield f"dead letters: {dead}"
+        # All is stored, so an answer that still has doubts cries wolf.
+        yield from rig.witness.doubts(until=math.ceil(since))
     except (OSError, sqlite3.OperationalError, UnavailableError) as error:
         yield f"the store or the bus does not answer: {error}"
 

@@ -194,7 +194,7 @@ def _(rig):
 
 @fault("the records indices are deleted", "store disk", loses=True)
 def _(rig):
-    with closing(open_store(rig.config)) as store:
+    with closing(open_store(rig.config)) as store, rig.witness.destroying():
         for index in wait_for(lambda: store.indices("records-*"), "an index of records"):
             store.drop(index)
     yield
@@ -230,7 +230,8 @@ def _(rig):
 @fault("the queues move to an empty store", "store", "servers", loses=True)
 def _(rig):
     def move():
-        rig.search.clear(rig.config.namespace)
+        with rig.witness.destroying():
+            rig.search.clear(rig.config.namespace)
         wait_for(
             lambda: not any(_depth(rig, queue).consumers for queue in QUEUES), "the consumers to be gone"
         )

@@ -33,23 +33,9 @@ def plan(rig, count):
 def run(rig, rounds, records, patience=2 * PATIENCE):
     """Raises AssertionError with the findings of the first audit that fails. Returns the figures."""
     _settle(rig, 2 * PATIENCE)
-    recoveries = []
-    for faults in rounds:
-        began, is_lossy = time.monotonic(), any(fault.loses for fault in faults)
-        rig.lossy_flag.touch() if is_lossy else rig.lossy_flag.unlink(missing_ok=True)
-        rig.pool.change_schedds()
-        stop = threading.Event()
-        trickle = threading.Thread(target=rig.pool.trickle, args=[-(-records // len(rounds)), stop])
-        trickle.start()
-        try:
-            _suffer(rig, faults)
-        finally:
-            stop.set()
-            trickle.join()
-        recoveries.append(_settle(rig, patience))
-        assert is_lossy or not rig.fleet.said("the store lacks", began), (
-            f"a false alarm; see {rig.directory}/log"
-        )
+    with rig.witness.asking():
+        recoveries = [_round(rig, faults, -(-records // len(rounds)), patience) for faults in rounds]
+    _fail_on(rig, [])
     return {
         "faults": Counter(fault.name for faults in rounds for fault in faults),
         "rounds": len(rounds),
@@ -57,9 +43,34 @@ def run(rig, rounds, records, patience=2 * PATIENCE):
         "records": len(rig.pool.ledger),
         "host-map entries": len(rig.pool.machines),
         "totals marked incomplete": audit.incomplete_totals(rig),
+        "answers": rig.witness.answers,
         "median seconds to a clean audit": round(sorted(recoveries)[len(recoveries) // 2]),
         "longest seconds to a clean audit": round(max(recoveries)),
     }
+
+
+def _round(rig, faults, records, patience):
+    """Returns the seconds from healing to a clean audit."""
+    began, is_lossy = time.monotonic(), any(fault.loses for fault in faults)
+    rig.lossy_flag.touch() if is_lossy else rig.lossy_flag.unlink(missing_ok=True)
+    rig.pool.change_schedds()
+    stop = threading.Event()
+    trickle = threading.Thread(target=rig.pool.trickle, args=[records, stop])
+    trickle.start()
+    try:
+        _suffer(rig, faults)
+    finally:
+        stop.set()
+        trickle.join()
+    seconds = _settle(rig, patience)
+    _fail_on(rig, ["a false alarm"] if not is_lossy and rig.fleet.said("the store lacks", began) else [])
+    return seconds
+
+
+def _fail_on(rig, found):
+    if wrong := rig.witness.wrong:
+        found = [*found, f"{len(wrong)} wrong answers, such as: {wrong[0]}"]
+    assert not found, f"{'; '.join(found)}; the log is {rig.directory}/log"
 
 
 def _suffer(rig, faults):
@@ -82,12 +93,14 @@ def _suffer(rig, faults):
 
 
 def _settle(rig, patience):
-    began, since = time.monotonic(), time.time()
+    began = looked_at = time.monotonic()
+    since = time.time()
     while first := next(audit.findings(rig, since), None):
         rig.log(f"AUDIT: {first}")
         if time.monotonic() > began + patience:
-            found = list(audit.findings(rig, since))
-            assert not found, f"{'; '.join(found)}; the log is {rig.directory}/log"
-        time.sleep(1.5)
+            _fail_on(rig, list(audit.findings(rig, since)))
+        # The costlier the look, the longer the pause, which leaves the CPU to the recovery.
+        time.sleep(min(1.5, max(0.3, 3 * (time.monotonic() - looked_at))))
+        looked_at = time.monotonic()
     rig.log("AUDIT: clean")
     return time.monotonic() - began

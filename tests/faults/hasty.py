@@ -1,4 +1,4 @@
-"""condorbus with a planted bug: it acknowledges before it writes, and does not heal. The harness must catch this."""
+"""condorbus with a planted bug: it acknowledges before it writes, and misses no record. The harness must catch this."""
 
 from condorbus.cli.main import main
 from condorbus.common.bus.sqlite import SqliteInbox
@@ -15,5 +15,5 @@ def get(inbox, timeout):
 
 if __name__ == "__main__":
     SqliteInbox.get = get
-    Auditor.look = lambda *_: None
+    Auditor._differences = lambda *_: {}
     main()

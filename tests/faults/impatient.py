@@ -9,15 +9,20 @@ from condorbus.cli.main import main
 from condorbus.consumers.index import audit, storedcounts
 from condorbus.producers.pollers import history
 
-WAITS = [(audit, "SETTLE_SECONDS"), (storedcounts, "TRUST_SECONDS"), (history, "REREAD_SECONDS")]
+WAITS = {
+    (audit, "SETTLE_SECONDS"): 4,
+    # Less than the time between two counts, as with the usual interval.
+    (storedcounts, "TRUST_SECONDS"): 0.5,
+    (history, "REREAD_SECONDS"): 4,
+}
 
 
 def follow(flag):
     usual = [getattr(*wait) for wait in WAITS]
     while True:
         for wait, seconds in zip(WAITS, usual, strict=True):
-            setattr(*wait, 4 if flag.exists() else seconds)
-        time.sleep(1)
+            setattr(*wait, WAITS[wait] if flag.exists() else seconds)
+        time.sleep(0.25)
 
 
 if __name__ == "__main__":

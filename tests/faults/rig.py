@@ -20,6 +20,7 @@ from tests.servers.search import usual_server
 from tests.servers.server import require, wait_for
 
 from .fleet import Fleet
+from .witness import Witness
 from .workload import Workload
 
 WARMUP_SECONDS = 15
@@ -56,6 +57,7 @@ class Rig:
             self._urls["search"] = f"http://127.0.0.1:{self.relays['search'].port}"
         self.config = Config(data_dir=str(self._data_dir(0)), **direct)
         """For the harness's own look at the bus and the store, which no relay stands in the way of."""
+        self.witness = Witness(resources, self.config, self.pool, self.log)
         self.fleet = resources.enter_context(Fleet(module, self._environment_for, self.log, self.bills))
 
     def log(self, line):

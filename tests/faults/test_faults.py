@@ -32,13 +32,16 @@ def test_nothing_is_lost_doubled_or_passed_off_as_complete(make_rig, servers):
     print(json.dumps(figures, indent=2))
     assert figures["records"] >= RECORDS
     assert figures["faults"].total() >= COUNT
+    assert figures["answers"]["complete"] > 0
+    assert figures["answers"]["incomplete"] > 0
 
 
 def test_the_harness_catches_an_indexer_that_acknowledges_before_it_writes(make_rig):
     rig = make_rig(servers=False, module="tests.faults.hasty")
     faults = [FAULTS["another program locks the store"], FAULTS["kill -9 the active indexer"]]
     faults.append(FAULTS["kill -9 the active indexer"]._replace(inject=_kill_the_other_indexer))
-    with pytest.raises(AssertionError, match=r"^\d+ records lost, such as [^;]*; the log"):
+    findings = r"^\d+ records lost, such as [^;]*; \d+ wrong answers, [^;]* is marked complete [^;]*; the log"
+    with pytest.raises(AssertionError, match=findings):
         harness.run(rig, [faults], 200, patience=20)
 
 

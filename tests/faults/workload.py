@@ -12,6 +12,8 @@ SLOTS = 60
 JOBS = 5
 """The pool has just so many slots and jobs, or one more while a newcomer replaces another."""
 MONTH = 31 * 86400
+PUNCTUAL = "punctual"
+"""The owner of the jobs that are dated when they are written: every tenth, and the first of each burst."""
 
 
 class Workload:
@@ -21,6 +23,7 @@ class Workload:
         self.history = self.schedd.spool / "history"
         self.schedd_name = wait_for(lambda: self.collector.query("Schedd"), "the schedd")[0]["Name"]
         self.ledger = set()
+        self.began = int(time.time())
         self.machines = set()
         """Every schedd's machine that has been advertised."""
         self.away = set()
@@ -30,6 +33,8 @@ class Workload:
         self._ads = {}
         self._visitors = []
         self._months = 0
+        self._ends = []
+        self._blurred = set()
         self._writing = threading.Lock()
         self._advertise(*(self._new_slot() for _ in range(SLOTS)))
         self._submit(JOBS)
@@ -40,8 +45,23 @@ class Workload:
             jobs = [job(100_000 + next(self._numbers)) for _ in range(count)]
             for each in jobs:
                 each["CompletionDate"] += self._months * MONTH
+            now = int(time.time())
+            for each in jobs[::10]:
+                each.update(Owner=PUNCTUAL, CompletionDate=now, EnteredCurrentStatus=now)
+                self._ends.append(now)
             append_history(self.history, jobs)
+            self._blurred.update(range(now + 1, int(time.time()) + 1))
             self.ledger.update(each["GlobalJobId"] for each in jobs)
+
+    def ended(self, since, until):
+        """How many punctual jobs ended in that time."""
+        with self._writing:
+            return sum(since <= each < until for each in self._ends)
+
+    def is_blurred(self, second):
+        """Whether it began in the midst of a write, so that a job of the second before was written after it."""
+        with self._writing:
+            return second in self._blurred
 
     def begin_month(self):
         """Records from now on need an index that does not exist yet."""
