@@ -16,7 +16,7 @@ from condorbus.common.messages.topics import refill_queue
 from condorbus.common.polllog import Journal
 from condorbus.producers.naming.knownpools import KnownPools
 from condorbus.producers.pollers.base import Context, Poller
-from condorbus.producers.pollers.history import RecordPoller
+from condorbus.producers.pollers.history import RecordPoller, Sent
 
 log = logging.getLogger(__name__)
 LONGEST_INTERVAL = 60
@@ -75,7 +75,7 @@ class Counts:
                     poller.want_again(request.days, counted_at)
         return [each for each in by_place.values() if each.wanted_days]
 
-    def _spans(self) -> dict[tuple[str, str], tuple[float, float]]:
+    def _spans(self) -> dict[tuple[str, str], Sent]:
         of_schedds = (each for each in self._pollers() if each.reading.kind.daemon == "schedd")
         return {(each.kind, each.scope): span for each in of_schedds if (span := each.span)}
 
@@ -105,9 +105,12 @@ class Counts:
             if self._shard.has(count.scope)
             and (KINDS[count.ad_kind].daemon == "schedd" or count.scope in present)
         }
+        # A ledger that has taken a lost one's place has not counted what the earlier polls sent.
+        ledger = context.ledger.name()
         for count in counts.values():
             count.shard = self._shard.number
-            count.read_from, count.read_to = spans.get((count.ad_kind, count.scope), (0, 0))
+            if (span := spans.get((count.ad_kind, count.scope))) and span.ledger == ledger:
+                count.read_from, count.read_to = span.start, span.end
         if not counts:
             return
         context.publisher.publish_events(self.pool, "count", counts, context.times.stamp())

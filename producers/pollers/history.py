@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -39,13 +40,21 @@ class _Saved(msgspec.Struct):
     """The time of the oldest record of the first read. Earlier releases did not note it."""
 
 
+class Sent(NamedTuple):
+    """From when to when all a daemon's records have been sent, and the name of the ledger that counted them."""
+
+    start: float
+    end: float
+    ledger: str
+
+
 class RecordPoller(MemberPoller):
     since: float | None = None
     """If set, records are read again from then and replace their documents. The checkpoint stays."""
     wanted_days: frozenset[date] = frozenset()
     """The next poll reads these again."""
-    span: tuple[float, float] | None = None
-    """From when to when all the daemon's records have been sent, once a poll has ended."""
+    span: Sent | None = None
+    """Set once a poll has ended."""
     _path = ""
     """The file that the last poll read to its end."""
     _look: object = None
@@ -100,7 +109,7 @@ class RecordPoller(MemberPoller):
                 if reached != saved:
                     state.put(key, saved := reached)
             self._path = page.path
-        self.span = None if report.reader == NOT_KEPT else (saved.read_from, observed_at)
+        self.span = None if report.reader == NOT_KEPT else Sent(saved.read_from, observed_at, ledger)
 
     def _send_again(self, days: frozenset[date], observed_at: float, report: Poll) -> None:
         log.info("%s: the store may lack records; reading %s to %s again", self.name, min(days), max(days))
