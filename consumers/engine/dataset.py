@@ -115,7 +115,7 @@ class Dataset:
         *,
         is_optional: bool = False,
     ) -> Coverage:
-        """Of the ads of this kind, once they are read."""
+        """Of the ads of this kind. Ask once a source is read, but before the store is, which may catch up meanwhile."""
         if not self.is_stored(kind):
             return Coverage((), [each for each in self._doubts if each.kind in ("", kind)])
         if self.store is None:

@@ -68,12 +68,12 @@ class Nodes(Question, frozen=True, kw_only=True):
         since = self.since or (USUAL_SINCE if data.is_stored("history") and not self.until else "")
         times = parse_range(since, self.until, data.zone)
         troubles, is_asked = dict(_troubles(data)), data.select("history", (), self.where).filter.may_match
-        ranked = rank({machine: [] for machine in troubles} | self._runs(data, *times))
         records = [
             data.coverage(kind, *times, is_asked, is_optional=kind == "epoch")
             for kind in ("history", "epoch")
         ]
         coverage = joined([*records, data.coverage("slot").only(lambda doubt: doubt.state == "out of date")])
+        ranked = rank({machine: [] for machine in troubles} | self._runs(data, *times))
         rows: list[Ad] = [
             row | {"slot_trouble": troubles.get(row["machine"]), "complete": coverage.is_whole()}
             for row in ranked

@@ -71,6 +71,11 @@ class Answer:
     def rows(self) -> Iterator[Ad]:
         question, shape, result, count = self._question, self._shape, self.result, 0
         self._is_empty = question.limit != 0
+        coverage = (
+            self._of_samples
+            if question.at
+            else self._data.coverage(question.kind, *self._times, self.filter.may_match)
+        )
         for count, row in enumerate(shape.rows(self._selection), 1):
             self._is_empty = isinstance(shape, Grouping) and not shape.ads
             if count > question.offset:
@@ -81,13 +86,10 @@ class Answer:
         else:
             result.total = count if not is_cut else self._selection.count() if question.counts else None
         result.remarks += self._remarks()
-        result.covered_by(self._coverage(is_cut))
+        result.covered_by(coverage if question.at else self._relevant(coverage, is_cut))
 
-    def _coverage(self, is_cut: bool) -> Coverage:
+    def _relevant(self, found: Coverage, is_cut: bool) -> Coverage:
         question = self._question
-        if question.at:
-            return self._of_samples
-        found = self._data.coverage(question.kind, *self._times, self.filter.may_match)
         if self._store and question.is_past and not (question.is_grouped or self._is_empty):
             if question.jobs:
                 return found.only(lambda _: False) if all("." in job for job in question.jobs) else found

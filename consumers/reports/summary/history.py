@@ -39,6 +39,7 @@ _FIGURES = {"count": (Figure("count"), "")} | {name: (Figure("sum"), field) for 
 def history_rows(data: Dataset, by: Sequence[str], since: float, until: float) -> tuple[list[Ad], Coverage]:
     names = (*_ALIKE, *by)
     accounts = Accounts(data, Asked(by=names, since=since, until=until, only_jobs=False))
+    coverage, rows = accounts.coverage(with_live=False), list[Ad]()
     sums: defaultdict[str, Sums] = defaultdict(dict)
     days: dict[str, tuple[float, float]] = {}
     for place, figures in accounts.finished(_FIGURES).items():
@@ -47,7 +48,6 @@ def history_rows(data: Dataset, by: Sequence[str], since: float, until: float) -
             group["day"] = period_label(group["day"], "day", data.zone)
             days[group["day"]] = accounts.span(place)
         add_up(sums[group["pool"]], rows_for({name: text(group, name) for name in by}), _figures(group))
-    coverage, rows = accounts.coverage(with_live=False), list[Ad]()
     for pool in sorted(sums):
         for row in rows_of({place: _in_hours(each) for place, each in sums[pool].items()}, DIMENSIONS):
             span = days[row["key"]] if row["by"] == "day" else (since, until)

@@ -62,10 +62,10 @@ class Usage(Question, frozen=True, kw_only=True):
     def answer(self, data: Dataset) -> Result:
         since, until = parse_range(self.since, self.until, data.zone)
         accounts = Accounts(data, Asked(by=self.keys, where=self.where, since=since, until=until))
+        coverage, rows = accounts.coverage(with_live=not (self.finished or self.waste)), {}
         found = (
             accounts.waste() if self.waste else accounts.finished() if self.finished else accounts.when_used()
         )
-        coverage, rows = accounts.coverage(with_live=not (self.finished or self.waste)), {}
         for place, sums in found.items():
             row: Ad = dict(zip(self.keys, _labels(accounts, place), strict=True))
             pool, schedd = row.get("pool"), row.get("schedd") or row.get("ScheddName")

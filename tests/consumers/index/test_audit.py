@@ -10,6 +10,8 @@ from condorbus.common.ads.jobs import record_key
 from condorbus.common.errors import RejectedError
 from condorbus.common.system import clock
 from condorbus.common.units import day_of
+from condorbus.consumers import query, summary, usage
+from condorbus.consumers.engine import dataset
 from condorbus.consumers.health.gaps import open_gaps
 from condorbus.consumers.index.audit import SETTLE_SECONDS
 from condorbus.consumers.index.indexer import Indexer
@@ -43,8 +45,8 @@ class Scene:
         self.ledger.add(SOURCE, entries(numbers))
         self.store([number for number in numbers if number not in lost])
 
-    def count(self):
-        counts = self.ledger.counts("p")
+    def count(self, **more):
+        counts = [msgspec.structs.replace(each, **more) for each in self.ledger.counts("p")]
         ads, keys = msgspec.json.decode(msgspec.json.encode(counts)), [each.key for each in counts]
         self.indexer.handle(message(ads, "count", clock.now(), stream="event", keys=keys))
 
@@ -137,6 +139,31 @@ def test_a_producer_that_knows_less_closes_no_gap(scene, tmp_path):
         scene.count()
         scene.wait()
     assert scene.missing() == []
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda **period: usage(finished=True, by="pool", **period),
+        lambda **period: summary(history=True, by="total", **period),
+        lambda **period: query("history", show="count", **period),
+    ],
+    ids=["usage", "summary", "query"],
+)
+def test_an_answer_does_not_rest_on_a_count_that_came_after_its_rows(
+    scene, each_store, store, monkeypatch, ask
+):
+    def catch_up_first(*arguments, coverage_of=dataset.coverage_of):
+        scene.send(range(5, 10))
+        scene.count(read_from=EPOCH, read_to=EPOCH + 3600)
+        store.refresh()
+        return coverage_of(*arguments)
+
+    scene.send(range(5))
+    store.refresh()
+    monkeypatch.setattr(dataset, "coverage_of", catch_up_first)
+    rows = ask(since=EPOCH, until=EPOCH + 3600, config=each_store)
+    assert (rows.result.complete, [row.get("jobs") or row["count"] for row in rows]) == (True, [10])
 
 
 def test_a_count_outlives_its_keys_and_is_never_too_high(scene):
