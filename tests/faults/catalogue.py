@@ -203,7 +203,8 @@ def _(rig):
 @fault("the store is deleted under the running consumers", "store disk", "no servers", loses=True)
 def _(rig):
     began = time.monotonic()
-    (rig.config.directory / "store.sqlite").unlink()
+    with rig.witness.destroying(with_state=True):
+        (rig.config.directory / "store.sqlite").unlink()
     rig.wait_for_log("store.sqlite is gone", began)
     rig.pool.forget_visitors()
     # Whole live ads would come back only within the hour.
@@ -220,17 +221,21 @@ def _(rig):
         ):
             one.backup(other)
 
+    def restore():
+        with rig.witness.destroying(with_state=True):
+            copy(backup, store)
+
     store, backup, began = rig.config.directory / "store.sqlite", rig.directory / "backup", time.monotonic()
     copy(store, backup)
     rig.wait_for_log(r"p/history/\S+: [1-9]\d* ads", began + 1)
-    rig.fleet.restart(*_PIPELINE, meanwhile=lambda: copy(backup, store))
+    rig.fleet.restart(*_PIPELINE, meanwhile=restore)
     yield
 
 
 @fault("the queues move to an empty store", "store", "servers", loses=True)
 def _(rig):
     def move():
-        with rig.witness.destroying():
+        with rig.witness.destroying(with_state=True):
             rig.search.clear(rig.config.namespace)
         wait_for(
             lambda: not any(_depth(rig, queue).consumers for queue in QUEUES), "the consumers to be gone"

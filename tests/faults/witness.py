@@ -36,9 +36,8 @@ class Witness:
         """How many were complete, incomplete, refused or excused."""
         self.wrong = []
         self._config, self._pool, self._log = config, pool, log
-        self._destroyed = (math.inf, math.inf)
-        """When stored records began to be destroyed, and when that was over."""
-        self._noticed_at = math.inf
+        self._destroyed_at = self._noticed_at = 0
+        """When stored records were last destroyed, and when an answer first showed it."""
         # A period that ends within that time counts as one up to now, which may lack the last poll. Without it,
         # the questions can follow right behind the counts, where an answer is most likely to be wrong.
         resources.enter_context(patch.object(holes, "NOW_SECONDS", 0))
@@ -56,11 +55,13 @@ class Witness:
             thread.join()
 
     @contextmanager
-    def destroying(self):
-        """Around a fault that takes records from the store and leaves its notes of what it has."""
-        self._noticed_at, self._destroyed = math.inf, (time.time(), math.inf)
+    def destroying(self, *, with_state=False):
+        """Around a fault that takes records from the store. If the state goes with them, no count is needed to know."""
+        self._destroyed_at = self._noticed_at = math.inf
         yield
-        self._destroyed = (self._destroyed[0], time.time())
+        self._destroyed_at = time.time()
+        if with_state:
+            self._noticed_at = time.time()
 
     def doubts(self, until):
         """Why the answers about all the time until then are not complete."""
@@ -108,14 +109,11 @@ class Witness:
         So an answer is excused only if its period ended before they went, since a later one rests on a later
         count, and only until some answer shows that count: by a hole, or by being complete for such a period.
         """
-        began, ended = self._destroyed
-        if until > ended:
-            shows_count = result.complete
-        else:
-            shows_count = any(doubt.state == "incomplete" for doubt in result.doubts)
-        if shows_count and asked_at > ended:
+        ended = self._destroyed_at
+        has_hole = any(doubt.state == "incomplete" for doubt in result.doubts)
+        if asked_at > ended and (has_hole or (result.complete and until > ended)):
             self._noticed_at = min(self._noticed_at, time.time())
-        return until <= ended and began < time.time() and asked_at < self._noticed_at
+        return until <= ended and asked_at < self._noticed_at
 
     def _note_wrong(self, what):
         self._log(f"WRONG: {what}")
