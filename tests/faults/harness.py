@@ -93,14 +93,12 @@ def _suffer(rig, faults):
 
 
 def _settle(rig, patience):
-    began = looked_at = time.monotonic()
-    since = time.time()
+    began, since = time.monotonic(), time.time()
     while first := next(audit.findings(rig, since), None):
         rig.log(f"AUDIT: {first}")
         if time.monotonic() > began + patience:
             _fail_on(rig, list(audit.findings(rig, since)))
-        # The costlier the look, the longer the pause, which leaves the CPU to the recovery.
-        time.sleep(min(1.5, max(0.3, 3 * (time.monotonic() - looked_at))))
-        looked_at = time.monotonic()
+        # A long recovery needs the CPU.
+        time.sleep(min(1.5, 0.5 + (time.monotonic() - began) / 10))
     rig.log("AUDIT: clean")
     return time.monotonic() - began

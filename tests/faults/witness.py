@@ -87,7 +87,7 @@ class Witness:
                 self.answers["refused"] += 1
             except Exception as error:
                 self._note_wrong(f"{name} raised {error!r}")
-            pause = min(1, max(0.2, 4 * (time.monotonic() - began)))
+            pause = min(3, max(0.2, 6 * (time.monotonic() - began)))
 
     def _ask(self, name, since, until):
         asked_at = time.time()
