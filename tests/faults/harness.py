@@ -30,11 +30,11 @@ def plan(rig, count):
     return rounds
 
 
-def run(rig, rounds, records, patience=2 * PATIENCE):
+def run(rig, rounds, records):
     """Raises AssertionError with the findings of the first audit that fails. Returns the figures."""
-    _settle(rig, 2 * PATIENCE)
+    _settle(rig)
     with rig.witness.asking():
-        recoveries = [_round(rig, faults, -(-records // len(rounds)), patience) for faults in rounds]
+        recoveries = [_round(rig, faults, -(-records // len(rounds))) for faults in rounds]
     _fail_on(rig, [])
     return {
         "faults": Counter(fault.name for faults in rounds for fault in faults),
@@ -49,7 +49,7 @@ def run(rig, rounds, records, patience=2 * PATIENCE):
     }
 
 
-def _round(rig, faults, records, patience):
+def _round(rig, faults, records):
     """Returns the seconds from healing to a clean audit."""
     began, is_lossy = time.monotonic(), any(fault.loses for fault in faults)
     rig.lossy_flag.touch() if is_lossy else rig.lossy_flag.unlink(missing_ok=True)
@@ -62,7 +62,7 @@ def _round(rig, faults, records, patience):
     finally:
         stop.set()
         trickle.join()
-    seconds = _settle(rig, patience)
+    seconds = _settle(rig)
     _fail_on(rig, ["a false alarm"] if not is_lossy and rig.fleet.said("the store lacks", began) else [])
     return seconds
 
@@ -92,11 +92,14 @@ def _suffer(rig, faults):
     rig.fleet.fill()
 
 
-def _settle(rig, patience):
+def _settle(rig):
     began, since = time.monotonic(), time.time()
     while first := next(audit.findings(rig, since), None):
         rig.log(f"AUDIT: {first}")
-        if time.monotonic() > began + patience:
+        if rig.witness.wrong and "records lost" in first:
+            # An answer has said that there are none to wait for.
+            _fail_on(rig, [first])
+        if time.monotonic() > began + 2 * PATIENCE:
             _fail_on(rig, list(audit.findings(rig, since)))
         # A long recovery needs the CPU.
         time.sleep(min(1.5, 0.5 + (time.monotonic() - began) / 10))

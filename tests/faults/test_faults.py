@@ -42,7 +42,7 @@ def test_the_harness_catches_an_indexer_that_acknowledges_before_it_writes(make_
     faults.append(FAULTS["kill -9 the active indexer"]._replace(inject=_kill_the_other_indexer))
     findings = r"^\d+ records lost, such as [^;]*; \d+ wrong answers, [^;]* is marked complete [^;]*; the log"
     with pytest.raises(AssertionError, match=findings):
-        harness.run(rig, [faults], 200, patience=20)
+        harness.run(rig, [faults], 200)
 
 
 def _kill_the_other_indexer(rig):
