@@ -94,9 +94,11 @@ class Count(msgspec.Struct, kw_only=True):
     gaps: list[Gap] = []
     """The daemon's latest gaps, said again in case their events were lost."""
     read_from: float = 0
-    """The time of the oldest record that the daemon held at the first read, if that is known."""
+    """From this time on the daemon held all records at the first read."""
     read_to: float = 0
     """All that the daemon wrote before this time has been sent. For an imported file, the time of its last record."""
+    is_unrotated: bool = False
+    """At the first read, the history was too small to have rotated any record away."""
     flaw: str = ""
     """Why an imported file has not given all its records."""
 

@@ -1,7 +1,7 @@
 """Shows that a schedd finished no job before its stored records begin: its jobs are all there, from 1.0 on."""
 
 import heapq
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import groupby, islice
 from operator import itemgetter
 
@@ -10,6 +10,8 @@ from condorbus.common.units import iso
 from condorbus.consumers.store import Condition, Store
 from condorbus.consumers.store.aggregates import TIME, Figure, Key
 from condorbus.consumers.store.indices import current
+
+from .spans import Span, spans_of
 
 MAX_JOBS = 20_000
 """Where more were submitted before the first one ended, it is not shown."""
@@ -21,27 +23,31 @@ _SAME_SECONDS = 60
 
 
 def without_earlier_jobs(
-    store: Store, kind: str, starts: Mapping[str, float], empty: Collection[str]
+    store: Store, kind: str, starts: Mapping[str, float], spans: Iterable[Span]
 ) -> set[str]:
-    """Of the schedds whose records of this kind begin at these times. The `empty` ones have given none."""
+    """Of the schedds whose records of this kind begin at these times. `spans` are those of that kind."""
 
     def having(patterns: Collection[str], names: Collection[str], *tests: Condition) -> set[str]:
         where = [Condition(_SCHEDD.field, "in", tuple(names)), *tests]
         found = (store.group(each, where, [_SCHEDD], [Figure("count")]) for each in patterns if names)
         return {name for groups in found for name, _ in groups}
 
-    idle = starts.keys() & set(empty)
+    idle = starts.keys() - {span.schedd for span in spans if not span.is_empty}
+    unrotated = {span.schedd for _, span in spans_of(store, "history", ()) if span.is_unrotated}
     first = having(_JOBS, starts, Condition("ClusterId", "=", 1), Condition("ProcId", "=", 0))
     return (idle - having(_JOBS, idle)) | {
         name
         for name in first
-        if _has_all_jobs(store, name, starts[name])
+        if _has_all_jobs(store, name, starts[name], is_unrotated=name in unrotated)
         and (kind == "history" or not _has_ended_before(store, name, starts[name], kind))
     }
 
 
-def _has_all_jobs(store: Store, schedd: str, before: float) -> bool:
-    """Each job that was submitted before then is in the history or the queue."""
+def _has_all_jobs(store: Store, schedd: str, before: float, *, is_unrotated: bool) -> bool:
+    """Each job that was submitted before then is in the history or the queue.
+
+    Only a later cluster shows that none came after the last of those, if the history can have rotated.
+    """
     where = [Condition(_SCHEDD.field, "is", schedd), Condition("ClusterId", ">=", 1)]
     where.append(Condition("ClusterId", "<=", MAX_JOBS))
     order = [Key("ClusterId", "long")]
@@ -57,7 +63,7 @@ def _has_all_jobs(store: Store, schedd: str, before: float) -> bool:
         if len(procs) < max(max(procs) + 1, number(first, "TotalSubmitProcs") or 0):
             return False
         count += len(procs)
-    return count < MAX_JOBS / 2
+    return is_unrotated and count < MAX_JOBS / 2
 
 
 def _has_ended_before(store: Store, schedd: str, start: float, kind: str) -> bool:

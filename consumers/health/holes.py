@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -19,7 +20,7 @@ from .freshness import LastPoll, lifetime
 from .gaps import floor_of, open_gaps
 from .spans import Span, expired_before, forgotten_at, retired_pools, spans_of, upgrade_state
 
-NOW_SECONDS = 5
+NOW_SECONDS = 2
 """A period that ends within so long before now is one up to now."""
 _UNREAD = "that time was neither read nor imported"
 _EARLIER = "its stored records begin later, and it may have had jobs before"
@@ -53,8 +54,7 @@ class Holes:
         asked = {place: spans for place, spans in sorted(self._spans.items()) if self._is_asked(*place)}
         found = [doubt for place, spans in asked.items() for doubt in self._of_schedd(*place, spans)]
         if early := {each.schedd: each.until for each in found if each.cause == _EARLIER}:
-            empty = {name for (_, name), spans in asked.items() if all(span.is_empty for span in spans)}
-            shown = without_earlier_jobs(store, scope.kind, early, empty)
+            shown = without_earlier_jobs(store, scope.kind, early, chain(*asked.values()))
             found = [each for each in found if each.cause != _EARLIER or each.schedd not in shown]
         for pool, gap in open_gaps(store, scope.pools):
             if gap.ad_kind == scope.kind and any(

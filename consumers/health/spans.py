@@ -25,6 +25,8 @@ class Span(msgspec.Struct, kw_only=True):
     """When the daemon was first seen being read, or the file imported."""
     is_empty: bool = False
     """It is not known to have given any."""
+    is_unrotated: bool = False
+    """Nothing suggests that rotation took records before it began."""
     flaw: str = ""
     """Why records of this time are lacking after all."""
 

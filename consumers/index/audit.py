@@ -23,7 +23,7 @@ from condorbus.common.messages.events import Count, Gap, Refill, Reread
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import refill_queue
 from condorbus.common.system import clock
-from condorbus.common.units import day_of, start_of
+from condorbus.common.units import day_of
 from condorbus.consumers.health.gaps import Balance, Day, floor_of, note_gap
 from condorbus.consumers.health.spans import Span, note_spans
 from condorbus.consumers.store import Store, indices, latest
@@ -189,16 +189,15 @@ class Auditor:
 
 
 def _span(count: Count, when: float) -> Span:
-    """A checkpoint of an earlier release does not say where its first read began, but the first day does."""
-    first_day = min(start_of(min(count.days)) + 86400, count.newest) if count.days else count.read_to
     return Span(
         ad_kind=count.ad_kind,
         schedd=count.name,
-        start=count.read_from or first_day,
+        start=count.read_from,
         end=count.read_to,
         scope=count.scope,
         read_since=when,
         is_empty=bool(count.scope and not count.days),
+        is_unrotated=count.is_unrotated or not count.scope,
         flaw=count.flaw,
     )
 

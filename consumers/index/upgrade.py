@@ -10,6 +10,7 @@ from condorbus.common.ads.derived import Groups
 from condorbus.common.ads.kinds import KINDS, Kind
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import AccessDeniedError, RejectedError, UnavailableError
+from condorbus.common.messages.events import NOT_KEPT
 from condorbus.common.system import clock
 from condorbus.consumers.documents.builder import derived_fields
 from condorbus.consumers.health.freshness import last_polls
@@ -93,8 +94,14 @@ def _note_old_spans(store: Store, kind: Kind) -> None:
     read = {
         (pool, last.poll.scope): last.ok_at
         for pool, last in last_polls(store)
-        if last.poll.ad_kind == kind.name and last.ok_at
+        if last.poll.ad_kind == kind.name and last.ok_at and last.poll.reader != NOT_KEPT
     }
+    for (pool, schedd), at in read.items() if kind.daemon == "schedd" else ():
+        if (pool, schedd) not in times:
+            quiet = Span(
+                ad_kind=kind.name, schedd=schedd, scope=schedd, start=at, end=at, read_since=at, is_empty=True
+            )
+            note_spans(store, pool, [("before", quiet)])
     for (pool, schedd), own in times.items():
         spans = [Span(ad_kind=kind.name, schedd=schedd, start=a, end=b) for a, b in _stretches(sorted(own))]
         if read_at := read.get((pool, schedd)):

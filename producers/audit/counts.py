@@ -110,7 +110,7 @@ class Counts:
         for count in counts.values():
             count.shard = self._shard.number
             if (span := spans.get((count.ad_kind, count.scope))) and span.ledger == ledger:
-                count.read_from, count.read_to = span.start, span.end
+                count.read_from, count.read_to, count.is_unrotated = span.start, span.end, span.is_unrotated
         if not counts:
             return
         context.publisher.publish_events(self.pool, "count", counts, context.times.stamp())

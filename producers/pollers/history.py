@@ -37,7 +37,8 @@ class _Saved(msgspec.Struct):
     empty_at: int = 0
     """The hour in which the history was last seen empty, if no read has ended since."""
     read_from: float = 0
-    """The time of the oldest record of the first read. Earlier releases did not note it."""
+    """From when on the first read had all records."""
+    is_unrotated: bool = False
 
 
 class Sent(NamedTuple):
@@ -46,6 +47,7 @@ class Sent(NamedTuple):
     start: float
     end: float
     ledger: str
+    is_unrotated: bool
 
 
 class RecordPoller(MemberPoller):
@@ -95,21 +97,40 @@ class RecordPoller(MemberPoller):
             log.info("%s: counting the records that were sent before", self.name)
             for page in self.read(Poll(ad_kind=self.kind), Checkpoint()):
                 self.context.ledger.add(self.source, page.entries)
-        for page in self.read(report, saved.checkpoint, empty_at=saved.empty_at):
+        if not saved.read_from and (saved.checkpoint.marks or saved.empty_at):
+            saved = msgspec.structs.replace(saved, read_from=self._read_from(saved))
+            state.put(key, saved)
+        is_first = not saved.read_from and self.kind == "history"
+        for page in self.read(report, saved.checkpoint, empty_at=saved.empty_at, is_first=is_first):
             self._send(page, observed_at, report)
             if page.gap:
                 self.context.ledger.add_gap(self.source, page.gap)
                 self.context.publisher.publish_gap(self.pool, page.gap, observed_at)
             if page.checkpoint is not None:
-                reached = _Saved(page.checkpoint, ledger, saved.empty_at, saved.read_from)
-                if not (saved.checkpoint.marks or saved.read_from):
-                    reached.read_from = page.first_at or observed_at
+                reached = msgspec.structs.replace(saved, checkpoint=page.checkpoint, ledger=ledger)
+                # Other records of the oldest one's second may be gone.
+                reached.read_from = saved.read_from or (page.first_at + 1 if page.first_at else observed_at)
+                reached.is_unrotated |= is_first and page.is_unrotated
                 if page.oldest_at is not None:
                     reached.empty_at = 0 if page.checkpoint.marks else int(observed_at // 3600 * 3600)
                 if reached != saved:
                     state.put(key, saved := reached)
             self._path = page.path
-        self.span = None if report.reader == NOT_KEPT else Sent(saved.read_from, observed_at, ledger)
+        self.span = (
+            None
+            if report.reader == NOT_KEPT
+            else Sent(saved.read_from, observed_at, ledger, saved.is_unrotated)
+        )
+
+    def _read_from(self, saved: _Saved) -> float:
+        """An earlier release did not note where its first read began, but by the end of its first day it had."""
+        own = (
+            each
+            for each in self.context.ledger.counts(self.pool)
+            if (each.ad_kind, each.scope) == self.source[1:]
+        )
+        first_days = (start_of(min(each.days)) + 86400 for each in own if each.days)
+        return min(saved.checkpoint.time or saved.empty_at or clock.now(), *first_days, clock.now())
 
     def _send_again(self, days: frozenset[date], observed_at: float, report: Poll) -> None:
         log.info("%s: the store may lack records; reading %s to %s again", self.name, min(days), max(days))
@@ -145,6 +166,7 @@ class RecordPoller(MemberPoller):
         since: float = 0,
         watch: frozenset[str] = frozenset(),
         empty_at: int = 0,
+        is_first: bool = False,
     ) -> Iterator[HistoryPage]:
         """The records after the checkpoint and from `since` on, with progress in the log."""
         config, place = self.context.config, self.locate(report)
@@ -164,13 +186,10 @@ class RecordPoller(MemberPoller):
         size = 0
         for page in self._pages(request):
             size += page.size
-            if (
-                size
-                and page.oldest_at is not None
-                and not page.gap
-                and all(list(self.ask(may_have_rotated, [(request, size)])))
-            ):
-                page.gap = unproven_start_gap(empty_at, page.oldest_at)
+            if (empty_at or is_first) and page.oldest_at is not None and not page.gap:
+                page.is_unrotated = not (size and all(list(self.ask(may_have_rotated, [(request, size)]))))
+                if empty_at and not page.is_unrotated:
+                    page.gap = unproven_start_gap(empty_at, page.oldest_at)
             report.reader = page.reader
             report.overloaded = report.overloaded and page.reader != "files"
             notes.update(page.notes)

@@ -24,6 +24,8 @@ from . import bindings, files, tool
 from .marks import label_of, mark_of
 from .steps import HistoryPage, Record, Request, Step
 
+_LINE_BYTES = 32
+"""About what an attribute takes in a history. A first read is too long to measure each record."""
 _FILES = {
     "history": "HISTORY",
     "epoch": "JOB_EPOCH_HISTORY",
@@ -88,6 +90,8 @@ def _pages(request: Request, reader: str, steps: Iterable[Step]) -> Iterator[His
                 page.seen |= request.watch & {label_of(mark_of(step.raw))}
             if request.empty_at:
                 page.size += len(repr(step.raw))
+            elif not request.checkpoint.marks:
+                page.size += _LINE_BYTES * len(step.raw)
         else:
             filled = {name: getattr(page, name) for name in ("items", "entries", "seen", "size")}
             yield msgspec.structs.replace(step, reader=reader, notes=dict(converter.notes), **filled)

@@ -1,4 +1,4 @@
-"""Whether a history that was empty can have rotated records away since, by the daemon's own settings."""
+"""Whether a history can have rotated records away, since it was empty or ever, by the daemon's own settings."""
 
 from collections.abc import Iterator
 

@@ -94,7 +94,7 @@ class HistoryPage(Page, kw_only=True):
     entries: list[Entry] = msgspec.field(default_factory=list)
     """One for each item."""
     size: int = 0
-    """With the request's `empty_at`: about how many bytes of the history these records take."""
+    """With no checkpoint: about how many bytes of the history these records take."""
     seen: frozenset[str] = frozenset()
     """Those of the request's `watch` that are in this page."""
     gap: Gap | None = None
@@ -103,6 +103,8 @@ class HistoryPage(Page, kw_only=True):
     """Last of all: about when the oldest record that the read came to was written."""
     first_at: int = 0
     """With a checkpoint: the time in the record of this read that was written first, or 0."""
+    is_unrotated: bool = False
+    """Last of a first read: the history is too small to have rotated any record away."""
     path: str = ""
     """Last of all: the file that new records will be appended to."""
     is_backlog: bool = False

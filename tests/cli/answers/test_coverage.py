@@ -1,6 +1,7 @@
 """An answer is complete only where the store can show it, and it does not cry wolf."""
 
 import json
+import re
 import time
 from contextlib import closing
 from datetime import datetime
@@ -115,7 +116,7 @@ def test_a_history_that_had_rotated_spoils_only_its_own_schedd_and_its_own_past(
         assert doubts(cli, where="schedd in (whole, idle) and ExitCode==0", **options) == ""
     assert "nothing of a schedd that was asked for" in doubts(cli, where="schedd=unread")
     # Five quiet days.
-    assert doubts(cli, since=NOW - 5 * DAY) == ""
+    assert doubts(cli, since=NOW - 5 * DAY + 1) == ""
     rows = usage(by="schedd", config=cli.config)
     assert {row["schedd"]: row["complete"] for row in rows} == {
         "whole": True,
@@ -220,3 +221,22 @@ def test_the_waits_of_jobs_in_the_queue_and_in_the_history_are_ranked_together(c
         [row] = usage(**options, config=cli.config)
         assert (row["jobs"], row["core_hours"], row["median_wait_hours"]) == (3, 6, 2)
     assert [row["runs"] for row in nodes(config=cli.config)] == [3]
+
+
+def test_a_first_cluster_that_ended_last_does_not_pass_for_the_beginning(make_cli, condor):
+    def finish(cluster):
+        pool.tool("condor_rm", cluster)
+        wait_for(
+            lambda: cluster not in pool.tool("condor_q", "-af", "ClusterId").split(), "the jobs to leave"
+        )
+
+    cli, pool = make_cli(), condor("COLLECTOR SCHEDD", MAX_HISTORY_LOG=5000, MAX_HISTORY_ROTATIONS=1)
+    wait_for(lambda: pool.query("Schedd"), "the schedd")
+    first, second = (pool.submit(f"executable = /bin/true\nhold = true\nqueue {count}") for count in (2, 6))
+    finish(second)
+    finish(first)
+    for path in pool.spool.glob("history*"):
+        records = re.findall(r"(?s).*?\n\*\*\* [^\n]*\n", path.read_text())
+        path.write_text("".join(each for each in records if "\nClusterId = 1\n" in f"\n{each}"))
+    cli("run", "--once", "--pool", f"p={pool.address}")
+    assert [(row["jobs"], row["complete"]) for row in cli.json("usage")] == [(2, False)]
