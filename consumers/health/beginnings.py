@@ -33,12 +33,16 @@ def without_earlier_jobs(
         return {name for groups in found for name, _ in groups}
 
     idle = starts.keys() - {span.schedd for span in spans if not span.is_empty}
-    unrotated = {span.schedd for _, span in spans_of(store, "history", ()) if span.is_unrotated}
+    histories = [span for _, span in spans_of(store, "history", ())]
+    unrotated = {span.schedd for span in histories if span.is_unrotated}
+    begins = dict(starts)  # From its own start on, the history has every job that ended.
+    for span in histories:
+        begins[span.schedd] = min(span.start, begins.get(span.schedd, span.start))
     first = having(_JOBS, starts, Condition("ClusterId", "=", 1), Condition("ProcId", "=", 0))
     return (idle - having(_JOBS, idle)) | {
         name
         for name in first
-        if _has_all_jobs(store, name, starts[name], is_unrotated=name in unrotated)
+        if _has_all_jobs(store, name, begins[name], is_unrotated=name in unrotated)
         and (kind == "history" or not _has_ended_before(store, name, starts[name], kind))
     }
 

@@ -54,7 +54,7 @@ class Simulation:
         self._records: dict[str, list[Ad]] = {"history": [], "epoch": []}
         # Each history begins with its schedd's first jobs, which shows that it is whole.
         for cluster, (to, user) in product(range(2), zip(SCHEDDS, USERS, strict=False)):
-            self._serial, self._now = cluster, int(now) + cluster - 2
+            self._serial, self._now = cluster, int(now) + 60 * (cluster - 2)
             self._submit(1, user, to)
             self._end(self._jobs[0], REMOVED, RemoveReason="via condor_rm")
         self._serial, self._now = 0, int(now)

@@ -83,7 +83,7 @@ def test_a_site_that_is_cut_off_goes_stale_and_then_catches_up(make_cli, rabbitm
         north.tool("condor_rm", "2.0")
         south.submit(RUN + "queue 1")
         wait_for(lambda: stale() == {"north": True, "south": False}, "the north to go stale", 300)
-        assert "The pool north is stale" in centre("summary").stderr
+        assert "Out of date: the slots of north" in centre("summary").stderr
         assert "south ap@south 3.0" in stored("history")
         assert stored("job") == live
 

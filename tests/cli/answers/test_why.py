@@ -251,7 +251,7 @@ def test_the_verdicts_and_the_fair_share_on_a_real_pool(cli, condor):
     def is_settled():
         cli("run", "--once", *options)
         rows = {
-            row["key"]: row
+            row.get("submitter", row["key"]): row
             for row in cli.json("summary", "--by", "user,group")
             if row["kind"] == "fair_share"
         }

@@ -274,9 +274,11 @@ def test_the_panels_of_outcomes_and_efficiency_agree_with_the_records(board):
         outcomes[outcome] += count
     assert outcomes == {name: total[name] for name in ("succeeded", "failed", "removed")}
     jobs = board.cli.ads("history", "--pool", "simulated", "--where", "Owner=sim_fold")
-    means = [mean(each[name] for each in jobs) for name in ("CpuEff", "RequestMemory", "MemoryMB")]
+    means = [
+        mean(each[name] for each in jobs if name in each) for name in ("CpuEff", "RequestMemory", "MemoryMB")
+    ]
     shown = board.figures("history-efficiency-by-user", "simulated")
-    assert shown["sim_fold",] == pytest.approx([len(jobs), *means])
+    assert shown["sim_fold@example",] == pytest.approx([len(jobs), *means])
 
 
 def test_the_panels_of_holds_name_the_code_and_the_cause(board):

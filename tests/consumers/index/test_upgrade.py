@@ -1,11 +1,11 @@
 """What 0.2.0 stored is right without `rewrite`."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
 from condorbus.common.ads.derived import Groups
-from condorbus.common.errors import AccessDeniedError
+from condorbus.common.errors import AccessDeniedError, UnavailableError
 from condorbus.consumers import usage
 from condorbus.consumers.documents.builder import documents
 from condorbus.consumers.documents.fitting import Fitter
@@ -40,10 +40,13 @@ def test_the_first_question_upgrades_it_and_a_long_silence_counts_as_not_read(cl
 
 
 def test_a_service_upgrades_it_by_itself(cli):
-    cli("init")
+    def is_done():
+        with suppress(UnavailableError):  # A server's new index takes a moment to start.
+            return upgrade_state(store) == "done"
+
     cli.start("consume", "index")
     with closing(open_store(cli.config)) as store:
-        wait_for(lambda: upgrade_state(store) == "done", "the upgrade")
+        wait_for(is_done, "the upgrade")
         store.refresh()
         assert [each["site"] for each in store.search("records-*")] == ["Nebraska"] * 3
 

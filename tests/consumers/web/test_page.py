@@ -77,7 +77,8 @@ def test_a_reader_gets_from_the_overview_to_a_job_and_on_a_phone_too(cli, page):
     assert set(page.locator("td[data-label=Owner]").all_inner_texts()) == {"sim_quark"}
     with page.expect_download() as download:
         page.click("text=Download CSV")
-    assert download.value.path().read_text().count("sim_quark") == page.locator("#rows tbody tr").count()
+    lines = download.value.path().read_text().splitlines()[1:]
+    assert ["sim_quark" in line for line in lines] == [True] * page.locator("#rows tbody tr").count()
     enter(page, "input[name=by]", "Owner")
     assert page.locator("th").all_inner_texts() == ["Owner", "count"]
     enter(page, "input[name=where]", "Cpus=many")
@@ -149,7 +150,7 @@ def test_markup_in_ads_stays_text_and_a_silent_pool_is_marked_stale(cli, page):
         *(message([live(1, JobStatus=5, **marked)], "job", scope="ap", schedds=["ap", MARKUP]) for _ in "12"),
         message([job(2, **marked), job(3)], "history", stream="record"),
     )
-    assert "The pool p is stale. Its last good poll: 50 min ago" in cli("query", "slot").stderr
+    assert "Out of date: the slot ads of p, last read 50 min ago" in cli("query", "slot").stderr
 
     def check(times):
         assert page.locator("img, body script").count() == 0
@@ -157,8 +158,8 @@ def test_markup_in_ads_stays_text_and_a_silent_pool_is_marked_stale(cli, page):
 
     page.goto(url := serve(cli).url)
     check(6)
-    assert page.inner_text("#pool-p .title .state") == "stale"
-    assert f"The jobs lack {MARKUP}" in page.inner_text("#pool-p")
+    assert page.inner_text("#pool-p .title .state") == "out of date"
+    assert f"they lack {MARKUP}" in page.inner_text("#pool-p")
     page.goto(url + "search?kind=slot&q=")
     check(2)
     assert page.locator("tr.old").count() == 2

@@ -18,8 +18,10 @@ OLD, NEW = range(1300, 1600), range(1600, 1606)
 """They lie on two days."""
 
 
-def total(cli):
-    [row] = cli.json("summary", "--history", "--by", "total")
+def total(cli, since=None):
+    """The jobs, and whether they are all that ended since the first. Nothing tells of the time before."""
+    first = min(ad["CompletionDate"] for ad in cli.ads("history", "--columns", "CompletionDate"))
+    [row] = cli.json("summary", "--history", "--by", "total", "--since", since or str(first))
     return row["jobs"], row["complete"]
 
 
@@ -93,7 +95,11 @@ def test_what_the_daemon_no_longer_holds_is_a_gap_with_its_count_until_it_is_imp
     backup = shutil.move(rotated, cli.directory)
     assert site.run() == 200
     [gap] = site.gaps()
-    assert (gap["missing"], gap["end"] - gap["start"], total(cli)) == (100, 86399, (200, False))
+    assert (gap["missing"], gap["end"] - gap["start"], total(cli, "2026-01-01 21:40")) == (
+        100,
+        86399,
+        (200, False),
+    )
     assert "a second read of the daemon did not bring them" in gap["remedy"]
     assert cli.json("summary", "--history", "--by", "total", "--since", "2026-01-02")[0]["complete"]
     assert "WARNING: p: records: gap in the history" in cli("check", expect=1).stdout

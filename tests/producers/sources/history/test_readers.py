@@ -19,7 +19,7 @@ def test_a_backlog_of_25000_arrives_whole_and_a_second_run_adds_nothing(each_cli
     assert [site.run(), site.run()] == [25_000, 0]
     assert site.stored() == list(range(25_000))
     assert site.gaps() == []
-    [total] = each_cli.json("summary", "--history", "--by", "total")
+    [total] = each_cli.json("summary", "--history", "--by", "total", "--since", str(EPOCH))
     assert (total["succeeded"], total["core_hours"], total["complete"]) == (25_000, 50_000, True)
 
 
