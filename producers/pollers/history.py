@@ -93,12 +93,15 @@ class RecordPoller(MemberPoller):
         # Asked before the read: should the file go in its midst, the checkpoint outlives the counts.
         ledger = self.context.ledger.name()
         saved = state.get(key, _Saved) or _Saved(Checkpoint(), ledger)
+        counted_from = clock.now()
         if saved.ledger != ledger:
             log.info("%s: counting the records that were sent before", self.name)
             for page in self.read(Poll(ad_kind=self.kind), Checkpoint()):
                 self.context.ledger.add(self.source, page.entries)
+                if page.first_at:
+                    counted_from = min(counted_from, page.first_at + 1)
         if not saved.read_from and (saved.checkpoint.marks or saved.empty_at):
-            saved = msgspec.structs.replace(saved, read_from=self._read_from(saved))
+            saved = msgspec.structs.replace(saved, read_from=min(counted_from, self._read_from(saved)))
             state.put(key, saved)
         is_first = not saved.read_from and self.kind == "history"
         for page in self.read(report, saved.checkpoint, empty_at=saved.empty_at, is_first=is_first):
@@ -130,7 +133,7 @@ class RecordPoller(MemberPoller):
             if (each.ad_kind, each.scope) == self.source[1:]
         )
         first_days = (start_of(min(each.days)) + 86400 for each in own if each.days)
-        return min(saved.checkpoint.time or saved.empty_at or clock.now(), *first_days, clock.now())
+        return min([saved.checkpoint.time or saved.empty_at or clock.now(), *first_days])
 
     def _send_again(self, days: frozenset[date], observed_at: float, report: Poll) -> None:
         log.info("%s: the store may lack records; reading %s to %s again", self.name, min(days), max(days))

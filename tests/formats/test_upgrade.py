@@ -86,7 +86,7 @@ def test_nothing_is_lost_or_doubled(each_cli, release, pool):
     assert len(cli.keys("history")) == len(stored) + 3
     finished = finish_jobs(pool)
     cli("run", "--once")
-    assert [row["complete"] for row in cli.json("usage")] == [True]
+    assert [row["complete"] for row in cli.json("usage")] == [True], cli("usage").stderr
     assert [words[0] for words in later] == ["rewrite", "verify", "kibana"]
     with Kibana() as kibana:
         for words in later:

@@ -10,7 +10,7 @@ import pytest
 from condorbus.common.messages.topics import RECORDS
 from condorbus.consumers.store import open_store
 from tests.servers.server import wait_for
-from tests.support import append_history, job, purge_queue, samples
+from tests.support import EPOCH, append_history, job, purge_queue, samples
 
 from .site import Site
 
@@ -18,11 +18,11 @@ OLD, NEW = range(1300, 1600), range(1600, 1606)
 """They lie on two days."""
 
 
-def total(cli, since=None):
-    """The jobs, and whether they are all that ended since the first. Nothing tells of the time before."""
-    first = min(ad["CompletionDate"] for ad in cli.ads("history", "--columns", "CompletionDate"))
-    [row] = cli.json("summary", "--history", "--by", "total", "--since", since or str(first))
-    return row["jobs"], row["complete"]
+def total(cli, first=OLD[0]):
+    """The jobs, and whether they are all that ended after the first. Nothing tells of the time before."""
+    [row] = cli.json("summary", "--history", "--by", "total")
+    [later] = cli.json("summary", "--history", "--by", "total", "--since", str(EPOCH + first * 60 + 1))
+    return row["jobs"], later["complete"]
 
 
 def drop_the_index(site):
@@ -95,7 +95,7 @@ def test_what_the_daemon_no_longer_holds_is_a_gap_with_its_count_until_it_is_imp
     backup = shutil.move(rotated, cli.directory)
     assert site.run() == 200
     [gap] = site.gaps()
-    assert (gap["missing"], gap["end"] - gap["start"], total(cli, "2026-01-01 21:40")) == (
+    assert (gap["missing"], gap["end"] - gap["start"], total(cli)) == (
         100,
         86399,
         (200, False),
@@ -134,7 +134,7 @@ def test_a_loss_that_was_accepted_stays_closed_until_it_grows(cli, pool):
     site.run()
     site.verify("--close-gaps")
     site.add([20])
-    assert (site.run(), site.gaps(), total(cli)) == (1, [], (11, True))
+    assert (site.run(), site.gaps(), total(cli, 0)) == (1, [], (11, True))
     drop_the_index(site)
     site.run()
     assert [gap["missing"] for gap in site.gaps()] == [21]
@@ -188,7 +188,7 @@ def test_forget_ends_the_alerts_and_deletes_records_only_when_told_to(each_cli, 
     assert (site.run(), site.gaps()) == (0, [])
     site.verify()
     (each_cli.config.directory / "producer.sqlite").unlink()
-    assert (site.run(), site.gaps(), total(each_cli)) == (300, [], (160, True))
+    assert (site.run(), site.gaps(), total(each_cli, 1440)) == (300, [], (160, True))
 
     assert "Its 160 records stay" in each_cli("forget", "p").stderr
     assert (each_cli.keys("schedd"), each_cli.json("status")["pools"], each_cli.json("summary")) == (
@@ -197,7 +197,7 @@ def test_forget_ends_the_alerts_and_deletes_records_only_when_told_to(each_cli, 
         [],
     )
     assert 'pool="p"' not in each_cli("metrics", "--once", "--stored").stdout
-    assert total(each_cli) == (160, True)
+    assert total(each_cli, 1440) == (160, True)
     each_cli("forget", "p", "--records", "--yes")
     assert site.stored() == []
 

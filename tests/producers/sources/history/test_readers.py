@@ -19,8 +19,9 @@ def test_a_backlog_of_25000_arrives_whole_and_a_second_run_adds_nothing(each_cli
     assert [site.run(), site.run()] == [25_000, 0]
     assert site.stored() == list(range(25_000))
     assert site.gaps() == []
-    [total] = each_cli.json("summary", "--history", "--by", "total", "--since", str(EPOCH))
-    assert (total["succeeded"], total["core_hours"], total["complete"]) == (25_000, 50_000, True)
+    [total] = each_cli.json("summary", "--history", "--by", "total")
+    assert (total["succeeded"], total["core_hours"]) == (25_000, 50_000)
+    assert each_cli.json("usage", "--since", str(EPOCH + 1))[0]["complete"]
 
 
 @pytest.mark.parametrize("count", [5_000, 37_000], ids=["two pages", "more"])
