@@ -206,10 +206,15 @@ class RecordPoller(MemberPoller):
                 tell_at = time.monotonic() + PROGRESS_SECONDS
 
     def _pages(self, request: Request) -> Iterator[HistoryPage]:
-        is_backlog = False
+        """The page that ends a read comes once its worker is free, since the caller may then need one."""
+        is_backlog, ending = False, list[HistoryPage]()
         for page in self.ask(read_records, [(request,)]):
             is_backlog = page.is_backlog
-            yield page
+            if ending or page.oldest_at is not None:
+                ending.append(page)
+            else:
+                yield page
+        yield from ending
         if is_backlog:
             yield from read_backlog(request, self.ask)
 
