@@ -65,6 +65,7 @@ class Witness:
 
     def doubts(self, until):
         """Why the answers about all the time until then are not complete."""
+        until = max(until, self._pool.began + 1)
         while self._pool.is_blurred(until):
             until += 1
         time.sleep(max(0, until - time.time()))

@@ -23,7 +23,6 @@ class Workload:
         self.history = self.schedd.spool / "history"
         self.schedd_name = wait_for(lambda: self.collector.query("Schedd"), "the schedd")[0]["Name"]
         self.ledger = set()
-        self.began = int(time.time())
         self.machines = set()
         """Every schedd's machine that has been advertised."""
         self.away = set()
@@ -39,6 +38,8 @@ class Workload:
         self._advertise(*(self._new_slot() for _ in range(SLOTS)))
         self._submit(JOBS)
         self.finish_jobs(10)
+        self.began = int(time.time()) + 1
+        """Nothing shows that the oldest record's own second is whole."""
 
     def finish_jobs(self, count):
         with self._writing:

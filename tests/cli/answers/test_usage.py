@@ -281,7 +281,7 @@ def test_a_period_with_a_gap_or_from_before_the_records_is_incomplete(cli, tmp_p
         cli("run", "--once")
     done = cli("usage", "--by", "day", "--finished", "--json")
     assert [row["complete"] for row in json.loads(done.stdout)] == [False, False, False, True, True]
-    assert "the history of ap in p, for all time before 2026-01-01 10:00 (UTC)" in done.stderr
+    assert "the history of ap in p, for all time before 2026-01-01 10:00:01 (UTC)" in done.stderr
     assert "ap in p, for 2026-01-02 01:00 to 2026-01-03 02:00:01 (UTC): the records read last" in done.stderr
 
 
