@@ -93,13 +93,7 @@ class RecordPoller(MemberPoller):
         # Asked before the read: should the file go in its midst, the checkpoint outlives the counts.
         ledger = self.context.ledger.name()
         saved = state.get(key, _Saved) or _Saved(Checkpoint(), ledger)
-        counted_from = clock.now()
-        if saved.ledger != ledger:
-            log.info("%s: counting the records that were sent before", self.name)
-            for page in self.read(Poll(ad_kind=self.kind), Checkpoint()):
-                self.context.ledger.add(self.source, page.entries)
-                if page.first_at:
-                    counted_from = min(counted_from, page.first_at + 1)
+        counted_from = self._count_again() if saved.ledger != ledger else clock.now()
         if not saved.read_from and (saved.checkpoint.marks or saved.empty_at):
             saved = msgspec.structs.replace(saved, read_from=min(counted_from, self._read_from(saved)))
             state.put(key, saved)
@@ -111,8 +105,7 @@ class RecordPoller(MemberPoller):
                 self.context.publisher.publish_gap(self.pool, page.gap, observed_at)
             if page.checkpoint is not None:
                 reached = msgspec.structs.replace(saved, checkpoint=page.checkpoint, ledger=ledger)
-                # Other records of the oldest one's second may be gone.
-                reached.read_from = saved.read_from or (page.first_at + 1 if page.first_at else observed_at)
+                reached.read_from = saved.read_from or _whole_from(page) or observed_at
                 reached.is_unrotated |= is_first and page.is_unrotated
                 if page.oldest_at is not None:
                     reached.empty_at = 0 if page.checkpoint.marks else int(observed_at // 3600 * 3600)
@@ -124,6 +117,15 @@ class RecordPoller(MemberPoller):
             if report.reader == NOT_KEPT
             else Sent(saved.read_from, observed_at, ledger, saved.is_unrotated)
         )
+
+    def _count_again(self) -> float:
+        """Fills a new ledger. Returns the time from which it has all records."""
+        log.info("%s: counting the records that were sent before", self.name)
+        start = clock.now()
+        for page in self.read(Poll(ad_kind=self.kind), Checkpoint()):
+            self.context.ledger.add(self.source, page.entries)
+            start = min(start, _whole_from(page) or start)
+        return start
 
     def _read_from(self, saved: _Saved) -> float:
         """An earlier release did not note where its first read began, but by the end of its first day it had."""
@@ -221,6 +223,11 @@ class RecordPoller(MemberPoller):
     def _named(self, gap: Gap, checkpoint: Checkpoint) -> Gap:
         after = label_of(checkpoint.marks[0]) if checkpoint.marks else ""
         return msgspec.structs.replace(gap, ad_kind=self.kind, scope=self.scope, after=after)
+
+
+def _whole_from(page: HistoryPage) -> int | None:
+    """Other records of the oldest one's second may be gone."""
+    return page.first_at + 1 if page.first_at else None
 
 
 def _look_at(path: str) -> object:
