@@ -34,17 +34,10 @@ class Searches:
         self._check_format = check_format
 
     def get(self, index: str, ids: Sequence[str]) -> dict[str, Ad]:
-        self._check_format()
-        found = {}
+        found: dict[str, Ad] = {}
         for start in range(0, len(ids), PAGE_SIZE):
-            body = {"ids": ids[start : start + PAGE_SIZE]}
-            for each in self._transport.request("POST", f"/{self._namespace}-{index}/_mget", body).body[
-                "docs"
-            ]:
-                if each.get("found"):
-                    found[each["_id"]] = _document(each)
-                elif "error" in each and "index_not_found" not in reason(each):
-                    raise UnavailableError(f"{self._transport.name} cannot read now: {reason(each)}")
+            answer = self._read(f"/{self._namespace}-{index}/_mget", {"ids": ids[start : start + PAGE_SIZE]})
+            found |= {each["_id"]: _document(each) for each in answer["docs"] if each.get("found")}
         return found
 
     def search(
@@ -184,7 +177,9 @@ class Searches:
                 if len(hits) < body["size"]:
                     break
                 # A scroll has moved on even after a partial answer, so it is never asked twice.
-                page = self._read("/_search/scroll", {"scroll": "5m", "scroll_id": page["_scroll_id"]}, 0)
+                page = self._read(
+                    "/_search/scroll", {"scroll": "5m", "scroll_id": page["_scroll_id"]}, once=True
+                )
         finally:
             if page.get("_scroll_id"):
                 with suppress(UnavailableError):
@@ -196,20 +191,27 @@ class Searches:
         target = f"/{self._namespace}-{pattern}/_count?ignore_unavailable=true"
         return int(self._read(target, _query(where))["count"])
 
-    def _read(self, target: str, body: object, patience: float = STARTING_SECONDS) -> Any:
+    def _read(self, target: str, body: object, *, once: bool = False) -> Any:
         """The server passes off the answer of some shards as a success, and a total must not rest on it."""
         self._check_format()
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + (0 if once else STARTING_SECONDS)
         while True:
             is_last = time.monotonic() >= deadline
             status, answer = self._transport.request("POST", target, body, expect=() if is_last else [503])
-            if status != 503:
-                shards = answer["_shards"]
-                if shards["successful"] >= shards["total"] and not answer.get("timed_out"):
-                    return answer
+            if status != 503 and not (lack := _lack(answer)):
+                return answer
             if is_last:
-                raise UnavailableError(f"{self._transport.name} answered from only some of its shards")
+                raise UnavailableError(f"{self._transport.name} {lack}")
             time.sleep(0.2)
+
+
+def _lack(answer: dsl.Json) -> str | None:
+    """Why an answer is only a part. One to `_mget` says so for each document, and any other for all."""
+    if "docs" in answer:
+        causes = (reason(each) for each in answer["docs"] if "error" in each)
+        return next((f"cannot read now: {each}" for each in causes if "index_not_found" not in each), None)
+    is_whole = answer["_shards"]["successful"] >= answer["_shards"]["total"] and not answer.get("timed_out")
+    return None if is_whole else "answered from only some of its shards"
 
 
 def _of_spread(figure: Figure, counts: dict[Any, int]) -> Any:

@@ -1,6 +1,7 @@
 """The contract that both stores keep."""
 
 import sqlite3
+import threading
 from contextlib import closing
 
 import msgspec
@@ -10,6 +11,7 @@ from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError
 from condorbus.common.system.machine import machine_name
 from condorbus.consumers.store import Condition, Delete, Put, open_store
+from condorbus.consumers.store.search import requests
 from condorbus.consumers.store.search.server import SearchStore
 from tests.servers.proxy import proxy
 
@@ -185,6 +187,33 @@ def test_a_blocked_index_is_an_outage(configure, search):
         search.request("PUT", f"/{config.namespace}-{INDEX}/_settings", {"index.blocks.write": True})
         with pytest.raises(UnavailableError, match="cluster_block"):
             store.write([put("b")])
+
+
+@pytest.mark.parametrize("server", ["search", "opensearch"])
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda store: store.get(INDEX, ["a"]),
+        lambda store: store.count(INDEX),
+        lambda store: list(store.search("current-*")),
+    ],
+    ids=["get", "count", "search"],
+)
+def test_a_read_waits_for_an_index_that_is_being_created_but_not_for_ever(
+    configure, request, monkeypatch, server, read
+):
+    config, ask = configure(server), request.getfixturevalue(server).request
+    index, allocation = f"/{config.namespace}-{INDEX}", "index.routing.allocation.enable"
+    ask("PUT", f"{index}?wait_for_active_shards=0", {"settings": {allocation: "none"}})
+    with closing(open_store(config)) as store:
+        monkeypatch.setattr(requests, "STARTING_SECONDS", 0.3)
+        with pytest.raises(UnavailableError, match="shard"):
+            read(store)
+        monkeypatch.setattr(requests, "STARTING_SECONDS", 60)
+        starting = threading.Timer(0.5, ask, ["PUT", f"{index}/_settings", {allocation: "all"}])
+        starting.start()
+        assert not read(store)
+        starting.join()
 
 
 def test_a_bulk_that_is_too_large_is_split(configure, search):
