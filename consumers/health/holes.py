@@ -122,9 +122,9 @@ class Holes:
 
     def _expected(self, pool: str, spans: list[Span]) -> tuple[float, float]:
         """The time for which a schedd that is not being read must have records."""
-        if polled := [span.end for span in spans if span.scope]:
-            return 0, max(polled)
         of_pool = [each for (name, _), own in self._spans.items() if name == pool for each in own]
+        if daemons := {span.scope for span in spans if span.scope}:
+            return 0, max(each.end for each in of_pool if each.scope in daemons)
         scope, imported = self._scope, [self._widened(each, None) for each in of_pool if not each.scope]
         # A question with no bounds is about the time that the pool's files span.
         start = 0 if scope.since else min(each.start for each in imported)

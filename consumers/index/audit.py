@@ -94,8 +94,9 @@ class Auditor:
             doubt = self._doubts.setdefault(place, _Doubt(claim, found, time.monotonic(), claim))
             doubt.last = claim
             doubt.is_urgent = any(not 0 <= known.get(day, 0) <= found.get(day, 0) for day in (*found, *known))
-            if not doubt.is_urgent:
-                self._borne_out.append(claim)
+            # With no span at all, the daemon's other names would speak for this one.
+            no_time = msgspec.structs.replace(claim.row, read_to=claim.row.read_from)
+            self._borne_out.append(claim._replace(row=no_time) if doubt.is_urgent else claim)
         self._note_spans()
 
     def note_outage(self) -> None:

@@ -166,6 +166,22 @@ def test_an_answer_does_not_rest_on_a_count_that_came_after_its_rows(
     assert (rows.result.complete, [row.get("jobs") or row["count"] for row in rows]) == (True, [10])
 
 
+def test_a_name_whose_count_is_in_doubt_is_not_covered_by_its_daemons_other_name(scene, each_store, store):
+    def is_complete():
+        store.refresh()
+        return usage(since=EPOCH, until=EPOCH + 3600, config=each_store).result.complete
+
+    renamed = job(20, "former")
+    key = record_key(renamed["GlobalJobId"], renamed)
+    scene.ledger.add(SOURCE, [Entry(key, "former", renamed["CompletionDate"])])
+    scene.send(range(5))
+    scene.count(read_from=EPOCH, read_to=EPOCH + 3600)
+    assert not is_complete()
+    scene.indexer.handle(message([renamed], "history", stream="record", keys=[key]))
+    scene.count(read_from=EPOCH, read_to=EPOCH + 3600)
+    assert is_complete()
+
+
 def test_a_count_outlives_its_keys_and_is_never_too_high(scene):
     scene.ledger.add(SOURCE, entries([0, 1, 1, 2]))
     scene.wait(KEYS_SECONDS + 1)
