@@ -56,7 +56,7 @@ _SLOT = _names("""
 """)
 _JOB = _names("""
     GlobalJobId MyType ClusterId ProcId Owner User AcctGroup AcctGroupUser AccountingGroup ProjectName Cmd
-    JobBatchName DAGManJobId JobUniverse JobStatus JobPrio QDate ServerTime EnteredCurrentStatus
+    JobBatchName DAGManJobId JobUniverse JobStatus LastJobStatus JobPrio QDate ServerTime EnteredCurrentStatus
     JobStartDate JobCurrentStartDate CompletionDate NumJobStarts NumHolds HoldReason HoldReasonCode
     HoldReasonSubCode RequestCpus RequestMemory RequestDisk RequestGPUs CpusProvisioned GPUsProvisioned
     MemoryUsage ResidentSetSize_RAW DiskUsage_RAW CpusUsage RemoteUserCpu RemoteSysCpu RemoteWallClockTime
@@ -75,7 +75,7 @@ _SCHEDD = _names("""
 _RECORD = _names("""
     EpochWriteDate EpochAdType NumShadowStarts RemoveReason ExitSignal TransferClass InputPluginResultList
     OutputPluginResultList CheckpointPluginResultList CommonPluginResultList Node AllRemoteHosts
-    ActivationExecutionDuration LastJobStatus
+    ActivationExecutionDuration
 """)
 _RUN = _names("""
     EpochWriteDate EpochAdType NumShadowStarts RunInstanceID Node AllRemoteHosts DAGNodeName JobBatchId

@@ -95,6 +95,8 @@ class Why(Question, frozen=True, kw_only=True):
                 may_match(pool, name) and (name in ("", *schedds) or not (self.job and jobs))
             ),
         )
+        if self.job and not jobs:
+            return joined([live, data.coverage("history", is_asked=may_match)])
         if jobs and all(job["kind"] == "history" for job in jobs):
             return live.only(lambda doubt: doubt.state == "out of date")
         return joined(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from condorbus.common.ads.holds import hold_name
-from condorbus.common.ads.jobs import COMPLETED, HELD, REMOVED, is_running, record_time
+from condorbus.common.ads.jobs import COMPLETED, HELD, REMOVED, as_it_ended, is_running, record_time
 from condorbus.common.ads.values import Ad, amount, date, flag, number, text
 
 FIRST_VACATE_CODE = 1000
@@ -24,11 +24,12 @@ class Moment(msgspec.Struct, omit_defaults=True):
 
 
 def timeline(job: Ad, epochs: Sequence[Ad], events: Sequence[Ad]) -> list[Moment]:
-    moments = [Moment("submitted", _time(job, "QDate")), *_runs(job, epochs), *_holds(job, events)]
-    status, left = number(job, "JobStatus"), record_time(job)
-    if status == COMPLETED:
-        moments.append(Moment("finished", left, detail=exit_of(job)))
-    elif status == REMOVED:
+    ended = as_it_ended(job)
+    moments = [Moment("submitted", _time(job, "QDate")), *_runs(ended, epochs), *_holds(job, events)]
+    if number(ended, "JobStatus") == COMPLETED:
+        moments.append(Moment("finished", record_time(job), detail=exit_of(job)))
+    if number(job, "JobStatus") == REMOVED:
+        left = _time(job, "EnteredCurrentStatus") or record_time(job)
         moments.append(Moment("removed", left, detail=text(job, "RemoveReason")))
     submitted = moments[0].time or 0
     return sorted(moments, key=lambda each: (each.time or submitted, _ORDER.index(each.event)))

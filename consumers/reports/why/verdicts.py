@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from condorbus.common.ads.derived import is_overloaded
-from condorbus.common.ads.jobs import COMPLETED, HELD, REMOVED, is_running
+from condorbus.common.ads.jobs import COMPLETED, HELD, REMOVED, as_it_ended, is_running
 from condorbus.common.ads.measures import Unit, unit_of
 from condorbus.common.ads.readable import counted, readable
 from condorbus.common.ads.values import Ad, amount, date, number, text
@@ -42,7 +42,7 @@ class Surroundings(msgspec.Struct):
 
 def of_itself(job: Ad) -> Verdict | None:
     """Where the job's own ad says it all. None for an idle job, which takes a look at the slots."""
-    status, universe = number(job, "JobStatus"), UNIVERSES.get(number(job, "JobUniverse"))
+    status, universe = number(as_it_ended(job), "JobStatus"), UNIVERSES.get(number(job, "JobUniverse"))
     wall = readable(amount(job, "WallClockHr") or 0, Unit("duration", 3600))
     if status == HELD:
         return _held(job)
