@@ -99,6 +99,8 @@ class Count(msgspec.Struct, kw_only=True):
     """All that the daemon wrote before this time has been sent. For an imported file, the time of its last record."""
     is_unrotated: bool = False
     """At the first read, the history was too small to have rotated any record away."""
+    reads_queue: bool = False
+    """The producer reads the schedd's live jobs too."""
     flaw: str = ""
     """Why an imported file has not given all its records."""
 

@@ -17,7 +17,7 @@ from condorbus.common.units import LAST_DATE, iso
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.documents.fitting import Fitter
 from condorbus.consumers.health.coverage import coverage_of
-from condorbus.consumers.health.doubts import Coverage, Doubt, IsAsked, Scope
+from condorbus.consumers.health.doubts import Coverage, Doubt, IsAsked, Scope, joined
 from condorbus.consumers.hostmap.entries import Entry
 from condorbus.consumers.hostmap.stored import stored_entries
 from condorbus.consumers.store import Condition, Store
@@ -124,6 +124,12 @@ class Dataset:
         return coverage_of(
             self.store, Scope(kind, self.pools, since, until, self.zone, is_asked, is_optional)
         )
+
+    def coverage_of_runs(self, since: float, until: float, is_asked: IsAsked) -> Coverage:
+        """Of the history, and of the queues that are read: they have the jobs that run, or have ended and stay."""
+        queues = self.coverage("job", since, until, is_asked)
+        of_that_time = queues.only(lambda doubt: bool(doubt.schedd) and doubt.since < until)
+        return joined([self.coverage("history", since, until, is_asked), of_that_time])
 
     def each_pool(self, work: Callable[[str], T]) -> list[T]:
         """In parallel. Raises UnavailableError if none answers; otherwise those that fail become doubts."""

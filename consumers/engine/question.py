@@ -92,7 +92,7 @@ class Question(msgspec.Struct, frozen=True, kw_only=True):
 
     def blocks(self, result: Result, *, for_people: bool) -> Iterator[Block]:
         """What a terminal shows, or else a pipe as tab-separated values."""
-        yield table_of(result.when, self.shown(result), result.rows, result.totals)
+        yield table_of(result.when, self.shown(result), result.rows, result.total_row)
 
 
 def _plain(of: Option, value: Any) -> Any:

@@ -75,6 +75,11 @@ class Result(msgspec.Struct, kw_only=True):
         """The period and its time zone, in words."""
         return range_text(self.period.since, self.period.until, self.zone) if self.period else ""
 
+    @property
+    def total_row(self) -> Ad | None:
+        """For a table. It would only repeat the one row of an answer that has no more."""
+        return None if self.total == 1 else self.totals
+
     def covered_by(self, coverage: Coverage) -> "Result":
         self.freshness, self.doubts = list(coverage.freshness), list(coverage.doubts)
         self.complete = not coverage.doubts

@@ -50,7 +50,7 @@ def table_of(
         [NONE if row.get(c.name) is None and c.name in keys else row.get(c.name) for c in columns]
         for row in rows
     ]
-    last = ["total", *(totals.get(each.name) for each in columns[1:])] if totals and len(cells) > 1 else ()
+    last = ["total", *(totals.get(each.name) for each in columns[1:])] if totals and cells else ()
     return Table(title, columns, cells, last)
 
 

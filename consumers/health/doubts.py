@@ -1,17 +1,21 @@
 """What an answer rests on, and what it may lack. `coverage` works these out."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, tzinfo
 from typing import Literal, NamedTuple
 
 import msgspec
 
+from condorbus.common.system import clock
 from condorbus.common.units import LAST_DATE
 
 State = Literal["out of date", "incomplete"]
 IsAsked = Callable[[str, str], bool]
 """Whether a question can be about this pool and schedd. The schedd is empty for a collector's ads."""
 MAX_REMARKS = 5
+NOW_SECONDS = 2
+"""A period that ends within so long before now is one up to now."""
 
 
 class Age(msgspec.Struct, kw_only=True):
@@ -70,6 +74,15 @@ class Coverage(NamedTuple):
         return said
 
 
+def states_of(doubts: Iterable[Doubt]) -> str:
+    """For the end of a title: ` (incomplete: ap1; out of date: ap2)`, or nothing."""
+    schedds = defaultdict[State, set[str]](set)
+    for each in doubts:
+        schedds[each.state].add(each.schedd)
+    states = (f"{state}: {', '.join(sorted(names - {''}))}" for state, names in sorted(schedds.items()))
+    return f" ({'; '.join(each.removesuffix(': ') for each in states)})" if schedds else ""
+
+
 def joined(parts: Iterable[Coverage]) -> Coverage:
     parts = list(parts)
     return Coverage(
@@ -88,3 +101,8 @@ class Scope(NamedTuple):
     is_asked: IsAsked = lambda pool, schedd: True
     is_optional: bool = False
     """The answer can do without this kind, where it is not kept."""
+
+    @property
+    def is_up_to_now(self) -> bool:
+        """Such a question can do without the last minutes. One with an end in the past cannot."""
+        return self.until >= clock.now() - NOW_SECONDS

@@ -13,6 +13,7 @@ from condorbus.consumers.store import Put, Store, latest
 
 LATE_POLLS = 3
 GRACE_SECONDS = 60
+NO_LATER_POLL = "no later poll is stored yet"
 
 
 def lifetime(poll: Poll) -> float:

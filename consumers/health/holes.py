@@ -16,12 +16,10 @@ from condorbus.consumers.store.aggregates import period_end, period_start
 
 from .beginnings import without_earlier_jobs
 from .doubts import Doubt, Scope, State
-from .freshness import LastPoll, lifetime
+from .freshness import NO_LATER_POLL, LastPoll, lifetime
 from .gaps import floor_of, open_gaps
 from .spans import Span, expired_before, forgotten_at, retired_pools, spans_of, upgrade_state
 
-NOW_SECONDS = 2
-"""A period that ends within so long before now is one up to now."""
 _UNREAD = "that time was neither read nor imported"
 _EARLIER = "its stored records begin later, and it may have had jobs before"
 
@@ -110,14 +108,14 @@ class Holes:
             yield from self._doubt(pool, schedd, reached, min(span.start, end), cause, spans)
             reached, is_first = max(reached, span.end), False
         if last is None:
-            cause = _UNREAD if spans else "it is not read; add it to `kinds`"
+            cause = _UNREAD if spans else "it has not been read so far; see that it is in `kinds`"
             yield from self._doubt(pool, schedd, reached, end, cause, spans)
         elif is_first:
             yield from self._doubt(
                 pool, schedd, reached, end, last.cause or "its first read is not stored yet"
             )
-        elif not (last.poll.ok and self._is_up_to_now and self._now <= reached + lifetime(last.poll)):
-            cause = last.cause or "what was read since is not stored yet"
+        elif not (last.poll.ok and self._scope.is_up_to_now and self._now <= reached + lifetime(last.poll)):
+            cause = last.cause or NO_LATER_POLL
             yield from self._doubt(pool, schedd, reached, end, cause, state="out of date")
 
     def _expected(self, pool: str, spans: list[Span]) -> tuple[float, float]:
@@ -180,11 +178,6 @@ class Holes:
             f"{records} of {schedd or 'a schedd with no name'} in {pool}, for {when}" if pool else records
         )
         return [Doubt(state, scope.kind, pool, schedd, subject, cause, start, end)]
-
-    @property
-    def _is_up_to_now(self) -> bool:
-        """Such a question can do without the last minutes. One with an end in the past cannot."""
-        return self._scope.until >= self._now - NOW_SECONDS
 
     @cached_property
     def _expired(self) -> float:

@@ -27,6 +27,8 @@ class Span(msgspec.Struct, kw_only=True):
     """It is not known to have given any."""
     is_unrotated: bool = False
     """Nothing suggests that rotation took records before it began."""
+    reads_queue: bool = False
+    """Its live jobs are read too."""
     flaw: str = ""
     """Why records of this time are lacking after all."""
 

@@ -199,6 +199,7 @@ def _span(count: Count, when: float) -> Span:
         read_since=when,
         is_empty=bool(count.scope and not count.days),
         is_unrotated=count.is_unrotated or not count.scope,
+        reads_queue=count.reads_queue,
         flaw=count.flaw,
     )
 

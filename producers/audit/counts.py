@@ -107,8 +107,9 @@ class Counts:
         }
         # A ledger that has taken a lost one's place has not counted what the earlier polls sent.
         ledger = context.ledger.name()
+        queues = {each.scope for each in self._all_pollers() if (each.pool, each.kind) == (self.pool, "job")}
         for count in counts.values():
-            count.shard = self._shard.number
+            count.shard, count.reads_queue = self._shard.number, count.scope in queues
             if (span := spans.get((count.ad_kind, count.scope))) and span.ledger == ledger:
                 count.read_from, count.read_to, count.is_unrotated = span.start, span.end, span.is_unrotated
         if not counts:

@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from condorbus.common.errors import UnavailableError
 from condorbus.consumers import summary, usage
-from condorbus.consumers.health import holes
+from condorbus.consumers.health import doubts
 from condorbus.consumers.reports import api
 
 from .workload import PUNCTUAL
@@ -40,7 +40,7 @@ class Witness:
         """When stored records were last destroyed, and when an answer first showed it."""
         # A period that ends within that time counts as one up to now, which may lack the last poll. Without it,
         # the questions can follow right behind the counts, where an answer is most likely to be wrong.
-        resources.enter_context(patch.object(holes, "NOW_SECONDS", 0))
+        resources.enter_context(patch.object(doubts, "NOW_SECONDS", 0))
         resources.enter_context(patch.object(api, "log", logging.Logger("remarks", logging.ERROR)))
 
     @contextmanager

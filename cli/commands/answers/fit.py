@@ -23,6 +23,7 @@ from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, TooCostlyError, UsageError
 from condorbus.common.units import brief, parse_duration, parse_size
 from condorbus.consumers.engine.tables import Table
+from condorbus.consumers.health.doubts import Coverage, states_of
 from condorbus.consumers.reports.slots import fit as report
 from condorbus.consumers.reports.why.lookup import find_jobs, only_job
 from condorbus.producers.adfiles import Problem, read_ads
@@ -72,14 +73,14 @@ def fit(
     job: report.Job = match or report.Resources(dict(sizes))
     attributes = report.NEEDS if match is None else match.attributes and (*report.NEEDS, *match.attributes)
     with open_dataset(options, config, ads, live=live) as data:
-        results = []
-        for each in data.read_all("slot", attributes):
+        results, pools, coverage = [], data.read_all("slot", attributes), data.coverage("slot")
+        for each in pools:
             if not each.ads:
                 say(f"pool {each.pool} has no slots")
             found = _fit(each.ads, job, max_nodes)
             if found.uncounted:
                 say(f"pool {each.pool}: {found.uncounted} slots have a size that is no number; more may fit")
-            is_whole = data.coverage("slot").is_whole(pool=each.pool)
+            is_whole = coverage.is_whole(pool=each.pool)
             results.append({"pool": each.pool, "complete": is_whole} | msgspec.to_builtins(found))
             if jobs:
                 results[-1]["seconds_now"] = report.seconds_for(jobs, seconds, found.now)
@@ -87,7 +88,7 @@ def fit(
         if as_json:
             print_json(results, indent=2)
         else:
-            tables = (table for result in results for table in _tables(result, jobs, output))
+            tables = (table for result in results for table in _tables(result, coverage, jobs, output))
             records = [record for result in results for record in _records(result)]
             print_rows(output, tables, records, ("part", "pool", "complete", "machine", "now", "empty"))
         say_doubts(data, "slot")
@@ -141,7 +142,7 @@ def _records(result: Ad) -> Iterator[Ad]:
         yield {"part": "machines", "pool": result["pool"], "complete": result["complete"]} | machine
 
 
-def _tables(result: Ad, jobs: int | None, output: Format | None) -> Iterator[Table]:
+def _tables(result: Ad, coverage: Coverage, jobs: int | None, output: Format | None) -> Iterator[Table]:
     def span(seconds: float) -> object:
         return readable(seconds, Unit("duration", 1)) if is_for_people(output) else brief(seconds)
 
@@ -157,9 +158,8 @@ def _tables(result: Ad, jobs: int | None, output: Format | None) -> Iterator[Tab
         headings.append(f"{jobs} take")
         for row, seconds in zip(rows, (result["seconds_now"], result["seconds_empty"]), strict=True):
             row.append("none fits" if seconds is None else span(seconds))
-    yield Table(
-        f"{result['pool']}: jobs that fit" + ("" if result["complete"] else " (incomplete)"), headings, rows
-    )
+    states = states_of(each for each in coverage.doubts if each.pool in ("", result["pool"]))
+    yield Table(f"{result['pool']}: jobs that fit{states}", headings, rows)
     machines = result["machines"][: TOP_MACHINES if is_for_people(output) else None]
     if machines:
         title = f"{result['pool']}: where ({len(machines)} of {len(result['machines'])} machines)"

@@ -69,8 +69,8 @@ class Nodes(Question, frozen=True, kw_only=True):
         times = parse_range(since, self.until, data.zone)
         troubles, is_asked = dict(_troubles(data)), data.select("history", (), self.where).filter.may_match
         records = [
-            data.coverage(kind, *times, is_asked, is_optional=kind == "epoch")
-            for kind in ("history", "epoch")
+            data.coverage_of_runs(*times, is_asked),
+            data.coverage("epoch", *times, is_asked, is_optional=True),
         ]
         coverage = joined([*records, data.coverage("slot").only(lambda doubt: doubt.state == "out of date")])
         ranked = rank({machine: [] for machine in troubles} | self._runs(data, *times))
@@ -106,7 +106,7 @@ class Nodes(Question, frozen=True, kw_only=True):
         if suspects:
             columns = _columns("machine", "since", "jobs_lost", "core_hours_lost", "evidence")
             lost = {"core_hours_lost": sum(row["core_hours_lost"] for row in suspects)}
-            yield table_of(f"suspects{when}", columns, suspects, lost)
+            yield table_of(f"suspects{when}", columns, suspects, lost if len(suspects) > 1 else None)
         if troubled := [row for row in rows if row["slot_trouble"]]:
             yield table_of("slots in trouble", _columns("machine", "slot_trouble"), troubled)
         if others := [row for row in rows if row["spoiled"] and not row["suspect"]]:

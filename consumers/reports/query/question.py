@@ -53,7 +53,7 @@ class Query(QueryOptions, frozen=True, kw_only=True):
         return Answer(self, data)
 
     def blocks(self, result: Result, *, for_people: bool) -> Iterator[Block]:
-        yield table_of(result.when, result.columns, result.rows, result.totals, self.by)
+        yield table_of(result.when, result.columns, result.rows, result.total_row, self.by)
         if len(result.rows) == self.limit and result.total != self.stop:
             of = "shown, and there may be more" if result.total is None else f"of {result.total}"
             yield Remark(f"{len(result.rows)} {of}; see more with --limit, or all with --format jsonl")

@@ -10,6 +10,8 @@ from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import Ad
 from condorbus.consumers.engine.result import Column, Result
 from condorbus.consumers.engine.tables import Table
+from condorbus.consumers.health.doubts import states_of
+from condorbus.consumers.summaries import fairshare
 from condorbus.consumers.summaries.figures import share
 
 TOP_ROWS = 10
@@ -46,6 +48,8 @@ _IF_ANY = (
     "routed_core_hours=routed core h,uncounted"
 )
 """Columns that most pools have no use for."""
+_WORKED_OUT_FROM = {"history": ("history", "job"), fairshare.KIND: tuple(fairshare.NEEDS)}
+"""The summaries that are not stored, with the kinds of ad that they add up."""
 
 
 def summary_tables(
@@ -71,10 +75,10 @@ def _columns(figures: str) -> Iterator[Column]:
 
 def _title(total: Ad, when: str, result: Result) -> str:
     title = f"{total['pool']}: {total['kind'].replace('_', ' ')}" + f", {when}" * bool(when)
-    if total["kind"] == "history" and (
-        states := {each.state for each in result.doubts if each.pool == total["pool"]}
-    ):
-        return f"{title} ({' and '.join(sorted(states))}: {', '.join(total['missing'])})"
+    if rests_on := _WORKED_OUT_FROM.get(total["kind"]):
+        return title + states_of(
+            d for d in result.doubts if d.kind in rests_on and d.pool in ("", total["pool"])
+        )
     if total.get("missing"):
         title += f" (incomplete: lacks {', '.join(total['missing'])})"
     if "old" in total:

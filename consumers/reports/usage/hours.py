@@ -21,7 +21,7 @@ from condorbus.consumers.engine.dataset import IDS_AT_ONCE, Dataset
 from condorbus.consumers.engine.filter import Filter
 from condorbus.consumers.engine.selection import Selection, within
 from condorbus.consumers.engine.terms import Term, attribute
-from condorbus.consumers.health.doubts import Coverage, joined
+from condorbus.consumers.health.doubts import Coverage
 from condorbus.consumers.store.aggregates import (
     TIME,
     Cell,
@@ -136,15 +136,8 @@ class Accounts:
             groups[self._place(self.terms, job, None, filing_time(job))].add(job)
         return {place: waste.row() for place, waste in groups.items()}
 
-    def coverage(self, *, with_live: bool) -> Coverage:
-        """`with_live`, it rests on the jobs that still run too."""
-        asked, is_asked = self._asked, self.filter.may_match
-        live = [self._dataset.coverage("job", is_asked=is_asked)] if with_live else []
-        late = (
-            each.only(lambda doubt: doubt.state == "out of date" and doubt.since < asked.until)
-            for each in live
-        )
-        return joined([self._dataset.coverage("history", asked.since, asked.until, is_asked), *late])
+    def coverage(self) -> Coverage:
+        return self._dataset.coverage_of_runs(self._asked.since, self._asked.until, self.filter.may_match)
 
     def span(self, place: Place) -> tuple[float, float]:
         """The time that a row is about."""

@@ -62,7 +62,7 @@ class Usage(Question, frozen=True, kw_only=True):
     def answer(self, data: Dataset) -> Result:
         since, until = parse_range(self.since, self.until, data.zone)
         accounts = Accounts(data, Asked(by=self.keys, where=self.where, since=since, until=until))
-        coverage, rows = accounts.coverage(with_live=not (self.finished or self.waste)), {}
+        coverage, rows = accounts.coverage(), {}
         found = (
             accounts.waste() if self.waste else accounts.finished() if self.finished else accounts.when_used()
         )
@@ -99,7 +99,7 @@ class Usage(Question, frozen=True, kw_only=True):
         elif result.rows:
             what = "waste" if self.waste else "finished jobs" if self.finished else "usage"
             yield table_of(
-                f"{what}, {result.when}", self.shown(result), result.rows, result.totals, self.keys
+                f"{what}, {result.when}", self.shown(result), result.rows, result.total_row, self.keys
             )
             if len(result.rows) != result.total:
                 yield Remark(f"{len(result.rows)} of {result.total} rows; the total is of all")

@@ -65,7 +65,8 @@ def overview(request: Request, link: Link) -> Page:
     parts = [Part(f"pool-{name}", "", link.but(view="pool", name=name, limit=rows)) for name in pools]
     if next(request.dataset(link).select("history").documents((), limit=1), None) is not None:
         figures = "count,sum(CoreHr),min(@timestamp),max(@timestamp)"
-        parts.append(listed(request, "Finished jobs", link.to("query", "history", by="pool", show=figures)))
+        history = listed(request, "Stored history", link.to("query", "history", by="pool", show=figures))
+        parts.append(history._replace(name="finished_jobs"))
     is_empty = not parts
     first = [Part("attention", "Needs attention", link.to("attention", limit=8), is_wide=is_empty)]
     if not is_empty:

@@ -48,6 +48,10 @@ def usage(request: Request, link: Link) -> Page:
         chosen = jobs.but(where=(*jobs.where, "Outcome=failed")) if name == "failed" else jobs
         return drilldown.to_group(chosen, row, by, zone)
 
+    if has_query:
+        # The figures count these too, and lead only to the history.
+        in_queue = (*jobs.where, "Status in (Completed, Removed)")
+        page.related = {"Ended and still in the queue": link.to("query", "job", where=in_queue)}
     mode = "waste" if question.waste else "finished" if question.finished else "when_used"
     page.link_of, page.more = (
         link_of,

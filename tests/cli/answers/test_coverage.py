@@ -7,11 +7,14 @@ from contextlib import closing
 from datetime import datetime
 
 import pytest
+from msgspec.structs import replace
 
 from condorbus.common.messages.events import Gap
 from condorbus.consumers import nodes, query, summary, usage
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.export.metrics.answers import answer_rows
+from condorbus.consumers.health.doubts import Doubt, states_of
+from condorbus.consumers.health.freshness import LastPoll
 from condorbus.consumers.store import latest, open_store
 from tests.servers.server import wait_for
 from tests.support import append_history, job
@@ -160,6 +163,7 @@ def test_forgotten_days_are_incomplete_whatever_another_pool_has_until_they_are_
     said = doubts(cli, since="2025-10-01", until="2025-10-06")
     assert "ap in p, for 2025-10-01 to 2025-10-02 (UTC): `forget` has deleted" in said
     assert doubts(cli, since="2025-10-03", until="2025-10-06") == doubts(cli, pool="q") == ""
+    assert "`forget` has deleted" in cli("why", "2.0", "--pool", "p", "--stored", expect=1).stderr
     load(cli, *jobs)
     assert doubts(cli, since="2025-10-01", until="2025-10-06") == ""
 
@@ -209,6 +213,41 @@ def test_jobs_that_have_ended_in_the_queue_count_once(cli, condor):
     pool.tool("condor_rm", "-forcex", "1")
     wait_for(lambda: not pool.tool("condor_q", "-af", "ProcId").split(), "the others to leave")
     assert (jobs(), len(cli.keys("history"))) == (3, 3)
+
+
+def test_a_queue_must_be_stored_and_read_after_the_period_since_it_can_hold_its_jobs(cli, condor, clock):
+    def of_queue(**options):
+        config = cli.config
+        asked = (usage(**options, config=config), usage(**options, finished=True, config=config))
+        asked += (nodes(**options, config=config), summary(history=True, **options, config=config))
+        [found] = {tuple(f"{d.state}: {d.cause}" for d in each.result.doubts) for each in asked}
+        return found
+
+    pool = condor("COLLECTOR SCHEDD")
+    [name] = [ad["Name"] for ad in wait_for(lambda: pool.query("Schedd"), "the schedd")]
+    cli("run", "--once", "--pool", f"p={pool.address}", "--kinds", "job,history")
+    with closing(open_store(cli.config)) as store:
+        poll = latest.get(store, "poll", "p", f"job#{name}", LastPoll)
+        assert of_queue(since="1d") == ()
+        store.write([latest.put("poll", "p", f"job#{name}", time.time(), replace(poll, ok_at=NOW - 90))])
+        store.refresh()
+        clock(0)
+        assert of_queue(since="1d") == of_queue(since="1d", until=NOW - 100) == ()
+        assert of_queue(since="1d", until=NOW - 60) == ("out of date: no later poll is stored yet",)
+        store.write([latest.delete("poll", "p", f"job#{name}")])
+        store.refresh()
+    assert of_queue(since="1d") == ("incomplete: their first poll is not stored yet",)
+    cli("run", "--once", "--pool", f"p={pool.address}", "--kinds", "history")
+    assert of_queue(since="1d") == ()
+
+
+def test_a_title_gives_each_state_with_its_own_schedds():
+    found = [
+        Doubt(state, "history", "p", schedd, "", "")
+        for state, schedd in (("out of date", "b"), ("incomplete", "b"), ("incomplete", "a"))
+    ]
+    assert states_of(found) == " (incomplete: a, b; out of date: b)"
+    assert (states_of([replace(found[0], schedd="")]), states_of([])) == (" (out of date)", "")
 
 
 def test_the_waits_of_jobs_in_the_queue_and_in_the_history_are_ranked_together(cli):

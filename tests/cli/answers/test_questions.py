@@ -192,14 +192,32 @@ def test_a_job_of_no_seconds_is_short_and_one_that_completed_is_not_lost_by_its_
     assert (node["short"], node["runs"]) == (1, 2)
 
 
+def test_why_tells_of_a_job_that_completed_and_was_then_removed_both_at_their_times(cli):
+    cleared = job(2, JobStatus=3, LastJobStatus=4, EnteredCurrentStatus=EPOCH + 900)
+    cli("import", "-", "--pool", "p", input=json.dumps(cleared))
+    told = cli.json("why", "0.2")
+    assert told["says"].startswith("It succeeded with exit code 0")
+    moments = [(each["event"], each["time"] - EPOCH) for each in told["timeline"]]
+    assert moments[-2:] == [("finished", 120), ("removed", 900)]
+
+
+def test_a_table_that_is_cut_to_one_row_has_the_total_of_all(cli):
+    cli("import", "-", "--pool", "p", input="\n".join(json.dumps(job(n)) for n in range(3)))
+    for words in (("usage",), ("query", "history")):
+        assert "total" in cli(*words, "--by", "owner", "--limit", 1, "--format", "table").stdout
+        assert "total" not in cli(*words, "--by", "pool", "--format", "table").stdout
+
+
 def test_the_page_of_a_user_is_not_that_of_the_account_that_submitted_for_her(cli):
     jobs = [
         job(n, Owner="portal", User="portal@ap", AcctGroupUser=who)
         for n, who in enumerate(("ann", "joann", None))
     ]
+    jobs.append(jobs[0] | job(9, Owner="portal", JobStatus=1, ServerTime=EPOCH))
     cli("import", "-", "--pool", "p", input="\n".join(map(json.dumps, jobs)))
     for address, count in (("name=ann", 1), ("name=ann@ap", 1), ("name=portal", 1), ("owner=portal", 3)):
         assert api(cli.config, f"user?{address}")["parts"]["finished_lately"]["total"] == count
+    assert "JobBatchName." not in page(cli.config, "user?name=ann")
     assert "try user~ann@" in cli("usage", "--where", "user=ann").stderr
 
 
