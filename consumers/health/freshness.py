@@ -6,7 +6,7 @@ import msgspec
 
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
-from condorbus.common.messages.events import Poll
+from condorbus.common.messages.events import DISCOVERY, Poll
 from condorbus.common.messages.message import Message
 from condorbus.common.system import clock
 from condorbus.consumers.store import Put, Store, latest
@@ -34,6 +34,8 @@ class LastPoll(msgspec.Struct):
     """When the last good poll goes stale. The interval of one that fails grows, and buys it no time."""
     first_at: float = 0
     """When the first poll began, or 0 if that is not known."""
+    schedds: list[str] = []
+    """Of a discovery: those that are read under this pool."""
 
     @property
     def cause(self) -> str:
@@ -77,5 +79,6 @@ def note_poll(message: Message, key: str, row: Ad, last: LastPoll | None) -> lis
     if clock.is_older(when, last.observed_at):
         return []
     ok_at, fresh_until = (when, when + lifetime(poll)) if poll.ok else (last.ok_at, last.fresh_until)
-    noted = LastPoll(poll, when, ok_at, message.origin, fresh_until, last.first_at)
+    schedds = message.schedds if poll.ad_kind == DISCOVERY else []
+    noted = LastPoll(poll, when, ok_at, message.origin, fresh_until, last.first_at, schedds)
     return [latest.put("poll", message.pool, key, when, noted)]

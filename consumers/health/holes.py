@@ -39,9 +39,9 @@ class Holes:
             self._spans[pool, span.schedd].append(span)
         # Every schedd has a history. Of other kinds, only those are expected that are asked for.
         expected = [
-            (pool, last.poll.scope)
-            for pool, last in polls
-            if (kind.name, last.poll.ad_kind) == ("history", "job")
+            (pool, schedd)
+            for pool, last in (polls if kind.name == "history" else ())
+            for schedd in ([last.poll.scope] if last.poll.ad_kind == "job" else last.schedds)
         ]
         named = {schedd for _, schedd in self._spans}
         for pool, schedd in [*self._polls, *(each for each in expected if each[1] not in named)]:

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import unknown
+from condorbus.common.units import iso
 from condorbus.consumers.engine.question import Question
 from condorbus.consumers.engine.result import Column
 from condorbus.consumers.health.doubts import joined
@@ -48,9 +49,11 @@ def usage(request: Request, link: Link) -> Page:
         chosen = jobs.but(where=(*jobs.where, "Outcome=failed")) if name == "failed" else jobs
         return drilldown.to_group(chosen, row, by, zone)
 
-    if has_query:
+    if has_query and (period := result.period):
         # The figures count these too, and lead only to the history.
-        in_queue = (*jobs.where, "Status in (Completed, Removed)")
+        when = [f"RecordTime>={iso(period.since)}"] * bool(link.since)
+        when += [f"RecordTime<{iso(period.until)}"] * bool(link.until)
+        in_queue = (*jobs.where, "Status in (Completed, Removed)", *when)
         page.related = {"Ended and still in the queue": link.to("query", "job", where=in_queue)}
     mode = "waste" if question.waste else "finished" if question.finished else "when_used"
     page.link_of, page.more = (

@@ -14,10 +14,10 @@ from condorbus.consumers import nodes, query, summary, usage
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.export.metrics.answers import answer_rows
 from condorbus.consumers.health.doubts import Doubt, states_of
-from condorbus.consumers.health.freshness import LastPoll
+from condorbus.consumers.health.freshness import LastPoll, note_poll
 from condorbus.consumers.store import latest, open_store
 from tests.servers.server import wait_for
-from tests.support import append_history, job
+from tests.support import append_history, job, message
 
 NOW, DAY = int(time.time()), 86400
 
@@ -239,6 +239,18 @@ def test_a_queue_must_be_stored_and_read_after_the_period_since_it_can_hold_its_
     assert of_queue(since="1d") == ("incomplete: their first poll is not stored yet",)
     cli("run", "--once", "--pool", f"p={pool.address}", "--kinds", "history")
     assert of_queue(since="1d") == ()
+
+
+def test_a_schedd_that_was_found_is_missed_before_its_first_poll_has_ended(cli, clock):
+    read(cli, ap=[ended(10, NOW - 60)])
+    clock(0)
+    assert doubts(cli) == ""
+    found = message([], "poll", stream="event", schedds=["ap", "slow"])
+    with closing(open_store(cli.config)) as store:
+        store.write(note_poll(found, "discovery#", {"ad_kind": "discovery"}, None))
+        store.refresh()
+    assert "Incomplete: the history of slow in p" in doubts(cli)
+    assert doubts(cli, where="schedd=ap") == ""
 
 
 def test_a_title_gives_each_state_with_its_own_schedds():

@@ -201,6 +201,15 @@ def test_why_tells_of_a_job_that_completed_and_was_then_removed_both_at_their_ti
     assert moments[-2:] == [("finished", 120), ("removed", 900)]
 
 
+def test_the_usage_page_leads_to_the_jobs_of_its_period_that_have_ended_in_the_queue(cli):
+    jobs = [job(n, ServerTime=EPOCH + 900) for n in range(1, 6)]
+    cli("import", "-", "--pool", "p", input="\n".join(map(json.dumps, jobs)))
+    period = {"since": EPOCH + 120, "until": EPOCH + 240}
+    [link] = re.findall(r'href="([^"]*)">Ended and still', page(cli.config, "usage", **period))
+    assert [row["job_id"] for row in api(cli.config, html.unescape(link))["rows"]] == ["0.2", "0.3"]
+    assert api(cli.config, "usage", **period)["totals"]["jobs"] == 2
+
+
 def test_a_table_that_is_cut_to_one_row_has_the_total_of_all(cli):
     cli("import", "-", "--pool", "p", input="\n".join(json.dumps(job(n)) for n in range(3)))
     for words in (("usage",), ("query", "history")):
@@ -217,7 +226,7 @@ def test_the_page_of_a_user_is_not_that_of_the_account_that_submitted_for_her(cl
     cli("import", "-", "--pool", "p", input="\n".join(map(json.dumps, jobs)))
     for address, count in (("name=ann", 1), ("name=ann@ap", 1), ("name=portal", 1), ("owner=portal", 3)):
         assert api(cli.config, f"user?{address}")["parts"]["finished_lately"]["total"] == count
-    assert "JobBatchName." not in page(cli.config, "user?name=ann")
+    assert "No job ad has" not in page(cli.config, "user?name=ann")
     assert "try user~ann@" in cli("usage", "--where", "user=ann").stderr
 
 
