@@ -108,11 +108,11 @@ class Witness:
         """Records that are destroyed behind condorbus's back cannot be missed before the next count is judged.
 
         So an answer is excused only if its period ended before they went, since a later one rests on a later
-        count, and only until some answer shows that count: by a hole, or by being complete for such a period.
+        count, and only until some answer shows that count: by its gap, or by being complete for such a period.
         """
         ended = self._destroyed_at
-        has_hole = any(doubt.state == "incomplete" for doubt in result.doubts)
-        if asked_at > ended and (has_hole or (result.complete and until > ended)):
+        has_gap = any("the store lacks" in doubt.cause for doubt in result.doubts)
+        if asked_at > ended and (has_gap or (result.complete and until > ended)):
             self._noticed_at = min(self._noticed_at, time.time())
         return until <= ended and asked_at < self._noticed_at
 
