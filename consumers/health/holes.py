@@ -16,7 +16,7 @@ from condorbus.consumers.store.aggregates import period_end, period_start
 
 from .beginnings import without_earlier_jobs
 from .doubts import Doubt, Scope, State
-from .freshness import NO_LATER_POLL, LastPoll, lifetime
+from .freshness import NO_LATER_POLL, LastPoll, lifetime, usual_lifetime
 from .gaps import floor_of, open_gaps
 from .spans import Span, expired_before, forgotten_at, retired_pools, spans_of, upgrade_state
 
@@ -120,9 +120,11 @@ class Holes:
 
     def _expected(self, pool: str, spans: list[Span]) -> tuple[float, float]:
         """The time for which a schedd that is not being read must have records."""
+        if polled := [span.end for span in spans if span.scope]:
+            # Counts can be stored before the first poll is.
+            is_lately = max(polled) > self._now - usual_lifetime(self._kind.name)
+            return 0, LAST_DATE if is_lately and pool not in self._retired else max(polled)
         of_pool = [each for (name, _), own in self._spans.items() if name == pool for each in own]
-        if daemons := {span.scope for span in spans if span.scope}:
-            return 0, max(each.end for each in of_pool if each.scope in daemons)
         scope, imported = self._scope, [self._widened(each, None) for each in of_pool if not each.scope]
         # A question with no bounds is about the time that the pool's files span.
         start = 0 if scope.since else min(each.start for each in imported)

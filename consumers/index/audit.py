@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 SETTLE_SECONDS = 90
 """Longer than the time between two counts, and than a broker takes to give out a dead indexer's messages."""
 _NEVER = Reread(0, 0)
+_IN_DOUBT = "the store does not have all that was read yet"
 
 
 class _Claim(NamedTuple):
@@ -62,7 +63,7 @@ class Auditor:
         self._keep = config.keep_records
         self._stored = StoredCounts(store)
         self._doubts: dict[tuple[str, str], _Doubt] = {}
-        self._borne_out: list[_Claim] = []
+        self._judged: list[_Claim] = []
 
     def look(self, message: Message) -> None:
         pool, when = message.pool, message.observed_at
@@ -95,8 +96,8 @@ class Auditor:
             doubt.last = claim
             doubt.is_urgent = any(not 0 <= known.get(day, 0) <= found.get(day, 0) for day in (*found, *known))
             # With no span at all, the daemon's other names would speak for this one.
-            no_time = msgspec.structs.replace(claim.row, read_to=claim.row.read_from)
-            self._borne_out.append(claim._replace(row=no_time) if doubt.is_urgent else claim)
+            flawed = claim._replace(row=msgspec.structs.replace(claim.row, flaw=_IN_DOUBT))
+            self._judged.append(flawed if doubt.is_urgent else claim)
         self._note_spans()
 
     def note_outage(self) -> None:
@@ -122,12 +123,13 @@ class Auditor:
         self._note_spans()
 
     def _note_spans(self) -> None:
-        """The store has the records that these counts speak for, or gaps in their place."""
-        claims = [each for each in self._borne_out if each.row.read_to]
+        """The store has the records that these counts speak for, or gaps in their place, unless they have a flaw."""
+        claims = [each for each in self._judged if each.row.read_to]
         for pool in {claim.pool for claim in claims}:
             own = (claim for claim in claims if claim.pool == pool)
-            note_spans(self._store, pool, ((str(c.row.read_from), _span(c.row, c.observed_at)) for c in own))
-        self._borne_out.clear()
+            spans = (_span(claim.row, claim.observed_at) for claim in own)
+            note_spans(self._store, pool, ((f"{each.start}#{bool(each.flaw)}", each) for each in spans))
+        self._judged.clear()
 
     def _decide(self, claim: _Claim, lasting: dict[date, int]) -> None:
         balance = latest.get(self._store, "balance", claim.pool, claim.row.key, Balance)
@@ -156,7 +158,7 @@ class Auditor:
         new = Balance(count.ad_kind, count.scope, claim.observed_at, dict(_days(claim, old, differences)))
         if old is None or new.days != old.days:
             self._write(claim, old, new)
-        self._borne_out.append(claim)
+        self._judged.append(claim)
         if days := [day for day, each in new.days.items() if _needs_reading(claim, day, each)]:
             self._tell(
                 claim, "refill", {count.key: Refill(ad_kind=count.ad_kind, scope=count.scope, days=days)}

@@ -182,6 +182,19 @@ def test_a_name_whose_count_is_in_doubt_is_not_covered_by_its_daemons_other_name
     assert is_complete()
 
 
+def test_a_schedd_whose_polls_are_not_stored_yet_has_not_left(scene, each_store, store):
+    def is_complete(until):
+        store.refresh()
+        return usage(since=EPOCH, until=until, config=each_store).result.complete
+
+    scene.send(range(5), lost=[2])
+    scene.count(read_from=EPOCH, read_to=EPOCH + 3600)
+    assert not is_complete(EPOCH + 3600)
+    scene.store([2])
+    scene.count(read_from=EPOCH, read_to=(read_to := int(clock.now()) - 30))
+    assert (is_complete(read_to), is_complete(read_to + 10)) == (True, False)
+
+
 def test_a_count_outlives_its_keys_and_is_never_too_high(scene):
     scene.ledger.add(SOURCE, entries([0, 1, 1, 2]))
     scene.wait(KEYS_SECONDS + 1)
