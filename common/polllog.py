@@ -27,7 +27,7 @@ class Journal:
             if report.error:
                 troubles[name] = report.error
             elif before and before not in troubles.values():
-                log.info("pool %s: working again after: %s", pool, before)
+                log.info("pool %s: a poll went well again, after: %s", pool, before)
             noted = self._notes.setdefault(name, set())
             for note in report.notes.keys() - noted:
                 log.warning("%s: %s (%d)", name, note, report.notes[note])

@@ -33,9 +33,10 @@ def of_no_ads(question: QueryOptions, store: Store | None, pools: Sequence[str])
         why = (
             f"no {kind} ads{of} are stored, and nothing has been polled. Try `condorbus run`, --pool or --ads"
         )
+    elif not own and kind in DEFAULT_KINDS:
+        why = f"no poll of {kind} is stored. Unless the producer has just started, add it to its `kinds`"
     elif not own:
-        why = f"{kind} is not being read. Add it to the producer's `kinds`"
-        why += "" if kind in DEFAULT_KINDS else "; it is not among the default ones"
+        why = f"{kind} is not being read. Add it to the producer's `kinds`; it is not among the default ones"
     elif all(last.poll.reader == NOT_KEPT for last in own):
         why = f"no schedd{of} keeps {kind} records. Set JOB_EPOCH_HISTORY in its HTCondor config"
     elif question.at:

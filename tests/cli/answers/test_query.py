@@ -109,6 +109,12 @@ def test_an_empty_answer_says_why(cli, tmp_path):
     assert said("history", "--where", "Owner=nobody") == "Nothing matches.\n"
 
 
+def test_a_default_kind_without_a_poll_may_only_be_awaited(cli):
+    poll = {"ad_kind": "slot", "interval": 60}
+    index(cli.config, message([poll], "poll", stream="event", keys=["slot#"]))
+    assert "no poll of job is stored. Unless the producer has just started" in cli("query", "job").stderr
+
+
 def test_at_reads_each_pools_nearest_sample(each_store, caplog):
     def state(states, at, **fields):
         return message([slot(f"s{n}", State=each) for n, each in enumerate(states)], at=EPOCH + at, **fields)
