@@ -67,10 +67,13 @@ class Groups:
     def of(self, ad: Ad) -> str:
         if stated := _stated_group(ad):
             return stated
-        submitter = start = _submitter(ad)
+        return self.known_of(submitter := _submitter(ad)) or submitter.rpartition(".")[0] or NONE
+
+    def known_of(self, submitter: str) -> str | None:
+        start = submitter.partition("@")[0]
         while start and start not in self.known:
             start = start.rpartition(".")[0]
-        return self.known.get(start) or submitter.rpartition(".")[0] or NONE
+        return self.known.get(start)
 
 
 def _submitter(ad: Ad) -> str:

@@ -12,6 +12,7 @@ from condorbus.common.system import clock
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.health.coverage import of_live_ads
 from condorbus.consumers.health.freshness import LastPoll
+from condorbus.consumers.state.groups import stored_groups
 from condorbus.consumers.store import Condition, Store, latest
 from condorbus.consumers.store.conditions import Predicate
 from condorbus.consumers.store.indices import STATE, current
@@ -53,6 +54,7 @@ class StoredAds:
             if (ad := self._fields.as_ad(document)) and (not constraint or holds(constraint, ad))
         }
         found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=clock.now())
+        found.groups = stored_groups(self.store, pool)
         for _, (ad, is_lean) in sorted(by_key.items()):
             found.ads.append(ad)
             found.lean.append(is_lean)

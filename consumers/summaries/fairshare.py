@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from condorbus.common.ads.derived import slot_user
+from condorbus.common.ads.derived import Groups, slot_user
 from condorbus.common.ads.readable import readable
 from condorbus.common.ads.values import Ad, amount, date, flag, text
 
@@ -31,7 +31,10 @@ _ROUND_SECONDS = 30
 
 
 class Shares:
-    def __init__(self, accounting: Iterable[Ad], submitters: Iterable[Ad]) -> None:
+    def __init__(
+        self, accounting: Iterable[Ad], submitters: Iterable[Ad], groups: Groups | None = None
+    ) -> None:
+        """`groups` has those that jobs name, of which the negotiator knows only the ones in `GROUP_NAMES`."""
         idle_jobs, idle_weight = Counter[str](), Counter[str]()
         for ad in submitters:
             idle_jobs[text(ad, "Name") or ""] += int(amount(ad, "IdleJobs") or 0)
@@ -49,7 +52,8 @@ class Shares:
             if not flag(ad, "IsAccountingGroup"):
                 demand = {"idle_jobs": idle_jobs[name], "idle_demand": idle_weight[name]}
                 group = text(ad, "AccountingGroup") or _ROOT
-                user = slot_user({"RemoteOwner": name, "AccountingGroup": name}, group) or name
+                named = (groups and groups.known_of(name)) or group
+                user = slot_user({"RemoteOwner": name, "AccountingGroup": name}, named) or name
                 self._users.append(
                     _row("user", ad) | {"key": user, "submitter": name, "group": group} | demand
                 )

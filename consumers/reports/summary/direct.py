@@ -1,5 +1,7 @@
 """Summaries of ads that were just read, by the same functions as the consumers use."""
 
+from collections.abc import Iterable
+
 from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.ads.values import Ad
 from condorbus.consumers.engine.dataset import Dataset
@@ -15,9 +17,10 @@ def summary_rows(found: PoolAds) -> list[Ad]:
     return [shared | {"observed_at": found.observed_at} | row for row in rows]
 
 
-def share_rows(source: AdSource | Dataset, pool: str) -> list[Ad]:
+def share_rows(source: AdSource | Dataset, pool: str, jobs: Iterable[Ad] = ()) -> list[Ad]:
     """The pool's fair share. It has no rows where there are no accounting ads."""
     accounting, submitters = (source.read(pool, kind, names) for kind, names in fairshare.NEEDS.items())
     shared = {"pool": pool, "kind": fairshare.KIND, "complete": not (accounting.doubt or submitters.doubt)}
-    rows = fairshare.Shares(accounting.ads, submitters.ads).rows()
+    accounting.groups.learn("job", jobs)
+    rows = fairshare.Shares(accounting.ads, submitters.ads, accounting.groups).rows()
     return [shared | {"observed_at": accounting.observed_at} | row for row in rows]

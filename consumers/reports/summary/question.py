@@ -149,7 +149,8 @@ class Summary(Question, frozen=True, kw_only=True):
                 with_groups(data.ads, each, jobs=with_jobs) for each in found if each.ads or not from_files
             )
             rows = [row for each in kept for row in summary_rows(each)]
-            return rows + (share_rows(data, pool) if self._asks_for(fairshare.KIND) else [])
+            jobs = (ad for each in found if each.kind == "job" for ad in each.ads)
+            return rows + (share_rows(data, pool, jobs) if self._asks_for(fairshare.KIND) else [])
 
         return [row for rows in data.each_pool(summarise) for row in rows]
 

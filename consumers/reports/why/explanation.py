@@ -182,7 +182,8 @@ class _Market:
 
     @cached_property
     def _shares(self) -> fairshare.Shares:
-        return fairshare.Shares(*(self._others(kind, names) for kind, names in fairshare.NEEDS.items()))
+        accounting, submitters = (self._others(kind, names) for kind, names in fairshare.NEEDS.items())
+        return fairshare.Shares(accounting, submitters)
 
     def _others(self, kind: str, names: Sequence[str]) -> list[Ad]:
         with suppress(UnavailableError):

@@ -123,7 +123,8 @@ def test_a_word_has_one_meaning_in_every_answer(make_cli, place):
     assert [tuple(each.values()) for each in fields] == [(8, False), (1, True)]
 
 
-def test_a_job_its_slot_and_its_fair_share_have_one_user(cli):
+@pytest.mark.parametrize("known_group", ["physics", "<none>"])
+def test_a_job_its_slot_and_its_fair_share_have_one_user(cli, known_group):
     account = {"AccountingGroup": "physics.ann.lee@ap", "Name": "physics.ann.lee@ap"}
     ads = [
         job(
@@ -134,17 +135,20 @@ def test_a_job_its_slot_and_its_fair_share_have_one_user(cli):
             User="portal@ap",
             AcctGroupUser="ann.lee",
             AcctGroup="physics",
+            AccountingGroup="physics.ann.lee",
         ),
-        slot("slot1@a", State="Claimed", RemoteOwner="portal@ap", RemoteGroup="physics")
+        slot("slot1@a", State="Claimed", RemoteOwner="portal@ap", RemoteGroup=known_group)
         | account
         | {"Name": "slot1@a"},
-        account | {"MyType": "Accounting", "AccountingGroup": "physics"},
+        account | {"MyType": "Accounting", "AccountingGroup": known_group},
     ]
     cli("import", "-", "--pool", "p", input="\n".join(map(json.dumps, ads)))
-    rows = cli.json("summary", "--by", "user")
-    assert {(row["kind"], row["key"]) for row in rows} == {
-        (kind, "ann.lee@ap") for kind in ("slots", "jobs", "fair_share")
-    }
+    (cli.directory / "pool.ads").write_text("\n".join(map(json.dumps, ads)))
+    for source in ((), ("--ads", "pool.ads")):
+        rows = cli.json("summary", "--by", "user", *source)
+        assert {(row["kind"], row["key"]) for row in rows} == {
+            (kind, "ann.lee@ap") for kind in ("slots", "jobs", "fair_share")
+        }
     assert cli.keys("slot", "--where", "user=ann.lee@ap") == ["slot1@a"]
     assert cli.ads("job", "--columns", "user,User") == [{"user": "ann.lee@ap", "User": "portal@ap"}]
     assert 'jobs_by_user_jobs{pool="p",user="ann.lee@ap"} 1' in cli("metrics", "--stored", "--once").stdout
