@@ -103,6 +103,8 @@ class Count(msgspec.Struct, kw_only=True):
     """The producer reads the schedd's live jobs too."""
     flaw: str = ""
     """Why an imported file has not given all its records."""
+    pause: float = 0
+    """The most seconds between two records that follow each other in an imported file."""
 
     @property
     def key(self) -> str:

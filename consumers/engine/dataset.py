@@ -17,6 +17,7 @@ from condorbus.common.units import LAST_DATE, iso
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.documents.fitting import Fitter
 from condorbus.consumers.health.coverage import coverage_of
+from condorbus.consumers.health.departures import Reach
 from condorbus.consumers.health.doubts import Coverage, Doubt, IsAsked, Scope, joined
 from condorbus.consumers.hostmap.entries import Entry
 from condorbus.consumers.hostmap.stored import stored_entries
@@ -114,6 +115,7 @@ class Dataset:
         is_asked: IsAsked = lambda pool, schedd: True,
         *,
         is_optional: bool = False,
+        reach: Reach | None = None,
     ) -> Coverage:
         """Of the ads of this kind. Ask once a source is read, but before the store is, which may catch up meanwhile."""
         if not self.is_stored(kind):
@@ -122,14 +124,14 @@ class Dataset:
             absent = Doubt("incomplete", kind, "", "", f"the {kind} records", "nothing is stored")
             return Coverage((), [] if is_optional else [absent])
         return coverage_of(
-            self.store, Scope(kind, self.pools, since, until, self.zone, is_asked, is_optional)
+            self.store, Scope(kind, self.pools, since, until, self.zone, is_asked, is_optional, reach)
         )
 
-    def coverage_of_runs(self, since: float, until: float, is_asked: IsAsked) -> Coverage:
+    def coverage_of_runs(self, since: float, until: float, is_asked: IsAsked, reach: Reach) -> Coverage:
         """Of the history, and of the queues that are read: they have the jobs that run, or have ended and stay."""
         queues = self.coverage("job", since, until, is_asked)
         of_that_time = queues.only(lambda doubt: bool(doubt.schedd) and doubt.since < until)
-        return joined([self.coverage("history", since, until, is_asked), of_that_time])
+        return joined([self.coverage("history", since, until, is_asked, reach=reach), of_that_time])
 
     def each_pool(self, work: Callable[[str], T]) -> list[T]:
         """In parallel. Raises UnavailableError if none answers; otherwise those that fail become doubts."""

@@ -10,6 +10,8 @@ import msgspec
 from condorbus.common.system import clock
 from condorbus.common.units import LAST_DATE
 
+from .departures import Reach
+
 State = Literal["out of date", "incomplete"]
 IsAsked = Callable[[str, str], bool]
 """Whether a question can be about this pool and schedd. The schedd is empty for a collector's ads."""
@@ -101,6 +103,8 @@ class Scope(NamedTuple):
     is_asked: IsAsked = lambda pool, schedd: True
     is_optional: bool = False
     """The answer can do without this kind, where it is not kept."""
+    reach: Reach | None = None
+    """Set if it counts the jobs in the queues too, so that it loses those that leave until it has their records."""
 
     @property
     def is_up_to_now(self) -> bool:

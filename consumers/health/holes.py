@@ -15,10 +15,11 @@ from condorbus.consumers.store import Store
 from condorbus.consumers.store.aggregates import period_end, period_start
 
 from .beginnings import without_earlier_jobs
+from .departures import Departure, departures_of, earliest
 from .doubts import Doubt, Scope, State
 from .freshness import NO_LATER_POLL, LastPoll, lifetime, usual_lifetime
 from .gaps import floor_of, open_gaps
-from .spans import Span, expired_before, forgotten_at, retired_pools, spans_of, upgrade_state
+from .spans import Span, expired_before, forgotten_at, retired_pools, seams, spans_of, upgrade_state
 
 _UNREAD = "that time was neither read nor imported"
 _EARLIER = "its stored records begin later, and it may have had jobs before"
@@ -101,6 +102,8 @@ class Holes:
         last = next((poll for span in spans if (poll := self._polls.get((pool, span.scope)))), None)
         last = last or self._polls.get((pool, schedd))
         start, end = (0, LAST_DATE) if last or not spans else self._expected(pool, spans)
+        for before, after in seams(spans, self._scope.zone):
+            yield from self._doubt(pool, schedd, before + 1, after, _UNREAD)
         spans = sorted((self._held(pool, self._widened(span, last)) for span in spans), key=lambda s: s.start)
         reached, is_first = start, True
         for span in (each for each in spans if not each.flaw):
@@ -114,9 +117,14 @@ class Holes:
             yield from self._doubt(
                 pool, schedd, reached, end, last.cause or "its first read is not stored yet"
             )
-        elif not (last.poll.ok and self._scope.is_up_to_now and self._now <= reached + lifetime(last.poll)):
-            cause = last.cause or NO_LATER_POLL
-            yield from self._doubt(pool, schedd, reached, end, cause, state="out of date")
+        else:
+            is_current = last.poll.ok and self._now <= reached + lifetime(last.poll)
+            if is_current and self._scope.until <= reached:
+                # Jobs leave a queue all the time, and their records come up to a minute before the counts.
+                reached = max(reached, last.ok_at or 0)
+            if not (is_current and self._scope.is_up_to_now):
+                cause = last.cause or NO_LATER_POLL
+                yield from self._doubt(pool, schedd, reached, end, cause, state="out of date")
 
     def _expected(self, pool: str, spans: list[Span]) -> tuple[float, float]:
         """The time for which a schedd that is not being read must have records."""
@@ -165,21 +173,33 @@ class Holes:
         spans: list[Span] | None = None,
         state: State = "incomplete",
     ) -> list[Doubt]:
-        """One, if that time is part of the question's. A flawed one of `spans` in that time gives the cause."""
-        scope = self._scope
-        start, end = max(start, scope.since), min(end, scope.until)
-        if start >= end or (start >= self._now and state == "incomplete"):
+        """One, if that time bears on the question's. A flawed one of `spans` in that time gives the cause."""
+        scope, since = self._scope, start
+        if start >= end or (max(start, scope.since) >= self._now and state == "incomplete"):
             return []
+        if scope.reach:
+            since = earliest(self._departures.get((pool, schedd), ()), scope.reach, start, end)
+        since, until = max(since, scope.since), min(end, scope.until)
+        if since >= until:
+            return []
+        is_later = start >= until
+        start, end = (start, end) if is_later else (max(start, since), until)
         flawed = [each for each in spans or () if each.flaw and each.start < end and start < each.end]
         cause = (
             max(flawed, key=lambda each: (each.read_since, each.end - each.start)).flaw if flawed else cause
         )
         records = "the history" if scope.kind == "history" else f"the {scope.kind} records"
         when = range_text(start, min(end, max(start, self._now)) if start else end, scope.zone)
+        when += ", when jobs of the time asked for left the queue" * is_later
         subject = (
             f"{records} of {schedd or 'a schedd with no name'} in {pool}, for {when}" if pool else records
         )
-        return [Doubt(state, scope.kind, pool, schedd, subject, cause, start, end)]
+        return [Doubt(state, scope.kind, pool, schedd, subject, cause, since, until)]
+
+    @cached_property
+    def _departures(self) -> dict[tuple[str, str], list[Departure]]:
+        found = departures_of(self._store).items()
+        return {(pool, name): each for (pool, daemon), each in found for name in self._names_of(daemon)}
 
     @cached_property
     def _expired(self) -> float:

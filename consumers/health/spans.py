@@ -1,12 +1,15 @@
 """The spans of time of which the store is known to have a schedd's records. `coverage` reads them."""
 
 from collections.abc import Collection, Iterable, Iterator
+from datetime import tzinfo
 
 import msgspec
 
 from condorbus.common.system import clock
 from condorbus.consumers.store import Store, latest
+from condorbus.consumers.store.aggregates import period_end
 
+SEAM_SECONDS = 60
 UPGRADE = "ReservedCpus"
 """The newest derived field that nearly every job has. Documents without it are of an earlier release."""
 
@@ -31,6 +34,8 @@ class Span(msgspec.Struct, kw_only=True):
     """Its live jobs are read too."""
     flaw: str = ""
     """Why records of this time are lacking after all."""
+    pause: float = 0
+    """The longest time between two records of a file."""
 
     @property
     def key(self) -> str:
@@ -53,6 +58,18 @@ def note_spans(store: Store, pool: str, spans: Iterable[tuple[str, Span]]) -> No
 def spans_of(store: Store, kind: str, pools: Collection[str]) -> Iterator[tuple[str, Span]]:
     found = latest.every(store, "span", Span)
     return ((pool, span) for pool, _, span in found if span.ad_kind == kind and (not pools or pool in pools))
+
+
+def seams(spans: Iterable[Span], zone: tzinfo) -> Iterator[tuple[float, float]]:
+    """Where a file of one schedd seems to be lacking within a day: a history rotates by size, at any hour."""
+    last = None
+    for span in sorted((each for each in spans if not each.flaw), key=lambda each: each.start):
+        if last and last.pause:
+            usual = 2 * max(last.pause, span.pause) + SEAM_SECONDS
+            if last.end + usual < span.start < period_end(last.end, "day", zone):
+                yield last.end, span.start
+        if last is None or span.end > last.end:
+            last = span
 
 
 def retire(store: Store, pool: str) -> None:

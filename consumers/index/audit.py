@@ -203,6 +203,7 @@ def _span(count: Count, when: float) -> Span:
         is_unrotated=count.is_unrotated or not count.scope,
         reads_queue=count.reads_queue,
         flaw=count.flaw,
+        pause=count.pause,
     )
 
 

@@ -16,8 +16,11 @@ from condorbus.consumers.documents.builder import documents, kind_of
 from condorbus.consumers.documents.fields import COMPANIONS
 from condorbus.consumers.documents.fitting import Fitter
 from condorbus.consumers.documents.jobfields import COMPATIBLE_FIELDS
-from condorbus.consumers.state.scopes import INDEXER, Scopes
+from condorbus.consumers.health.departures import note_departure
+from condorbus.consumers.state.scopes import INDEXER, Scope, Scopes
 from condorbus.consumers.store import Condition, Delete, Put, Store, indices
+
+from .pools import BATCH
 
 RELOAD_SECONDS = 3600
 """What is remembered of the store is read again this often, in case someone has changed it."""
@@ -73,10 +76,19 @@ class Current:
             absent = stored.keys() - snapshot.value if snapshot.complete else ()
             gone = [key for key in absent if not is_older(now, stored[key].observed_at)]
             sampled = {"sampled_at": now} if self._is_sampled(message) else {}
+            self.note_departure(message.pool, self.scopes.row(message), gone, now)
             self.scopes.commit(message, snapshot, *_deletes(message.pool, message.kind, gone), **sampled)
             for key in gone:
                 del stored[key]
                 self._awaited.pop((message.pool, message.kind, key), None)
+
+    def note_departure(self, pool: str, row: Scope, gone: list[str], when: float) -> None:
+        """Call this before the ads are deleted."""
+        if row.kind == "job" and gone:
+            ids = [indices.document_id(pool, key) for key in gone]
+            pages = (ids[at : at + BATCH] for at in range(0, len(ids), BATCH))
+            jobs = (job for page in pages for job in self._store.get(indices.current("job"), page).values())
+            note_departure(self._store, pool, row.scope, jobs, row.applied_at or when, when)
 
     def forget(self, pool: str, kind: str, scope: str) -> None:
         """Delete all of a scope, and its row."""

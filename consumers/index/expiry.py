@@ -27,9 +27,10 @@ def expire(store: Store, publisher: Publisher, current: Current, discovery: Mess
     for row in list(current.scopes.rows(pool)):
         if row.kind == "job" and row.scope not in discovery.schedds and row.applied_at < now - after:
             # The event goes first: after a crash it may come twice, but it cannot be lost.
-            if count := len(current.stored(pool, row.kind, row.scope)):
+            if gone := list(current.stored(pool, row.kind, row.scope)):
                 header = msgspec.structs.replace(discovery, kind="expiry", scope=row.scope, schedds=[])
-                publisher.publish_rows(header, {f"job#{row.scope}": Expiry(scope=row.scope, ads=count)})
+                publisher.publish_rows(header, {f"job#{row.scope}": Expiry(scope=row.scope, ads=len(gone))})
+            current.note_departure(pool, row, gone, now)
             current.forget(pool, row.kind, row.scope)
     for _, key, last in list(latest.every(store, "poll", LastPoll, pool)):
         scope, kind = last.poll.scope, KINDS.get(last.poll.ad_kind)

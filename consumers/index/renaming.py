@@ -11,6 +11,7 @@ from condorbus.common.errors import UsageError
 from condorbus.common.messages.events import Gap, Rename
 from condorbus.common.messages.message import Message
 from condorbus.common.system import clock
+from condorbus.consumers.health.departures import Departure
 from condorbus.consumers.health.freshness import last_polls
 from condorbus.consumers.health.gaps import Balance, floor_of
 from condorbus.consumers.health.spans import Span, note_spans
@@ -97,6 +98,9 @@ def _move_state(store: Store, old: str, new: str) -> None:
         since = latest.get(store, "balance", new, key, Balance)
         balance.days = (since.days if since else {}) | balance.days
         puts.append(latest.put("balance", new, key, now, balance))
+    for _, schedd, own in list(latest.every(store, "departures", list[Departure], old)):
+        later = latest.get(store, "departures", new, schedd, list[Departure]) or []
+        puts.append(latest.put("departures", new, schedd, now, own + later))
     # The record log goes on having the old name.
     formers = [*((name, at) for _, name, at in latest.every(store, "former", float, old)), (old, now)]
     puts += (latest.put("former", new, name, now, at) for name, at in formers if name != new)

@@ -77,6 +77,11 @@ class Poller(ABC):
         """Whether a poll is worth making before its time, by what can be seen without asking the daemon."""
         return False
 
+    def hasten(self, interval: float) -> None:
+        """Asks for a poll now, unless its own are further apart than this."""
+        if self.interval * self._slowdown <= interval:
+            self.is_overdue = True
+
     def schedds(self) -> list[str]:
         """For the pollers whose consumers need to know: all schedds that are read under this pool."""
         return []

@@ -11,7 +11,7 @@ from condorbus.common.messages.events import Poll
 from condorbus.producers.sources.page import Page
 from condorbus.producers.sources.queue import read_queue, read_whole_jobs
 
-from .base import Context
+from .base import Context, Poller
 from .changes import Changes
 from .member import MemberPoller
 from .roster import Member, Roster
@@ -20,12 +20,14 @@ from .roster import Member, Roster
 class QueuePoller(MemberPoller):
     on_page: Callable[[list[Item]], None] | None = None
     """Gets the lean ads of each page."""
+    history: Poller | None = None
+    """Reports lack a job that has left the queue until this has read its record."""
     changes: Changes
 
     def __init__(self, context: Context, member: Member, reading: Reading, roster: Roster) -> None:
         super().__init__(context, member, reading, roster)
         self.changes = Changes(context.publisher, context.throttle, reading.interval)
-        self._expected: int | None = None
+        self._keys: set[str] | None = None
 
     def poll(self, observed_at: float, report: Poll) -> None:
         self.locate(report)
@@ -47,12 +49,14 @@ class QueuePoller(MemberPoller):
             [page] = self.ask(read_whole_jobs, [(self._listing.place, self.reading, secrets, wanted)])
             return page
 
-        call = (self._listing.place, self.reading, secrets, self._expected)
+        call = (self._listing.place, self.reading, secrets, None if self._keys is None else len(self._keys))
         with closing(self.ask(read_queue, [call])) as pages:
             first, header = next(pages), self.header("snapshot", observed_at)
             header.schedds, header.factories = self.schedds(), first.factories
             self.changes.publish_snapshot(header, items(), fetch)
-        self._expected = report.ads
+        before, self._keys = self._keys, set(numbers)
+        if self.history and (before is None or before - self._keys):
+            self.history.hasten(self.interval)
 
     def schedds(self) -> list[str]:
         return self.roster.schedds(self.pool)

@@ -109,9 +109,11 @@ class Producer:
         self._roster.resolve(*self.config.pools)
         self._reconcile(None)
         members = [poller for poller in chain(*self._member_pollers.values()) if poller.pool not in taken]
-        done |= self._run_once(members)
+        # After the queues, so that a job that leaves meanwhile is in one or the other.
+        histories = [poller for poller in members if poller.kind == "history"]
+        done |= self._run_once([poller for poller in members if poller.kind != "history"])
         self._announcer.announce()
-        done |= self._run_once(slots)
+        done |= self._run_once(slots + histories)
         for poller, report in done.items():
             if poller.finish():
                 self._journal.record(poller.pool, poller.name, report)
@@ -225,6 +227,7 @@ class Producer:
                 pollers.append(QueuePoller(self._context, member, reading, self._roster))
         for queue in (poller for poller in pollers if isinstance(poller, QueuePoller)):
             queue.on_page = next((each.compare for each in pollers if isinstance(each, EventPoller)), None)
+            queue.history = next((each for each in pollers if each.kind == "history"), None)
         return pollers
 
     def _add(self, schedule: "Schedule", poller: Poller) -> None:

@@ -14,7 +14,7 @@ from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.question import Question, Until, Where, option
 from condorbus.consumers.engine.result import Column, Period, Result
 from condorbus.consumers.engine.selection import within
-from condorbus.consumers.engine.tables import Block, table_of
+from condorbus.consumers.engine.tables import Block, Remark, table_of
 from condorbus.consumers.health.doubts import joined
 from condorbus.consumers.reports.usage.hours import IS_JOB
 from condorbus.consumers.store.conditions import AllOf, in_python
@@ -58,7 +58,8 @@ class Nodes(Question, frozen=True, kw_only=True):
     """Find the machines on which jobs fail more often than the same jobs do elsewhere."""
 
     since: Annotated[
-        str, option(f"Runs from this time on. Default: {USUAL_SINCE}, or all in files.", "TIME")
+        str,
+        option(f"Runs from this time on. Default: {USUAL_SINCE}, or all in files or with --until.", "TIME"),
     ] = ""
     until: Until = ""
     where: Where = ()
@@ -69,7 +70,7 @@ class Nodes(Question, frozen=True, kw_only=True):
         times = parse_range(since, self.until, data.zone)
         troubles, is_asked = dict(_troubles(data)), data.select("history", (), self.where).filter.may_match
         records = [
-            data.coverage_of_runs(*times, is_asked),
+            data.coverage_of_runs(*times, is_asked, "ended"),
             data.coverage("epoch", *times, is_asked, is_optional=True),
         ]
         coverage = joined([*records, data.coverage("slot").only(lambda doubt: doubt.state == "out of date")])
@@ -115,6 +116,8 @@ class Nodes(Question, frozen=True, kw_only=True):
             )
             columns = _columns("machine", "runs", *ENDINGS, "core_hours_lost")
             yield table_of(title, columns, others[: OTHERS if for_people else None])
+        if for_people and not (suspects or others):
+            yield Remark(f"Runs of {result.when}.")
 
     def _runs(self, data: Dataset, since: float, until: float) -> dict[str, list[Run]]:
         runs: defaultdict[str, list[Run]] = defaultdict(list)

@@ -39,7 +39,7 @@ _FIGURES = {"count": (Figure("count"), "")} | {name: (Figure("sum"), field) for 
 def history_rows(data: Dataset, by: Sequence[str], since: float, until: float) -> tuple[list[Ad], Coverage]:
     names = (*_ALIKE, *by)
     accounts = Accounts(data, Asked(by=names, since=since, until=until, only_jobs=False))
-    coverage, rows = accounts.coverage(), list[Ad]()
+    coverage, rows = accounts.coverage("ended"), list[Ad]()
     sums: defaultdict[str, Sums] = defaultdict(dict)
     days: dict[str, tuple[float, float]] = {}
     for place, figures in accounts.finished(_FIGURES).items():

@@ -21,6 +21,7 @@ from condorbus.consumers.engine.dataset import IDS_AT_ONCE, Dataset
 from condorbus.consumers.engine.filter import Filter
 from condorbus.consumers.engine.selection import Selection, within
 from condorbus.consumers.engine.terms import Term, attribute
+from condorbus.consumers.health.departures import Reach
 from condorbus.consumers.health.doubts import Coverage
 from condorbus.consumers.store.aggregates import (
     TIME,
@@ -136,8 +137,9 @@ class Accounts:
             groups[self._place(self.terms, job, None, filing_time(job))].add(job)
         return {place: waste.row() for place, waste in groups.items()}
 
-    def coverage(self) -> Coverage:
-        return self._dataset.coverage_of_runs(self._asked.since, self._asked.until, self.filter.may_match)
+    def coverage(self, reach: Reach) -> Coverage:
+        asked = self._asked
+        return self._dataset.coverage_of_runs(asked.since, asked.until, self.filter.may_match, reach)
 
     def span(self, place: Place) -> tuple[float, float]:
         """The time that a row is about."""

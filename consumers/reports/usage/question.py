@@ -62,7 +62,7 @@ class Usage(Question, frozen=True, kw_only=True):
     def answer(self, data: Dataset) -> Result:
         since, until = parse_range(self.since, self.until, data.zone)
         accounts = Accounts(data, Asked(by=self.keys, where=self.where, since=since, until=until))
-        coverage, rows = accounts.coverage(), {}
+        coverage, rows = accounts.coverage("ended" if self.waste or self.finished else "began"), {}
         found = (
             accounts.waste() if self.waste else accounts.finished() if self.finished else accounts.when_used()
         )

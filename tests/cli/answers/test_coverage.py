@@ -7,6 +7,7 @@ from contextlib import closing
 from datetime import datetime
 
 import pytest
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from condorbus.common.messages.events import Gap
@@ -15,9 +16,10 @@ from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.export.metrics.answers import answer_rows
 from condorbus.consumers.health.doubts import Doubt, states_of
 from condorbus.consumers.health.freshness import LastPoll, note_poll
+from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.store import latest, open_store
 from tests.servers.server import wait_for
-from tests.support import append_history, job, message
+from tests.support import Outbox, append_history, job, message
 
 NOW, DAY = int(time.time()), 86400
 
@@ -155,6 +157,19 @@ def test_the_month_between_two_imported_files_is_incomplete_until_its_own_is_imp
     assert doubts(cli, since="2025-10") == ""
 
 
+def test_a_rotated_file_that_was_left_out_within_a_day_is_missed_until_it_is_imported(cli):
+    noon = int(datetime.fromisoformat("2025-10-01T12:00Z").timestamp())
+    first, second, third = (
+        [ended(100 + n, noon + n * 600) for n in range(start, start + 6)] for start in (0, 6, 12)
+    )
+    load(cli, *first)
+    read(cli, ap=third)
+    day = {"since": "2025-10-01", "until": "2025-10-02"}
+    assert "ap in p, for 2025-10-01 12:50:01 to 2025-10-01 14:00:01 (UTC): that" in doubts(cli, **day)
+    load(cli, *reversed(second))
+    assert doubts(cli, **day) == ""
+
+
 def test_forgotten_days_are_incomplete_whatever_another_pool_has_until_they_are_imported_again(cli):
     jobs = [ended(10 * n, f"2025-10-0{n}") for n in range(1, 6)]
     load(cli, *jobs)
@@ -239,6 +254,41 @@ def test_a_queue_must_be_stored_and_read_after_the_period_since_it_can_hold_its_
     assert of_queue(since="1d") == ("incomplete: their first poll is not stored yet",)
     cli("run", "--once", "--pool", f"p={pool.address}", "--kinds", "history")
     assert of_queue(since="1d") == ()
+
+
+def test_a_job_that_has_left_the_queue_is_missed_in_its_own_time_until_its_record_is_stored(cli, clock):
+    def handle(*messages):
+        with closing(open_store(cli.config)) as store:
+            indexer = Indexer(cli.config, store, Outbox())
+            indexer.take_over()
+            for each in messages:
+                indexer.handle(each)
+            store.refresh()
+
+    def said(until, **options):
+        result = usage(since=NOW - 9 * DAY, until=NOW - until * DAY, **options, config=cli.config).result
+        return " ".join(map(str, result.doubts))
+
+    long, kept = ended(20, NOW, JobStartDate=NOW - 5 * DAY), ended(30, NOW - 3 * DAY)
+    handle(message([long | {"JobStatus": 2}, kept], "job", scope="ap"))
+    read(cli, ap=[ended(10, NOW - 10 * DAY)])
+    assert said(2) == ""
+    handle(message([], "job", scope="ap"))
+    assert "when jobs of the time asked for left the queue: no later poll" in said(4)
+    assert "Out of date: the history of ap in p" in said(2, finished=True)
+    assert said(6) == said(4, finished=True) == ""
+    read(cli, ap=[long, kept])
+    assert said(2) == ""
+
+    gap = Gap(
+        ad_kind="history", scope="ap", reason="rotation", start=NOW, end=int(time.time()), detail="gone"
+    )
+    handle(message([to_builtins(gap)], "gap", stream="event", keys=[gap.key]))
+    for number in (40, 50):
+        handle(message([job(number, JobStatus=1)], "job", scope="ap"), message([], "job", scope="ap"))
+    cli("rename", "p", "q")
+    assert "Incomplete: the history of ap in q" in said(4)
+    assert said(6) == ""
 
 
 def test_a_schedd_that_was_found_is_missed_before_its_first_poll_has_ended(cli, clock):

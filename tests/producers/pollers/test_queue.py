@@ -69,6 +69,33 @@ def test_whole_jobs_are_sent_when_they_change_and_an_edit_shows_when_they_are_du
         assert ids("MyTag=b") == ["1.1"]
 
 
+def test_the_history_is_read_after_a_job_has_left_the_queue_unless_it_is_to_be_read_rarely(cli, condor):
+    pool, stop = condor("COLLECTOR SCHEDD"), threading.Event()
+    pool.submit("executable = /bin/true\nhold = true\nqueue 3")
+    pools = {"p": Pool(collectors=[pool.address])}
+    config = msgspec.structs.replace(cli.config, kinds=["job", "history"], pools=pools)
+    cli("init")
+
+    def is_asked_for(removed=None):
+        if removed:
+            pool.tool("condor_rm", removed)
+            wait_for(lambda: not pool.tool("condor_q", removed, "-af", "ProcId").strip(), "the job to leave")
+        history.is_overdue = False
+        producer.poll_once()
+        began = {report.ad_kind: at for _, at, report in producer.last_polls()}
+        assert began["job"] <= began["history"]
+        return history.is_overdue
+
+    with (
+        closing(Publisher(config, stop)) as publisher,
+        closing(Producer(config, publisher, stop)) as producer,
+    ):
+        [history], _ = producer.record_sources()
+        assert [is_asked_for(), is_asked_for(), is_asked_for("1.0")] == [True, False, True]
+        history.interval = 3600
+        assert not is_asked_for("1.1")
+
+
 def test_the_jobs_that_factories_have_yet_to_make_are_counted_as_condor_q_shows_them(cli, condor):
     pool = condor("COLLECTOR SCHEDD")
     for lines in (
