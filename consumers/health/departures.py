@@ -8,6 +8,7 @@ from condorbus.common.ads.values import Ad, date, number
 from condorbus.common.units import day_of
 from condorbus.consumers.store import Store, latest
 
+LATEST = 30
 Reach = Literal["began", "ended"]
 """A job counts in a report from its first start on, or only at its end."""
 
@@ -24,17 +25,18 @@ class Departure(NamedTuple):
 def note_departure(
     store: Store, pool: str, schedd: str, jobs: Iterable[Ad], seen_at: float, missed_at: float
 ) -> None:
-    """The last one is kept as it is, and the others as one for each day."""
+    """The latest are kept as they are, and the others as one for each day."""
     began = ended = seen_at
     for job in jobs:
         if number(job, "JobStatus") in (COMPLETED, REMOVED):
             ended = min(ended, filing_time(job) or ended)
         began = min(began, ended, date(job, "JobStartDate") or began)
     known = latest.get(store, "departures", pool, schedd, list[Departure]) or []
-    if len(known) > 1 and day_of(known[-2].missed_at) == day_of(known[-1].missed_at):
-        seen, missed, starts, ends = zip(*known[-2:], strict=True)
-        known[-2:] = [Departure(min(seen), max(missed), min(starts), min(ends))]
     known.append(Departure(seen_at, missed_at, began, ended))
+    older = slice(-LATEST - 2, -LATEST)
+    if len({day_of(each.missed_at) for each in known[older]}) == 1:
+        seen, missed, starts, ends = zip(*known[older], strict=True)
+        known[older] = [Departure(min(seen), max(missed), min(starts), min(ends))]
     store.write([latest.put("departures", pool, schedd, missed_at, known)])
 
 

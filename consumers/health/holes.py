@@ -104,7 +104,15 @@ class Holes:
         start, end = (0, LAST_DATE) if last or not spans else self._expected(pool, spans)
         for before, after in seams(spans, self._scope.zone):
             yield from self._doubt(pool, schedd, before + 1, after, _UNREAD)
-        spans = sorted((self._held(pool, self._widened(span, last)) for span in spans), key=lambda s: s.start)
+        oldest = min((span.start for span in spans), default=0)
+        # A file of the day on which a read begins is a rotated one, and says nothing of the hours before it.
+        is_rotated = any(
+            span.scope and span.start < period_end(oldest, "day", self._scope.zone) for span in spans
+        )
+        spans = sorted(
+            (self._held(pool, self._widened(span, last), oldest * is_rotated) for span in spans),
+            key=lambda span: span.start,
+        )
         reached, is_first = start, True
         for span in (each for each in spans if not each.flaw):
             cause = self._why_gone(pool, reached) or (_EARLIER if is_first else _UNREAD)
@@ -152,10 +160,12 @@ class Holes:
         end = min(period_end(span.end, "day", zone), max(span.end, span.read_since) if last else LAST_DATE)
         return replace(span, start=period_start(span.start, "day", zone), end=end)
 
-    def _held(self, pool: str, span: Span) -> Span:
-        """Without what has expired, or was deleted and not imported again."""
+    def _held(self, pool: str, span: Span, since: float) -> Span:
+        """From `since` on, without what has expired, or was deleted and not imported again."""
         floor, deleted_at = self._floors(pool)
-        start = max(span.start, self._expired, floor if span.scope or span.read_since <= deleted_at else 0)
+        start = max(
+            span.start, since, self._expired, floor if span.scope or span.read_since <= deleted_at else 0
+        )
         return replace(span, start=start, end=max(start, span.end))
 
     def _why_gone(self, pool: str, when: float) -> str:

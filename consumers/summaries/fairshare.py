@@ -44,6 +44,8 @@ class Shares:
         self._users: list[Ad] = []
         self._groups: list[Ad] = []
         ads = sorted(accounting, key=lambda ad: date(ad, "LastHeardFrom") or 0)
+        groups = groups or Groups()
+        ads += _without_account(ads, +idle_jobs)
         last_round = {text(ad, "NegotiatorName"): date(ad, "LastHeardFrom") or 0 for ad in ads}
         for ad in sorted(ads, key=lambda ad: text(ad, "Name") or ""):
             name, heard = text(ad, "Name") or "", date(ad, "LastHeardFrom")
@@ -52,7 +54,7 @@ class Shares:
             if not flag(ad, "IsAccountingGroup"):
                 demand = {"idle_jobs": idle_jobs[name], "idle_demand": idle_weight[name]}
                 group = text(ad, "AccountingGroup") or _ROOT
-                named = (groups and groups.known_of(name)) or group
+                named = groups.known_of(name) or group
                 user = slot_user({"RemoteOwner": name, "AccountingGroup": name}, named) or name
                 self._users.append(
                     _row("user", ad) | {"key": user, "submitter": name, "group": group} | demand
@@ -79,7 +81,7 @@ class Shares:
         if (user := self._submitter_of(job)) is None:
             return
         rivals = [each for each in self._users if each["idle_jobs"] and each["group"] == user["group"]]
-        if ahead := sum((each["priority"] or 0) < (user["priority"] or 0) for each in rivals):
+        if ahead := sum(0 < (each["priority"] or 0) < (user["priority"] or 0) for each in rivals):
             priority = readable(user["priority"])
             others = "1 user with idle jobs has" if ahead == 1 else f"{ahead} users with idle jobs have"
             yield f"The priority of {user['submitter']} is {priority}, and {others} a better one."
@@ -99,6 +101,19 @@ class Shares:
         named = [each for each in self._users if each["submitter"].partition("@")[0] == name]
         exact = [each for each in named if each["submitter"] == f"{name}@{domain}"]
         return (exact or named)[0] if exact or len(named) == 1 else None
+
+
+def _without_account(accounting: list[Ad], submitters: Iterable[str]) -> list[Ad]:
+    """A negotiator sends no ad for a user who has never run, so each gets one that only has the names."""
+    groups, known = Groups(), {text(ad, "Name") for ad in accounting}
+    groups.learn("accounting", accounting)
+    return [
+        {name: latest.get(name) for name in ("NegotiatorName", "LastHeardFrom")}
+        | {"Name": submitter, "AccountingGroup": groups.known_of(submitter)}
+        for latest in accounting[-1:]
+        for submitter in submitters
+        if submitter not in known
+    ]
 
 
 def _row(by: str, ad: Ad) -> Ad:

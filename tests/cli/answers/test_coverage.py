@@ -14,6 +14,7 @@ from condorbus.common.messages.events import Gap
 from condorbus.consumers import nodes, query, summary, usage
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.export.metrics.answers import answer_rows
+from condorbus.consumers.health.departures import LATEST
 from condorbus.consumers.health.doubts import Doubt, states_of
 from condorbus.consumers.health.freshness import LastPoll, note_poll
 from condorbus.consumers.index.indexer import Indexer
@@ -167,6 +168,8 @@ def test_a_rotated_file_that_was_left_out_within_a_day_is_missed_until_it_is_imp
     day = {"since": "2025-10-01", "until": "2025-10-02"}
     assert "ap in p, for 2025-10-01 12:50:01 to 2025-10-01 14:00:01 (UTC): that" in doubts(cli, **day)
     load(cli, *reversed(second))
+    assert "for 2025-10-01 00:00 to 2025-10-01 12:00 (UTC): its stored records begin" in doubts(cli, **day)
+    load(cli, ended(90, noon - DAY), ended(91, noon - 600))
     assert doubts(cli, **day) == ""
 
 
@@ -284,8 +287,8 @@ def test_a_job_that_has_left_the_queue_is_missed_in_its_own_time_until_its_recor
         ad_kind="history", scope="ap", reason="rotation", start=NOW, end=int(time.time()), detail="gone"
     )
     handle(message([to_builtins(gap)], "gap", stream="event", keys=[gap.key]))
-    for number in (40, 50):
-        handle(message([job(number, JobStatus=1)], "job", scope="ap"), message([], "job", scope="ap"))
+    queues = [[job(number, JobStatus=1)] for number in range(100, 105 + LATEST)]
+    handle(*(message(each, "job", time.time() + at / 100, scope="ap") for at, each in enumerate(queues)))
     cli("rename", "p", "q")
     assert "Incomplete: the history of ap in q" in said(4)
     assert said(6) == ""

@@ -123,6 +123,23 @@ def test_a_word_has_one_meaning_in_every_answer(make_cli, place):
     assert [tuple(each.values()) for each in fields] == [(8, False), (1, True)]
 
 
+def test_the_fair_share_has_the_idle_jobs_of_a_user_who_has_never_run(cli):
+    accounts = [
+        {"Name": "phys", "IsAccountingGroup": True},
+        {"Name": "phys.ann@ap", "AccountingGroup": "phys", "Priority": 500},
+    ]
+    idle = {"phys.ann@ap": 3, "phys.new@ap": 1, "done@ap": 0}
+    ads = [each | {"MyType": "Accounting", "NegotiatorName": "n"} for each in accounts]
+    ads += [{"MyType": "Submitter", "Name": name, "IdleJobs": count} for name, count in idle.items()]
+    cli("import", "-", "--pool", "p", input="\n".join(map(json.dumps, ads)))
+    assert {key: row["idle_jobs"] for (_, key), row in cli.summary("fair_share").items()} == {
+        "total": 4,
+        "phys": 4,
+        "ann@ap": 3,
+        "new@ap": 1,
+    }
+
+
 @pytest.mark.parametrize("known_group", ["physics", "<none>"])
 def test_a_job_its_slot_and_its_fair_share_have_one_user(cli, known_group):
     account = {"AccountingGroup": "physics.ann.lee@ap", "Name": "physics.ann.lee@ap"}
