@@ -44,19 +44,21 @@ def test_shards_read_each_schedd_once_and_the_summary_covers_all(each_cli, condo
         cli.start("produce", *options, "--shard", f"{number}/2", "--origin", f"shard{number}")
 
     def polls():
-        found = cli.ads("events", "--where", "kind=poll", "--where", "ad_kind!=discovery")
+        events = cli.ads("events", "--where", "kind=poll", "--where", "ad_kind!=discovery")
+        found = Counter((each["ad_kind"], each["scope"], each["origin"]) for each in events)
         return len(found) >= 9 and found
 
-    assert Counter(
-        (each["ad_kind"], each["scope"], each["origin"]) for each in wait_for(polls, "the polls")
-    ) == {
-        ("schedd", "", "shard0"): 1,
-        **{
-            (kind, name, f"shard{int(Shard(1, 2).has(name))}"): 1
+    found = wait_for(polls, "the polls")
+    assert found.keys() == {
+        ("schedd", "", "shard0"),
+        *(
+            (kind, name, f"shard{int(Shard(1, 2).has(name))}")
             for kind in ("job", "history")
             for name in SCHEDDS
-        },
+        ),
     }
+    # Jobs may have left before the first poll of a queue, so its history is read once more.
+    assert all(count <= 1 + (kind == "history") for (kind, _, _), count in found.items())
     wait_for(lambda: len(cli.keys("history")) == 100, "the records")
     total = wait_for(lambda: cli.summary("jobs").get(("total", "total")), "the summary")
     assert (total["held"], total["complete"]) == (10, True)
