@@ -25,6 +25,8 @@ from condorbus.common.classad.raw import expression_text, is_expression
 from condorbus.common.config.settings import Config
 from condorbus.common.messages.message import Message
 from condorbus.common.system.compression import zstd
+from condorbus.consumers.index.indexer import Indexer
+from condorbus.consumers.store import open_store
 
 from . import forked
 from .servers.install import HOME
@@ -178,6 +180,15 @@ class Outbox:
 
     def add_queue(self, queue):
         pass
+
+
+def index(config, *messages):
+    with closing(open_store(config)) as store:
+        indexer = Indexer(config, store, Outbox())
+        indexer.take_over()
+        for each in messages:
+            indexer.handle(each)
+        store.refresh()
 
 
 class Cli:

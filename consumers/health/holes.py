@@ -104,15 +104,9 @@ class Holes:
         start, end = (0, LAST_DATE) if last or not spans else self._expected(pool, spans)
         for before, after in seams(spans, self._scope.zone):
             yield from self._doubt(pool, schedd, before + 1, after, _UNREAD)
-        oldest = min((span.start for span in spans), default=0)
-        # A file of the day on which a read begins is a rotated one, and says nothing of the hours before it.
-        is_rotated = any(
-            span.scope and span.start < period_end(oldest, "day", self._scope.zone) for span in spans
-        )
-        spans = sorted(
-            (self._held(pool, self._widened(span, last), oldest * is_rotated) for span in spans),
-            key=lambda span: span.start,
-        )
+        not_before = self._rotated_from(spans)
+        held = (self._held(pool, self._widened(span, last, not_before)) for span in spans)
+        spans = sorted(held, key=lambda span: span.start)
         reached, is_first = start, True
         for span in (each for each in spans if not each.flaw):
             cause = self._why_gone(pool, reached) or (_EARLIER if is_first else _UNREAD)
@@ -152,20 +146,24 @@ class Holes:
         is_bounded = pool in self._retired or (scope.since, scope.until) == (0, LAST_DATE)
         return start, max(each.end for each in imported) if is_bounded else LAST_DATE
 
-    def _widened(self, span: Span, last: LastPoll | None) -> Span:
+    def _widened(self, span: Span, last: LastPoll | None, not_before: float = 0) -> Span:
         """A file stands for whole days, but for none of what a schedd that is being read has written since."""
         if span.scope:
             return span
         zone = self._scope.zone
         end = min(period_end(span.end, "day", zone), max(span.end, span.read_since) if last else LAST_DATE)
-        return replace(span, start=period_start(span.start, "day", zone), end=end)
+        return replace(span, start=max(not_before, period_start(span.start, "day", zone)), end=end)
 
-    def _held(self, pool: str, span: Span, since: float) -> Span:
-        """From `since` on, without what has expired, or was deleted and not imported again."""
+    def _rotated_from(self, spans: list[Span]) -> float:
+        """A file of the day on which a read begins is a rotated one, and says nothing of the hours before it."""
+        oldest = min((span.start for span in spans), default=0)
+        day_end = period_end(oldest, "day", self._scope.zone)
+        return oldest if any(span.scope and span.start < day_end for span in spans) else 0
+
+    def _held(self, pool: str, span: Span) -> Span:
+        """Without what has expired, or was deleted and not imported again."""
         floor, deleted_at = self._floors(pool)
-        start = max(
-            span.start, since, self._expired, floor if span.scope or span.read_since <= deleted_at else 0
-        )
+        start = max(span.start, self._expired, floor if span.scope or span.read_since <= deleted_at else 0)
         return replace(span, start=start, end=max(start, span.end))
 
     def _why_gone(self, pool: str, when: float) -> str:

@@ -17,10 +17,9 @@ from condorbus.consumers.export.metrics.answers import answer_rows
 from condorbus.consumers.health.departures import LATEST
 from condorbus.consumers.health.doubts import Doubt, states_of
 from condorbus.consumers.health.freshness import LastPoll, note_poll
-from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.store import latest, open_store
 from tests.servers.server import wait_for
-from tests.support import Outbox, append_history, job, message
+from tests.support import append_history, index, job, message
 
 NOW, DAY = int(time.time()), 86400
 
@@ -147,6 +146,8 @@ def test_the_month_between_two_imported_files_is_incomplete_until_its_own_is_imp
     assert doubts(cli) == doubts(cli, since="2025-10", until="2026") == f"Incomplete: {november}"
     assert doubts(cli, since="2025-10", until="2025-11", timezone="America/Chicago") == ""
     assert all(days(cli).values())
+    shown = cli("nodes", "--since", "2025-10", "--until", "2025-11", "--format", "table")
+    assert "Runs of 2025-10-01 to 2025-10-31 (UTC)." in shown.stdout + shown.stderr
     assert "2025-09-01 to 2025-09-30" in doubts(cli, since="2025-09", until="2025-11")
     assert "2026-01-01 to 2026-01-31" in doubts(cli, since="2025-12", until="2026-02")
     load(cli, ended(200, "2025-11-01"), ended(201, "2025-11-30"), tail="\n{broken\n", expect=1)
@@ -260,23 +261,15 @@ def test_a_queue_must_be_stored_and_read_after_the_period_since_it_can_hold_its_
 
 
 def test_a_job_that_has_left_the_queue_is_missed_in_its_own_time_until_its_record_is_stored(cli, clock):
-    def handle(*messages):
-        with closing(open_store(cli.config)) as store:
-            indexer = Indexer(cli.config, store, Outbox())
-            indexer.take_over()
-            for each in messages:
-                indexer.handle(each)
-            store.refresh()
-
     def said(until, **options):
         result = usage(since=NOW - 9 * DAY, until=NOW - until * DAY, **options, config=cli.config).result
         return " ".join(map(str, result.doubts))
 
     long, kept = ended(20, NOW, JobStartDate=NOW - 5 * DAY), ended(30, NOW - 3 * DAY)
-    handle(message([long | {"JobStatus": 2}, kept], "job", scope="ap"))
+    index(cli.config, message([long | {"JobStatus": 2}, kept], "job", scope="ap"))
     read(cli, ap=[ended(10, NOW - 10 * DAY)])
     assert said(2) == ""
-    handle(message([], "job", scope="ap"))
+    index(cli.config, message([], "job", scope="ap"))
     assert "when jobs of the time asked for left the queue: no later poll" in said(4)
     assert "Out of date: the history of ap in p" in said(2, finished=True)
     assert said(6) == said(4, finished=True) == ""
@@ -286,9 +279,12 @@ def test_a_job_that_has_left_the_queue_is_missed_in_its_own_time_until_its_recor
     gap = Gap(
         ad_kind="history", scope="ap", reason="rotation", start=NOW, end=int(time.time()), detail="gone"
     )
-    handle(message([to_builtins(gap)], "gap", stream="event", keys=[gap.key]))
+    index(cli.config, message([to_builtins(gap)], "gap", stream="event", keys=[gap.key]))
     queues = [[job(number, JobStatus=1)] for number in range(100, 105 + LATEST)]
-    handle(*(message(each, "job", time.time() + at / 100, scope="ap") for at, each in enumerate(queues)))
+    index(
+        cli.config,
+        *(message(each, "job", time.time() + at / 100, scope="ap") for at, each in enumerate(queues)),
+    )
     cli("rename", "p", "q")
     assert "Incomplete: the history of ap in q" in said(4)
     assert said(6) == ""

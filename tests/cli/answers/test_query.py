@@ -9,21 +9,10 @@ from condorbus.common.bus import open_bus
 from condorbus.common.errors import UsageError
 from condorbus.common.messages.message import encode
 from condorbus.consumers import query, subscribe
-from condorbus.consumers.index.indexer import Indexer
-from condorbus.consumers.store import open_store
 from tests.consumers.web.asking import api
-from tests.support import EPOCH, Outbox, append_history, job, message, slot, table_rows
+from tests.support import EPOCH, append_history, index, job, message, slot, table_rows
 
 HELD = job(420, JobStatus=5, HoldReason="No room in /scratch/a", HoldReasonCode=12, MyTag="a")
-
-
-def index(config, *messages):
-    with closing(open_store(config)) as store:
-        indexer = Indexer(config, store, Outbox())
-        indexer.take_over()
-        for each in messages:
-            indexer.handle(each)
-        store.refresh()
 
 
 @pytest.fixture
