@@ -84,6 +84,9 @@ class Store(Protocol):
     def ids(self, index: str) -> Iterator[str]:
         """Those of all its documents, streamed."""
 
+    def scan(self, index: str) -> Iterator[tuple[str, Ad]]:
+        """The id and the whole of each document, in any order. Its user may write meanwhile."""
+
     def count(self, pattern: str, where: Sequence[Predicate | PythonPredicate] = ()) -> int: ...
 
     def refresh(self, pattern: str = "*") -> None:

@@ -1,6 +1,7 @@
 """Documents in one SQLite file."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +93,11 @@ class SqliteStore:
         while rows := self._database.read(statement, [index, last]):
             yield from (name for (name,) in rows)
             [last] = rows[-1]
+
+    def scan(self, index: str) -> Iterator[tuple[str, Ad]]:
+        ids = self.ids(index)
+        while batch := list(islice(ids, 500)):
+            yield from self.get(index, batch).items()
 
     def count(self, pattern: str, where: Sequence[Predicate | PythonPredicate] = ()) -> int:
         with self._database.reader() as connection:

@@ -169,6 +169,12 @@ class Searches:
             hit["_id"] for hit in self._hits(index, {"size": PAGE_SIZE, "sort": ["_doc"], "_source": False})
         )
 
+    def scan(self, index: str) -> Iterator[tuple[str, Ad]]:
+        ids = self.ids(index)
+        # A scroll shows the index as it was when it began.
+        while batch := list(islice(ids, PAGE_SIZE // 2)):
+            yield from self.get(index, batch).items()
+
     def _hits(self, pattern: str, body: dsl.Json) -> Iterator[Any]:
         page = self._read(f"/{self._namespace}-{pattern}/_search?scroll=5m&ignore_unavailable=true", body)
         try:

@@ -40,6 +40,7 @@ class SearchStore:
             searches.ids,
             searches.count,
         )
+        self.scan = searches.scan
         self.can_test, self.can_arrange, self.group = searches.can_test, searches.can_arrange, searches.group
 
     def check(self) -> str:
