@@ -18,7 +18,7 @@ BENCHMARKS = {
         *(history.history, history.backlog, history.indexers, audit.audit, live.slots, live.jobs),
         *(events.events, events.schedds),
         *(service.hung, service.latency, service.idle, service.memory, questions.questions, questions.room),
-        *(answers.why, answers.usage, pages.pages),
+        *(answers.why, pages.pages),
     )
 }
 

@@ -1,18 +1,12 @@
-"""`why` beside `condor_q -better-analyze`, and `usage` beside the `query` that groups alike."""
+"""`why` beside `condor_q -better-analyze`."""
 
-from pathlib import Path
-
-from condorbus.consumers.reports.usage.columns import HOURS
 from tests.servers.condor import TOOLS
-from tests.support import EPOCH
 
-from .ads import Lines, slots, write_history
+from .ads import slots
 from .bench import Bench
 from .meter import Meter
 
 SLOTS = 20_000
-JOBS = 1_000_000
-MONTH = 30 * 86400
 SHAPES = 50
 _JOB = """MyType = "Job"
 GlobalJobId = "ap.example.org#{cluster}.{proc}#1"
@@ -60,41 +54,3 @@ def why(bench: Bench) -> None:
             for where, jobs in (("ProcId == 0", SHAPES), ("true", SHAPES * bench.size(200))):
                 work = f"{count} slots, {jobs} jobs of {SHAPES} shapes"
                 bench.note(work, site.run("why", "--where", f"ClusterId > 1 && {where}"))
-
-
-def write_month(path: Path, count: int, start: int = EPOCH) -> None:
-    """Finished jobs of 50 projects, which ran for up to four hours."""
-
-    def spread(number: int) -> Lines:
-        ended, wall = start + number * MONTH // count, 60 + number * 7919 % (4 * 3600)
-        times = {
-            "CompletionDate": ended,
-            "EnteredCurrentStatus": ended,
-            "QDate": ended - wall - number % 9000,
-        }
-        times |= dict.fromkeys(("JobStartDate", "JobCurrentStartDate"), ended - wall)
-        times |= dict.fromkeys(("RemoteWallClockTime", "CommittedTime"), wall)
-        return {name: str(value) for name, value in times.items()} | {
-            "ProjectName": f'"Project{number // 7 % 50}"'
-        }
-
-    write_history(path, count, spread)
-
-
-def usage(bench: Bench) -> None:
-    count = bench.size(JOBS)
-    with bench.site() as site:
-        site.leave_servers()
-        write_month(file := site.directory / "history", count)
-        site.run("import", file, "--pool", "p")
-        grouped = ("query", "history", "--by", "ProjectName,day", "--show", "count,sum(CoreHr)")
-        summed = dict.fromkeys(("NumJobStarts", "NumHolds", *(each.field for each in HOURS.values())))
-        sums = ",".join(f"sum({name})" for name in summed)
-        for _ in range(bench.runs):
-            for words in (
-                grouped,
-                (*grouped[:-1], f"count,median(QueueHrs),p95(QueueHrs),{sums}"),
-                ("usage", "--by", "project,day", "--finished"),
-                ("usage", "--by", "project,day"),
-            ):
-                bench.note(f"{count} jobs, {' '.join(words)[:80]}", site.run(*words))

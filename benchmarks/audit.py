@@ -17,6 +17,7 @@ from condorbus.common.units import iso
 from condorbus.consumers.health.gaps import open_gaps
 from condorbus.consumers.index import storedcounts
 from condorbus.consumers.index.audit import Auditor
+from condorbus.consumers.state.erased import Erased
 from condorbus.consumers.store import Put, Store, indices, open_store
 from condorbus.producers.audit.counts import LONGEST_INTERVAL
 from condorbus.producers.state.file import State
@@ -67,7 +68,7 @@ def _measure(bench: Bench, work: str, config: Config, store: Store, ledger: Ledg
         patch.object(storedcounts, "TRUST_SECONDS", 0),
     ):
         bus.declare()
-        inbox, auditor = bus.listen(RECORDS), Auditor(store, publisher, config.index)
+        inbox, auditor = bus.listen(RECORDS), Auditor(store, publisher, config.index, Erased(store))
         for number in range(1 + ROUNDS):
             finish_jobs([now + number])
             store.refresh()

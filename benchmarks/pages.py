@@ -13,8 +13,8 @@ from tests.servers.server import free_port, wait_for
 from tests.support import http_get, message
 
 from .ads import Lines, slots, write_history
-from .answers import JOBS, MONTH, write_month
 from .bench import Bench, Site
+from .workload import JOBS, MONTH, write
 
 LIVE = 100_000
 FIRST_CLUSTER = 100_000
@@ -23,20 +23,20 @@ FIRST_CLUSTER = 100_000
 def pages(bench: Bench) -> None:
     with bench.site() as site:
         site.leave_servers()
-        fill(site, bench.size(JOBS), bench.size(LIVE))
+        finished = fill(site, bench.size(JOBS), bench.size(LIVE))
         site.write_config("page_timeout = 600")
         port = free_port()
         server = site.start("serve", "--listen", port)
         wait_for(lambda: "Serving" in server.err.read_text(), "the server")
         for _ in range(bench.runs):
-            for work, address in addresses(bench.size(JOBS)).items():
+            for work, address in addresses(finished).items():
                 began = time.monotonic()
                 status, text = http_get(f"http://127.0.0.1:{port}/{address}")
                 assert status == 200, text
                 bench.note(f"pages: {work}", {"milliseconds": 1000 * (time.monotonic() - began)})
 
 
-def addresses(records: int) -> dict[str, str]:
+def addresses(finished: str) -> dict[str, str]:
     return {
         "the overview": "",
         "the overview of a month": "?since=30d",
@@ -45,7 +45,7 @@ def addresses(records: int) -> dict[str, str]:
         "slots": "query/slot",
         "finished jobs": "query/history",
         "finished jobs of a project": "query/history?where=ProjectName=Project7",
-        "a finished job": f"job/{records // 200 + 1}.0",
+        "a finished job": f"job/{finished}",
         "a held job": f"job/{FIRST_CLUSTER}.2",
         "an idle job": f"job/{FIRST_CLUSTER}.0",
         "a month's usage by user": "usage?since=30d",
@@ -56,8 +56,8 @@ def addresses(records: int) -> dict[str, str]:
     }
 
 
-def fill(site: Site, records: int, live: int) -> None:
-    """One file at a time, since together they would take 8 GB."""
+def fill(site: Site, records: int, live: int) -> str:
+    """Returns the id of a finished job. Files go once they are read, since together they would take 10 GB."""
     now, file = int(time.time()), site.directory / "ads"
 
     def queued(number: int) -> Lines:
@@ -68,8 +68,9 @@ def fill(site: Site, records: int, live: int) -> None:
         named = {"GlobalJobId": f'"ap.example.org#{cluster}.{proc}#{now}"'}
         return {name: str(value) for name, value in lines.items()} | named
 
-    write_month(file, records, now - MONTH)
-    site.run("import", file, "--pool", "p")
+    workload = write(site.directory, records, now)
+    site.run("import", workload.history, workload.epochs, "--pool", "p")
+    workload.delete()
     write_history(file, live, queued)
     site.run("import", file, "--pool", "p", "--kind", "job")
     with file.open("w") as opened:
@@ -77,6 +78,7 @@ def fill(site: Site, records: int, live: int) -> None:
     site.run("import", file, "--pool", "p")
     file.unlink()
     _add_trends(site, now, min(MONTH // 60, records // 20))
+    return workload.one_job
 
 
 def _add_trends(site: Site, now: int, minutes: int) -> None:

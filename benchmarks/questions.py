@@ -1,79 +1,94 @@
-"""Questions to the store, and the room that it takes, beside release 0.1.0."""
+"""Questions to the store, and the room that it takes, beside earlier releases."""
 
 import resource
+import shlex
 import sqlite3
 import tempfile
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from tests.formats.release import unpack
 from tests.servers.condor import Condor
 from tests.servers.server import wait_for
-from tests.support import EPOCH
 
-from .ads import Lines, slots, write_history
+from .ads import slots
 from .bench import PATIENCE, Bench, Site
+from .meter import Figures
+from .workload import JOBS, MONTH, Workload, write
 
-JOBS = 1_000_000
 SLOTS = 2000
 POLLS = 4
-MONTH = 30 * 86400
+RELEASES = {"0.1.0": "6f365a3", "0.2.0": "2f87f30"}
+QUESTIONS = {
+    "group by a custom attribute": "query history --by Campaign --show count,sum(CoreHr)",
+    "filter by a rare attribute": "query history --where Ticket=T0",
+    "filter by arithmetic": "query history --where 'RemoteUserCpu < 0.3 * CommittedTime * RequestCpus' --by user",
+    "filter by regexp": """query history --where 'regexp("--seed [0-9]*777 ", Args)' --by user""",
+    "in, with 300 ids": "query history --where 'ClusterId in ({ids_300}) and ProcId=0' --columns job_id",
+    "in, with 1,000 ids": "query history --where 'ClusterId in ({ids_1000}) and ProcId=0' --columns job_id",
+    "usage by day": "usage --by day --since {since}",
+    "usage by site": "usage --by site --since {since}",
+    "usage by machine": "usage --by machine --since {since}",
+    "usage --waste": "usage --waste --since {since}",
+    "nodes": "nodes --since {since}",
+    "facets": "query history --by pool,Outcome,user,ProjectName,ScheddName,site",
+    "one job by its id": "query history {one_job}",
+}
+"""Each as it is typed after `condorbus`. `ask` fills in the braces.
+
+The ids are those of clusters, since a thousand of jobs would be too long for a query.
+"""
+OF_A_SEARCH_SERVER = tuple(name for name in QUESTIONS if name.startswith(("usage", "nodes")))
 
 
 def questions(bench: Bench) -> None:
     count = bench.size(JOBS)
+    with tempfile.TemporaryDirectory(prefix="condorbus-bench-") as directory:
+        workload = write(Path(directory), count)
 
-    def spread(number: int) -> Lines:
-        ended = str(EPOCH + number * MONTH // count)
-        return {
-            "ProjectName": f'"Project{number // 7 % 50}"',
-            "CompletionDate": ended,
-            "Tag": f'"t{number % 50_000}"',
-        }
+        def compare(store: str, sites: dict[str, Site], names: Iterable[str]) -> None:
+            for release, site in sites.items():
+                figures = site.run("import", workload.history, workload.epochs, "--pool", "p")
+                if size := bytes_on_disk(site):
+                    figures["bytes a job"] = size / count
+                bench.note(f"{count} jobs, {store}, import, {release}", figures)
+            for _, name, (release, site) in product(range(bench.runs), names, sites.items()):
+                bench.note(f"{count} jobs, {store}, {name}, {release}", ask(site, name, workload))
 
-    with _releases(bench) as (old, new), bench.site() as searched:
-        write_history(file := new.directory / "history", count, spread)
-        # At the same time, so that both have the same machine.
-        with ThreadPoolExecutor(2) as threads:
-            imports = list(threads.map(lambda site: site.run("import", file, "--pool", "p"), (old, new)))
-        for name, site, figures in zip(("0.1.0", "now"), (old, new), imports, strict=True):
-            bench.note(f"import {count} jobs, {name}", figures | {"bytes a job": _size(site) / count})
-        searched.run("import", file, "--pool", "p")
-        file.unlink()
-        server = ("--search", bench.search.url, "--namespace", searched.config.namespace)
-        accounts = ("summary", "--history", "--by", "project,day", "--json")
-        grouped = ("query", "history", "--by", "ProjectName,day", "--show", "count,sum(CoreHr)")
-        cluster = count // 200 + 1
-        tagged = ("query", "history", "--where", "Tag=t7")
-        for _ in range(bench.runs):
-            for work, site, words in (
-                ("by project and day, SQLite, 0.1.0", old, accounts),
-                ("by project and day, SQLite, now", new, grouped),
-                ("summary --history, SQLite, now", new, accounts),
-                ("by project and day, search server, 0.1.0", old, (*accounts, *server)),
-                ("by project and day, search server, now", new, (*grouped, *server)),
-                ("one by its id, 0.1.0", old, (*tagged[:3], f"ClusterId={cluster}", "--where", "ProcId=0")),
-                ("one by its id, now", new, (*tagged[:2], f"{cluster}.0")),
-                ("by an attribute with no column, 0.1.0", old, tagged),
-                ("by an attribute with no column, now", new, tagged),
-            ):
-                bench.note(f"{count} jobs, {work}", site.run(*words))
-                assert (
-                    '"ProjectName"' in (text := (site.directory / "log").read_text()) or '"project"' in text
-                )
-        del old.environment["PYTHONPATH"]
-        bench.note(
-            f"{count} jobs, migration from 0.1.0", old.run("status") | {"bytes a job": _size(old) / count}
-        )
+        with _releases(bench, "0.2.0") as sites:
+            compare("embedded", sites, QUESTIONS)
+            del (old := sites["0.2.0"]).environment["PYTHONPATH"]
+            figures = ask(old, "one job by its id", workload) | {"bytes a job": bytes_on_disk(old) / count}
+            bench.note(f"{count} jobs, embedded, migration from 0.2.0", figures)
+        with _releases(bench, "0.2.0", with_servers=True) as sites:
+            compare("search server", sites, OF_A_SEARCH_SERVER)
+
+
+def ask(site: Site, name: str, workload: Workload) -> Figures:
+    """Times one of the `QUESTIONS`, and counts the rows of its answer, which must have some."""
+    values = {"since": workload.since, "one_job": workload.one_job}
+    for count in (300, 1000):
+        ids = workload.clusters[:: max(1, len(workload.clusters) // count)][:count]
+        values[f"ids_{count}"] = ",".join(map(str, ids))
+    figures = site.run(*(word.format(**values) for word in shlex.split(QUESTIONS[name])), "--format", "jsonl")
+    output = (site.directory / "log").read_text()
+    rows = sum(line.startswith("{") for line in output.splitlines())
+    assert rows, f"{name}: {output[-3000:]}"
+    return figures | {"rows": rows}
+
+
+def bytes_on_disk(site: Site) -> int:
+    """Of the embedded store."""
+    return sum(file.stat().st_size for file in site.config.directory.glob("store.sqlite*")) + _sealed(site)
 
 
 def room(bench: Bench) -> None:
     """A month's growth is that of a poll with a sample every 15 minutes, and of one without every other minute."""
     count = bench.size(SLOTS)
-    with _releases(bench) as sites, Condor() as pool:
+    with _releases(bench, "0.1.0") as sites, Condor() as pool:
 
         def poll(site: Site, sample_interval: int) -> None:
             site.write_config(
@@ -85,7 +100,7 @@ def room(bench: Bench) -> None:
             for batch in slots(range(count), memory):
                 pool.advertise(*batch)
 
-        for at, (name, site) in enumerate(zip(("0.1.0", "now"), sites, strict=True)):
+        for at, (name, site) in enumerate(sites.items()):
             advertise(1000 + at)
             poll(site, 1)
             sizes = [_size(site)]
@@ -130,22 +145,27 @@ def _has_slots(site: Site, count: int, memory: int) -> bool:
 
 
 @contextmanager
-def _releases(bench: Bench) -> Iterator[tuple[Site, Site]]:
-    """With no servers. The first runs the release's code, from this repository's history."""
+def _releases(bench: Bench, release: str, *, with_servers: bool = False) -> Iterator[dict[str, Site]]:
+    """One site runs the release's code, from this repository's history, and the one named `now` today's."""
     with ExitStack() as stack:
         code = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        unpack(code)
-        old, new = stack.enter_context(bench.site()), stack.enter_context(bench.site())
-        for site in (old, new):
+        unpack(code, RELEASES[release])
+        sites = {name: stack.enter_context(bench.site()) for name in (release, "now")}
+        for site in () if with_servers else sites.values():
             site.leave_servers()
-        old.environment["PYTHONPATH"] = str(code)
-        yield old, new
+        sites[release].environment["PYTHONPATH"] = str(code)
+        yield sites
+
+
+def _sealed(site: Site) -> int:
+    files = (site.config.directory / "segments").rglob("*")
+    return sum(file.stat().st_size for file in files if file.is_file())
 
 
 def _size(site: Site) -> int:
-    """Of the store's pages that are in use."""
+    """Of the store's pages that are in use, and its sealed files."""
     with closing(sqlite3.connect(site.config.directory / "store.sqlite")) as store:
         pages, free, size = (
             store.execute(f"PRAGMA {n}").fetchone()[0] for n in ("page_count", "freelist_count", "page_size")
         )
-    return int((pages - free) * size)
+    return int((pages - free) * size) + _sealed(site)
