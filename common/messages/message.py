@@ -83,6 +83,16 @@ class Message(msgspec.Struct, kw_only=True):
         return Topic(self.stream, self.pool, self.kind)
 
 
+def only(message: Message, places: list[int]) -> Message:
+    """With just the ads at these places."""
+    return msgspec.structs.replace(
+        message,
+        ads=[message.ads[at] for at in places],
+        keys=[message.keys[at] for at in places],
+        digests=[message.digests[at] for at in places] if message.digests else [],
+    )
+
+
 class Envelope(NamedTuple):
     """A message as a bus carries it."""
 

@@ -26,6 +26,7 @@ from condorbus.common.system import clock
 from condorbus.common.units import day_of
 from condorbus.consumers.health.gaps import Balance, Day, floor_of, note_gap
 from condorbus.consumers.health.spans import Span, note_spans
+from condorbus.consumers.state.erased import Erased
 from condorbus.consumers.store import Store, indices, latest
 
 from .storedcounts import StoredCounts
@@ -57,7 +58,8 @@ class _Doubt(msgspec.Struct):
 
 
 class Auditor:
-    def __init__(self, store: Store, publisher: Publisher, config: Index) -> None:
+    def __init__(self, store: Store, publisher: Publisher, config: Index, erased: Erased) -> None:
+        self._erased = erased
         self._store = store
         self._publisher = publisher
         self._keep = config.keep_records
@@ -80,6 +82,7 @@ class Auditor:
         for shard in {claim.row.shard for claim in claims}:
             self._publisher.add_queue(refill_queue(pool, shard))
         self._stored.begin()
+        self._erased.update()
         balances = latest.some(self._store, "balance", pool, (each.row.key for each in claims), Balance)
         for claim in claims:
             balance, place = balances.get(claim.row.key), (pool, claim.row.key)
@@ -116,6 +119,7 @@ class Auditor:
             or (is_sure and doubt.is_urgent)
         ]
         if ripe:
+            self._erased.update()
             self._stored.begin(thoroughly=any(doubt.is_urgent for _, doubt, _ in ripe))
         for place, doubt, has_lasted in ripe:
             self._decide(doubt.last if is_sure else doubt.first, doubt.differences if has_lasted else {})
@@ -143,7 +147,8 @@ class Auditor:
     def _differences(self, claim: _Claim, balance: Balance | None) -> dict[date, int]:
         count, known, found = claim.row, balance.differences if balance else {}, {}
         for day, sent in _sent(claim, balance).items():
-            stored = self._stored.count(count.ad_kind, count.name, day, sent)
+            erased = self._erased.count(count.ad_kind, count.name, day)
+            stored = self._stored.count(count.ad_kind, count.name, day, sent - erased) + erased
             is_news = stored - sent != known.get(day, 0)
             if is_news and day == day_of(count.newest) and sent == count.days.get(day):
                 stored -= self._stored.count_after(count.ad_kind, count.name, count.newest)

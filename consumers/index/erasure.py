@@ -4,15 +4,18 @@ from collections.abc import Callable, Collection
 
 import msgspec
 
+from condorbus.common.ads.derived import end_user
 from condorbus.common.ads.jobs import filing_time
+from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
 from condorbus.common.bus.base import Cleaner
 from condorbus.common.errors import RejectedError
-from condorbus.common.messages.message import Envelope, Message, decode, encode
+from condorbus.common.messages.message import Envelope, Message, decode, encode, only
 from condorbus.consumers.state.ownership import Ownership
 from condorbus.consumers.store import Store, latest
 
 from .rewrite import key_after, with_texts
+from .traces import Traces
 
 Redact = Callable[[Ad], Ad]
 
@@ -40,10 +43,31 @@ def forgetting(store: Store, pool: str, before: float | None) -> Cleaner:
     def change(message: Message) -> Message:
         if message.stream != "record" or not is_chosen(message):
             return message
-        kept = [at for at, ad in enumerate(message.ads) if before and filing_time(ad) >= before]
-        return msgspec.structs.replace(
-            message, ads=[message.ads[at] for at in kept], keys=[message.keys[at] for at in kept], digests=[]
+        return only(
+            message, [at for at, ad in enumerate(message.ads) if before and filing_time(ad) >= before]
         )
+
+    return _cleaner(change)
+
+
+def erasing(store: Store, traces: Traces) -> Cleaner:
+    """An erased user's jobs that only the bus has are added to the erased ones, which are then to be saved."""
+    is_chosen = _of_pools(store, [traces.pool])
+
+    def is_of_user(job: Ad) -> bool:
+        return all(map(traces.is_user, {end_user(job), job.get("User") or job.get("Owner")}))
+
+    def change(message: Message) -> Message:
+        is_ours = is_chosen(message)
+        if message.stream != "event" and message.kind in KINDS and KINDS[message.kind].family == "job":
+            traces.erased.add(message.kind, (ad for ad in message.ads if is_ours and is_of_user(ad)))
+            factories = [ad for ad in message.factories if not (is_ours and is_of_user(ad))]
+            return msgspec.structs.replace(traces.erased.without(message), factories=factories)
+        if not is_ours:
+            return message
+        left = [traces.unnamed(message.kind, ad) for ad in message.ads]
+        kept = only(message, [at for at, ad in enumerate(left) if ad is not None])
+        return msgspec.structs.replace(kept, ads=[ad for ad in left if ad is not None])
 
     return _cleaner(change)
 

@@ -16,6 +16,7 @@ from condorbus.consumers.documents.fitting import Fitter
 from condorbus.consumers.health.freshness import LastPoll, note_poll
 from condorbus.consumers.health.gaps import note_gap
 from condorbus.consumers.runtime.runner import Handler
+from condorbus.consumers.state.erased import Erased
 from condorbus.consumers.state.groups import groups_after
 from condorbus.consumers.state.ownership import Ownership
 from condorbus.consumers.store import Store, indices, latest
@@ -39,7 +40,8 @@ class Indexer(Handler):
         self._publisher = publisher
         self._retention = Retention(store, config.index)
         self._ownership = Ownership(store, config.expire_after)
-        self._auditor = Auditor(store, publisher, config.index)
+        self._erased = Erased(store)
+        self._auditor = Auditor(store, publisher, config.index, self._erased)
 
     def take_over(self) -> None:
         self._store.refresh(indices.FIELDS)
@@ -85,6 +87,10 @@ class Indexer(Handler):
             self._store_ads(message)
 
     def _store_ads(self, message: Message) -> None:
+        if kind_of(message).family == "job":
+            self._erased.update()
+            message = self._erased.without(message)
+            self._erased.save()
         groups, owner = groups_after(self._store, message), self._ownership.resolve(message)
         if message.kind == JOB_EVENT:
             message = without_doubles(self._store, message)

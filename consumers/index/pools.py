@@ -14,7 +14,7 @@ from condorbus.consumers.store import Condition, Delete, Store, indices, latest
 from condorbus.consumers.store.aggregates import Figure, Key
 
 BATCH = 500
-ABOUT_RECORDS = ("gap", "balance", "floor", "former", "span", "departures", "retired")
+ABOUT_RECORDS = ("gap", "balance", "floor", "former", "span", "departures", "retired", "erased")
 """The kinds in the `state` index that stay and go with a pool's records."""
 
 

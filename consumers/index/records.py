@@ -9,10 +9,11 @@ import msgspec
 from condorbus.common.ads.derived import Groups
 from condorbus.common.ads.jobs import Comparison, distinct_key, filing_time, is_same_record, plain_key
 from condorbus.common.ads.values import Ad
-from condorbus.common.messages.message import Message
+from condorbus.common.messages.message import Message, only
 from condorbus.consumers.documents.builder import documents
 from condorbus.consumers.documents.fitting import Fitter
 from condorbus.consumers.health.gaps import floor_of
+from condorbus.consumers.state.erased import Erased
 from condorbus.consumers.state.ownership import UNNAMED, Owner
 from condorbus.consumers.store import Delete, Put, Store, indices
 
@@ -27,8 +28,8 @@ def find_records(store: Store, kind: str, ads: Mapping[str, Ad]) -> dict[str, Ad
     return {distinct_key(kind, each["key"], each): each for each in found}
 
 
-def compare_records(store: Store, kind: str, ads: Iterable[tuple[str, Ad]]) -> Comparison:
-    ads = list(ads)
+def compare_records(store: Store, erased: Erased, kind: str, ads: Iterable[tuple[str, Ad]]) -> Comparison:
+    ads = [(key, ad) for key, ad in ads if not erased.covers(ad, kind)]
     stored = find_records(store, kind, dict(ads))
     return Comparison(
         missing=[key for key, _ in ads if key not in stored],
@@ -68,10 +69,7 @@ def _above_floor(store: Store, message: Message, pool: str) -> Message:
     """What was deleted on purpose comes back only by an import."""
     if message.imported or not (floor := floor_of(store, pool)):
         return message
-    kept = [at for at, ad in enumerate(message.ads) if filing_time(ad) >= floor]
-    return msgspec.structs.replace(
-        message, ads=[message.ads[at] for at in kept], keys=[message.keys[at] for at in kept]
-    )
+    return only(message, [at for at, ad in enumerate(message.ads) if filing_time(ad) >= floor])
 
 
 def _move_to_their_keys(store: Store, stored: Mapping[str, Ad]) -> None:

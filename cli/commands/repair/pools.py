@@ -26,6 +26,7 @@ from condorbus.producers.naming.knownpools import KnownPools
 from condorbus.producers.state.file import FILE as STATE_FILE
 from condorbus.producers.state.file import State
 
+from .erasejobs import erase_jobs
 from .erasing import Yes, erase, is_agreed
 
 
@@ -38,9 +39,17 @@ def forget(
         str | None,
         typer.Option(metavar="DATE", help="With --records: delete only those before then, and nothing else."),
     ] = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="QUERY", help="With --records: erase only these jobs, from all that is kept."),
+    ] = None,
     yes: Yes = False,
 ) -> None:
     """Remove a retired pool's live ads, polls and gauges, so that it stops alerting."""
+    if where and (not records or before is not None):
+        raise UsageError("--where goes with --records, and not with --before; put a date into the query")
+    if where and not all(map(str.strip, where)):
+        raise UsageError("--where is empty; give a query, such as Owner=alice")
     if before is not None and not records:
         raise UsageError("--before goes with --records")
     config = options.load()
@@ -53,6 +62,9 @@ def forget(
         closing(open_bus(config)) as bus,
     ):
         _require(store, name)
+        if where:
+            erase_jobs(config, store, bus, name, where, yes=yes)
+            return
         count = pools.count_records(store, name, limit)
         which = f"{count:,} records of the pool {name}" + (f" from before {iso(limit)}" if limit else "")
         erasure = bus.plan_erasure(forgetting(store, name, limit), [RECORDS]) if records else None

@@ -28,6 +28,7 @@ from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.health.gaps import floor_of, open_gaps
 from condorbus.consumers.index.records import compare_records
 from condorbus.consumers.service.supervisor import running
+from condorbus.consumers.state.erased import Erased
 from condorbus.consumers.store import open_store
 from condorbus.producers.audit.verification import Verification
 from condorbus.producers.service.setup import resolve_config
@@ -63,10 +64,11 @@ def verify(
         recognise_pools(pipeline, options, may_rename=False)
         config, producer = pipeline.config, open_producer(pipeline)
         sources, all_answered = producer.record_sources()
+        erased = Erased(store)
         checks = [
             Verification(
                 source,
-                partial(compare_records, store, source.kind),
+                partial(compare_records, store, erased, source.kind),
                 max(start, floor_of(store, source.pool)),
                 end,
                 say,

@@ -10,6 +10,7 @@ from condorbus.common.config.settings import Secrets
 from condorbus.common.units import iso
 from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.index.records import compare_records
+from condorbus.consumers.state.erased import Erased
 from condorbus.consumers.store import Put, indices
 from condorbus.producers.convert.converter import Converter
 from condorbus.producers.convert.keys import items_of
@@ -53,7 +54,7 @@ def test_a_record_stored_under_a_shared_key_is_neither_doubled_nor_in_the_way(he
     old = ads[-1] | {"kind": kind, "key": shared, "pool": "p", "origin": "before", "@timestamp": iso(EPOCH)}
     store.write([Put(indices.records(kind, EPOCH), shared, old)])
     keys = keys_of(kind, ads)
-    assert compare_records(store, kind, zip(keys, ads, strict=True)) == (keys[:-1], [], ["p"])
+    assert compare_records(store, Erased(store), kind, zip(keys, ads, strict=True)) == (keys[:-1], [], ["p"])
     # A site that has not been upgraded still sends the shared key.
     hear(kind, ads, keys=[shared] * len(ads))
     hear(kind, ads)
