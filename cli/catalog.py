@@ -69,6 +69,8 @@ TASKS = {
         "consume": Entry("pipeline.running", "Run one consumer.", "index --broker amqp://localhost/"),
     },
     "Repair and clean up": {
+        "backup": Entry("repair.backup", "Write all that is stored to a file.", "store.backup"),
+        "restore": Entry("repair.backup", "Merge a backup into the store.", "store.backup"),
         "verify": Entry("repair.verify", "Check that every finished job is stored.", f"{_POOL} --until 10m"),
         "rewrite": Entry("repair.rewrite", "Remove secrets from the stored ads.", "--pool mypool"),
         "forget": Entry("repair.pools", "Remove a retired pool.", "oldpool"),

@@ -20,6 +20,7 @@ from .doubts import Doubt, Scope, State
 from .freshness import NO_LATER_POLL, LastPoll, lifetime, usual_lifetime
 from .gaps import floor_of, open_gaps
 from .spans import Span, expired_before, forgotten_at, retired_pools, seams, spans_of, upgrade_state
+from .transfers import unfinished_transfers
 
 _UNREAD = "that time was neither read nor imported"
 _EARLIER = "its stored records begin later, and it may have had jobs before"
@@ -68,6 +69,8 @@ class Holes:
             found += self._doubt(
                 "", "", 0, LAST_DATE, "the indexer has yet to upgrade an earlier release's records"
             )
+        for transfer in unfinished_transfers(store):
+            found += self._doubt("", "", 0, LAST_DATE, f"{transfer.describe()}; see `condorbus status`")
         return found
 
     def _is_asked(self, pool: str, name: str) -> bool:

@@ -13,6 +13,7 @@ from condorbus.consumers.store.indices import FIELDS
 from .freshness import LastPoll, last_polls
 from .gaps import open_gaps
 from .recordlog import LogHealth
+from .transfers import unfinished_transfers
 
 _WORST_FIRST = ("failing", "stale", "incomplete", "ok")
 
@@ -47,6 +48,13 @@ class QueueHealth(msgspec.Struct):
     consumers: int | None
 
 
+class Unfinished(msgspec.Struct):
+    """A restore or a move."""
+
+    what: str
+    remedy: str
+
+
 class Health(msgspec.Struct, kw_only=True):
     store: str
     pools: list[PoolHealth]
@@ -55,6 +63,7 @@ class Health(msgspec.Struct, kw_only=True):
     dead_letters: int
     fields: dict[str, int]
     logs: list[LogHealth] = []
+    unfinished: list[Unfinished] = []
 
 
 def gather(store: Store, bus: Bus, namespace: str, pools: Collection[str] = ()) -> Health:
@@ -66,6 +75,7 @@ def gather(store: Store, bus: Bus, namespace: str, pools: Collection[str] = ()) 
         pools=pool_health(store, pools),
         queues=list(queues.values()),
         gaps=[PoolGap(pool=pool, **msgspec.structs.asdict(gap)) for pool, gap in open_gaps(store, pools)],
+        unfinished=[Unfinished(each.describe(), each.remedy) for each in unfinished_transfers(store)],
         dead_letters=dead.messages or 0,
         fields={
             "indexed": store.count(FIELDS, [Condition("indexed", "is", True)]),

@@ -2,6 +2,7 @@
 
 import socket
 import uuid
+from collections.abc import Callable
 
 import msgspec
 
@@ -32,17 +33,32 @@ def note_broker(store: Store, config: Config) -> None:
         store.write([latest.put("broker", "", "", clock.now(), broker)])
 
 
+def token_of(store: Store) -> str:
+    """A random text that the store keeps, and so does a copy of its files."""
+    return latest.get(store, "store", "", "", str) or ""
+
+
+def identity_of(config: Config, store: Store) -> tuple[str, set[str]]:
+    """The store's description and names."""
+    description = store.check() if config.search else f"{store.check()} on {socket.gethostname()}"
+    return description, store.names(token_of(store))
+
+
 class QueueOwner:
     def __init__(self, config: Config, store: Store) -> None:
-        description = store.check() if config.search else f"{store.check()} on {socket.gethostname()}"
+        store.check()
         self._namespace = config.namespace
-        if (token := latest.get(store, "store", "", "", str)) is None:
+        if not token_of(store):
             store.write([latest.put("store", "", "", clock.now(), uuid.uuid4().hex)._replace(replace=False)])
-            token = latest.get(store, "store", "", "", str)
-        self._own = _Owner(description, store.names(token or ""))
+        self._own = _Owner(*identity_of(config, store))
 
-    def confirm(self, bus: Bus, *, adopt: bool = False) -> None:
-        """Queues with no store become this one's. Raises UsageError for another's, unless told to `adopt`."""
+    def confirm(
+        self, bus: Bus, *, adopt: bool = False, on_leaving: Callable[[str, set[str]], None] | None = None
+    ) -> None:
+        """Queues with no store become this one's. Raises UsageError for another's, unless told to `adopt`.
+
+        Before they leave another store, `on_leaving` gets its description and names.
+        """
         is_read = adopt and any((depth := bus.depth(queue)) and depth.consumers for queue in QUEUES)
 
         def judge(noted: bytes) -> bytes:
@@ -54,6 +70,8 @@ class QueueOwner:
                 raise self._refusal(owner)
             if owner and is_read:
                 raise UsageError(f"consumers are still storing into {owner.description}; stop them first")
+            if owner and on_leaving:
+                on_leaving(owner.description, owner.names)
             return msgspec.json.encode(self._own)
 
         bus.revise(OWNER, judge)

@@ -1,6 +1,6 @@
 """Stores rows of summaries and events as flat documents."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from condorbus.common.ads.catalogue import FieldType
 from condorbus.common.ads.values import Ad
@@ -24,16 +24,20 @@ def row_documents(header: Message, rows: Mapping[str, Ad]) -> dict[str, Ad]:
     return {key: {"key": key} | row | shared | {"kind": header.kind} for key, row in rows.items()}
 
 
-def row_puts(store: Store, index: str, header: Message, rows: Mapping[str, Ad]) -> list[Put]:
-    """Maps the rows' fields, and returns the writes. Writing them twice changes nothing."""
-    documents = row_documents(header, rows)
+def map_rows(store: Store, index: str, documents: Iterable[Ad]) -> None:
     fields = {
         name: PIPELINE_FIELDS.get(name) or _TYPES[type(value)]
-        for document in documents.values()
+        for document in documents
         for name, value in document.items()
         if type(value) in _TYPES
     }
     store.map_fields(index, fields)
+
+
+def row_puts(store: Store, index: str, header: Message, rows: Mapping[str, Ad]) -> list[Put]:
+    """Maps the rows' fields, and returns the writes. Writing them twice changes nothing."""
+    documents = row_documents(header, rows)
+    map_rows(store, index, documents.values())
     return [
         Put(index, document_id(header.pool, header.kind, header.observed_at, key), document)
         for key, document in documents.items()

@@ -52,7 +52,7 @@ def test_a_process_with_another_store_takes_nothing_until_it_adopts_the_queues(m
     queue_up(cli, 4)
     cli("consume", "index", "--drain", expect=2)
     cli("consume", "index", "--drain", *stray)
-    assert len(cli.keys("history", *stray)) == 1
+    assert len(cli.keys("history", *stray)) == 3
 
 
 def test_a_second_machines_store_is_another_and_the_same_file_emptied_is_not(make_cli, tmp_path):

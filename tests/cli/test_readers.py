@@ -36,6 +36,7 @@ READERS = {
     "metrics": "--once",
     "schema": "",
     "kibana export": "",
+    "backup": "file",
     "hostmap show": "",
     "hostmap export": "map.json",
     "dead-letters list": "",
@@ -43,7 +44,7 @@ READERS = {
 LONG_LIVED = {"serve", "tail"}
 WITH_A_SERVER = {"verify", "canary", "hostmap update", "kibana install"}
 WRITERS = {"demo", "run", "import", "init", "produce", "consume", "rewrite", "forget", "rename"}
-WRITERS |= {"hostmap import", "dead-letters replay", "dead-letters drop"}
+WRITERS |= {"restore", "hostmap import", "dead-letters replay", "dead-letters drop"}
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ def test_a_writer_and_a_reader_need_only_their_roles(cli, secure, condor, by_key
     assert len(cli.keys("slot", "--pool", "p")) == 1001
     run("query history --by day", "summary", "summary --history", "status", "usage", "nodes", "why 15.0")
     run("hostmap show", "hostmap export map.json", "slots", "fit --cpus 1", "metrics --once", "check")
-    run(f"verify {live}")
+    run(f"verify {live}", "backup file")
     run("wait 1 --give-up 1s", expect=3)
     port = free_port()
     cli.start("serve", "--listen", port)
@@ -82,7 +82,7 @@ def test_a_writer_and_a_reader_need_only_their_roles(cli, secure, condor, by_key
     assert "403" in cli("forget", "p", expect=1).stderr
 
     act_as(cli, secure, WRITER, by_key=by_key)
-    run("hostmap import map.json", "rename p r", "forget r --records --yes", "rewrite")
+    run("restore file", "hostmap import map.json", "rename p r", "forget r --records --yes", "rewrite")
     assert all(any(done.startswith(each) for done in used) for each in commands_of("Writer"))
 
 

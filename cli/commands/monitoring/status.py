@@ -38,6 +38,7 @@ def _records(health: Health) -> list[Ad]:
     return [
         *({"part": "sources"} | each for each in sources),
         *({"part": "gaps"} | asdict(gap) for gap in health.gaps),
+        *({"part": "unfinished"} | asdict(each) for each in health.unfinished),
         *({"part": "queues"} | asdict(queue) for queue in health.queues),
         *({"part": "logs"} | asdict(each) for each in health.logs),
         {
@@ -83,6 +84,10 @@ def _gap_tables(health: Health) -> Iterator[Table]:
     if health.gaps:
         rows = [(gap.pool, gap.describe(), gap.remedy) for gap in health.gaps]
         yield Table("gaps", ("pool", "what", "remedy"), rows)
+    if health.unfinished:
+        yield Table(
+            "unfinished", ("what", "remedy"), [(each.what, each.remedy) for each in health.unfinished]
+        )
 
 
 def _pipeline_tables(health: Health) -> Iterator[Table]:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from condorbus.cli.commands.repair.backup import take_along
 from condorbus.cli.options import Kinds, Options, Output, Timeout, command
 from condorbus.cli.output.printing import Format, say
 from condorbus.cli.output.results import print_rows
@@ -19,10 +20,10 @@ from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, StoppedError, UsageError
 from condorbus.common.messages.events import Poll
 from condorbus.common.units import parse_time
+from condorbus.consumers.backup.move import adopt_queues
 from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.service.roles import ALL_ROLES
 from condorbus.consumers.service.supervisor import running
-from condorbus.consumers.state.queueowner import QueueOwner, note_broker
 from condorbus.consumers.store import open_store
 from condorbus.producers.service.setup import resolve_config
 
@@ -101,7 +102,8 @@ def consume(
 def init(
     options: Options,
     adopt: Annotated[
-        bool, typer.Option("--adopt-queues", help="Tie the queues to this store, in place of another.")
+        bool,
+        typer.Option("--adopt-queues", help="Move the queues, and all that their store holds, to this one."),
     ] = False,
     output: Output = None,
 ) -> None:
@@ -115,11 +117,10 @@ def init(
                 "this account may not install index templates; run `init` as an administrator"
             )
         if adopt:
-            QueueOwner(config, store).confirm(bus, adopt=True)
-            note_broker(store, config)
-            say(
-                "The queues now belong to this store. `condorbus verify --repair` fills in the records that it lacks."
-            )
+            moves = adopt_queues(config, store, bus)
+            say("The queues now belong to this store.")
+            for move in moves:
+                take_along(config, store, move)
     place = without_password(config.broker) or config.directory / "bus.sqlite"
     rows = [("bus", str(place)), ("store", description)]
     print_rows(output, [Table(f"namespace {config.namespace} is ready", ("part", "place"), rows)])

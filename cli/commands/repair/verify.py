@@ -26,10 +26,11 @@ from condorbus.common.units import iso, parse_range
 from condorbus.consumers.engine.result import Column
 from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.health.gaps import floor_of, open_gaps
+from condorbus.consumers.health.transfers import end_transfer, unfinished_transfers
 from condorbus.consumers.index.records import compare_records
 from condorbus.consumers.service.supervisor import running
 from condorbus.consumers.state.erased import Erased
-from condorbus.consumers.store import open_store
+from condorbus.consumers.store import existing_store, open_store
 from condorbus.producers.audit.verification import Verification
 from condorbus.producers.service.setup import resolve_config
 
@@ -50,6 +51,7 @@ def verify(
     """Compare each daemon's history with the store. Exits 1 if anything is missing."""
     config = options.load(kinds=kinds, timeout=timeout)
     start, end = parse_range(since, until, config.zone)
+    unfinished = _unfinished(config, give_up=close_gaps)
     config = resolve_config(config)
     if config.index.keep_records:
         start = max(start, clock.now() - config.index.keep_records)
@@ -98,6 +100,8 @@ def verify(
     _say_where(checks)
     if not sources:
         say("No schedd was found.")
+    if unfinished:
+        raise CondorbusError(unfinished)
     if missing := sum(len(check.missing) for check in checks):
         hint = "they were sent and are not stored yet" if repair else "--repair sends them again"
         raise CondorbusError(f"{missing} records are missing; {hint}")
@@ -108,6 +112,18 @@ def verify(
         )
     if not all_answered or any(check.doubted for check in checks):
         raise CondorbusError("nothing is missing of what could be read, but not all could be")
+
+
+def _unfinished(config: Config, *, give_up: bool) -> str:
+    """What a restore or a move has left behind, which the daemons may no longer hold."""
+    with existing_store(config) as store:
+        transfers = unfinished_transfers(store) if store else []
+        if not (store and give_up):
+            return ". ".join(f"{each.describe()}; {each.remedy}" for each in transfers)
+        for each in transfers:
+            end_transfer(store, each)
+            say(f"Accepted that {each.describe()}.")
+        return ""
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from condorbus.consumers.engine.result import Column, Result, columns_in
 from condorbus.consumers.health.doubts import joined
 from condorbus.consumers.health.gaps import open_gaps
 from condorbus.consumers.health.status import pool_health
+from condorbus.consumers.health.transfers import unfinished_transfers
 from condorbus.consumers.reports.summary.past import totals_over_time
 from condorbus.consumers.reports.summary.question import coverage_of_summary
 from condorbus.consumers.web import charts
@@ -162,6 +163,12 @@ def _of_pipeline(request: Request, link: Link) -> Iterator[tuple[str, str, Link]
         elif troubled:
             counts = f"{len(troubled)} of {len(each.sources)}"
             yield "bad", f"{counts} sources of {each.pool} are not ok. {each.error}", sources
+    for transfer in unfinished_transfers(request.store):
+        yield (
+            "bad",
+            f"Records are lacking: {transfer.describe()}. `condorbus status` has the remedy.",
+            link.to("health"),
+        )
     gaps = open_gaps(request.store, pools)
     for name in sorted({pool for pool, _ in gaps}):
         first, *others = (gap for pool, gap in gaps if pool == name)

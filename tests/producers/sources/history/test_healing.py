@@ -51,9 +51,10 @@ def restore_a_backup(site):
 
 def move_to_a_search_server(site):
     search = site.cli.environment.pop("CONDORBUS_SEARCH")
-    site.run()
+    delete_the_store(site)
     site.cli.environment["CONDORBUS_SEARCH"] = search
-    site.cli("init", "--adopt-queues")
+    assert "has not finished" in site.cli("init", "--adopt-queues", expect=1).stderr
+    assert "Accepted" in site.verify("--close-gaps", "--until", "2020-01-01").stderr
 
 
 @pytest.mark.parametrize(
