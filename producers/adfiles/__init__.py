@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from . import bracketed, documents, longform, xmlform
+from . import bracketed, longform, xmlform
+from .documents import from_json
 from .entries import Entry, Problem, is_chatter
 from .text import HEAD_CHARACTERS, UnreadableError, chunks_of
 
-__all__ = ["Entry", "Problem", "read_ads"]
+__all__ = ["Entry", "Problem", "from_json", "read_ads"]
 
 _FIRST_AD = re.compile(
     r"""^[ \t]*+(?:
@@ -58,7 +59,7 @@ def _read(file: io.BufferedReader) -> Iterator[Entry | Problem]:
             yield from longform.read(chunks, line, preamble)
         elif first.lastgroup == "json":
             for found in bracketed.read(bracketed.JSON, chunks, line):
-                yield documents.restored(found) if isinstance(found, Entry) else found
+                yield from from_json(found) if isinstance(found, Entry) else [found]
         else:
             yield from bracketed.read(
                 xmlform.XML if first.lastgroup == "xml" else bracketed.NEW, chunks, line

@@ -1,6 +1,7 @@
-"""Turns what `query` prints back into the ads that it was made from."""
+"""Turns what `query` prints, or a search server holds, back into the ads that it was made from."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -12,10 +13,12 @@ from condorbus.common.classad import language
 from condorbus.common.classad.raw import MAX_DEPTH, RawAd, expression, is_expression
 from condorbus.common.errors import RejectedError
 
+from . import adstash
 from .entries import Entry, Problem
 
 _OURS = {name.lower() for name in OWN_FIELDS}
 _SERVERS = re.compile(r"_[a-z_]*")
+_OF_A_HIT = ("sort", "found", "fields", "highlight", "matched_queries")
 _WELL_KNOWN_TEXTS = frozenset(f"{each.name}_EXPR" for each in ATTRIBUTES.values())
 # The fields that a job's document shares with condor_adstash, and the attributes that they come from.
 _COMPATIBLE = {
@@ -28,7 +31,28 @@ _COMPATIBLE = {
 }
 
 
-def restored(entry: Entry) -> Entry | Problem:
+def from_json(entry: Entry) -> Iterator[Entry | Problem]:
+    """The ads in a JSON object, which may be a search server's answer, or one of its hits."""
+    found = None if "MyType" in entry.raw else entry.raw.get("hits")
+    hits = found.get("hits") if isinstance(found, dict) else None
+    for hit in hits if isinstance(hits, list) else [entry.raw]:
+        document = _unwrapped(hit) if isinstance(hit, dict) else None
+        if not isinstance(document, dict):
+            yield Problem(entry.line, "this hit of a search server has no document in `_source`")
+        elif adstash.has_written(document):
+            ad = adstash.restored(entry._replace(raw=document))
+            yield ad._replace(raw=_with_expressions(ad.raw, 0))
+        else:
+            yield _restored(entry._replace(raw=document))
+
+
+def _unwrapped(hit: RawAd) -> object:
+    """An ad may have an attribute named `_source` too, but has others beside it."""
+    is_hit = ("_source" in hit or "_index" in hit) and all(n.startswith("_") or n in _OF_A_HIT for n in hit)
+    return hit.get("_source") if is_hit else hit
+
+
+def _restored(entry: Entry) -> Entry | Problem:
     """An ad that HTCondor wrote stays as it is, even if it has an attribute named `Foo_EXPR`."""
     document, name = entry.raw, text(entry.raw, "kind")
     has_our_fields = "@timestamp" in document or ("pool" in document and name in KINDS)

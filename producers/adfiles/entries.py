@@ -32,6 +32,8 @@ class Entry(NamedTuple):
     """What `raw` was restored from, if that is our own output."""
     kind: Kind | None = None
     """From a reader, only the one that the document names."""
+    skipped: str = ""
+    """The note that says why `raw` was left empty."""
 
 
 class Problem(NamedTuple):

@@ -4,7 +4,7 @@ import io
 import os
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -15,7 +15,7 @@ from condorbus.common.config.settings import Config
 from condorbus.common.messages.events import Count
 from condorbus.common.messages.message import Message
 from condorbus.common.system import clock, datadir
-from condorbus.producers.adfiles import Problem
+from condorbus.producers.adfiles import Entry, Problem, read_ads
 from condorbus.producers.audit.filespans import FileSpans
 from condorbus.producers.sources.files import FilePage, Files
 
@@ -48,22 +48,32 @@ class Importer:
 
     def read(self, file: io.BufferedReader) -> Iterator[Problem | None]:
         """Yields after each ad: None, or why it could not be read."""
-        spans, problems = FileSpans(), 0
-        for found in self._files.read(file):
+        spans = FileSpans()
+        yield from self.read_part(read_ads(file), spans)
+        self.end_file(spans)
+
+    def read_part(self, entries: Iterable[Entry | Problem], spans: FileSpans) -> Iterator[Problem | None]:
+        """All parts of a file share `spans`."""
+        for found in self._files.pages(self._files.identified(entries)):
             if isinstance(found, FilePage):
                 if found.kind.record:
                     self._say(spans.add(found.kind.name, found.schedd, found.ad))
                 self._add(found)
-            problems += isinstance(found, Problem)
+            spans.problems += isinstance(found, Problem)
             yield found if isinstance(found, Problem) else None
-        self._spans.append(
-            spans.counts(f"{problems} ads of an imported file could not be read" if problems else "")
-        )
+
+    def end_file(self, spans: FileSpans) -> None:
+        self._spans.append(spans.counts())
+
+    def flush(self) -> None:
+        """Block until the bus has confirmed the records so far."""
+        for batches in self._records.values():
+            batches.finish()
+        self._records.clear()
 
     def finish(self) -> None:
         """Publish what is still waiting."""
-        for batches in self._records.values():
-            batches.finish()
+        self.flush()
         for counts in self._spans:
             self._say(counts)
         with self._spool as spool:

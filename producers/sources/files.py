@@ -57,7 +57,10 @@ class Files:
 
     def entries(self, file: io.BufferedReader) -> Iterator[Entry | Problem | None]:
         """The first half of `read`. Each entry has its kind, and is not converted yet."""
-        return (self._identify(each) if isinstance(each, Entry) else each for each in read_ads(file))
+        return self.identified(read_ads(file))
+
+    def identified(self, entries: Iterable[Entry | Problem]) -> Iterator[Entry | Problem | None]:
+        return (self._identify(each) if isinstance(each, Entry) else each for each in entries)
 
     def pages(self, entries: Iterable[Entry | Problem | None]) -> Iterator[FilePage | Problem | None]:
         # A transfer record does not name its schedd, but the runs beside it in the file do.
@@ -76,6 +79,8 @@ class Files:
         yield from (self._page(each, neighbour) for each in waiting)
 
     def _identify(self, entry: Entry) -> Entry | Problem | None:
+        if entry.skipped:
+            self.notes[entry.skipped] += 1
         if not entry.raw:
             return None
         try:

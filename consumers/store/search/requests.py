@@ -176,7 +176,11 @@ class Searches:
             yield from self.get(index, batch).items()
 
     def _hits(self, pattern: str, body: dsl.Json) -> Iterator[Any]:
-        page = self._read(f"/{self._namespace}-{pattern}/_search?scroll=5m&ignore_unavailable=true", body)
+        return self.scroll(f"{self._namespace}-{pattern}", body)
+
+    def scroll(self, indices: str, body: dsl.Json) -> Iterator[Any]:
+        """`indices` is the whole name, with any namespace."""
+        page = self._read(f"/{indices}/_search?scroll=5m&ignore_unavailable=true", body)
         try:
             while hits := page["hits"]["hits"]:
                 yield from hits
