@@ -6,7 +6,7 @@ from contextlib import closing
 import msgspec
 
 from condorbus.consumers.store import indices, latest
-from condorbus.consumers.store.embedded import SqliteStore
+from condorbus.consumers.store.embedded import EmbeddedStore
 from condorbus.consumers.store.rows import row_puts
 from condorbus.consumers.summaries.current import Summary
 from tests.servers.server import free_port, wait_for
@@ -83,7 +83,7 @@ def fill(site: Site, records: int, live: int) -> str:
 
 def _add_trends(site: Site, now: int, minutes: int) -> None:
     """A summary for each minute, as the polls would have left: its totals, and ten more rows."""
-    with closing(SqliteStore(site.config.directory)) as store:
+    with closing(EmbeddedStore(site.config.directory)) as store:
         for _, kind, summary in list(latest.every(store, "summary", Summary)):
             puts = []
             for when in range(now - 60 * minutes, now, 60):

@@ -27,6 +27,7 @@ from condorbus.common.messages.message import Message
 from condorbus.common.system.compression import zstd
 from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.store import open_store
+from condorbus.consumers.store.local import duck
 
 from . import forked
 from .servers.install import HOME
@@ -159,11 +160,13 @@ def purge_queue(config, queue):
 
 
 def unpacked_blocks(config):
-    """All the text that the SQLite store holds, in use or not."""
+    """All the text that the embedded store holds, in use or not."""
     if not (path := config.directory / "store.sqlite").exists():
         return []
     with closing(sqlite3.connect(path)) as database:
-        return [zstd.decompress(body) for (body,) in database.execute("SELECT body FROM blocks")]
+        blocks = [zstd.decompress(body) for (body,) in database.execute("SELECT body FROM bodies")]
+    files = config.directory.glob("segments/*.parquet")
+    return blocks + [repr(list(duck.rows(f"FROM '{each}'"))).encode() for each in files]
 
 
 class Outbox:

@@ -12,10 +12,11 @@ MAX_GROUPS = 10_000
 EVERY_DOCUMENT = typed(date="@timestamp", keyword="pool origin kind key scope", boolean="complete")
 DERIVED_FIELDS = typed(
     keyword="group site gpu_model ExecutePool Outcome CountsAs Uncounted job_id HoldReasonName HoldCause EndUser"
-    " GlideinResource",
+    " GlideinResource RunEnding",
+    date="RunStartDate RunEndDate",
     double="WallClockHr CoreHr GpuHr CpuTimeHr CpuEff BadputHr BadputCoreHr QueueHrs MemoryMB"
     " TotalRequestCpus TotalRequestGPUs UsedCoreHr UsedGpuHr MemoryGBHr UsedMemoryGBHr JobUnitHr"
-    " ReservedCpus ReservedMemoryMB",
+    " ReservedCpus ReservedMemoryMB EarlierRunsHr ParallelNodes",
     boolean="IsShort",
 )
 OWN_FIELDS = EVERY_DOCUMENT | DERIVED_FIELDS | typed(keyword="digest first_pool long_text", boolean="partial")

@@ -68,7 +68,8 @@ class Gap(msgspec.Struct, kw_only=True):
 
     def describe(self) -> str:
         start = iso(self.start) if self.start else "its beginning"
-        return f"gap in the {self.ad_kind} of {self.scope} from {start} to {iso(self.end)}: {self.detail}"
+        of = f" of {self.scope}" if self.scope else ""
+        return f"gap in the {self.ad_kind}{of} from {start} to {iso(self.end)}: {self.detail}"
 
 
 class Reread(msgspec.Struct):

@@ -141,7 +141,7 @@ class Database:
                 yield connection
 
     @contextmanager
-    def alone(self, work: str, if_waiting: str) -> Iterator[None]:
+    def alone(self, work: str, if_waiting: str = "") -> Iterator[None]:
         """Waits, however long, until no other process is at this work."""
         with _explained(self.path):
             lock = FileLock(
@@ -150,7 +150,7 @@ class Database:
             try:
                 lock.acquire(timeout=1)
             except Timeout:
-                log.info("%s", if_waiting)
+                log.log(logging.INFO if if_waiting else logging.DEBUG, "%s", if_waiting or work)
                 lock.acquire()
         try:
             yield
@@ -169,7 +169,7 @@ class Database:
                 time.sleep(0.3)
         finally:
             self.read(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
-        raise UnavailableError(f"another process, such as a query in a pager, is reading {self.path}; end it")
+        raise UnavailableError(f"another process is reading {self.path}; end it")
 
     def close(self) -> None:
         with self._lock:
@@ -199,13 +199,6 @@ def _inode(path: Path) -> int | None:
         return path.stat().st_ino
     except FileNotFoundError:
         return None
-
-
-@contextmanager
-def scratch() -> Iterator[sqlite3.Connection]:
-    """A database that is gone afterwards. What does not fit in a few megabytes goes to a temporary file."""
-    with _explained("a temporary file"), closing(sqlite3.connect("", check_same_thread=False)) as connection:
-        yield connection
 
 
 @contextmanager

@@ -6,7 +6,9 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-_OUR_NAMES = re.compile(r"(bus|store|producer|job_events|sub\..+)\.sqlite.*|machine\.lock|locks|simulation")
+_OUR_NAMES = re.compile(
+    r"(bus|store|producer|job_events|sub\..+)\.sqlite.*|machine\.lock|locks|segments|simulation"
+)
 
 
 def make_directory(directory: Path) -> None:

@@ -61,6 +61,7 @@ def merge(stream: Stream, store: Store, config: Config, *, is_move: bool = False
     store.write(merged_state(_state_of(store), theirs, admission))
     if is_old or theirs.get(("upgrade", "", UPGRADE), {}).get("value") != "done":
         finish_upgrade(store, config)
+    store.seal()
     store.refresh()
     if refusal:
         raise refusal

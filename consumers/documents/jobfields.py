@@ -18,6 +18,8 @@ from condorbus.common.ads.jobs import (
 )
 from condorbus.common.ads.values import Ad, amount, date, number, text, unusable
 
+from .runs import run_fields
+
 HOUR = 3600
 STEP_SECONDS = 60
 """How far two dates of one machine may be out of order."""
@@ -161,7 +163,9 @@ class _Job:
             "TotalRequestGPUs": _times(asked_gpus, nodes),
             "ReservedCpus": cores,
             "ReservedMemoryMB": _times(memory := request(ad, "Memory"), nodes),
+            "ParallelNodes": None if nodes == 1 else nodes,
             "WallClockHr": _hours(total),
+            **run_fields(ad, self._kind, total),
             "IsShort": (total or 0) < SHORT_SECONDS if has_ended else None,
             "CoreHr": _hours(total, cores),
             "GpuHr": _hours(total, _times(node_gpus, nodes)),

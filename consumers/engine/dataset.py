@@ -1,7 +1,8 @@
 """Gives a report the documents of any kind, from the store or from ads that are read for it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from datetime import tzinfo
 from functools import cached_property
 from itertools import islice
@@ -10,7 +11,7 @@ from typing import TypeVar
 from condorbus.common.ads.jobs import COMPLETED, REMOVED, filing_time
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import AdSource, PoolAds
-from condorbus.common.ads.values import Ad
+from condorbus.common.ads.values import Ad, text
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UnavailableError
 from condorbus.common.units import LAST_DATE, iso
@@ -22,14 +23,16 @@ from condorbus.consumers.health.doubts import Coverage, Doubt, IsAsked, Scope, j
 from condorbus.consumers.hostmap.entries import Entry
 from condorbus.consumers.hostmap.stored import stored_entries
 from condorbus.consumers.store import Condition, Store
-from condorbus.consumers.store.conditions import AnyOf, Not, Predicate
+from condorbus.consumers.store.conditions import Not, Predicate
 from condorbus.consumers.store.indices import patterns_of
+from condorbus.consumers.store.local.segments import Segments
 
 from .athand import documents_of, with_groups
 from .filter import Filter
+from .handover import stored_selection
 from .language.tree import Node
 from .language.vocabulary import Vocabulary
-from .selection import Selection, within
+from .selection import Selection, at_hand, within
 from .storedads import StoredAds
 
 IDS_AT_ONCE = 20_000
@@ -56,7 +59,7 @@ class Dataset:
         """Whether a pool or a schedd that was asked did not answer."""
         self._doubts: dict[Doubt, None] = {}
         self._fitter = Fitter(None, config.index)
-        self._at_hand: dict[str, list[Ad]] = {}
+        self._at_hand: dict[str, Segments] = {}
 
     def is_stored(self, kind: str) -> bool:
         return self.source is None or (self.source.origin == "pool" and KINDS[kind].record)
@@ -77,35 +80,39 @@ class Dataset:
         pattern: str = "",
     ) -> Selection:
         chosen = Filter(self.vocabulary(kind), where, jobs, self.zone, expand)
-        if self.is_stored(kind):
-            return Selection(
-                chosen, [*within(self.pools), *tests], self.store, pattern or patterns_of(KINDS[kind])[0]
-            )
-        return Selection(chosen, tests, at_hand=self._at_hand[kind])
+        if not self.is_stored(kind):
+            return Selection(chosen, tests, lambda _: self._at_hand[kind])
+        if self.store is None:
+            return at_hand(chosen, tests, ())
+        pattern = pattern or patterns_of(KINDS[kind])[0]
+        return stored_selection(chosen, [*within(self.pools), *tests], self.store, pattern)
 
-    def of_jobs(
-        self, kind: str, ids: Iterable[str], since: float, fields: Sequence[str] | None
-    ) -> Iterator[Ad]:
-        """The records of the jobs with these `GlobalJobId`s."""
+    def at_one_moment(self) -> AbstractContextManager[None]:
+        """For an answer that reads several kinds, and is whole before it is shown."""
+        return self.store.at_one_moment() if self.store and not self.source else nullcontext()
+
+    def of_jobs(self, kind: str, ids: Iterable[str], since: float) -> Selection:
+        """At least the records of the jobs with these `GlobalJobId`s. Only a search server is told the ids."""
+        found = self.select(kind, within((), since))
+        if found.is_local:
+            return found
         waiting = iter(ids)
-        while batch := tuple(islice(waiting, IDS_AT_ONCE)):
-            tests = [*within((), since), Condition("GlobalJobId", "in", batch)]
-            yield from self.select(kind, tests).documents(fields)
+        batches = iter(lambda: tuple(islice(waiting, IDS_AT_ONCE)), ())
+        return found.in_parts([Condition("GlobalJobId", "in", batch) for batch in batches])
 
-    def ended_in_queue(
-        self,
-        tests: Sequence[Predicate],
-        where: Iterable[str],
-        expand: Callable[[Node], Node] = lambda tree: tree,
-    ) -> list[Ad]:
-        """Jobs that have ended and have no record yet, as `leave_in_queue` keeps them, each dated as its record."""
-        has_ended = AnyOf(tuple(Condition("JobStatus", "=", status) for status in (COMPLETED, REMOVED)))
-        found = self.select("job", [has_ended, *tests], where, (), expand).documents()
-        jobs = {job["key"]: job | {"@timestamp": iso(filing_time(job))} for job in found}
-        since = min(map(filing_time, jobs.values()), default=0) - 86400
-        for record in self.of_jobs("history", list(jobs), since, ["GlobalJobId"]):
-            jobs.pop(record["GlobalJobId"], None)
-        return list(jobs.values())
+    def in_history(self, jobs: Sequence[Ad], since: float) -> set[str]:
+        """The `GlobalJobId`s of those that have a record. They were in the queue at that time."""
+        if not (ids := tuple({name for job in jobs if (name := text(job, "GlobalJobId"))})):
+            return set()
+        records = self.of_jobs("history", ids, since - 86400)
+        own = records.narrowed(Condition("GlobalJobId", "in", ids)) if records.is_local else records
+        return {record["GlobalJobId"] for record in own.documents(["GlobalJobId"])}
+
+    def ended_in_queue(self, jobs: Selection) -> list[Ad]:
+        """Those that have ended and have no record yet, as `leave_in_queue` keeps them, each dated as its record."""
+        found = list(jobs.narrowed(Condition("JobStatus", "in", (COMPLETED, REMOVED))).documents())
+        recorded = self.in_history(found, min(map(filing_time, found), default=0))
+        return [job | {"@timestamp": iso(filing_time(job))} for job in found if job["key"] not in recorded]
 
     def coverage(
         self,
@@ -157,9 +164,8 @@ class Dataset:
     def load(self, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> None:
         """Reads the source for `select`, which otherwise reads whole ads."""
         found = (with_groups(self.ads, each) for each in self.read_all(kind, attributes, constraint))
-        self._at_hand[kind] = [
-            made for each in found for made in documents_of(each, self.config, self._fitter)
-        ]
+        made = (document for each in found for document in documents_of(each, self.config, self._fitter))
+        self._at_hand[kind] = Segments().plus(made)
 
     def read(self, pool: str, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> PoolAds:
         """What is alive, as ads."""

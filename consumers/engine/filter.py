@@ -40,7 +40,7 @@ class Filter:
         self.evaluation = Evaluation(self.tree, vocabulary)
         self.errors = 0
         """For how many documents it has been an error."""
-        self._vocabulary = vocabulary
+        self.vocabulary = vocabulary
 
     def passes(self, document: Ad) -> bool:
         found = truth(self.evaluation.value(document))
@@ -58,7 +58,7 @@ class Filter:
     def _of_places(self) -> list[tuple[set[str], Evaluation]]:
         tests = (({n.value for n in walk(each) if n.op == "name"}, each) for each in conjuncts(self.tree))
         found = [
-            (names, Evaluation(each, self._vocabulary)) for names, each in tests if names and names <= _PLACES
+            (names, Evaluation(each, self.vocabulary)) for names, each in tests if names and names <= _PLACES
         ]
         return [(names, test) for names, test in found if not test.is_unbounded]
 
@@ -69,4 +69,4 @@ class Filter:
         )
 
     def plan(self, can_test: Callable[[str], bool]) -> Plan:
-        return Pushdown(self._vocabulary, can_test).plan(self.tree)
+        return Pushdown(self.vocabulary, can_test).plan(self.tree)

@@ -1,112 +1,190 @@
-"""The documents that pass a filter, sorted or grouped: by the store where it can, and else here."""
+"""The documents that pass a filter, sorted or grouped by DuckDB."""
 
-from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property, partial
-from operator import itemgetter
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from copy import copy
+from functools import cached_property
+from typing import Any, Self
 
 from condorbus.common.ads.values import Ad
+from condorbus.common.classad.raw import names_in
 from condorbus.common.units import LAST_DATE, iso
-from condorbus.consumers.store import Store
-from condorbus.consumers.store.aggregates import TIME, Figure, Order, keys_of
-from condorbus.consumers.store.conditions import Condition, Not, Predicate, PythonPredicate, in_python
+from condorbus.consumers.store.aggregates import TIME, Figure, Key, Order, keys_of
+from condorbus.consumers.store.conditions import AnyOf, Condition, Predicate, fields_in
+from condorbus.consumers.store.local import grouping
+from condorbus.consumers.store.local.frame import Frame, Value, is_set, text
+from condorbus.consumers.store.local.grouping import Cells
+from condorbus.consumers.store.local.predicates import passes
+from condorbus.consumers.store.local.segments import PRUNED_BY, Segments
 
-from . import scratch
 from .filter import Filter
-from .language.pushdown import NOTHING
+from .language.compiler import compiled, in_its_place
+from .language.evaluation import Evaluation
+from .language.operators import ERROR, truth
+from .language.tree import conjuncts
 from .terms import Term
+
+Source = Callable[[Sequence[Predicate]], Segments]
+"""Gives at least the documents that pass these tests."""
+_WHOSE = ("Owner", "ClusterId", "GLIDEIN_Site", "Name", "pool")
+"""These say whose budget of time pays for an expression in an ad."""
 
 
 class Selection:
-    """`within` narrows the documents before the filter sees them. Without a store they are those `at_hand`."""
+    """`within` narrows the documents before the filter sees them."""
 
-    def __init__(
-        self,
-        chosen: Filter,
-        within: Sequence[Predicate],
-        store: Store | None = None,
-        pattern: str = "",
-        at_hand: Sequence[Ad] = (),
-    ) -> None:
+    is_local = True
+    """Whether DuckDB reads the documents where they are."""
+
+    def __init__(self, chosen: Filter, within: Sequence[Predicate], source: Source) -> None:
         self.estimated: set[Figure] = set()
         """The figures that `groups` has only estimated."""
-        self.store, self._pattern, self._at_hand = store, pattern, at_hand
-        self.filter, self._within = chosen, within
-        self._plan = chosen.plan(partial(store.can_test, pattern) if store else lambda _: False)
-        self._candidates = [*within, *self._plan.candidates]
+        self.filter, self._within, self._source = chosen, within, source
+        self._more: Sequence[Ad] = ()
 
-    def narrowed_by(self, other: Filter) -> "Selection":
+    def narrowed(self, *tests: Predicate) -> Self:
+        return self._but(_within=[*self._within, *tests])
+
+    def narrowed_by(self, other: Filter) -> Self:
         """The same documents, with another filter in the place of this one."""
-        return Selection(other, self._within, self.store, self._pattern, self._at_hand)
+        return self._but(filter=other)
+
+    def in_parts(self, parts: Sequence[Predicate]) -> Self:
+        """Those that pass one of these, which a search server is asked for in turn. None passes two."""
+        return self.narrowed(AnyOf(tuple(parts)))
+
+    def plus(self, documents: Sequence[Ad]) -> Self:
+        """With those of these that pass too."""
+        return self._but(_more=[*self._more, *documents])
 
     def documents(
         self, fields: Sequence[str] | None = None, order: Order = "any", limit: int | None = None
     ) -> Iterator[Ad]:
-        check = [] if self._plan.doubt == NOTHING else [self.filter.in_python()]
-        return self._search([*self._candidates, *check], fields, order, limit)
+        keys = keys_of(order)
+        frame, _ = self.frame([*(fields or ()), *(key.field for key in keys)])
+        return grouping.documents(frame, grouping.stored_cells(frame, keys), keys, fields, limit)
 
     def is_empty(self) -> bool:
         return next(self.documents((), limit=1), None) is None
 
     def count(self) -> int | None:
-        """None where that would take reading the store's documents."""
-        if self.store is None:
-            return sum(1 for _ in self.documents())
-        return None if self._exact is None else self.store.count(self._pattern, self._exact)
+        """None where that would take fetching a search server's documents."""
+        return int(next(self.groups((), [(Figure("count"), None)]))[0])
 
-    def sorted(self, fields: Sequence[str] | None, terms: Sequence[Term], limit: int | None) -> Iterator[Ad]:
-        if self._can_arrange(self._candidates, terms):
-            return self.documents(fields, [term.key for term in terms], limit)
-        documents = self.documents(None if fields is None else [*fields, *_fields(terms)])
-        rows = ((document, [term.cell(document) for term in terms]) for document in documents)
-        return scratch.sort(rows, [term.key for term in terms], limit)
+    def sorted(
+        self,
+        fields: Sequence[str] | None,
+        terms: Sequence[Term],
+        limit: int | None,
+        after: Sequence[Any] = (),
+    ) -> Iterator[Ad]:
+        """`after` has a value for each term, and only the documents that sort later come."""
+        frame, cells = self.frame(fields, terms)
+        keys = [term.key for term in terms]
+        if after:
+            frame.keep(grouping.is_after(cells, keys, after))
+        return grouping.documents(frame, cells, keys, fields, limit)
 
     def groups(
-        self, by: Sequence[Term], figures: Sequence[tuple[Figure, Term | None]], tested: Sequence[Term] = ()
+        self, by: Sequence[Term], figures: Sequence[tuple[Figure, Term | None]]
     ) -> Iterator[tuple[Any, ...]]:
-        """The keys and the figures of each group, in any order. `tested` are the fields in a figure's `only`."""
-        terms = [*by, *(term for _, term in figures if term), *tested]
-        keys, wanted = [term.key for term in by], [figure for figure, _ in figures]
-        if self.store and self._exact is not None and self._can_arrange(self._exact, terms):
-            return self.store.group(self._pattern, self._exact, keys, wanted, self.estimated.add)
-        distinct = {term.key.field: term for term in terms}
-        rows = ([term.cell(each) for term in distinct.values()] for each in self.documents(_fields(terms)))
-        return scratch.group(list(distinct), rows, keys, wanted)
+        """The keys and the figures of each group, in any order."""
+        tested = fields_in(figure.only for figure, _ in figures if figure.only)
+        frame, cells = self.frame(tested, [*by, *(term for _, term in figures if term)])
+        return grouping.groups(frame, cells, [term.key for term in by], [figure for figure, _ in figures])
+
+    def frame(self, fields: Iterable[str] | None, terms: Sequence[Term] = ()) -> tuple[Frame, Cells]:
+        """For SQL of one's own, with these fields and the cell of each term. None means that whole ones are fetched."""
+        tests = [Evaluation(each, self.filter.vocabulary) for each in conjuncts(self.filter.tree)]
+        wanted = [*(fields or ()), *fields_in(self._within)]
+        frame, led_to = self._loaded(lambda _: self._segments, wanted, terms, tests)
+        for each in self._within:
+            frame.keep(passes(frame, each))
+        ready = [(test, *compiled(test.tree, frame, self.filter.vocabulary, as_test=True)) for test in tests]
+        # What Python has to work out, it works out for the rows that are left.
+        for test, value, doubts in sorted(ready, key=lambda each: (each[2] == ["TRUE"], bool(each[2]))):
+            self._keep(frame, test, value, doubts, led_to)
+        return frame, self._cells(frame, terms, led_to)
 
     @cached_property
-    def _exact(self) -> list[Predicate] | None:
-        """Tests that the matches pass and no other document, if the store can make such."""
-        doubt = self._plan.doubt
-        if doubt is None or doubt == NOTHING:
-            return None if doubt is None else self._candidates
-        odd_match = next(
-            self._search([*self._candidates, doubt, self.filter.in_python()], (), "any", 1), None
-        )
-        return [*self._candidates, Not(doubt)] if odd_match is None else None
+    def _segments(self) -> Segments:
+        plan = self.filter.plan(lambda field: field in PRUNED_BY)
+        return self._source([*self._within, *plan.candidates]).plus(self._more)
 
-    def _can_arrange(self, where: Sequence[Predicate], terms: Sequence[Term]) -> bool:
-        if self.store is None or not all(term.is_plain for term in terms):
-            return False
-        return self.store.can_arrange(self._pattern, where, [term.key for term in terms])
+    def _but(self, **changes: object) -> Self:
+        other = copy(self)
+        vars(other).update(changes)
+        for name in ("_segments", "_plan", "_exact"):
+            vars(other).pop(name, None)
+        return other
 
-    def _search(
+    def _loaded(
         self,
-        where: Sequence[Predicate | PythonPredicate],
-        fields: Sequence[str] | None,
-        order: Order,
-        limit: int | None,
-    ) -> Iterator[Ad]:
-        if self.store:
-            return self.store.search(self._pattern, where, fields=fields, order=order, limit=limit)
-        checks = [each if isinstance(each, PythonPredicate) else in_python(each) for each in where]
-        found = [each for each in self._at_hand if all(check.by_whole(each) for check in checks)]
-        for key in reversed(keys_of(order)):
-            found.sort(key=itemgetter(key.field), reverse=key.descending)
-        return iter(found[:limit])
+        segments_with: Callable[[list[str]], Segments],
+        fields: Sequence[str],
+        terms: Sequence[Term],
+        tests: Sequence[Evaluation] = (),
+    ) -> tuple[Frame, list[str]]:
+        """An attribute that is only an expression needs the fields that it names. Those are returned too."""
+        vocabulary, evaluations = (
+            self.filter.vocabulary,
+            [*tests, *(t.evaluation for t in terms if t.evaluation)],
+        )
+        evaluated = [field for each in evaluations for field in each.fields]
+        led_to, texts = list[str](), set[str]()
+        while True:
+            wanted = [*fields, *(field for term in terms for field in term.fields), *evaluated, *led_to]
+            frame, news = Frame(segments_with(wanted), wanted), set[str]()
+            for field in {each for each in (*evaluated, *led_to) if each.endswith("_EXPR")} - texts:
+                texts.add(field)
+                if (name := field.removesuffix("_EXPR")) in frame.fields and "text" in frame.value(field):
+                    own = f"{frame} AND NOT {is_set(frame.value(name))}"
+                    found = frame.rows(f"SELECT DISTINCT {text(frame.value(field))} FROM {own}")
+                    for (expression,) in (row for row in found if row[0]):
+                        news.update(_WHOSE, map(vocabulary.spelt, names_in(expression)))
+            news.update([each for name in news for each in vocabulary.stand_ins(name)])
+            if not news.difference(led_to):
+                return frame, led_to
+            led_to += sorted(news.difference(led_to))
+
+    def _keep(
+        self, frame: Frame, test: Evaluation, value: Value, doubts: list[str], led_to: list[str]
+    ) -> None:
+        def verdict(document: Ad) -> bool | str:
+            return "error" if (found := truth(test.value(document))) is ERROR else found is True
+
+        found = frame.settled(value, doubts, _inputs(test, led_to), verdict)
+        if "text" in found:
+            [(errors,)] = frame.rows(f"SELECT count({found['text']}) FROM {frame}")
+            self.filter.errors = max(self.filter.errors, errors)
+        frame.keep(found.get("bool", "FALSE"))
+
+    def _cells(self, frame: Frame, terms: Sequence[Term], led_to: list[str]) -> Cells:
+        cells: dict[Key, Value] = {}
+        for term in {term.key: term for term in terms}.values():
+            inputs: Sequence[str] | None = term.fields
+            if term.evaluation:
+                value, doubts = compiled(term.evaluation.tree, frame, self.filter.vocabulary)
+                inputs = _inputs(term.evaluation, led_to)
+            elif self.filter.vocabulary.may_be_spelt_otherwise(term.key.field):
+                value, doubts, inputs = {}, ["TRUE"], None
+            elif term.key.field == term.fields[0]:
+                value, doubts = (
+                    frame.value(term.key.field),
+                    in_its_place(frame, term.fields[0], term.fields[1:]),
+                )
+            else:
+                value, doubts = {}, ["TRUE"]
+            cells[term.key] = grouping.cell_of(frame, term.key, value, doubts, inputs, term.value)
+        return cells
 
 
-def _fields(terms: Sequence[Term]) -> list[str]:
-    return [field for term in terms for field in term.fields]
+def _inputs(evaluation: Evaluation, led_to: list[str]) -> list[str] | None:
+    has_expressions = any(field.endswith("_EXPR") for field in evaluation.fields)
+    return None if evaluation.is_unbounded else [*evaluation.fields, *(led_to if has_expressions else ())]
+
+
+def at_hand(chosen: Filter, tests: Sequence[Predicate], documents: Sequence[Ad]) -> Selection:
+    return Selection(chosen, tests, lambda _: Segments()).plus(documents)
 
 
 def within(pools: Collection[str], since: float = 0, until: float = LAST_DATE) -> list[Predicate]:

@@ -13,6 +13,7 @@ from condorbus.consumers.store import Condition, Store
 from condorbus.consumers.store.conditions import Not, Predicate
 from condorbus.consumers.store.indices import current
 
+from .damage import doubts_of_damage
 from .doubts import Age, Coverage, Doubt, Scope, State
 from .freshness import NO_LATER_POLL, LastPoll, last_polls, usual_lifetime
 from .holes import Holes
@@ -32,7 +33,7 @@ def coverage_of(store: Store, scope: Scope) -> Coverage:
     if scope.kind not in KINDS:
         return Coverage()
     if KINDS[scope.kind].record:
-        return Coverage(ages, Holes(store, scope, every).doubts())
+        return Coverage(ages, Holes(store, scope, every).doubts() + doubts_of_damage(store, scope))
     imports = list(_imported(store, scope, {pool for pool, last in every if last.poll.ad_kind == scope.kind}))
     needed_at = 0 if scope.is_up_to_now else scope.until
     doubts = [doubt for pool, last in polls if (doubt := of_live_ads(pool, last, needed_at))]
@@ -44,7 +45,9 @@ def coverage_of(store: Store, scope: Scope) -> Coverage:
                 "incomplete", scope.kind, "", "", f"the {scope.kind} ads", "none have been read or imported"
             )
         )
-    return Coverage(ages + imports, doubts + list(map(imported_doubt, imports)))
+    return Coverage(
+        ages + imports, doubts + list(map(imported_doubt, imports)) + doubts_of_damage(store, scope)
+    )
 
 
 def imported_age(pool: str, kind: str, ads: Iterable[Ad]) -> Age:

@@ -10,6 +10,8 @@ from condorbus.common.messages.events import Gap
 from condorbus.common.units import start_of
 from condorbus.consumers.store import Put, Store, latest
 
+from .damage import gaps_of
+
 MISSING = "missing"
 """The reason of a gap that follows from a balance."""
 
@@ -69,11 +71,12 @@ def open_gaps(store: Store, pools: Collection[str] = ()) -> list[tuple[str, Gap]
         for pool, _, each in latest.every(store, "balance", Balance)
         for gap in each.gaps()
     }
+    gaps |= {(pool, gap.key): gap for lost in store.damage() for pool, gap in gaps_of(lost)}
     gaps |= {(pool, key): gap for pool, key, gap in latest.every(store, "gap", Gap)}
     return [
         (pool, gap)
         for (pool, _), gap in sorted(gaps.items())
-        if not gap.closed and (not pools or pool in pools)
+        if not gap.closed and (not (pools and pool) or pool in pools)
     ]
 
 

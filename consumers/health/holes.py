@@ -57,8 +57,8 @@ class Holes:
             shown = without_earlier_jobs(store, scope.kind, early, chain(*asked.values()))
             found = [each for each in found if each.cause != _EARLIER or each.schedd not in shown]
         for pool, gap in open_gaps(store, scope.pools):
-            if gap.ad_kind == scope.kind and any(
-                self._is_asked(pool, name) for name in self._names_of(gap.scope)
+            if gap.ad_kind == scope.kind and (
+                not pool or any(self._is_asked(pool, name) for name in self._names_of(gap.scope))
             ):
                 cause = f"{gap.detail or 'it has a gap'}; see `condorbus status`"
                 found += self._doubt(pool, gap.scope, gap.start, gap.end + 1, cause)

@@ -34,7 +34,7 @@ def check_records(config: Config, pools: Collection[str]) -> list[tuple[str, Fin
         polled = {pool for pool, _ in last_polls(store, pools)} if store and gaps else set()
     found = []
     for pool in sorted(polled):
-        if own := [gap for name, gap in gaps if name == pool]:
+        if own := [gap for name, gap in gaps if name in (pool, "")]:
             more = f", and {len(own) - 1} more that `condorbus status` lists" if own[1:] else ""
             found.append((pool, Finding("records", "WARNING", own[0].describe() + more, own[0].remedy)))
     return found

@@ -1,5 +1,6 @@
 """The indexer: current ads, samples, records and events, into the store."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -30,6 +31,9 @@ from .records import file_records
 from .renaming import follow_renames
 from .retention import Retention
 
+MEND_SECONDS = 1800
+"""A damaged live ad that no poll has brought again in this time is taken to be gone."""
+
 
 class Indexer(Handler):
     """Serves both queues: any number read the records, and one at a time the live streams."""
@@ -38,6 +42,7 @@ class Indexer(Handler):
         self._config = config
         self._store = store
         self._publisher = publisher
+        self._damaged_at: dict[int, float] = {}
         self._retention = Retention(store, config.index)
         self._ownership = Ownership(store, config.expire_after)
         self._erased = Erased(store)
@@ -105,6 +110,7 @@ class Indexer(Handler):
     def _store_events(self, message: Message) -> None:
         polls = msgspec.convert(message.ads, list[Poll]) if message.kind == "poll" else []
         if polls:
+            self._mend()
             self._retention.apply(message.observed_at, max(each.interval for each in polls))
         rows = dict(zip(message.keys, message.ads, strict=True))
         puts = row_puts(self._store, indices.events(message.observed_at), message, rows)
@@ -116,6 +122,17 @@ class Indexer(Handler):
         self._store.write(puts)
         if any(each.ad_kind == DISCOVERY and each.complete for each in polls):
             expire(self._store, self._publisher, self._current, message, self._config.expire_after)
+
+    def _mend(self) -> None:
+        """Live ads and fields that were damaged are written again, once it is forgotten that they were stored."""
+        lost = [each for each in self._store.damage() if each.index.startswith(("current-", indices.FIELDS))]
+        if any(each.number not in self._damaged_at for each in lost):
+            self.take_over()
+        now = time.monotonic()
+        self._damaged_at = {each.number: self._damaged_at.get(each.number, now) for each in lost}
+        live = (each for each in lost if each.index != indices.FIELDS)
+        if gone := [each for each in live if now - self._damaged_at[each.number] > MEND_SECONDS]:
+            self._store.accept_damage(gone)
 
     def _last_poll(self, pool: str, key: str) -> LastPoll | None:
         last = latest.get(self._store, "poll", pool, key, LastPoll)

@@ -74,14 +74,12 @@ def move_documents(store: Store, old: str, new: str, origins: Collection[str]) -
             yield len(batch)
     dated = (index for pattern in ("samples-*", "summary-*", "events-*") for index in store.indices(pattern))
     for index in (each for each in dated if store.count(each, where)):
-        # Their ids begin with the pool, unless they are so long that they were hashed.
-        ids = (each for each in store.ids(index) if each.startswith(f"{old}#") or "#" not in each)
-        while names := list(islice(ids, BATCH)):
-            found = {
-                name: each
-                for name, each in store.get(index, names).items()
-                if all(test.holds(each.get(test.field)) for test in where)
-            }
+        own = (
+            (name, each)
+            for name, each in store.scan(index)
+            if all(test.holds(each.get(test.field)) for test in where)
+        )
+        while found := dict(islice(own, BATCH)):
             store.write(
                 Put(index, indices.document_id(new, name.removeprefix(f"{old}#")), renamed(each))
                 for name, each in found.items()

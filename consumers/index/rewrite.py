@@ -43,11 +43,10 @@ class Rewriter:
 
     def rewrite(self, index: str, kind: Kind | None) -> Iterator[tuple[int, int]]:
         """Yields how many documents each batch had, and how many of them changed."""
-        ids = self._store.ids(index)
-        while batch := list(islice(ids, BATCH)):
+        found = self._store.scan(index)
+        while batch := list(islice(found, BATCH)):
             puts, deletes = [], []
-            # Read again, since a consumer may have changed or deleted some since they were listed.
-            for name, old in self._store.get(index, batch).items():
+            for name, old in batch:
                 if self._pools and old.get("pool") not in self._pools:
                     continue
                 if (new := self._ad(kind, old) if kind else with_texts(old, self._redact)) == old:

@@ -54,6 +54,7 @@ def finish_upgrade(store: Store, config: Config, is_stopped: Callable[[], bool] 
                 log.info("added them to %d of %d", done, total)
                 told_at = time.monotonic()
     _note_state(store, "done")
+    store.seal()
 
 
 def upgrade_for_reading(store: Store, config: Config) -> None:

@@ -138,8 +138,8 @@ class Pipeline:
         while not self.stop.wait(1):
             pass
 
-    def drain(self) -> None:
-        """Wait until everything published so far is stored and searchable."""
+    def drain(self, *, seals_all: bool = False) -> None:
+        """Wait until everything published so far is stored and searchable, and what is due is sealed."""
         with self._refreshing() as refresh_soon:
             for runner in self._runners:
                 runner.drain(refresh_soon)
@@ -150,6 +150,7 @@ class Pipeline:
             raise StoppedError("stopped; what was published stays queued for the next consumer")
         if self._store is not None:
             persist(self._store.refresh, self.stop, self._patience)
+            self._store.seal(everything=seals_all)
         if any(runner.shared for runner in self._runners):
             log.info(
                 "Other consumers share the queues: the data is queued, and they may still be storing it."

@@ -1,4 +1,4 @@
-"""The store: Elasticsearch or OpenSearch with `search` set, else a SQLite file."""
+"""The store: Elasticsearch or OpenSearch with `search` set, else files in the data directory."""
 
 from contextlib import AbstractContextManager, closing, nullcontext
 
@@ -16,9 +16,9 @@ def open_store(config: Config) -> Store:
         from .search.server import SearchStore
 
         return SearchStore(config.search, config.namespace, config.search_access)
-    from .embedded import SqliteStore
+    from .embedded import EmbeddedStore
 
-    return SqliteStore(config.directory)
+    return EmbeddedStore(config.directory)
 
 
 def existing_store(config: Config) -> AbstractContextManager[Store | None]:

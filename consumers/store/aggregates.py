@@ -10,7 +10,7 @@ import msgspec
 from condorbus.common.ads.catalogue import FieldType
 from condorbus.common.units import LAST_DATE
 
-from .conditions import Predicate, as_text
+from .conditions import AllOf, AnyOf, Condition, Not, Predicate, as_text
 
 _SECONDS = {"minute": 60, "hour": 3600, "day": 86400, "week": 604_800, "month": 2_628_000, "year": 31_536_000}
 """The usual length of each period."""
@@ -55,6 +55,18 @@ _ORDERS = {"any": (), "key": _BY_KEY, "newest": (NEWEST, *_BY_KEY)}
 
 def keys_of(order: Order) -> Sequence[Key]:
     return _ORDERS[order] if isinstance(order, str) else order
+
+
+def later_than(keys: Sequence[Key], values: Sequence[Any]) -> Predicate:
+    """The documents that sort after one with these values, where each field has values of its own type only."""
+    alternatives, same = list[Predicate](), list[Predicate]()
+    for key, value in zip(keys, values, strict=True):
+        lacks = Not(Condition(key.field, "exists"))
+        if value is not None:
+            later = Condition(key.field, "<" if key.descending else ">", value)
+            alternatives.append(AllOf((*same, AnyOf((later, lacks)))))
+        same.append(lacks if value is None else Condition(key.field, "is", value))
+    return AnyOf(tuple(alternatives))
 
 
 def period_step(period: str) -> int:

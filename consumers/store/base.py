@@ -3,14 +3,19 @@
 Indices are named without the namespace. A pattern is a name, perhaps with `*`; a missing index is empty.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from condorbus.common.ads.catalogue import FieldType
 from condorbus.common.ads.values import Ad
 
 from .aggregates import Figure, Key, Order
 from .conditions import Predicate, PythonPredicate
+
+if TYPE_CHECKING:
+    from .local.segment import Segment
+    from .local.segments import Segments
 
 
 class Put(NamedTuple):
@@ -27,6 +32,8 @@ class Delete(NamedTuple):
 
 
 class Store(Protocol):
+    is_embedded: bool
+
     def check(self) -> str:
         """Prove that the store answers and has a format we know. Returns a description of it."""
 
@@ -51,7 +58,7 @@ class Store(Protocol):
     def search(
         self,
         pattern: str,
-        where: Sequence[Predicate | PythonPredicate] = (),
+        where: Sequence[Predicate] = (),
         *,
         fields: Sequence[str] | None = None,
         order: Order = "any",
@@ -62,11 +69,11 @@ class Store(Protocol):
         A document has at least those of `fields` that it has in the store.
         """
 
-    def can_test(self, pattern: str, field: str) -> bool:
-        """Whether a condition on this searchable field is answered without reading the documents."""
+    def segments(self, pattern: str, where: Sequence[Predicate] = ()) -> "Segments":
+        """For DuckDB: at least the documents that pass."""
 
-    def can_arrange(self, pattern: str, where: Sequence[Predicate], keys: Sequence[Key]) -> bool:
-        """Whether these documents can be sorted and grouped by these searchable fields."""
+    def at_one_moment(self) -> AbstractContextManager[None]:
+        """In the block, this thread's reads all see one moment of the embedded store. Wait for no person there."""
 
     def group(
         self,
@@ -76,18 +83,15 @@ class Store(Protocol):
         figures: Sequence[Figure],
         on_estimate: Callable[[Figure], object] = id,
     ) -> Iterator[tuple[Any, ...]]:
-        """The keys and figures of each group, in any order; with no keys, one row. Ask `can_*` first.
+        """The keys and figures of each group, in any order; with no keys, one row.
 
         Before the first row, `on_estimate` gets each figure that will not be exact.
         """
 
-    def ids(self, index: str) -> Iterator[str]:
-        """Those of all its documents, streamed."""
-
     def scan(self, index: str) -> Iterator[tuple[str, Ad]]:
         """The id and the whole of each document, in any order. Its user may write meanwhile."""
 
-    def count(self, pattern: str, where: Sequence[Predicate | PythonPredicate] = ()) -> int: ...
+    def count(self, pattern: str, where: Sequence[Predicate] = ()) -> int: ...
 
     def refresh(self, pattern: str = "*") -> None:
         """Make all that was written visible to `search` and `count`."""
@@ -100,4 +104,33 @@ class Store(Protocol):
     def erase_deleted(self) -> None:
         """Block until what was deleted or replaced has left the disk too."""
 
+    def seal(self, *, everything: bool = True) -> None:
+        """Block until the embedded store's records are in files: all of them, or those that are due."""
+
+    def damage(self) -> "list[Segment]":
+        """What the embedded store has set aside. Those documents are lost until they are written again."""
+
+    def verify(self, on_progress: Callable[[int], object]) -> list[str]:
+        """Checks every checksum of the embedded store, and adds to its `damage`. Returns what else is wrong."""
+
+    def accept_damage(self, lost: "Collection[Segment]") -> None:
+        """Gives up what these segments had."""
+
     def close(self) -> None: ...
+
+
+class SearchServer(Store, Protocol):
+    def search(
+        self,
+        pattern: str,
+        where: Sequence[Predicate | PythonPredicate] = (),
+        *,
+        fields: Sequence[str] | None = None,
+        order: Order = "any",
+        limit: int | None = None,
+        after: Sequence[Any] = (),
+    ) -> Iterator[Ad]:
+        """`after` has a value for each key of the order, and only the documents that sort later come."""
+
+    def can_arrange(self, pattern: str, where: Sequence[Predicate], keys: Sequence[Key]) -> bool:
+        """Whether it can sort and group these documents exactly by these searchable fields."""

@@ -2,14 +2,14 @@
 
 import operator
 import string
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 import msgspec
 
 from condorbus.common.ads.values import Ad
 
-Operator = Literal["is", "in", "=", "!=", "~", "<", "<=", ">", ">=", "exists"]
+Operator = Literal["is", "in", "among", "=", "!=", "~", "<", "<=", ">", ">=", "exists"]
 ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
     "<=": operator.le,
@@ -22,7 +22,8 @@ _FOLD = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
 class Condition(msgspec.Struct, frozen=True):
-    """`=`, `!=` and `~` (contains) ignore case. `is` does not, nor does `in`, which takes a tuple of texts.
+    """`=`, `!=` and `~` (contains) ignore case. `is` does not, nor does `in`, which takes a tuple
+    of texts or of numbers. `among` is `=` with a tuple of texts, and only a search server takes it.
 
     A list matches when one of its items does. A document without the field matches nothing, not even `!=`.
     A field of reals takes a `float`.
@@ -43,7 +44,7 @@ class Condition(msgspec.Struct, frozen=True):
 
     def _test(self, how: str, found: Any) -> bool:
         wanted = self.value
-        if isinstance(wanted, str | tuple):
+        if isinstance(wanted[0] if how == "in" and wanted else wanted, str):
             found = as_text(found)
         elif isinstance(found, str):
             return False
@@ -86,7 +87,7 @@ def in_python(test: Predicate) -> PythonPredicate:
             return not passes(document, test.test)
         return (all if isinstance(test, AllOf) else any)(passes(document, each) for each in test.tests)
 
-    return PythonPredicate(tuple(each.field for each in conditions_in(test)), passes, passes)
+    return PythonPredicate(tuple(fields_in([test])), passes, passes)
 
 
 def conditions_in(test: Predicate) -> Iterator[Condition]:
@@ -97,8 +98,12 @@ def conditions_in(test: Predicate) -> Iterator[Condition]:
             yield from conditions_in(each)
 
 
+def fields_in(tests: Iterable[Predicate]) -> list[str]:
+    return [each.field for test in tests for each in conditions_in(test)]
+
+
 def fold(text: str) -> str:
-    """ClassAds, SQLite and the search servers all ignore the case of ASCII letters only."""
+    """ClassAds and the search servers ignore the case of ASCII letters only."""
     return text.lower() if text.isascii() else text.translate(_FOLD)
 
 

@@ -49,8 +49,8 @@ def patterns_of(kind: Kind) -> list[str]:
     return [f"records-{kind.name}-*"] if kind.record else [current(kind.name), f"samples-{kind.name}-*"]
 
 
-def end_of(index: str) -> float | None:
-    """When the day or month in an index's name ends."""
+def span_of(index: str) -> tuple[float, float] | None:
+    """When the day or month in an index's name begins and ends."""
     if not (found := re.fullmatch(r"[a-z_-]+-(\d{4})\.(\d\d)(?:\.(\d\d))?", index)):
         return None
     try:
@@ -58,7 +58,11 @@ def end_of(index: str) -> float | None:
         end = start + timedelta(days=1) if found[3] else (start + timedelta(days=31)).replace(day=1)
     except (ValueError, OverflowError):
         return None
-    return end.timestamp()
+    return start.timestamp(), end.timestamp()
+
+
+def end_of(index: str) -> float | None:
+    return span[1] if (span := span_of(index)) else None
 
 
 def document_id(*parts: object) -> str:

@@ -11,7 +11,6 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
 from condorbus.common.units import parse_zone
-from condorbus.consumers.engine import scratch
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.question import Question, Texts
 from condorbus.consumers.engine.result import Result
@@ -19,7 +18,8 @@ from condorbus.consumers.engine.terms import split_terms
 from condorbus.consumers.health.freshness import LastPoll, last_polls
 from condorbus.consumers.reports.query.options import QueryOptions
 from condorbus.consumers.store import Store
-from condorbus.consumers.store.aggregates import Key, to_cell
+from condorbus.consumers.store.aggregates import Key
+from condorbus.consumers.store.local.grouping import sorted_here
 from condorbus.consumers.summaries.current import latest_rows
 
 from .link import Link
@@ -101,8 +101,8 @@ class Request:
             names = [each.lstrip("-") for each in sort]
             if rows and (unknown := set(names).difference(*rows)):
                 raise UsageError(f"there is no column {min(unknown)!r} to sort by")
-            keyed = ((row, [to_cell(row.get(name), Key("")) for name in names]) for row in rows)
-            rows = list(scratch.sort(keyed, [Key("", descending=each[0] == "-") for each in sort], None))
+            keyed = [(row, [row.get(name) for name in names]) for row in rows]
+            rows = sorted_here(keyed, [Key("", descending=each[0] == "-") for each in sort])
         return self.result(link, rows[link.offset : link.offset + self.limit(link) + 1], len(rows), rest)
 
     def result(self, link: Link, rows: list[Ad], total: int | None, rest: Result | None) -> Result:

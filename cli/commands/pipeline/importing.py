@@ -81,7 +81,7 @@ def import_files(
         if adstash:
             problems += adstash.send(importer, pools[0], pipeline.stop.is_set)
         importer.finish()
-        pipeline.drain()
+        pipeline.drain(seals_all=True)
     for note, count in importer.notes.items():
         say(f"{note} ({count})")
     if not importer.counts and not problems:

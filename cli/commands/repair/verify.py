@@ -25,6 +25,7 @@ from condorbus.common.system.datadir import holds_data
 from condorbus.common.units import iso, parse_range
 from condorbus.consumers.engine.result import Column
 from condorbus.consumers.engine.tables import Table
+from condorbus.consumers.health.damage import DAMAGED
 from condorbus.consumers.health.gaps import floor_of, open_gaps
 from condorbus.consumers.health.transfers import end_transfer, unfinished_transfers
 from condorbus.consumers.index.records import compare_records
@@ -33,6 +34,8 @@ from condorbus.consumers.state.erased import Erased
 from condorbus.consumers.store import existing_store, open_store
 from condorbus.producers.audit.verification import Verification
 from condorbus.producers.service.setup import resolve_config
+
+from .checksums import verify_store
 
 
 @command("verify")
@@ -44,12 +47,20 @@ def verify(
     close_gaps: Annotated[
         bool, typer.Option("--close-gaps", help="Also close the gaps that cannot be shown to be filled.")
     ] = False,
+    of_store: Annotated[
+        bool, typer.Option("--store", help="Check the checksums of the embedded store instead.")
+    ] = False,
     kinds: Kinds = None,
     timeout: Timeout = None,
     output: Output = None,
 ) -> None:
     """Compare each daemon's history with the store. Exits 1 if anything is missing."""
     config = options.load(kinds=kinds, timeout=timeout)
+    if of_store:
+        if since or until or repair or kinds:
+            raise UsageError("--store checks all of the store and asks no daemon; it takes only --close-gaps")
+        verify_store(config, output, accept=close_gaps)
+        return
     start, end = parse_range(since, until, config.zone)
     unfinished = _unfinished(config, give_up=close_gaps)
     config = resolve_config(config)
@@ -82,7 +93,9 @@ def verify(
             check.compare(repair, watch)
         pipeline.drain()
         gaps = [
-            (pool, gap) for pool, gap in open_gaps(store, config.pools) if start <= gap.start <= gap.end < end
+            (pool, gap)
+            for pool, gap in open_gaps(store, config.pools)
+            if start <= gap.start <= gap.end < end and gap.reason != DAMAGED
         ]
         for check in checks:
             check.conclude(repair)

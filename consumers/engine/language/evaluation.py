@@ -30,7 +30,7 @@ class Evaluation:
     """Functions, and attributes that a document has only as an expression, are left to `classad2`."""
 
     def __init__(self, tree: Node, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
+        self.tree, self._vocabulary = tree, vocabulary
         self.value = self._function(tree)
         # A name that a nested ad lacks is looked for in the ad around it.
         names = [vocabulary.spelt(each.value) for each in walk(tree) if each.op in ("name", "select")]
@@ -40,6 +40,7 @@ class Evaluation:
             (name.removesuffix("_EXPR"), name) for name in self.fields if name.endswith("_EXPR")
         ]
         self.is_unbounded = any(_reaches_anything(each, vocabulary) for each in walk(tree))
+        self.may_need_whole = self.is_unbounded or bool(self._expressions)
 
     def needs_whole(self, part: Ad) -> bool:
         for name, text in self._expressions:

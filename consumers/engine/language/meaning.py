@@ -52,6 +52,9 @@ class Meaning:
         is_id = node.op == "number" and self._vocabulary.family == "job" and JOB_ID.fullmatch(node.value)
         return job_test(node.value) if is_id else self._of(node, None)
 
+    def of_value(self, node: Node) -> Node:
+        return self._of(node, None)
+
     def _of(self, node: Node, unit: Unit | None, *, for_classad2: bool = False) -> Node:
         """`unit` is that of the attributes which the node is compared with."""
         match node.op:

@@ -6,6 +6,7 @@ their fields. So each test comes with the documents for which it is not to be tr
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ MAX_DEPTH = 6
 MAX_CONDITIONS = 300
 MAX_TEXT = 200
 """Search servers refuse queries that are much deeper or longer."""
+MANY = 8
 EVERYTHING, NOTHING = AllOf(()), AnyOf(())
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _LIKE_A_NUMBER = re.compile(r"[-.0-9].*|true|false", re.IGNORECASE | re.DOTALL)
@@ -54,11 +56,13 @@ class Pushdown:
         doubts, room = [], MAX_CONDITIONS
         for node in conjuncts(tree):
             self._doubts = []
-            test = _any([self._test(node, True, 0), *self._doubts])
+            found = self._test(node, True, 0)
+            test = _any([*(found.tests if isinstance(found, AnyOf) else [found]), *self._doubts])
             # The doubts stand in the query twice.
-            room -= len(list(conditions_in(AllOf((test, *self._doubts)))))
-            self._is_exact &= room >= 0
-            if room >= 0:
+            if (size := _size(test, *dict.fromkeys(self._doubts))) > room:
+                self._is_exact, self._doubts, size = False, [], _size(test := _loosened(test))
+            if size <= room:
+                room -= size
                 candidates += [] if test == EVERYTHING else [test]
                 doubts += self._doubts
         return Plan(candidates, _any(doubts) if self._is_exact else None)
@@ -166,6 +170,28 @@ def _numbers_as_text(name: str) -> list[Predicate]:
     return [digits, Condition(name, "in", ("true", "false"))]
 
 
+def _size(*tests: Predicate) -> int:
+    """A server takes only some texts in each part of its query."""
+    found = conditions_in(AllOf(tests))
+    return sum(1 + sum(map(len, each.value)) // 400 if each.operator == "among" else 1 for each in found)
+
+
+def _loosened(test: Predicate) -> Predicate:
+    """A shorter test that passes at least the same, as a list of jobs becomes one of their clusters."""
+    if isinstance(test, AllOf) and test.tests:
+        return _loosened(test.tests[0])
+    return _any(map(_loosened, test.tests)) if isinstance(test, AnyOf) else test
+
+
 def _any(tests: Iterable[Predicate]) -> Predicate:
-    kept = tuple(dict.fromkeys(test for test in tests if test != NOTHING))
-    return EVERYTHING if EVERYTHING in kept else kept[0] if len(kept) == 1 else AnyOf(kept)
+    """Tests of one field against many values become one."""
+    values, kept = defaultdict[tuple[str, type], list[Condition]](list), list[Predicate]()
+    for test in dict.fromkeys(tests):
+        if isinstance(test, Condition) and test.operator == "=" and test.value and test.field != "@timestamp":
+            values[test.field, type(test.value)].append(test)
+        elif test != NOTHING:
+            kept.append(test)
+    for (field, kind), own in values.items():
+        one = Condition(field, "among" if kind is str else "in", tuple(each.value for each in own))
+        kept += [one] if len(own) > MANY else own
+    return EVERYTHING if EVERYTHING in kept else kept[0] if len(kept) == 1 else AnyOf(tuple(kept))

@@ -7,7 +7,7 @@ from condorbus.common.errors import UsageError
 
 from .tree import Node
 
-MAX_CHARACTERS = 10_000
+MAX_CHARACTERS = 100_000
 MAX_DEPTH = 64
 MAX_NODES = 20_000
 

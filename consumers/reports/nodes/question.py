@@ -1,8 +1,6 @@
 """The declaration of `nodes`. It gathers the runs and the slots of each machine, for the ranking."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain
 from typing import Annotated
 
 from condorbus.common.ads.measures import DATE, Unit
@@ -10,6 +8,7 @@ from condorbus.common.ads.readable import counted
 from condorbus.common.ads.values import Ad, date, flag, text
 from condorbus.common.system import clock
 from condorbus.common.units import brief, parse_range
+from condorbus.consumers.documents.runs import SPOILED
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.question import Question, Until, Where, option
 from condorbus.consumers.engine.result import Column, Period, Result
@@ -17,10 +16,10 @@ from condorbus.consumers.engine.selection import within
 from condorbus.consumers.engine.tables import Block, Remark, table_of
 from condorbus.consumers.health.doubts import joined
 from condorbus.consumers.reports.usage.hours import IS_JOB
-from condorbus.consumers.store.conditions import AllOf, in_python
+from condorbus.consumers.store.conditions import AnyOf, Condition
 from condorbus.consumers.summaries.figures import tidy
 
-from .ranking import ENDINGS, NEEDS, Run, rank, run_of
+from .ranking import NO_RUNS, rank
 
 USUAL_SINCE = "7d"
 DRAINING_SECONDS = 86400
@@ -36,7 +35,7 @@ _SLOT_NEEDS = (
 )
 OTHERS = 10
 """A table for people has so many of the machines that are no suspects."""
-_COUNTS = ("runs", "spoiled", *ENDINGS)
+_COUNTS = ("runs", "spoiled", *SPOILED)
 _COLUMNS = {
     each.name: each
     for each in (
@@ -68,13 +67,24 @@ class Nodes(Question, frozen=True, kw_only=True):
         """The worst first. A machine whose slots are in trouble has a row even if nothing ran there."""
         since = self.since or (USUAL_SINCE if data.is_stored("history") and not self.until else "")
         times = parse_range(since, self.until, data.zone)
-        troubles, is_asked = dict(_troubles(data)), data.select("history", (), self.where).filter.may_match
-        records = [
-            data.coverage_of_runs(*times, is_asked, "ended"),
-            data.coverage("epoch", *times, is_asked, is_optional=True),
-        ]
-        coverage = joined([*records, data.coverage("slot").only(lambda doubt: doubt.state == "out of date")])
-        ranked = rank({machine: [] for machine in troubles} | self._runs(data, *times))
+        with data.at_one_moment():
+            epochs, jobs, finished = (
+                data.select(kind, [IS_JOB], self.where) for kind in ("epoch", "job", "history")
+            )
+            troubles, is_asked, period = dict(_troubles(data)), finished.filter.may_match, within((), *times)
+            records = [
+                data.coverage_of_runs(*times, is_asked, "ended"),
+                data.coverage("epoch", *times, is_asked, is_optional=True),
+            ]
+            coverage = joined(
+                [*records, data.coverage("slot").only(lambda doubt: doubt.state == "out of date")]
+            )
+            ranked = rank(
+                epochs.narrowed(*period), finished.narrowed(*period).plus(data.ended_in_queue(jobs))
+            )
+        idle = troubles.keys() - {row["machine"] for row in ranked}
+        ranked += [{"machine": machine, "suspect": False} | NO_RUNS for machine in idle]
+        ranked.sort(key=lambda row: (not row["suspect"], -row["evidence"], -row["spoiled"], row["machine"]))
         rows: list[Ad] = [
             row | {"slot_trouble": troubles.get(row["machine"]), "complete": coverage.is_whole()}
             for row in ranked
@@ -99,7 +109,7 @@ class Nodes(Question, frozen=True, kw_only=True):
 
     def shown(self, result: Result) -> list[Column]:
         rare = [name for name in ("since", "slot_trouble") if any(row.get(name) for row in result.rows)]
-        return _columns("machine", "suspect", "runs", *ENDINGS, "jobs_lost", "core_hours_lost", *rare)
+        return _columns("machine", "suspect", "runs", *SPOILED, "jobs_lost", "core_hours_lost", *rare)
 
     def blocks(self, result: Result, *, for_people: bool) -> Iterator[Block]:
         rows, when = result.rows, f", {result.when}" * for_people
@@ -114,25 +124,10 @@ class Nodes(Question, frozen=True, kw_only=True):
             title = (
                 f"no worse than the same batches elsewhere, or too few runs to tell{when * (not suspects)}"
             )
-            columns = _columns("machine", "runs", *ENDINGS, "core_hours_lost")
+            columns = _columns("machine", "runs", *SPOILED, "core_hours_lost")
             yield table_of(title, columns, others[: OTHERS if for_people else None])
         if for_people and not (suspects or others):
             yield Remark(f"Runs of {result.when}.")
-
-    def _runs(self, data: Dataset, since: float, until: float) -> dict[str, list[Run]]:
-        runs: defaultdict[str, list[Run]] = defaultdict(list)
-        seen: set[tuple[str, object]] = set()
-        period = within((), since, until)
-        in_queue = filter(in_python(AllOf(tuple(period))).by_whole, data.ended_in_queue([IS_JOB], self.where))
-        # The last run of a finished job serves where its schedd keeps no epochs.
-        for kind, more in (("epoch", ()), ("history", in_queue)):
-            for ad in chain(data.select(kind, [*period, IS_JOB], self.where).documents(NEEDS), more):
-                start = (text(ad, "GlobalJobId") or "", ad.get("JobCurrentStartDate"))
-                if start not in seen and (machine := text(ad, "StartdName")) and (run := run_of(ad)):
-                    runs[machine].append(run)
-                if kind == "epoch":
-                    seen.add(start)
-        return runs
 
 
 def _columns(*names: str) -> list[Column]:
@@ -140,13 +135,17 @@ def _columns(*names: str) -> list[Column]:
 
 
 def _evidence(row: Ad) -> str:
-    endings = ", ".join(f"{row[name]} {name}" for name in ENDINGS if row[name])
+    endings = ", ".join(f"{row[name]} {name}" for name in SPOILED if row[name])
     shares = f"{row['spoiled_share']:.0%} since then, against {row['share_elsewhere']:.0%} elsewhere"
     return f"of {row['runs']} runs {endings}; {shares}"
 
 
 def _troubles(data: Dataset) -> Iterator[tuple[str, str]]:
-    for slot in data.select("slot").documents(_SLOT_NEEDS):
+    signs = (
+        *(Condition(name, "exists") for name in ("SlotBrokenReason", "LastDrainStartTime")),
+        Condition("State", "is", "Drained"),
+    )
+    for slot in data.select("slot", [AnyOf(signs)]).documents(_SLOT_NEEDS):
         machine, now = text(slot, "Machine", "Name") or "", date(slot, "LastHeardFrom") or clock.now()
         is_drained = text(slot, "State") == "Drained"
         began = date(slot, "LastDrainStartTime") or (

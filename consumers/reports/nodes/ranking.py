@@ -1,175 +1,110 @@
 """Tells a bad machine from a bad job, by comparing its runs with how the same batches did elsewhere."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
-from typing import NamedTuple
 
-from condorbus.common.ads.derived import SHORT_SECONDS
-from condorbus.common.ads.holds import hold_name
-from condorbus.common.ads.jobs import COMPLETED, HELD, REMOVED, as_it_ended
-from condorbus.common.ads.values import Ad, amount, date, flag, number, text
+from condorbus.common.ads.values import Ad
 from condorbus.common.classad.raw import unparse
-from condorbus.consumers.reports.why.timeline import FIRST_VACATE_CODE, vacate_code
+from condorbus.consumers.documents.runs import SPOILED
+from condorbus.consumers.engine.selection import Selection
+from condorbus.consumers.store.local import duck
+from condorbus.consumers.store.local.frame import Frame, number, text
 from condorbus.consumers.summaries.figures import tidy
 
-NEEDS = (
-    *("GlobalJobId", "StartdName", "ScheddName", "ClusterId", "EndUser", "JobBatchName", "Cmd", "JobStatus"),
-    *(
-        "JobCurrentStartDate",
-        "CompletionDate",
-        "EpochWriteDate",
-        "LastRemoteWallClockTime",
-        "ReservedCpus",
-    ),
-    *(
-        "ExitCode",
-        "ExitBySignal",
-        "JobSuccessExitCode",
-        "VacateReasonCode",
-        "LastVacateTime",
-        "HoldReasonCode",
-    ),
-    *("LastHoldReasonCode", "LastJobStatus"),
-)
-ENDINGS = ("failed", "held", "evicted", "short")
 MIN_SPOILED = 5
 MIN_EXCESS = 0.25
 """A suspect spoils at least this much more of its runs than the same batches lose elsewhere."""
 CHANCE = 1e-4
 """Of so bad a record by luck alone."""
-_NO_FAULT = (
-    *("UserRequest", "UserVacateJob", "JobRemoved", "SuccessfulCheckpoint", "ScheddVacate"),
-    *("StartdPreemptingClaimRank", "StartdPreemptingClaimUserPrio"),
-)
-"""Runs that someone ended on purpose say nothing of the machine."""
+_TEXTS = ("GlobalJobId", "StartdName", "ScheddName", "EndUser", "JobBatchName", "Cmd", "RunEnding")
+_NUMBERS = ("ClusterId", "RunStartDate", "RunEndDate", "WallClockHr", "EarlierRunsHr", "ReservedCpus")
+NO_RUNS: Ad = dict.fromkeys(("runs", "spoiled", *SPOILED, "jobs_lost", "core_hours_lost"), 0) | {
+    "evidence": 0.0
+}
 
 
-class Run(NamedTuple):
-    ended_at: float
-    job: str
-    cluster: Hashable
-    batch: Hashable
-    ending: str
-    """One of `ENDINGS`, or empty for a good run."""
-    core_hours: float
-
-
-def run_of(ad: Ad) -> Run | None:
-    """An epoch's run, or the last one of a finished job. None where that says nothing."""
-    ad = as_it_ended(ad)
-    start, status = date(ad, "JobCurrentStartDate"), number(ad, "JobStatus")
-    end = date(ad, "EpochWriteDate") or (date(ad, "CompletionDate") if status == COMPLETED else None)
-    if start and end is None and (length := amount(ad, "LastRemoteWallClockTime")) is not None:
-        end = start + length
-    if not start or not end or (ending := _ending(ad, end - start)) is None:
-        return None
-    batch = (text(ad, "EndUser"), text(ad, "JobBatchName"), text(ad, "Cmd"))
-    hours = max(0, end - start) * (amount(ad, "ReservedCpus") or 0) / 3600
-    return Run(
-        end,
-        text(ad, "GlobalJobId") or "",
-        (text(ad, "ScheddName"), number(ad, "ClusterId")),
-        batch,
-        ending,
-        hours,
-    )
-
-
-def _ending(ad: Ad, seconds: float) -> str | None:
-    status, code = number(ad, "JobStatus"), vacate_code(ad)
-    if status == COMPLETED:
-        code = None
-    elif code is None and status in (HELD, REMOVED):
-        code = int(number(ad, "HoldReasonCode", "LastHoldReasonCode") or 0) or None
-    if code is not None:
-        return None if hold_name(code) in _NO_FAULT else "held" if code < FIRST_VACATE_CODE else "evicted"
-    exit_code = number(ad, "ExitCode")
-    if status == REMOVED:
-        return None
-    if flag(ad, "ExitBySignal") or exit_code not in (None, number(ad, "JobSuccessExitCode") or 0):
-        return "failed"
-    if exit_code is None and status != COMPLETED:
-        return "evicted"
-    return "short" if seconds < SHORT_SECONDS else ""
-
-
-class _Elsewhere:
-    """For each batch, the share of runs that it loses on other machines.
-
-    Each machine has one vote, since a black hole takes most of a batch's runs.
-    """
-
-    def __init__(self, runs: dict[str, list[Run]], field: str) -> None:
-        self._rates: defaultdict[Hashable, dict[str, float]] = defaultdict(dict)
-        for machine, own in runs.items():
-            counts = Counter(getattr(run, field) for run in own)
-            spoiled = Counter(getattr(run, field) for run in own if run.ending)
-            for batch, count in counts.items():
-                self._rates[batch][machine] = spoiled[batch] / count
-        self._sums = {batch: sum(rates.values()) for batch, rates in self._rates.items()}
-
-    def rate(self, batch: Hashable, machine: str) -> float | None:
-        """None if it ran nowhere else. With few others, it leans towards a half."""
-        others = len(self._rates[batch]) - 1
-        return (self._sums[batch] - self._rates[batch][machine] + 0.5) / (others + 1) if others else None
-
-
-def rank(runs: dict[str, list[Run]]) -> list[Ad]:
-    """A row for each machine, the worst first."""
-    by_cluster, by_batch = _Elsewhere(runs, "cluster"), _Elsewhere(runs, "batch")
-
-    def comparable(machine: str) -> Iterator[tuple[Run, float]]:
-        """Newest first. A job counts once, and so does a cluster that ran only here, since it may be at fault."""
-        seen: set[Hashable] = set()
-        for run in sorted(runs[machine], key=lambda each: -each.ended_at):
-            unit: Hashable = run.job
-            rate = by_cluster.rate(run.cluster, machine)
-            if rate is None:
-                rate, unit = by_batch.rate(run.batch, machine), run.cluster
-            if rate is not None and unit not in seen:
-                seen.add(unit)
-                yield run, rate
-
-    rows = [_row(machine, own, list(comparable(machine))) for machine, own in runs.items()]
-    return sorted(
-        rows, key=lambda row: (not row["suspect"], -row["evidence"], -row["spoiled"], row["machine"])
-    )
-
-
-def _row(machine: str, runs: list[Run], compared: list[tuple[Run, float]]) -> Ad:
-    evidence, since, spoiled_share, expected_share = _worst_stretch(compared)
-    is_suspect = evidence > math.log10(max(1, len(compared)) / CHANCE)
-    lost = [run for run in runs if run.ending and (not is_suspect or run.ended_at >= since)]
-    counts = Counter(run.ending for run in runs)
-    row = {"machine": machine, "suspect": is_suspect, "runs": len(runs), "spoiled": len(runs) - counts[""]}
-    row |= {name: counts[name] for name in ENDINGS}
-    row |= {
-        "jobs_lost": len({run.job for run in lost}),
-        "core_hours_lost": tidy(sum(run.core_hours for run in lost)),
+def rank(epochs: Selection, finished: Selection) -> list[Ad]:
+    """A row for each machine. The last run of a finished job serves where it has no epoch."""
+    frame, other = (each.frame([*_TEXTS, *_NUMBERS])[0] for each in (epochs, finished))
+    # Millions of runs fit in memory with hashes in the place of their texts.
+    of_epochs = frame.table(_runs(frame))
+    unseen = other.table(f"SELECT * FROM ({_runs(other)}) ANTI JOIN {of_epochs} USING (job, start)")
+    runs = f"(SELECT * FROM (FROM {of_epochs} UNION ALL FROM {unseen}) WHERE ending IS NOT NULL)"
+    counts = ", ".join(f"count(*) FILTER (ending = {at})" for at in range(1, len(SPOILED) + 1))
+    rows = {
+        machine: {"machine": machine, "suspect": False, "runs": count, "spoiled": sum(spoiled)}
+        | dict(zip(SPOILED, spoiled, strict=True))
+        | {"jobs_lost": 0, "core_hours_lost": 0, "evidence": 0.0}
+        for machine, count, *spoiled in duck.rows(
+            f"SELECT machine, count(*), {counts} FROM {runs} GROUP BY machine"
+        )
     }
-    row["evidence"] = round(evidence, 1)
-    if is_suspect:
-        row |= {
-            "since": int(since),
-            "spoiled_share": tidy(spoiled_share),
-            "share_elsewhere": tidy(expected_share),
-        }
-        row["requirements"] = f"Machine != {unparse(machine)}"
-    return row
+    judged = duck.Table(_worst_stretches(runs))
+    for machine, is_suspect, evidence, since, seen, usual in duck.rows(f"FROM {judged}"):
+        rows[machine] |= {"suspect": is_suspect, "evidence": round(evidence, 1)}
+        if is_suspect:
+            rows[machine] |= {
+                "since": int(since),
+                "spoiled_share": tidy(seen),
+                "share_elsewhere": tidy(usual),
+            }
+            rows[machine]["requirements"] = f"Machine != {unparse(machine)}"
+    lost = f"""SELECT machine, count(DISTINCT job), sum(core_hours) FROM {runs} LEFT JOIN {judged} USING (machine)
+        WHERE ending > 0 AND (is_suspect IS NOT TRUE OR ended >= since) GROUP BY machine"""
+    for machine, jobs, hours in duck.rows(lost):
+        rows[machine] |= {"jobs_lost": jobs, "core_hours_lost": tidy(hours or 0)}
+    return list(rows.values())
 
 
-def _worst_stretch(compared: Iterable[tuple[Run, float]]) -> tuple[float, float, float, float]:
-    """Of those that reach to the newest run, so that a long good past hides nothing.
+def _runs(frame: Frame) -> str:
+    """`ending` is 0 for a good run, else its place in `SPOILED` from 1, or NULL if it says nothing."""
+    job, machine, schedd, user, batch, command, ending = (text(frame.value(each)) for each in _TEXTS)
+    cluster, start, end, wall, earlier, cores = (number(frame.value(each)) for each in _NUMBERS)
+    endings = " ".join(f"WHEN '{name}' THEN {at}" for at, name in enumerate(("good", *SPOILED)))
+    return f"""SELECT {machine} AS machine, hash({job}) AS job, hash({schedd}, {cluster}) AS cluster,
+        hash({user}, {batch}, {command}) AS batch, {start} AS start, {end} AS ended,
+        (CASE WHEN {machine} != '' THEN CASE {ending} {endings} END END)::TINYINT AS ending,
+        ({wall} - coalesce({earlier}, 0)) * {cores} AS core_hours FROM {frame}"""
 
-    Returns how unlikely it is in powers of ten, by Chernoff's bound, when it began, and the share of its runs that
-    were spoiled and that were expected to be.
+
+def _elsewhere(runs: str, unit: str) -> str:
+    """For each cluster or batch on each machine, the share of its runs that it loses on the others, if it ran there.
+
+    Each machine has one vote, since a black hole takes most of a batch's runs. With few others, it leans to a half.
     """
-    worst, spoiled, expected = (0.0, 0.0, 0.0, 0.0), 0, 0.0
-    for count, (run, rate) in enumerate(compared, 1):
-        spoiled, expected = spoiled + bool(run.ending), expected + rate
-        seen, usual = spoiled / count, expected / count
-        if run.ending and spoiled >= MIN_SPOILED and seen >= usual + MIN_EXCESS:
-            good = (1 - seen) * math.log10((1 - seen) / (1 - usual)) if seen < 1 else 0
-            worst = max(worst, (count * (seen * math.log10(seen / usual) + good), run.ended_at, seen, usual))
-    return worst
+    return f"""WITH own AS (SELECT {unit}, machine, avg((ending > 0)::INTEGER) AS share FROM {runs} GROUP BY ALL)
+        SELECT {unit}, machine, (shares - share + 0.5) / machines AS rate_of_{unit} FROM own JOIN (
+            SELECT {unit}, sum(share) AS shares, count(*) AS machines FROM own GROUP BY ALL HAVING machines > 1
+        ) USING ({unit})"""
+
+
+def _worst_stretches(runs: str) -> str:
+    """Of each machine's stretches that reach to its newest run, so that a long good past hides nothing.
+
+    A job counts once, and so does a cluster that ran only here, since it may be at fault. The evidence is how unlikely
+    the stretch is in powers of ten, by Chernoff's bound.
+    """
+    return f"""
+        WITH doubted AS (SELECT machine FROM {runs} WHERE ending > 0 GROUP BY ALL HAVING count(*) >= {MIN_SPOILED}),
+        compared AS (
+            SELECT machine, CASE WHEN rate_of_cluster IS NULL THEN cluster ELSE job END AS unit, max(ended) AS ended,
+                max(ended * 2 + (ending > 0)::INTEGER) % 2 AS is_spoiled,
+                arg_max(coalesce(rate_of_cluster, rate_of_batch), ended) AS rate
+            FROM {runs} SEMI JOIN doubted USING (machine)
+            LEFT JOIN ({_elsewhere(runs, "cluster")}) USING (cluster, machine)
+            LEFT JOIN ({_elsewhere(runs, "batch")}) USING (batch, machine)
+            WHERE coalesce(rate_of_cluster, rate_of_batch) IS NOT NULL GROUP BY machine, unit
+        ),
+        stretches AS (
+            SELECT machine, ended, is_spoiled, count(*) OVER newer AS runs, sum(is_spoiled) OVER newer AS spoiled,
+                spoiled / runs AS seen, sum(rate) OVER newer / runs AS usual,
+                count(*) OVER (PARTITION BY machine) AS all_runs
+            FROM compared WINDOW newer AS (PARTITION BY machine ORDER BY ended DESC, unit ROWS UNBOUNDED PRECEDING)
+        ),
+        bad AS (
+            SELECT *, runs * (seen * log10(seen / usual)
+                + CASE WHEN seen < 1 THEN (1 - seen) * log10((1 - seen) / (1 - usual)) ELSE 0 END) AS evidence
+            FROM stretches WHERE is_spoiled = 1 AND spoiled >= {MIN_SPOILED} AND seen >= usual + {MIN_EXCESS}
+        )
+        SELECT DISTINCT ON (machine) machine, evidence > log10(all_runs) + {-math.log10(CHANCE)} AS is_suspect,
+            evidence, ended AS since, seen, usual
+        FROM bad ORDER BY machine, evidence DESC, ended DESC"""

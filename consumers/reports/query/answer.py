@@ -44,7 +44,7 @@ class Answer:
         self._shape = (
             Grouping(question, vocabulary, data.zone)
             if question.is_grouped
-            else Listing(question, vocabulary, is_whole=question.shown_in == "page")
+            else Listing(question, vocabulary, data.zone, is_whole=question.shown_in == "page")
         )
         self._is_empty = True
         self.result = Result(
@@ -60,7 +60,9 @@ class Answer:
     @property
     def asked_about(self) -> list[str]:
         """The attributes that the question names."""
-        return list(dict.fromkeys([*self.filter.names, *(term.fields[0] for term in self._shape.terms)]))
+        return list(
+            dict.fromkeys([*self.filter.names, *(name for term in self._shape.terms for name in term.names)])
+        )
 
     def columns(self, names: Sequence[str]) -> list[Column]:
         shape, kind = self._shape, self._question.kind
@@ -111,7 +113,9 @@ class Answer:
         if self._is_empty and self.filter.errors:
             found.append(f"The query was an error for {self.filter.errors} ads, {_USUAL_ERRORS}")
         found += self._of_pools_left_out()
-        grouped_by = [term.fields[0] for term in self._shape.terms] if question.is_grouped else []
+        grouped_by = (
+            [name for term in self._shape.terms for name in term.names] if question.is_grouped else []
+        )
         of_lean = self._of_lean_ads()
         for name in self._needed():
             why = remarks.why_not_kept(question, data, name) if self._store else ""

@@ -1,19 +1,21 @@
 """The rows of a question with `--by` or `--show`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import tzinfo
 from typing import Any
 
 from condorbus.common.ads.measures import Unit, unit_of
 from condorbus.common.ads.values import Ad
+from condorbus.common.config.settings import Index
 from condorbus.common.errors import UsageError
 from condorbus.common.units import iso
-from condorbus.consumers.engine import scratch
+from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.engine.language.vocabulary import Vocabulary
 from condorbus.consumers.engine.selection import Selection
-from condorbus.consumers.engine.terms import MAX_TERMS, Term, figure, group_key
-from condorbus.consumers.store.aggregates import TIME, Figure, Key, from_cell, period_label, to_cell
+from condorbus.consumers.engine.terms import MAX_TERMS, Term, attribute, figure, figures_in, group_key
+from condorbus.consumers.store.aggregates import TIME, Figure, Key, from_cell, period_label
+from condorbus.consumers.store.local.grouping import sort
 
 from .options import QueryOptions
 
@@ -32,15 +34,24 @@ class Grouping:
         has_period = any(term.key.period for term in self._by.values())
         if has_period and not question.is_past:
             raise UsageError(f"only records have periods; --at shows the {question.kind} ads of a past time")
-        sort = [*question.sort] or ([] if has_period else [f"-{self.names[len(self._by)]}"])
+        order = [*question.sort] or ([] if has_period else [f"-{self.names[len(self._by)]}"])
         as_typed = {name.lower(): name for name in self.names}
-        self._sort = [(as_typed.get(n.lstrip("-").lower(), n.lstrip("-")), n[0] == "-") for n in sort]
+        self._sort = [(as_typed.get(n.lstrip("-").lower(), n.lstrip("-")), n[0] == "-") for n in order]
         shown = [*self.names[len(self._by) :], *(name for name, _ in self._sort if name not in self._by)]
         if any("(" not in name and name.lower() != "count" for name, _ in self._sort if name not in self._by):
             raise UsageError(
                 f"groups sort by a figure, or by what they are grouped by: {', '.join(self.names)}"
             )
-        self._figures = {name: figure(vocabulary, name) for name in shown}
+        parts = {name: figures_in(name) for name in shown}
+        self._calculations = {
+            name: (_calculation(name, outer, len(inner)), inner)
+            for name, (outer, inner) in parts.items()
+            if inner and outer != "f0"
+        }
+        wanted = (
+            each for name in shown for each in (parts[name][1] if name in self._calculations else [name])
+        )
+        self._figures = {name: figure(vocabulary, name, zone) for name in wanted}
         if len(self._by) + len(self._figures) > MAX_TERMS:
             raise UsageError(f"--by and --show take {MAX_TERMS} names together")
         self.terms = [*self._by.values(), *(term for _, term in self._figures.values() if term)]
@@ -55,10 +66,8 @@ class Grouping:
     def rows(self, selection: Selection) -> Iterator[Ad]:
         order = [*self._sort, *((name, False) for name in self._by)]
         keys = [Key(name, descending=descending) for name, descending in order]
-        rows = (
-            (row, [to_cell(row[key.field], Key("")) for key in keys]) for row in self._unsorted(selection)
-        )
-        for row in scratch.sort(rows, keys, self._question.stop):
+        rows = ((row, [row[key.field] for key in keys]) for row in self._unsorted(selection))
+        for row in sort(rows, keys, self._question.stop):
             yield {name: self._shown(name, row[name]) for name in self.names}
 
     def totals(self) -> Ad | None:
@@ -73,6 +82,8 @@ class Grouping:
             return (
                 None if self._by[name].key.period else unit_of(name.rpartition(".")[2], self._question.kind)
             )
+        if name in self._calculations:
+            return None
         made, _ = self._figures[name]
         unit = (
             unit_of(made.of.field.rpartition(".")[2], self._question.kind)
@@ -84,7 +95,8 @@ class Grouping:
     def remarks(self) -> Iterator[str]:
         for name, count in self._left_out.items():
             if count:
-                yield f"{count} of {self.ads} ads have no number in {name}, and its figures leave them out."
+                shown = name[1:-1] if name[0] == "(" else name
+                yield f"{count} of {self.ads} ads have no number in {shown}, and its figures leave them out."
         if names := [name for name, (made, _) in self._figures.items() if made in self._estimated]:
             yield f"There are so many values that the search server has estimated {', '.join(names)}."
 
@@ -102,6 +114,9 @@ class Grouping:
             for name, (made, _) in self._figures.items():
                 if made.of and made.function not in _COUNTS:
                     row[name] = _tidy(row[name], made.of) if numbers[made.of.field] else None
+            for name, (calculate, inner) in self._calculations.items():
+                reals = {f"f{at}": float(row[each]) for at, each in enumerate(inner) if row[each] is not None}
+                row[name] = _tidy(calculate(reals), Key(""))
             self._left_out.update({name: count - each for name, each in numbers.items()})
             self.groups, self.ads = self.groups + 1, self.ads + count
             for name in self._totals:
@@ -109,11 +124,21 @@ class Grouping:
             yield row
 
     def _shown(self, name: str, value: Any) -> Any:
+        if name in self._calculations:
+            return value
         made = self._figures[name][0] if name in self._figures else None
         key = self._by[name].key if made is None else None if made.function in (*_COUNTS, "sum") else made.of
         if key is None or key.field != TIME.field or value is None:
             return value
         return period_label(value, key.period, key.zone) if key.period else iso(value)
+
+
+def _calculation(written: str, outer: str, figures: int) -> Callable[[Ad], Any]:
+    """Figures count as reals, so that a quotient keeps its fraction."""
+    term = attribute(Vocabulary("", Fields(None, Index())), f"({outer})")
+    if strangers := set(term.fields) - {f"f{at}" for at in range(figures)}:
+        raise UsageError(f"in {written}, {min(strangers)} stands outside a figure such as sum(…)")
+    return term.value
 
 
 def _tidy(value: Any, key: Key) -> Any:

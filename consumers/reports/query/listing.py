@@ -1,12 +1,13 @@
 """The rows of a question that lists ads, and the columns that suit them."""
 
 from collections.abc import Iterator, Sequence
+from datetime import tzinfo
 
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UsageError
 from condorbus.consumers.engine.language.vocabulary import Vocabulary
 from condorbus.consumers.engine.selection import Selection
-from condorbus.consumers.engine.terms import MAX_TERMS, Term, attribute
+from condorbus.consumers.engine.terms import MAX_TERMS, Term, attribute, figures_in
 from condorbus.consumers.store.aggregates import Order, keys_of
 
 from .options import QueryOptions
@@ -51,21 +52,27 @@ def usual_columns(kind: str, asked_about: Sequence[str] = (), rows: Sequence[Ad]
 
 
 class Listing:
-    def __init__(self, question: QueryOptions, vocabulary: Vocabulary, *, is_whole: bool) -> None:
-        if len(question.sort) > MAX_TERMS or any("(" in name for name in question.sort):
-            raise UsageError(f"without --by, --sort takes attributes, and at most {MAX_TERMS}")
+    def __init__(
+        self, question: QueryOptions, vocabulary: Vocabulary, zone: tzinfo, *, is_whole: bool
+    ) -> None:
+        if len(question.sort) > MAX_TERMS or any(
+            figures_in(name)[1] and "(" in name for name in question.sort
+        ):
+            raise UsageError(
+                f"without --by, --sort takes attributes and expressions, and at most {MAX_TERMS}"
+            )
         self._question = question
         self._order: Order = "newest" if question.is_past else "key"
-        columns = {name: attribute(vocabulary, name) for name in question.columns}
+        columns = {name: attribute(vocabulary, name, zone) for name in question.columns}
         self._columns = {
             name
-            if "." in name or vocabulary.meant_by(name) != name
+            if term.evaluation or "." in name or vocabulary.meant_by(name) != name
             else getattr(vocabulary.field(name), "name", name): term
             for name, term in columns.items()
         }
         self.names = list(self._columns)
         self._sort = [
-            attribute(vocabulary, each).descending(name[0] == "-")
+            attribute(vocabulary, each, zone).descending(name[0] == "-")
             for name in question.sort
             for each in (
                 ("ClusterId", "ProcId") if name.lstrip("-").lower() == "job_id" else [name.lstrip("-")]
@@ -75,7 +82,14 @@ class Listing:
             attribute(vocabulary, key.field).descending(key.descending) for key in keys_of(self._order)
         ]
         self._keeps_all = is_whole
-        self._is_whole = is_whole or not columns or any(map(vocabulary.may_be_spelt_otherwise, columns))
+        self._is_whole = (
+            is_whole
+            or not columns
+            or any(
+                term.evaluation.may_need_whole if term.evaluation else vocabulary.may_be_spelt_otherwise(name)
+                for name, term in columns.items()
+            )
+        )
         self.terms: list[Term] = [*self._sort, *columns.values()]
 
     def rows(self, selection: Selection) -> Iterator[Ad]:

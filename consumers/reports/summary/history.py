@@ -38,11 +38,12 @@ _FIGURES = {"count": (Figure("count"), "")} | {name: (Figure("sum"), field) for 
 
 def history_rows(data: Dataset, by: Sequence[str], since: float, until: float) -> tuple[list[Ad], Coverage]:
     names = (*_ALIKE, *by)
-    accounts = Accounts(data, Asked(by=names, since=since, until=until, only_jobs=False))
-    coverage, rows = accounts.coverage("ended"), list[Ad]()
+    with data.at_one_moment():
+        accounts = Accounts(data, Asked(by=names, since=since, until=until, only_jobs=False))
+        coverage, found, rows = accounts.coverage("ended"), accounts.finished(_FIGURES), list[Ad]()
     sums: defaultdict[str, Sums] = defaultdict(dict)
     days: dict[str, tuple[float, float]] = {}
-    for place, figures in accounts.finished(_FIGURES).items():
+    for place, figures in found.items():
         group = dict(zip(names, map(from_cell, place), strict=True)) | figures
         if "day" in by:
             group["day"] = period_label(group["day"], "day", data.zone)

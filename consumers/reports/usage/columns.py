@@ -34,8 +34,8 @@ def row_of(sums: Ad) -> Ad:
     """From the `HOURS`, the counts of jobs, `starts`, `holds`, and the two figures of waiting."""
 
     def total(name: str) -> float:
-        # What was added and taken away again leaves dust.
-        return max(0, round(sums.get(name) or 0, 6))
+        # The last digits of a sum depend on its order.
+        return round(sums.get(name) or 0, 6)
 
     jobs = sums.get("jobs") or 0
     figures = {

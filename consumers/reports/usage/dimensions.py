@@ -17,24 +17,27 @@ OF_A_RUN = ("site", "resource", "gpu_model", "machine", RAN_IN)
 NAMES = ("user", "owner", "group", "project", "schedd", "batch", *OF_A_RUN)
 
 
-def dimension(dataset: Dataset, kind: str, written: str) -> Term:
+def dimension(dataset: Dataset, written: str) -> Term:
     if written != RAN_IN:
-        return group_key(dataset.vocabulary(kind), WORDS.get(written, written), dataset.zone)
+        return group_key(dataset.vocabulary("history"), WORDS.get(written, written), dataset.zone)
     fields = ("ExecutePool", "ScheddName")
     return Term(
         Key(f"({RAN_IN})", "keyword"), fields, lambda job: ",".join(_ran_in(dataset, job)) or None, False
     )
 
 
-def expander(dataset: Dataset, kind: str) -> Callable[[Node], Node]:
+def expander(dataset: Dataset) -> Callable[[Node], Node]:
     """Writes a test of `ran_in` out as one of the pools and schedds that the jobs have."""
 
     @cache
     def values(name: str) -> list[str]:
-        groups = dataset.select(kind).groups(
-            [attribute(dataset.vocabulary(kind), name)], [(Figure("count"), None)]
+        groups = (
+            dataset.select(kind).groups(
+                [attribute(dataset.vocabulary(kind), name)], [(Figure("count"), None)]
+            )
+            for kind in ("history", "job")
         )
-        return [value for value, _ in groups if isinstance(value, str)]
+        return list({value for each in groups for value, _ in each if isinstance(value, str)})
 
     def among(name: str, host: str) -> Node:
         chosen = [value for value in values(name) if host in _ran_in(dataset, {name: value})]

@@ -1,61 +1,44 @@
 """Who used how much, and when.
 
-The store adds up all jobs by the period in which they ended. The hours of a job that began in an earlier period, or
-ran in several places, are then moved to where they were used. Most such jobs had one run, and for those the store
-gives its two ends and the hours. Only the others are fetched.
+Jobs are counted in the period in which they ended. Their hours go to where and when they were used.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain, islice
 from typing import Any
 
 import msgspec
 
-from condorbus.common.ads.derived import SHORT_SECONDS
-from condorbus.common.ads.jobs import COMPLETED, RUNS, filing_time
-from condorbus.common.ads.values import Ad, date, number, text
+from condorbus.common.ads.derived import OWN_FIELDS
+from condorbus.common.ads.values import Ad, date
 from condorbus.common.units import LAST_DATE
-from condorbus.consumers.engine.dataset import IDS_AT_ONCE, Dataset
-from condorbus.consumers.engine.filter import Filter
-from condorbus.consumers.engine.selection import Selection, within
+from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.engine.language.pushdown import NOTHING
+from condorbus.consumers.engine.selection import Selection, at_hand, within
 from condorbus.consumers.engine.terms import Term, attribute
 from condorbus.consumers.health.departures import Reach
 from condorbus.consumers.health.doubts import Coverage
-from condorbus.consumers.store.aggregates import (
-    TIME,
-    Cell,
-    Figure,
-    percentile,
-    period_end,
-    period_start,
-    to_cell,
-)
-from condorbus.consumers.store.conditions import AllOf, AnyOf, Condition, Not, Predicate, conditions_in
+from condorbus.consumers.store.aggregates import Cell, Figure, period_end, period_start, to_cell
+from condorbus.consumers.store.conditions import AllOf, AnyOf, Condition, Not, Predicate
 
-from . import resources, runs
+from . import resources
 from .columns import HOURS
 from .dimensions import OF_A_RUN, dimension, expander
+from .spreading import Spreading
 
 Place = tuple[Cell, ...]
 """A row's value in each dimension. A period goes by its start."""
 IS_JOB = Not(Condition("CountsAs", "in", ("local", "routed", "data")))
 _HAS_RUN = Condition("WallClockHr", ">", 0)
-_IS_SHORT = AllOf(
-    (
-        Condition("WallClockHr", "<", SHORT_SECONDS / 3600),
-        AnyOf((_HAS_RUN, Condition("JobCurrentStartDate", ">", 0))),
-    )
-)
-"""As `IsShort`, by fields that the embedded store has at hand."""
 _AT_THE_END: dict[str, tuple[Figure, str]] = {
     "jobs": (Figure("count"), ""),
     **{
         each: (Figure("count", only=Condition("Outcome", "is", each)), "")
         for each in ("succeeded", "failed", "removed")
     },
-    "short_jobs": (Figure("count", only=_IS_SHORT), ""),
+    "short_jobs": (Figure("count", only=Condition("IsShort", "is", True)), ""),
     "uncounted": (Figure("count", only=Condition("Uncounted", "exists")), ""),
     "starts": (Figure("sum"), "NumJobStarts"),
     "holds": (Figure("sum"), "NumHolds"),
@@ -66,20 +49,12 @@ _HOURS = {
     name: (Figure("sum", only=Condition(each.measured, "exists") if each.measured else None), each.field)
     for name, each in HOURS.items()
 }
-_FIGURES = _AT_THE_END | _HOURS
 Figures = Mapping[str, tuple[Figure, str]]
 """Each with the field that it is of."""
-_START = "JobCurrentStartDate"
-_HAD_ONE_RUN = (
-    *(Condition("JobStatus", "=", COMPLETED), Condition(_START, ">", 0)),
-    *(Not(Condition("NumJobStarts", ">", 1)), Condition("BadputHr", "=", 0.0)),
-)
-_IN_ITS_FIRST_RUN = AllOf(
-    (
-        AnyOf(tuple(Condition("JobStatus", "=", status) for status in RUNS)),
-        *(Condition(_START, ">", 0), Not(Condition("RemoteWallClockTime", ">", 0))),
-    )
-)
+_STARTS = ("JobStartDate", "RunStartDate")
+_HAD_ONE_RUN = Not(Condition("EarlierRunsHr", "exists"))
+MAX_SPANS = 100
+"""A search server takes a query with tests for so many periods."""
 
 
 class Asked(msgspec.Struct, frozen=True, kw_only=True):
@@ -93,36 +68,55 @@ class Asked(msgspec.Struct, frozen=True, kw_only=True):
 
 class Accounts:
     def __init__(self, dataset: Dataset, asked: Asked) -> None:
-        self.terms = [dimension(dataset, "history", name) for name in asked.by]
+        self.terms = [dimension(dataset, name) for name in asked.by]
         self._dataset, self._asked = dataset, asked
-        self._within = within((), asked.since, asked.until)
         self._roles = [IS_JOB] if asked.only_jobs else []
-        self._periods = [term.key.period for term in self.terms if term.key.period]
-        self._expanders = {kind: expander(dataset, kind) for kind in ("history", "job")}
-        self.filter = self._select("history", []).filter
+        self._expand = expander(dataset)
+        self._history = self._select("history")
+        self.filter = self._history.filter
+        self._within = within((), asked.since, asked.until)
         self._sums: defaultdict[Place, Ad] = defaultdict(dict)
 
-    def finished(self, figures: Figures = _FIGURES) -> dict[Place, Ad]:
+    def finished(self, figures: Figures = _AT_THE_END | _HOURS) -> dict[Place, Ad]:
         """The sums of each job whole, in the period in which it ended."""
-        self._sums.update(self._ended(figures))
-        self._add_ended_in_queue(figures)
+        ended, in_queue = self._history.narrowed(*self._within), self._ended_in_queue
+        if ended.is_local or not in_queue:
+            self._sums.update(self._groups(ended.plus(in_queue), figures))
+            return self._sums
+        # A search server adds up its own. Percentiles do not add up, so it hands over the rows that gain jobs.
+        self._sums.update(self._groups(ended, figures))
+        gained = dict(self._groups(at_hand(self.filter, self._within, in_queue), figures))
+        percentiles = {name: each for name, each in figures.items() if each[0].function == "percentile"}
+        for place, sums in gained.items():
+            self._add(place, {name: each for name, each in sums.items() if name not in percentiles})
+        if gained and percentiles:
+            for place, waits in self._groups(
+                ended.narrowed(*self._around(gained)).plus(in_queue), percentiles
+            ):
+                self._sums[place] |= waits if place in gained else {}
         return self._sums
 
     def when_used(self) -> dict[Place, Ad]:
-        asked, is_stored, spans = self._asked, self._dataset.is_stored("history"), set()
-        # The store goes on adding up later periods meanwhile.
-        for place, sums in self._ended(_FIGURES):
-            moved, self._sums[place] = self._sums[place], sums
-            self._add(place, moved, 1, 1)
-            if is_stored and (span := self.span(place)) not in spans:
-                spans.add(span)
-                self._move(*span, is_counted=True)
-        if not is_stored:
-            self._spread("history", self._documents("history", self._within), is_counted=True)
-        if asked.until < LAST_DATE:
-            self._move(asked.until, LAST_DATE, is_counted=False)
-        self._add_live()
-        self._add_ended_in_queue(_AT_THE_END)
+        asked, live = self._asked, self._live()
+        has_run = self._history.narrowed(_HAS_RUN, *within((), asked.since))
+        in_one_row = self._in_one_row({self.span(place) for place in self.finished(_AT_THE_END)})
+        if in_one_row != NOTHING:
+            for place, hours in self._groups(has_run.narrowed(*self._within, in_one_row), _HOURS):
+                self._add(place, hours)
+        began = AnyOf(tuple(Condition(field, "<", math.ceil(asked.until)) for field in _STARTS))
+        others = has_run.narrowed(Not(in_one_row), *[began] * (asked.until < LAST_DATE))
+        terms = [term for term in self.terms if not term.key.period]
+        of_a_run = [term for name, term in zip(asked.by, self.terms, strict=True) if name in OF_A_RUN]
+        periods = [term for term in self.terms if term.key.period]
+        spreading = Spreading(terms, of_a_run, periods, asked.since, asked.until)
+        for jobs in [others, live] if live else [others]:
+            for values, when, hours in spreading.parts(jobs, self._epochs_of):
+                own = iter(values)
+                keys = (term.key for term in self.terms)
+                cells = (
+                    period_start(when, k.period, k.zone) if k.period else to_cell(next(own), k) for k in keys
+                )
+                self._add(tuple(cells), hours)
         return {
             place: sums
             for place, sums in self._sums.items()
@@ -130,12 +124,8 @@ class Accounts:
         }
 
     def waste(self) -> dict[Place, Ad]:
-        groups = defaultdict[Place, resources.Waste](resources.Waste)
-        fields = [*resources.NEEDS, *runs.NEEDS, "QDate", *_fields(self.terms)]
-        records = self._select("history", [*self._within, _HAS_RUN]).documents(fields)
-        for job in chain(records, self._in_queue([_HAS_RUN]).documents()):
-            groups[self._place(self.terms, job, None, filing_time(job))].add(job)
-        return {place: waste.row() for place, waste in groups.items()}
+        jobs = self._history.narrowed(*self._within, _HAS_RUN).plus(self._ended_in_queue)
+        return {self._place(values): row for values, row in resources.waste(jobs, self.terms)}
 
     def coverage(self, reach: Reach) -> Coverage:
         asked = self._asked
@@ -149,193 +139,65 @@ class Accounts:
                 start, end = max(start, cell), min(end, period_end(cell, term.key.period, term.key.zone))
         return start, end
 
-    def _select(self, kind: str, tests: Sequence[Predicate]) -> Selection:
-        return self._dataset.select(
-            kind, [*self._roles, *tests], self._asked.where, (), self._expanders[kind]
-        )
-
-    def _in_queue(self, tests: Sequence[Predicate] = ()) -> Selection:
-        everything = Filter(self._dataset.vocabulary("job"))
-        return Selection(everything, [*self._within, *tests], at_hand=self._ended_in_queue)
+    def _select(self, kind: str) -> Selection:
+        return self._dataset.select(kind, self._roles, self._asked.where, (), self._expand)
 
     @cached_property
     def _ended_in_queue(self) -> list[Ad]:
-        return self._dataset.ended_in_queue(self._roles, self._asked.where, self._expanders["job"])
+        return self._dataset.ended_in_queue(self._select("job"))
 
-    def _terms(self, kind: str) -> list[Term]:
-        return [dimension(self._dataset, kind, name) for name in self._asked.by]
+    def _live(self) -> Selection | None:
+        """The jobs in the queues that have used hours. One that has just finished can be in its last poll too."""
+        jobs = self._select("job").narrowed(_HAS_RUN)
+        found = list(jobs.documents(["GlobalJobId", "EnteredCurrentStatus"]))
+        since = min((date(job, "EnteredCurrentStatus") or 0 for job in found), default=0)
+        ended = self._dataset.in_history(found, max(self._asked.since, since))
+        return (
+            jobs.narrowed(*[Not(Condition("GlobalJobId", "in", tuple(ended)))] * bool(ended))
+            if found
+            else None
+        )
 
-    def _groups(
-        self, kind: str, selection: Selection, by: Sequence[Term], wanted: Figures
-    ) -> Iterator[tuple[Any, ...]]:
-        vocabulary, figures = self._dataset.vocabulary(kind), list[tuple[Figure, Term | None]]()
+    def _in_one_row(self, spans: Collection[tuple[float, float]]) -> Predicate:
+        """Jobs whose hours all belong in the row of their end, so that the store can add them up as they are."""
+        if len(spans) > (1 if self._history.is_local else MAX_SPANS):
+            return NOTHING
+
+        def begun(start: float) -> list[Predicate]:
+            first, last = (Condition(field, ">=", math.ceil(start)) for field in _STARTS)
+            return [last, AnyOf((first, _HAD_ONE_RUN))] if start else []
+
+        in_one_period = AnyOf(tuple(AllOf((*within((), *span), *begun(span[0]))) for span in spans))
+        return (
+            in_one_period
+            if set(self._asked.by).isdisjoint(OF_A_RUN)
+            else AllOf((_HAD_ONE_RUN, in_one_period))
+        )
+
+    def _around(self, places: Collection[Place]) -> Iterator[Predicate]:
+        """Tests that the jobs of these rows pass, and few others."""
+        starts, ends = zip(*map(self.span, places), strict=True)
+        yield from within((), min(starts), max(ends))
+        for term, cells in zip(self.terms, zip(*places, strict=True), strict=True):
+            if term.is_plain and term.key.field in OWN_FIELDS and all(type(each) is str for each in cells):
+                yield Condition(term.key.field, "in", tuple(set(cells)))
+
+    def _epochs_of(self, ids: Iterator[str], since: float) -> Selection:
+        return self._dataset.of_jobs("epoch", ids, since).narrowed(Not(Condition("CountsAs", "is", "data")))
+
+    def _groups(self, selection: Selection, wanted: Figures) -> Iterator[tuple[Place, Ad]]:
+        vocabulary, figures = self.filter.vocabulary, list[tuple[Figure, Term | None]]()
         for figure, field in wanted.values():
-            term = self._plain(kind, field) if field else None
+            # Values that did not fit the field are of no use here.
+            term = attribute(vocabulary, field)._replace(is_plain=True, fields=(field,)) if field else None
             figures.append((figure._replace(of=term and term.key), term))
-        names = {each.field for figure, _ in figures if figure.only for each in conditions_in(figure.only)}
-        return selection.groups(by, figures, [attribute(vocabulary, name) for name in names])
+        for row in selection.groups(self.terms, figures):
+            yield self._place(row), dict(zip(wanted, row[len(self.terms) :], strict=True))
 
-    def _plain(self, kind: str, field: str) -> Term:
-        """Values that did not fit the field are of no use here."""
-        return attribute(self._dataset.vocabulary(kind), field)._replace(is_plain=True)
+    def _place(self, values: Sequence[Any]) -> Place:
+        return tuple(to_cell(value, term.key) for value, term in zip(values, self.terms, strict=False))
 
-    def _ended(self, figures: Figures, kind: str = "history", *more: Term) -> Iterator[tuple[Place, Ad]]:
-        """Of the records, or of the jobs that have ended in the queue. `more` terms follow in each place."""
-        selection = self._select(kind, self._within) if kind == "history" else self._in_queue()
-        terms = [*self._terms(kind), *more]
-        for row in self._groups(kind, selection, terms, figures):
-            place = tuple(to_cell(value, term.key) for value, term in zip(row, terms, strict=False))
-            yield place, dict(zip(figures, row[len(place) :], strict=True))
-
-    def _add_ended_in_queue(self, figures: Figures) -> None:
-        percents = {
-            name: each.percent for name, (each, _) in figures.items() if each.function == "percentile"
-        }
-        waits: dict[Place, list[float]] = {}
-        for place, sums in self._ended(figures, "job") if self._ended_in_queue else ():
-            own, waits[place] = self._sums[place], []
-            own |= {
-                name: (own.get(name) or 0) + (each or 0)
-                for name, each in sums.items()
-                if name not in percents
-            }
-        # Percentiles do not add up, so those of the rows that have gained jobs are worked out again.
-        for kind in ("history", "job") if waits and percents else ():
-            for (*cells, wait), sums in self._ended(
-                {"jobs": _FIGURES["jobs"]}, kind, self._plain(kind, "QueueHrs")
-            ):
-                if isinstance(wait, int | float) and tuple(cells) in waits:
-                    waits[tuple(cells)] += [wait] * sums["jobs"]
-        for place, hours in waits.items():
-            hours.sort()
-            self._sums[place] |= {
-                name: percentile(at, len(hours), hours.__getitem__) for name, at in percents.items()
-            }
-
-    def _move(self, start: float, end: float, *, is_counted: bool) -> None:
-        """Of the jobs that ended in this time, those whose hours may belong in another row."""
-        ended, reasons = within((), start, end), [_began_before(start)] if start else []
-        is_even = AllOf((_began_before(start), Condition(_START, "<", int(start)), *_HAD_ONE_RUN))
-        for cells, rows in self._runs("history", [*ended, is_even], TIME.field).items() if start else ():
-            self._spread_evenly(cells, [(began, left - began, *hours) for began, left, *hours in rows])
-            if is_counted:
-                totals = dict(zip(HOURS, map(sum, list(zip(*rows, strict=True))[2:]), strict=True))
-                self._add(self._place_at(cells, start), totals, -1, -1)
-        if is_counted and not set(self._asked.by).isdisjoint(OF_A_RUN):
-            reasons.append(Condition("NumJobStarts", ">", 1))
-        if reasons:
-            others = self._documents("history", [*ended, AnyOf(tuple(reasons)), Not(is_even)])
-            self._spread("history", others, is_counted=is_counted)
-
-    def _add_live(self) -> None:
-        """A job that has just finished can be in its last poll too."""
-        first = self._runs("job", [_IN_ITS_FIRST_RUN], "WallClockHr", "GlobalJobId")
-        others = list(self._documents("job", [Not(_IN_ITS_FIRST_RUN)]))
-        begun: dict[str | None, float] = {
-            str(name): began for rows in first.values() for began, _, name, *_ in rows
-        }
-        begun |= {text(job, "GlobalJobId"): date(job, "EnteredCurrentStatus") or 0 for job in others}
-        since = max(self._asked.since, min(begun.values(), default=0)) - 86400
-        records = self._dataset.of_jobs("history", filter(None, begun), since, ["GlobalJobId"])
-        ended = {record["GlobalJobId"] for record in records}
-        for cells, rows in first.items():
-            live = [
-                (began, wall * 3600, *hours) for began, wall, name, *hours in rows if str(name) not in ended
-            ]
-            self._spread_evenly(cells, live)
-        self._spread("job", (job for job in others if text(job, "GlobalJobId") not in ended))
-
-    def _runs(self, kind: str, tests: Sequence[Predicate], *fields: str) -> dict[Place, list[Sequence[Any]]]:
-        """Each has its start, these fields and the `HOURS`. They go by their values in all but the periods."""
-        terms = [term for term in self._terms(kind) if not term.key.period]
-        by = [*terms, *(self._plain(kind, field) for field in (_START, *fields))]
-        keys, found = [term.key for term in terms], defaultdict[Place, list[Sequence[Any]]](list)
-        for row in self._groups(kind, self._select(kind, [_HAS_RUN, *tests]), by, _HOURS):
-            # A list of dates fits the field too.
-            if isinstance(row[len(keys)], int):
-                found[tuple(map(to_cell, row, keys))].append(row[len(keys) :])
-        return found
-
-    def _spread_evenly(self, cells: Place, found: Sequence[tuple[float, ...]]) -> None:
-        for at, hours in runs.even_parts(found, self._next_cut) if found else ():
-            if self._asked.since <= at < self._asked.until:
-                self._add(self._place_at(cells, at), dict(zip(HOURS, hours, strict=True)), 1, 1)
-
-    def _place_at(self, cells: Place, when: float) -> Place:
-        others = iter(cells)
-        return tuple(_cell(term, {}, when) if term.key.period else next(others) for term in self.terms)
-
-    def _documents(self, kind: str, tests: Sequence[Predicate]) -> Iterator[Ad]:
-        terms = self._terms(kind)
-        fields = [
-            "GlobalJobId",
-            "QDate",
-            *runs.NEEDS,
-            *(each.field for each in HOURS.values()),
-            *_fields(terms),
-        ]
-        return self._select(kind, [_HAS_RUN, *tests]).documents(fields)
-
-    def _spread(self, kind: str, jobs: Iterator[Ad], *, is_counted: bool = False) -> None:
-        terms = self._terms(kind)
-        while batch := list(islice(jobs, IDS_AT_ONCE)):
-            epochs = self._epochs([job for job in batch if runs.has_earlier_runs(job)])
-            for job in batch:
-                hours = {
-                    name: number(job, of.field) or 0
-                    for name, of in HOURS.items()
-                    if (of.measured or of.field) in job
-                }
-                if is_counted:
-                    self._add(self._place(terms, job, None, filing_time(job)), hours, -1, -1)
-                for part in runs.parts_of(
-                    job, runs.runs_of(job, epochs[text(job, "GlobalJobId")]), self._next_cut
-                ):
-                    if self._asked.since <= part.at < self._asked.until:
-                        self._add(
-                            self._place(terms, job, part.epoch, part.at), hours, part.share, part.lost_share
-                        )
-
-    def _epochs(self, jobs: list[Ad]) -> defaultdict[object, list[Ad]]:
-        found: defaultdict[object, list[Ad]] = defaultdict(list)
-        fields = ["GlobalJobId", "JobCurrentStartDate", "EpochWriteDate", "CountsAs", *_fields(self.terms)]
-        ids, since = (
-            filter(None, (text(job, "GlobalJobId") for job in jobs)),
-            min((job["JobStartDate"] for job in jobs), default=0),
-        )
-        for epoch in self._dataset.of_jobs("epoch", ids, since, fields):
-            if epoch.get("CountsAs") != "data":
-                found[epoch["GlobalJobId"]].append(epoch)
-        return found
-
-    def _place(self, terms: list[Term], job: Ad, epoch: Ad | None, when: float) -> Place:
-        return tuple(
-            _cell(term, epoch if epoch and name in OF_A_RUN else job, when)
-            for name, term in zip(self._asked.by, terms, strict=True)
-        )
-
-    def _add(self, place: Place, hours: Mapping[str, float], share: float, lost_share: float) -> None:
+    def _add(self, place: Place, figures: Ad) -> None:
         sums = self._sums[place]
-        for name, value in hours.items():
-            sums[name] = (sums.get(name) or 0) + value * (
-                lost_share if name == "badput_core_hours" else share
-            )
-
-    def _next_cut(self, when: float) -> float:
-        ends = (period_end(when, period, self._dataset.zone) for period in self._periods)
-        if when < self._asked.since:
-            return self._asked.since
-        return min(self._asked.until, *ends, LAST_DATE) if when < self._asked.until else LAST_DATE
-
-
-def _began_before(when: float) -> Predicate:
-    """Or has no date that says otherwise."""
-    return Not(Condition("JobStartDate", ">=", int(when)))
-
-
-def _cell(term: Term, job: Ad, when: float) -> Cell:
-    return period_start(when, term.key.period, term.key.zone) if term.key.period else term.cell(job)
-
-
-def _fields(terms: Iterable[Term]) -> list[str]:
-    return list(chain.from_iterable(term.fields for term in terms))
+        for name, value in figures.items():
+            sums[name] = (sums.get(name) or 0) + (value or 0)

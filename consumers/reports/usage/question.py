@@ -8,13 +8,13 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import unknown
 from condorbus.common.errors import UsageError
 from condorbus.common.units import parse_range, range_text
-from condorbus.consumers.engine import scratch
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.question import Question, Since, Texts, Until, Where, option
 from condorbus.consumers.engine.result import Column, Period, Result
 from condorbus.consumers.engine.tables import Block, Remark, Table, table_of
 from condorbus.consumers.engine.terms import MAX_TERMS
-from condorbus.consumers.store.aggregates import PERIODS, Cell, Key, from_cell, period_label, to_cell
+from condorbus.consumers.store.aggregates import PERIODS, Key, from_cell, period_label
+from condorbus.consumers.store.local.grouping import sorted_here
 from condorbus.consumers.summaries.figures import tidy, uncounted
 
 from .columns import COLUMNS, SHOWN, column_of, row_of
@@ -29,7 +29,10 @@ class Usage(Question, frozen=True, kw_only=True):
     reads_pools: ClassVar[bool] = False
 
     by: Annotated[
-        Texts, option(f"{', '.join((*NAMES, *PERIODS))} or any attribute. Default: user.", "NAME,...")
+        Texts,
+        option(
+            f"{', '.join((*NAMES, *PERIODS))}, any attribute or an expression. Default: user.", "NAME,..."
+        ),
     ] = ()
     since: Since = ""
     until: Until = ""
@@ -61,11 +64,16 @@ class Usage(Question, frozen=True, kw_only=True):
 
     def answer(self, data: Dataset) -> Result:
         since, until = parse_range(self.since, self.until, data.zone)
-        accounts = Accounts(data, Asked(by=self.keys, where=self.where, since=since, until=until))
-        coverage, rows = accounts.coverage("ended" if self.waste or self.finished else "began"), {}
-        found = (
-            accounts.waste() if self.waste else accounts.finished() if self.finished else accounts.when_used()
-        )
+        with data.at_one_moment():
+            accounts = Accounts(data, Asked(by=self.keys, where=self.where, since=since, until=until))
+            coverage, rows = accounts.coverage("ended" if self.waste or self.finished else "began"), {}
+            found = (
+                accounts.waste()
+                if self.waste
+                else accounts.finished()
+                if self.finished
+                else accounts.when_used()
+            )
         for place, sums in found.items():
             row: Ad = dict(zip(self.keys, _labels(accounts, place), strict=True))
             pool, schedd = row.get("pool"), row.get("schedd") or row.get("ScheddName")
@@ -135,9 +143,9 @@ def _sorted(accounts: Accounts, rows: dict[Place, Ad], sort: Sequence[str], size
     def consumer(place: Place) -> Place:
         return tuple(cell for cell, term in zip(place, accounts.terms, strict=True) if not term.key.period)
 
-    def cells(place: Place, row: Ad) -> list[Cell]:
-        asked = [to_cell(row[name.lstrip("-")], Key("")) for name in sort]
-        return [*asked, -totals[consumer(place)], *consumer(place), *place]
+    def cells(place: Place, row: Ad) -> list[object]:
+        asked, own = [row[name.lstrip("-")] for name in sort], consumer(place)
+        return [*asked, -totals[own], *map(from_cell, (*own, *place))]
 
     totals: Counter[Place] = Counter()
     for place, row in rows.items():
@@ -148,4 +156,4 @@ def _sorted(accounts: Accounts, rows: dict[Place, Ad], sort: Sequence[str], size
         Key("", descending=at < len(sort) and descending[at])
         for at in range(len(keyed[0][1]) if keyed else 0)
     ]
-    return list(scratch.sort(keyed, keys, None))
+    return sorted_here(keyed, keys)

@@ -1,32 +1,17 @@
 """What jobs used against what they asked for, and the request that would have served them."""
 
 import math
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from condorbus.common.ads.values import Ad, amount
+from condorbus.common.ads.values import LARGEST, Ad, amount
 from condorbus.consumers.documents.jobfields import nodes_of, request
+from condorbus.consumers.engine.selection import Selection
+from condorbus.consumers.engine.terms import Term
+from condorbus.consumers.store.local.frame import number
+from condorbus.consumers.store.local.grouping import grouped
 from condorbus.consumers.summaries.figures import tidy
 
-NEEDS = (
-    *(
-        "WallClockHr",
-        "CoreHr",
-        "GpuHr",
-        "UsedCoreHr",
-        "UsedGpuHr",
-        "MemoryGBHr",
-        "UsedMemoryGBHr",
-        "MemoryMB",
-    ),
-    *("DiskUsage_RAW", "DiskUsage", "JobStatus", "JobUniverse", "OrigMaxHosts", "MaxHosts", "MinHosts"),
-    *(
-        name
-        for each in ("Cpus", "Memory", "GPUs", "Disk")
-        for name in (f"Request{each}", f"Request{each}_EXPR", f"{each}Provisioned", f"MachineAttr{each}0")
-    ),
-)
 COVERED = 0.95
 HEADROOM = 1.2
 """For advice from a single job."""
@@ -34,10 +19,19 @@ _STEPS = {"Cpus": 1, "GPUs": 1, "Memory": 128, "Disk": 1 << 20}
 _JITTER = 0.05
 """A job that keeps one core busy measures a little over one."""
 _WASTED = {
-    "Cpus": ("unused_core_hours", "CoreHr", "UsedCoreHr", "cpus"),
-    "Memory": ("unused_memory_gb_hours", "MemoryGBHr", "UsedMemoryGBHr", "memory_mb"),
-    "GPUs": ("unused_gpu_hours", "GpuHr", "UsedGpuHr", "gpus"),
+    "Cpus": ("unused_core_hours", "cpus", "TotalRequestCpus", "CoreHr", "UsedCoreHr"),
+    "Memory": ("unused_memory_gb_hours", "memory_mb", "ReservedMemoryMB", "MemoryGBHr", "UsedMemoryGBHr"),
+    "GPUs": ("unused_gpu_hours", "gpus", "TotalRequestGPUs", "GpuHr", "UsedGpuHr"),
 }
+"""The names in its columns, and the fields of the request, of the hours reserved and of those used."""
+WASTE_COLUMNS = (
+    *("jobs", "core_hours"),
+    *(
+        each
+        for hours, name, *_ in _WASTED.values()
+        for each in (hours, f"requested_{name}", f"enough_{name}")
+    ),
+)
 
 
 def used_by(job: Ad) -> dict[str, float]:
@@ -71,39 +65,23 @@ def comparison(job: Ad) -> list[Ad]:
     return rows
 
 
-class Waste:
-    """Of one group of jobs. A job that used more than it asked for makes up for no other."""
-
-    def __init__(self) -> None:
-        self._jobs = 0
-        self._hours: defaultdict[str, float] = defaultdict(float)
-        self._asked: defaultdict[str, array[float]] = defaultdict(lambda: array("f"))
-        self._used: defaultdict[str, array[float]] = defaultdict(lambda: array("f"))
-
-    def add(self, job: Ad) -> None:
-        self._jobs += 1
-        self._hours["core_hours"] += amount(job, "CoreHr") or 0
-        for resource, used in used_by(job).items():
-            if resource in _WASTED and (asked := request(job, resource)):
-                column, reserved, busy, _ = _WASTED[resource]
-                self._hours[column] += max(0, (amount(job, reserved) or 0) - (amount(job, busy) or 0))
-                self._asked[resource].append(asked)
-                self._used[resource].append(used)
-
-    def row(self) -> Ad:
-        row: Ad = {"jobs": self._jobs, "core_hours": self._hours["core_hours"]}
-        for resource, (column, _, _, name) in _WASTED.items():
-            used = _at_rank(self._used[resource], COVERED)
-            row[column] = self._hours[column]
-            row[f"requested_{name}"] = _at_rank(self._asked[resource], 0.5)
-            row[f"enough_{name}"] = None if used is None else request_for(resource, used)
-        return {name: tidy(value) for name, value in row.items()}
-
-
-def _at_rank(values: Iterable[float], part: float) -> float | None:
-    """The smallest of them that at least this part do not exceed."""
-    ordered: Sequence[float] = sorted(values)
-    return ordered[math.ceil(len(ordered) * part) - 1] if ordered else None
-
-
-WASTE_COLUMNS = tuple(Waste().row())
+def waste(jobs: Selection, by: Sequence[Term]) -> Iterator[tuple[Sequence[Any], Ad]]:
+    """Each group's values and its row. A job that used more than it asked for makes up for no other."""
+    fields = ["ParallelNodes", "WallClockHr", "MemoryMB", *(f for each in _WASTED.values() for f in each[2:])]
+    frame, cells = jobs.frame(fields, by)
+    of = {field: number(frame.value(field)) for field in fields}
+    nodes, figures = f"coalesce({of['ParallelNodes']}, 1)", ["count(*)", f"coalesce(sum({of['CoreHr']}), 0)"]
+    for resource, (_, _, asked, reserved, busy) in _WASTED.items():
+        used = of["MemoryMB"] if resource == "Memory" else f"{of[busy]} / {of['WallClockHr']} / {nodes}"
+        counts = f"FILTER ({of[asked]} > 0 AND {used} {'>' if resource == 'Memory' else '>='} 0)"
+        figures += [
+            f"coalesce(sum(greatest(0, {of[reserved]} - coalesce({of[busy]}, 0))) {counts}, 0)",
+            f"quantile_disc(({of[asked]} / {nodes})::FLOAT, 0.5) {counts}",
+            f"quantile_disc(least({used}, {LARGEST})::FLOAT, {COVERED}) {counts}",
+        ]
+    for found in grouped(frame, [cells[term.key] for term in by], figures):
+        row = dict(zip(WASTE_COLUMNS, found[len(by) :], strict=True))
+        for resource, (_, name, *_) in _WASTED.items():
+            if (used := row[f"enough_{name}"]) is not None:
+                row[f"enough_{name}"] = request_for(resource, float(used))
+        yield found[: len(by)], {name: tidy(value) for name, value in row.items()}

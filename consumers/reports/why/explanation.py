@@ -55,7 +55,7 @@ class Explanation(msgspec.Struct, kw_only=True):
 def tell_story(dataset: Dataset, job: Ad) -> Explanation:
     [explanation] = explain(dataset, [job])
     tests = [Condition("GlobalJobId", "is", text(job, "GlobalJobId") or "")]
-    # SQLite finds a cluster by an index.
+    # The embedded store knows which files have a cluster.
     tests += [Condition("ClusterId", "=", job["ClusterId"])] if "job_id" in job else []
     epochs, events = (list(dataset.select(kind, tests).documents()) for kind in ("epoch", JOB_EVENT))
     explanation.timeline = timeline(job, epochs, events)

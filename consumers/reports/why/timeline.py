@@ -6,10 +6,9 @@ import msgspec
 
 from condorbus.common.ads.holds import hold_name
 from condorbus.common.ads.jobs import COMPLETED, HELD, REMOVED, as_it_ended, is_running, record_time
-from condorbus.common.ads.values import Ad, amount, date, flag, number, text
+from condorbus.common.ads.values import Ad, date, flag, number, text
+from condorbus.consumers.documents.runs import FIRST_VACATE_CODE, vacate_code
 
-FIRST_VACATE_CODE = 1000
-"""Lower codes in `VacateReasonCode` are those of holds."""
 _ORDER = ("submitted", "run", "held", "released", "finished", "removed")
 _SAME_SECONDS = 2
 
@@ -41,13 +40,6 @@ def exit_of(ad: Ad) -> str | None:
     return None if (code := number(ad, "ExitCode")) is None else f"exit code {code}"
 
 
-def vacate_code(run: Ad) -> int | None:
-    """Why this run was cut short, if it was. A job keeps the code of an earlier run, and 0 says nothing."""
-    code, vacated = number(run, "VacateReasonCode"), date(run, "LastVacateTime")
-    is_old = vacated is not None and vacated < (date(run, "JobCurrentStartDate") or 0)
-    return int(code) if code and not is_old else None
-
-
 def _runs(job: Ad, epochs: Sequence[Ad]) -> Iterator[Moment]:
     runs = {_time(each, "JobCurrentStartDate"): each for each in epochs if each.get("CountsAs") != "data"}
     last = _time(job, "JobCurrentStartDate")
@@ -55,17 +47,10 @@ def _runs(job: Ad, epochs: Sequence[Ad]) -> Iterator[Moment]:
         runs.pop(last, None)
         yield Moment("run", last, host=text(job, "RemoteHost"), detail="still running")
     elif last and last not in runs:
-        seconds, is_done = amount(job, "LastRemoteWallClockTime"), number(job, "JobStatus") == COMPLETED
-        if seconds is None and is_done:
-            seconds = (record_time(job) or last) - last
-        length = None if seconds is None else int(seconds)
-        yield Moment(
-            "run", last, length, text(job, "LastRemoteHost"), exit_of(job) if is_done else _ending(job)
-        )
+        ending = exit_of(job) if number(job, "JobStatus") == COMPLETED else _ending(job)
+        yield Moment("run", last, _seconds(job), text(job, "LastRemoteHost"), ending)
     for start, run in runs.items():
-        end = _time(run, "EpochWriteDate")
-        seconds = end - start if start and end else None
-        yield Moment("run", start, seconds, text(run, "RemoteHost", "LastRemoteHost"), _ending(run))
+        yield Moment("run", start, _seconds(run), text(run, "RemoteHost", "LastRemoteHost"), _ending(run))
     if (unknown := int(number(job, "NumJobStarts") or 0) - len({*runs, last} - {None})) > 0:
         first = _time(job, "JobStartDate")
         yield Moment(
@@ -73,6 +58,10 @@ def _runs(job: Ad, epochs: Sequence[Ad]) -> Iterator[Moment]:
             None if first in (*runs, last) else first,
             detail=f"{unknown} more, of which no epoch is stored",
         )
+
+
+def _seconds(run: Ad) -> int | None:
+    return run["RunEndDate"] - run["RunStartDate"] if "RunEndDate" in run else None
 
 
 def _ending(run: Ad) -> str | None:

@@ -1,36 +1,53 @@
-"""Documents in one SQLite file."""
+"""The embedded store: what changes is in `store.sqlite`, and records are soon sealed into Parquet files beside it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import gc
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from condorbus.common.ads.catalogue import FieldType
 from condorbus.common.ads.values import Ad
+from condorbus.common.errors import UnavailableError
 from condorbus.common.system.database import Database
 from condorbus.common.system.machine import machine_name
-from condorbus.consumers.store.aggregates import Figure, Key, Order
+from condorbus.consumers.store.aggregates import Figure, Key, Order, keys_of
 from condorbus.consumers.store.base import Delete, Put
-from condorbus.consumers.store.conditions import Predicate, PythonPredicate
+from condorbus.consumers.store.conditions import AllOf, Predicate, fields_in, in_python
+from condorbus.consumers.store.local import grouping
+from condorbus.consumers.store.local.frame import Frame
+from condorbus.consumers.store.local.predicates import passes
+from condorbus.consumers.store.local.segment import LINE_BITS, Segment
+from condorbus.consumers.store.local.segments import Segments, pruner
 
-from .blocks import Blocks, decoder
+from . import damage, sealing
+from .catalog import FORMAT, OF_INDEX, SCHEMA, Catalog
+from .files import FOLDER, Lease
 from .migration import migrate
-from .periods import groups
-from .reading import Reading
-from .schema import FORMAT, SCHEMA, table_of
-from .writing import entries_of, write
+from .upkeep import Upkeep
+from .writing import holding, sweep, write
 
-_WHOLE = decoder()
-_OF_INDEX = "index_number = (SELECT number FROM indices WHERE name = ?)"
+READER_SECONDS = 10
+"""How long erasing waits for other processes to finish reading."""
 
 
-class SqliteStore:
+class EmbeddedStore:
+    """A read holds a transaction only while it lists the segments and copies the blocks."""
+
+    is_embedded = True
+
     def __init__(self, directory: Path) -> None:
         self._database = Database(directory / "store.sqlite", FORMAT, SCHEMA, lazy=True)
+        self._folder = directory.absolute() / FOLDER
+        self._upkeep = Upkeep(self._database, self._folder)
+        self._moment = threading.local()
         try:
-            migrate(self._database)
+            migrate(self._database, self._upkeep.after_writing, self.seal)
         except BaseException:
-            self._database.close()
+            self.close()
             raise
 
     def check(self) -> str:
@@ -52,30 +69,61 @@ class SqliteStore:
     def write(self, changes: Iterable[Put | Delete], *, in_order: bool = True) -> None:
         if changes := list(changes):
             with self._database.transaction() as connection:
-                write(connection, changes)
+                write(Catalog(connection), changes)
+            self._upkeep.after_writing(sum(not each.into.startswith("current-") for each in changes))
 
     def get(self, index: str, ids: Sequence[str]) -> dict[str, Ad]:
-        with self._database.transaction(writes=False) as connection:
-            blocks, entries = Blocks(connection), entries_of(connection, index, ids)
-            return {name: _WHOLE(blocks.read(entry)) for name, entry in entries.items()}
+        with self._reading() as (catalog, lease):
+            entries = catalog.entries(index, ids)
+            held = holding(catalog, index, entries)
+            found = self._segments(catalog, [each for each in held if not each.damage], lease)
+        wanted = [entry for entry in entries.values() if _is_readable(held, entry)]
+        documents = {name: document for _, name, document in self._checked(found).find(wanted)}
+        return {name: documents[name] for name in entries if name in documents}
+
+    @contextmanager
+    def at_one_moment(self) -> Iterator[None]:
+        if getattr(self._moment, "held", None):
+            yield
+            return
+        lease = self._lease()
+        with self._database.reader() as connection:
+            self._moment.held = Catalog(connection), lease
+            try:
+                yield
+            finally:
+                self._moment.held = None
+
+    def segments(self, pattern: str, where: Sequence[Predicate] = ()) -> Segments:
+        may_pass = pruner(AllOf(tuple(where)))
+        with self._reading() as (catalog, lease):
+            chosen = [each for each in catalog.segments(pattern) if not each.damage and may_pass(each)]
+            found = self._segments(catalog, chosen, lease)
+        return self._checked(found)
 
     def search(
         self,
         pattern: str,
-        where: Sequence[Predicate | PythonPredicate] = (),
+        where: Sequence[Predicate] = (),
         *,
         fields: Sequence[str] | None = None,
         order: Order = "any",
         limit: int | None = None,
     ) -> Iterator[Ad]:
-        with self._database.reader() as connection:
-            yield from Reading(connection, pattern, where).documents(fields, order, limit)
-
-    def can_test(self, pattern: str, field: str) -> bool:
-        return field in table_of(pattern).columns
-
-    def can_arrange(self, pattern: str, where: Sequence[Predicate], keys: Sequence[Key]) -> bool:
-        return all(self.can_test(pattern, key.field) for key in keys)
+        segments, keys = self.segments(pattern, where), keys_of(order)
+        if segments.has_files:
+            frame = _frame(segments, where, [*(fields or ()), *(key.field for key in keys)])
+            yield from grouping.documents(frame, grouping.stored_cells(frame, keys), keys, fields, limit)
+            return
+        # The consumers' own state is read without the memory that DuckDB takes.
+        test, sorted_by = in_python(AllOf(tuple(where))), [key.field for key in keys]
+        found = (
+            (entry, [part.get(name) for name in sorted_by])
+            for entry, _, part in segments.read([*test.fields, *sorted_by])
+            if test.by_whole(part)
+        )
+        entries = grouping.sorted_here(found, keys) if keys else (entry for entry, _ in found)
+        yield from segments.fetch(islice(entries, limit), fields)
 
     def group(
         self,
@@ -85,47 +133,131 @@ class SqliteStore:
         figures: Sequence[Figure],
         on_estimate: Callable[[Figure], object] = id,
     ) -> Iterator[tuple[Any, ...]]:
-        return groups(self._database, pattern, where, keys, figures)
-
-    def ids(self, index: str) -> Iterator[str]:
-        # No reader stays open, which would keep the log from being emptied meanwhile.
-        statement, last = f"SELECT id FROM ids WHERE {_OF_INDEX} AND id > ? ORDER BY id LIMIT 1000", ""
-        while rows := self._database.read(statement, [index, last]):
-            yield from (name for (name,) in rows)
-            [last] = rows[-1]
+        if not (segments := self.segments(pattern, where)).segments and keys:
+            return iter(())
+        used = [*keys, *(each.of for each in figures if each.of)]
+        tested = fields_in(each.only for each in figures if each.only)
+        frame = _frame(segments, where, [*tested, *(key.field for key in used)])
+        return grouping.groups(frame, grouping.stored_cells(frame, used), keys, figures)
 
     def scan(self, index: str) -> Iterator[tuple[str, Ad]]:
-        ids = self.ids(index)
-        while batch := list(islice(ids, 500)):
-            yield from self.get(index, batch).items()
+        """Each segment is looked up when its turn comes, so what was deleted or sealed meanwhile is left out."""
+        following = f"SELECT min(number) FROM segments WHERE {OF_INDEX} AND number > ?"
+        [(end,)] = self._database.read("SELECT coalesce(max(number), 0) + 1 FROM segments")
+        done = -1
+        while True:
+            with self._reading() as (catalog, lease):
+                # The segment that was read last may since have been merged with later ones.
+                [(number,)] = catalog.execute(following, [index, done >> LINE_BITS])
+                chosen = [catalog.last(index, at) for at in (done, (number or 0) << LINE_BITS)]
+                unread = next((each for each in chosen if each and each.last_entry > done), None)
+                if unread is None or unread.number >= end:
+                    return
+                found = self._segments(catalog, [] if unread.damage else [unread], lease)
+            stored = self._checked(found).read(None)
+            yield from ((name, each) for entry, name, each in stored if done < entry < end << LINE_BITS)
+            done = unread.last_entry
 
-    def count(self, pattern: str, where: Sequence[Predicate | PythonPredicate] = ()) -> int:
-        with self._database.reader() as connection:
-            return Reading(connection, pattern, where).count()
+    def count(self, pattern: str, where: Sequence[Predicate] = ()) -> int:
+        if not where:
+            with self._reading() as (catalog, _):
+                return sum(each.alive for each in catalog.segments(pattern) if not each.damage)
+        if (segments := self.segments(pattern, where)).has_files:
+            return int(next(grouping.groups(_frame(segments, where, ()), {}, (), [Figure("count")]))[0])
+        test = in_python(AllOf(tuple(where)))
+        return sum(test.by_whole(part) for _, _, part in segments.read(test.fields))
 
     def refresh(self, pattern: str = "*") -> None:
         pass
 
     def indices(self, pattern: str) -> list[str]:
-        statement = """SELECT name FROM indices
-            WHERE name GLOB ? AND EXISTS (SELECT 1 FROM ids WHERE index_number = number) ORDER BY name"""
+        statement = """SELECT name FROM indices WHERE name GLOB ?
+            AND EXISTS (SELECT 1 FROM segments WHERE index_number = indices.number) ORDER BY name"""
         return [name for (name,) in self._database.read(statement, [pattern])]
 
     def drop(self, index: str) -> None:
         with self._database.transaction() as connection:
-            for table in (table_of(index).name, "ids", "blocks"):
-                connection.execute(f"DELETE FROM {table} WHERE {_OF_INDEX}", [index])
+            for segment in (catalog := Catalog(connection)).segments(index):
+                catalog.remove(segment)
+            connection.execute(f"DELETE FROM entries WHERE {OF_INDEX}", [index])
             connection.execute("DELETE FROM indices WHERE name = ?", [index])
 
+    def seal(self, *, everything: bool = True) -> None:
+        self._upkeep.catch_up(everything=everything)
+
     def erase_deleted(self) -> None:
-        for index in self.indices("*"):
-            with self._database.transaction() as connection:
-                blocks = Blocks(connection)
-                for (block,) in connection.execute(
-                    f"SELECT block FROM blocks WHERE {_OF_INDEX}", [index]
-                ).fetchall():
-                    blocks.sweep(table_of(index), block, thoroughly=True)
+        self._upkeep.finish(wait=True)
+        with self._database.transaction() as connection:
+            for segment in (catalog := Catalog(connection)).segments("*"):
+                if segment.dead:
+                    sweep(catalog, segment, thoroughly=True)
+            # Nobody can tell what these hold. Their documents stay lost either way.
+            for segment in catalog.damaged():
+                catalog.remove(segment)
+                segment.file = ""
+                catalog.save(segment)
+        gc.collect()
+        if not sealing.seal(self._database, self._folder, 0, patience=READER_SECONDS):
+            raise UnavailableError(
+                f"another process, such as a query in a pager, is reading {self._folder}; end it"
+            )
         self._database.compact()
 
+    def damage(self) -> list[Segment]:
+        with self._reading() as (catalog, _):
+            return catalog.damaged()
+
+    def verify(self, on_progress: Callable[[int], object]) -> list[str]:
+        if not self._database.exists():
+            return []
+        for segment, _ in damage.check(self._database, self._folder):
+            on_progress(segment.alive)
+        return list(damage.check_tables(self._database, self._folder))
+
+    def accept_damage(self, lost: Collection[Segment]) -> None:
+        with self._database.transaction() as connection:
+            for segment in (catalog := Catalog(connection)).damaged():
+                if segment.number in {each.number for each in lost}:
+                    test, parameters = catalog.range_of(segment)
+                    connection.execute(f"DELETE FROM entries WHERE {test}", parameters)
+                    catalog.remove(segment)
+
     def close(self) -> None:
+        self._upkeep.finish(wait=False)
         self._database.close()
+
+    @contextmanager
+    def _reading(self) -> Iterator[tuple[Catalog, Lease]]:
+        if held := getattr(self._moment, "held", None):
+            yield held
+            return
+        lease = self._lease()
+        with self._database.transaction(writes=False) as connection:
+            yield Catalog(connection), lease
+
+    def _lease(self) -> Lease:
+        try:
+            return Lease(self._folder)
+        except OSError as error:
+            raise UnavailableError(f"cannot use {self._folder}: {error}") from error
+
+    def _segments(self, catalog: Catalog, chosen: list[Segment], lease: Lease) -> Segments:
+        kept = lease if any(each.file for each in chosen) else None
+        on_damage = partial(damage.set_aside, self._database)
+        return Segments(list(map(catalog.with_body, chosen)), self._folder, on_damage, kept)
+
+    def _checked(self, found: Segments) -> Segments:
+        found.check(only_touched=True)
+        return found
+
+
+def _is_readable(segments: list[Segment], entry: int) -> bool:
+    own = [each for each in segments if each.number <= entry >> LINE_BITS]
+    return bool(own) and not own[-1].damage
+
+
+def _frame(segments: Segments, where: Sequence[Predicate], fields: Iterable[str]) -> Frame:
+    frame = Frame(segments, [*fields_in(where), *fields])
+    for test in where:
+        frame.keep(passes(frame, test))
+    return frame

@@ -30,6 +30,13 @@ def _condition(condition: Condition) -> Json:
         return {"exists": {"field": field}}
     if how == "!=":
         return query(AllOf((Condition(field, "exists"), Not(Condition(field, "=", value)))))
+    if how == "among":
+        options = {"case_insensitive": True, "flags": "NONE"}
+        return {
+            "bool": {"should": [{"regexp": {field: {"value": each, **options}}} for each in _patterns(value)]}
+        }
+    if how == "in":
+        return {"terms": {field: [each if isinstance(each, str) else str(each) for each in value]}}
     if type(value) in (int, float) and how not in _RANGES:
         return {"range": {field: {"gte": _bound(">=", value), "lte": _bound("<=", value)}}}
     if how in _RANGES:
@@ -40,7 +47,17 @@ def _condition(condition: Condition) -> Json:
     # Told to ignore the case of an empty text, OpenSearch finds nothing.
     if how == "=" and isinstance(value, str) and value and field != TIME.field:
         return {"term": {field: {"value": value, "case_insensitive": True}}}
-    return {"terms" if how == "in" else "term": {field: value}}
+    return {"term": {field: value}}
+
+
+def _patterns(texts: Sequence[str]) -> list[str]:
+    """Together they match just these. A server takes a pattern of up to 1,000 units of UTF-16."""
+    patterns = [""]
+    for literal in (re.sub(r"[^\w\x80-\U0010ffff]", r"\\\g<0>", each) for each in texts):
+        if patterns[-1] and len(patterns[-1]) + len(literal) >= 480:
+            patterns.append("")
+        patterns[-1] += f"|{literal}" if patterns[-1] else literal
+    return patterns
 
 
 def _bound(how: str, number: float) -> str:

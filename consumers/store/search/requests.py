@@ -12,7 +12,15 @@ from typing import Any
 from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UnavailableError
-from condorbus.consumers.store.aggregates import Figure, Key, Order, from_cell, keys_of, percentile
+from condorbus.consumers.store.aggregates import (
+    Figure,
+    Key,
+    Order,
+    from_cell,
+    keys_of,
+    later_than,
+    percentile,
+)
 from condorbus.consumers.store.conditions import LONG_TEXT, AllOf, Condition, Predicate, PythonPredicate
 
 from . import dsl
@@ -48,7 +56,9 @@ class Searches:
         fields: Sequence[str] | None = None,
         order: Order = "any",
         limit: int | None = None,
+        after: Sequence[Any] = (),
     ) -> Iterator[Ad]:
+        where = [*where, later_than(keys_of(order), after)] if after else where
         checks = [each for each in where if isinstance(each, PythonPredicate)]
         needed = [*(fields or ()), *(field for check in checks for field in check.fields)]
         body = _query(where) | {
@@ -78,9 +88,6 @@ class Searches:
                     c.by_whole(found) for c in checks
                 ):
                     yield found
-
-    def can_test(self, pattern: str, field: str) -> bool:
-        return True
 
     def can_arrange(self, pattern: str, where: Sequence[Predicate], keys: Sequence[Key]) -> bool:
         """Not by a list, whose document a server would count once for each item, nor by what its index blurs."""
@@ -164,15 +171,10 @@ class Searches:
         answer = self._read(f"/{self._namespace}-{pattern}/_search?ignore_unavailable=true", body)
         return dict(answer.get("aggregations", {}))
 
-    def ids(self, index: str) -> Iterator[str]:
-        return (
-            hit["_id"] for hit in self._hits(index, {"size": PAGE_SIZE, "sort": ["_doc"], "_source": False})
-        )
-
     def scan(self, index: str) -> Iterator[tuple[str, Ad]]:
-        ids = self.ids(index)
+        hits = self._hits(index, {"size": PAGE_SIZE, "sort": ["_doc"], "_source": False})
         # A scroll shows the index as it was when it began.
-        while batch := list(islice(ids, PAGE_SIZE // 2)):
+        while batch := [hit["_id"] for hit in islice(hits, PAGE_SIZE // 2)]:
             yield from self.get(index, batch).items()
 
     def _hits(self, pattern: str, body: dsl.Json) -> Iterator[Any]:
@@ -195,9 +197,7 @@ class Searches:
                 with suppress(UnavailableError):
                     self._transport.request("DELETE", "/_search/scroll", {"scroll_id": page["_scroll_id"]})
 
-    def count(self, pattern: str, where: Sequence[Predicate | PythonPredicate] = ()) -> int:
-        if any(isinstance(each, PythonPredicate) for each in where):
-            return sum(1 for _ in self.search(pattern, where, fields=()))
+    def count(self, pattern: str, where: Sequence[Predicate] = ()) -> int:
         target = f"/{self._namespace}-{pattern}/_count?ignore_unavailable=true"
         return int(self._read(target, _query(where))["count"])
 

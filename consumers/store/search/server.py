@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -10,7 +11,10 @@ from condorbus.common.ads.catalogue import FieldType
 from condorbus.common.config.settings import Access
 from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError
 from condorbus.common.system.machine import is_loopback, machine_name
+from condorbus.consumers.store.conditions import Predicate
 from condorbus.consumers.store.indices import STATE
+from condorbus.consumers.store.local.segment import Segment
+from condorbus.consumers.store.local.segments import Segments
 
 from . import mappings
 from .bulks import Bulks
@@ -25,6 +29,8 @@ MAPPING_SECONDS = 60
 
 
 class SearchStore:
+    is_embedded = False
+
     def __init__(self, url: str, namespace: str, access: Access | None = None) -> None:
         self._transport = Transport(url, access)
         self._url = url
@@ -34,14 +40,8 @@ class SearchStore:
         self._is_checked = False
         self.write = Bulks(self._transport, namespace, lambda index: self.map_fields(index, {})).write
         searches = Searches(self._transport, namespace, self._check_format)
-        self.get, self.search, self.ids, self.count = (
-            searches.get,
-            searches.search,
-            searches.ids,
-            searches.count,
-        )
-        self.scan = searches.scan
-        self.can_test, self.can_arrange, self.group = searches.can_test, searches.can_arrange, searches.group
+        self.get, self.search, self.scan = searches.get, searches.search, searches.scan
+        self.count, self.can_arrange, self.group = searches.count, searches.can_arrange, searches.group
 
     def check(self) -> str:
         about = self._about()
@@ -174,6 +174,25 @@ class SearchStore:
 
     def erase_deleted(self) -> None:
         expunge(self._transport, self._path("*"))
+
+    def segments(self, pattern: str, where: Sequence[Predicate] = ()) -> Segments:
+        return Segments().plus(self.search(pattern, where))
+
+    def at_one_moment(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def seal(self, *, everything: bool = True) -> None:
+        pass
+
+    def damage(self) -> list[Segment]:
+        """A server checks its own checksums, and fails a read of a damaged shard."""
+        return []
+
+    def verify(self, on_progress: Callable[[int], object]) -> list[str]:
+        return []
+
+    def accept_damage(self, lost: Collection[Segment]) -> None:
+        pass
 
     def close(self) -> None:
         self._transport.close()

@@ -12,9 +12,10 @@ from condorbus.common.errors import UsageError
 from condorbus.common.messages.message import Message
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.engine.filter import Filter
+from condorbus.consumers.engine.handover import stored_selection
 from condorbus.consumers.engine.language.meaning import JOB_ID
 from condorbus.consumers.engine.language.vocabulary import Vocabulary
-from condorbus.consumers.engine.selection import Selection, within
+from condorbus.consumers.engine.selection import within
 from condorbus.consumers.store import Store
 from condorbus.consumers.store.indices import patterns_of
 from condorbus.consumers.subscribers.messagefilter import MessageFilter
@@ -52,7 +53,9 @@ class Chosen:
 
     def stored(self, kind: str) -> Iterator[Ad]:
         pattern = patterns_of(KINDS[kind])[0]
-        return Selection(self._filter(kind), within(self._pools), self._store, pattern).documents(NEEDS)
+        return stored_selection(self._filter(kind), within(self._pools), self._store, pattern).documents(
+            NEEDS
+        )
 
     def among(self, events: Message) -> list[Ad]:
         return sifted.ads if (sifted := self._of_messages.apply(events)) else []

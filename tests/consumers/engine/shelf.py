@@ -13,6 +13,7 @@ from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.reports.query.question import Query
 from condorbus.consumers.reports.summary.question import Summary
 from condorbus.consumers.store import Put, indices
+from condorbus.consumers.store.local.segments import Segments
 from tests.support import message
 
 
@@ -34,13 +35,16 @@ class Shelf:
         if self.store:
             self.store.write([Put(index, f"{each['pool']}#{each['key']}", each) for each in made])
             self.store.refresh()
+            if len(made) > 1:
+                self.store.seal()
 
     def ask(self, kind, *where, **parts):
         """The rows, and the remarks on them."""
         data = Dataset(self.config, self.store, None if self.store else self, parts.pop("pools", ()))
         data.zone = parse_zone(parts.pop("timezone", "UTC"))
         if not self.store:
-            data._fitter, data._at_hand[kind] = self.fitter, [ad for ad in self.at_hand if ad["kind"] == kind]
+            data._fitter = self.fitter
+            data._at_hand[kind] = Segments().plus(ad for ad in self.at_hand if ad["kind"] == kind)
             data.load = lambda *_: None
         result = Query.of(kind=kind, where=where, **parts).answer(data)
         # Nothing here says what time its records are of.

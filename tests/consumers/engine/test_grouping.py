@@ -10,8 +10,8 @@ import pytest
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
 from condorbus.common.units import LAST_DATE
-from condorbus.consumers.engine import scratch
 from condorbus.consumers.store import open_store
+from condorbus.consumers.store.local import grouping
 from condorbus.consumers.store.search import requests
 from tests.support import EPOCH, job, slot
 
@@ -57,8 +57,7 @@ def test_periods_group_as_a_plain_calculation_does(shelf, zone):
         assert [row[0] for row in rows] == sorted(row[0] for row in rows)
 
 
-def test_two_periods_at_once_give_each_group_once_up_to_the_last_date(shelf, monkeypatch):
-    monkeypatch.setattr("condorbus.consumers.store.embedded.periods.AHEAD", 1)
+def test_two_periods_at_once_give_each_group_once_up_to_the_last_date(shelf):
     ends = [SUMMER_TIME_ENDS + 86400 * days for days in range(-9, 9)]
     shelf.add("history", [job(at, CompletionDate=end) for at, end in enumerate([*ends, LAST_DATE - 3600])])
     assert shelf.rows("history", by="week,month,Owner", since="2026-10-24", until="2026-11-03") == [
@@ -101,7 +100,7 @@ def test_each_figure_is_right_under_the_name_as_typed(shelf):
 
 
 def test_rows_are_sorted_limited_and_paged(shelf, monkeypatch):
-    monkeypatch.setattr(scratch, "BATCH", 7)
+    monkeypatch.setattr(grouping, "FEW_ROWS", 2)
     shelf.add("history", JOBS)
     counts = [count for _, count in shelf.rows("history", by="Size")]
     assert counts == sorted(counts, reverse=True)
@@ -178,7 +177,7 @@ def test_both_stores_give_the_same_rows_past_10000_groups(configure, server, mon
     ("kind", "parts", "words"),
     [
         ("history", {"show": "total(CoreHr)"}, "is not a figure"),
-        ("history", {"show": "sum(CoreHr*2)"}, "only --where can calculate"),
+        ("history", {"show": "sum(CoreHr)*Rate"}, "rate stands outside a figure"),
         ("history", {"by": "Owner", "show": "Owner"}, "--show takes figures"),
         ("history", {"limit": 10**20}, "a limit and an offset are from 0"),
         ("history", {"show": "sum(Owner)"}, "needs numbers"),

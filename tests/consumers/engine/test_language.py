@@ -124,7 +124,7 @@ def test_text_in_a_query_stays_data(shelf):
     for at, text in enumerate(texts):
         quoted = text.replace("\\", "\\\\").replace('"', '\\"')
         assert shelf.keys("slot", f'State == "{quoted}"', f'Note == "{quoted}"') == [f"s{at}"]
-    assert shelf.rows("slot", "'a\"; DROP' =?= undefined", by="x--", show="count") == [(None, 5)]
+    assert shelf.rows("slot", "'a\"; DROP' =?= undefined", by="'x--'", show="count") == [(None, 5)]
 
 
 def test_text_that_is_too_long_for_an_index_is_found_and_grouped(shelf):
