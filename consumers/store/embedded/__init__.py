@@ -4,6 +4,7 @@ import gc
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -30,6 +31,7 @@ from .migration import migrate
 from .upkeep import Upkeep
 from .writing import holding, sweep, write
 
+SCAN_BATCH = 4096
 READER_SECONDS = 10
 """How long erasing waits for other processes to finish reading."""
 
@@ -141,22 +143,15 @@ class EmbeddedStore:
         return grouping.groups(frame, grouping.stored_cells(frame, used), keys, figures)
 
     def scan(self, index: str) -> Iterator[tuple[str, Ad]]:
-        """Each segment is looked up when its turn comes, so what was deleted or sealed meanwhile is left out."""
-        following = f"SELECT min(number) FROM segments WHERE {OF_INDEX} AND number > ?"
-        [(end,)] = self._database.read("SELECT coalesce(max(number), 0) + 1 FROM segments")
-        done = -1
-        while True:
-            with self._reading() as (catalog, lease):
-                # The segment that was read last may since have been merged with later ones.
-                [(number,)] = catalog.execute(following, [index, done >> LINE_BITS])
-                chosen = [catalog.last(index, at) for at in (done, (number or 0) << LINE_BITS)]
-                unread = next((each for each in chosen if each and each.last_entry > done), None)
-                if unread is None or unread.number >= end:
-                    return
-                found = self._segments(catalog, [] if unread.damage else [unread], lease)
-            stored = self._checked(found).read(None)
-            yield from ((name, each) for entry, name, each in stored if done < entry < end << LINE_BITS)
-            done = unread.last_entry
+        """Those that were there at the start, each as it is when its turn comes."""
+        segments = self.segments(index)
+        for segment in segments.segments:
+            stored = replace(segments, segments=[segment]).read(None)
+            while batch := {name: each for _, name, each in islice(stored, SCAN_BATCH)}:
+                with self._reading() as (catalog, _):
+                    now = catalog.last(index, segment.number << LINE_BITS)
+                    is_unchanged = now and catalog.with_body(now) == segment
+                yield from (batch if is_unchanged else self.get(index, list(batch))).items()
 
     def count(self, pattern: str, where: Sequence[Predicate] = ()) -> int:
         if not where:

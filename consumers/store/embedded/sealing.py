@@ -9,7 +9,7 @@ import uuid
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import Path
 
 from condorbus.common.errors import UnavailableError
@@ -54,9 +54,10 @@ def _next_run(index: str, segments: list[Segment], least: int) -> list[Segment]:
     for stretch in (list(own) for is_lost, own in groupby(segments, lambda s: bool(s.damage)) if not is_lost):
         if worn := [each for each in stretch if each.file and len(each.dead) > (each.alive if least else 0)]:
             return worn[:1]
-        files, run = [each for each in stretch if each.file], list[Segment]()
+        files, run = list(takewhile(lambda each: each.file, stretch)), list[Segment]()
         for block in stretch[len(files) :]:
-            if run and not _fits([*run, block]):
+            # A file follows blocks where a damaged segment was between them.
+            if run and (block.file or not _fits([*run, block])):
                 return run
             run.append(block)
         if run and _alive(run) >= least:

@@ -77,7 +77,7 @@ def test_a_reader_that_keeps_the_text_in_the_store_fails_the_command(cli):
     store(cli, [1], Owner=TEXT)
     with closing(sqlite3.connect(cli.config.directory / "store.sqlite")) as reader:
         reader.execute("BEGIN")
-        reader.execute("SELECT * FROM blocks").fetchone()
+        reader.execute("SELECT * FROM segments").fetchone()
         forget = cli.start("forget", "p", "--records", "--yes")
         assert (forget.wait(), "is reading" in forget.err.read_text()) == (1, True)
         reader.rollback()

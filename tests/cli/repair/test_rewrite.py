@@ -51,7 +51,7 @@ def everything(cli):
         return {
             (index, name): store.get(index, [name])
             for index in store.indices("*")
-            for name in store.ids(index)
+            for name, _ in store.scan(index)
         }
 
 

@@ -163,7 +163,9 @@ def test_an_answer_does_not_rest_on_a_count_that_came_after_its_rows(
     store.refresh()
     monkeypatch.setattr(dataset, "coverage_of", catch_up_first)
     rows = ask(since=EPOCH, until=EPOCH + 3600, config=each_store)
-    assert (rows.result.complete, [row.get("jobs") or row["count"] for row in rows]) == (True, [10])
+    answer = rows.result.complete, [row.get("jobs") or row["count"] for row in rows]
+    # The embedded store can give the rows and the counts of one moment.
+    assert answer == (True, [10]) or (store.is_embedded and answer == (False, [5]))
 
 
 def test_a_name_whose_count_is_in_doubt_is_not_covered_by_its_daemons_other_name(scene, each_store, store):

@@ -22,7 +22,6 @@ from condorbus.consumers.runtime.runner import Runner
 from condorbus.consumers.state.scopes import Scopes
 from condorbus.consumers.store import open_store
 from condorbus.consumers.store.embedded import writing
-from condorbus.consumers.store.embedded.schema import table_of
 from condorbus.consumers.summaries.current import latest_rows
 from condorbus.consumers.summaries.summariser import Summariser
 from tests.support import Outbox, job, message, schedd, slot
@@ -159,7 +158,7 @@ def test_taking_over_reads_each_stored_job_once(configure, monkeypatch):
 
     monkeypatch.setattr("condorbus.consumers.index.current.FIRST_RELOAD_SECONDS", 3600)
     # A write also looks at its block, whose size is bounded. This brings the bound within reach.
-    monkeypatch.setattr(writing, "table_of", lambda index: table_of(index)._replace(open_bytes=1000))
+    monkeypatch.setattr(writing, "OPEN_BYTES", 1000)
     assert 0 < steps_to_take_over(80) < 5 * steps_to_take_over(20)
 
 
