@@ -169,6 +169,14 @@ def unpacked_blocks(config):
     return blocks + [repr(list(duck.rows(f"FROM '{each}'"))).encode() for each in files]
 
 
+def flip_a_bit(path, at):
+    """As a disk would: the file keeps its time."""
+    before = path.stat()
+    with path.open("r+b", buffering=0) as file:
+        os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, at)[0] ^ 16]), at)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 class Outbox:
     """Takes the place of a publisher where a test wants to see what a handler says."""
 

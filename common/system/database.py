@@ -95,7 +95,11 @@ class Database:
             uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         resources.callback(connection.close)
-        self._set_up(connection, *self._format)
+        try:
+            self._set_up(connection, *self._format)
+        except UnicodeDecodeError as error:
+            # SQLite's message quotes the damaged text.
+            raise sqlite3.DatabaseError("malformed database schema") from error
         return connection
 
     def _set_up(self, connection: sqlite3.Connection, version: int, schema: Sequence[str]) -> None:

@@ -8,6 +8,7 @@ from condorbus.cli.output.results import print_rows
 from condorbus.common.ads.measures import DATE
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UsageError
+from condorbus.common.system.database import DamagedError
 from condorbus.common.system.datadir import holds_data
 from condorbus.common.units import iso
 from condorbus.consumers.engine.result import Column
@@ -24,14 +25,18 @@ def verify_store(config: Config, output: Format | None, *, accept: bool) -> None
     if not holds_data(config.directory, "store"):
         raise CondorbusError(f"there is no store in {config.directory}")
     with closing(open_store(config)) as store:
-        total, done = store.count("*"), 0
+        total, done, faults = 0, 0, []
+        try:
+            total = store.count("*")
+        except DamagedError as error:
+            faults.append(str(error))
         with Progress("documents", total) as progress:
 
             def note(count: int) -> None:
                 nonlocal done
                 progress.update(done := done + count, done)
 
-            faults = store.verify(note)
+            faults += store.verify(note)
         lost = store.damage()
         gaps = [next(gaps_of(each))[1] for each in lost]
         rows = [
@@ -45,8 +50,8 @@ def verify_store(config: Config, output: Format | None, *, accept: bool) -> None
             store.accept_damage(lost)
             say(f"Accepted the loss of {count:,} documents.")
         elif lost:
-            faults.append(f"{count:,} documents are set aside; {gaps[0].remedy}")
+            faults.append(f"the store is damaged: {count:,} documents are set aside; {gaps[0].remedy}")
     if faults:
-        raise CondorbusError(f"the store is damaged: {'. '.join(faults)}")
+        raise CondorbusError("; ".join(faults))
     if not lost:
         say(f"All {total:,} documents have their checksums.")

@@ -13,7 +13,7 @@ from typing import Any
 from condorbus.common.ads.catalogue import FieldType
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UnavailableError
-from condorbus.common.system.database import Database
+from condorbus.common.system.database import DamagedError, Database
 from condorbus.common.system.machine import machine_name
 from condorbus.consumers.store.aggregates import Figure, Key, Order, keys_of
 from condorbus.consumers.store.base import Delete, Put
@@ -28,6 +28,7 @@ from . import damage, sealing
 from .catalog import FORMAT, OF_INDEX, SCHEMA, Catalog
 from .files import FOLDER, Lease
 from .migration import migrate
+from .rebuilding import rebuild
 from .upkeep import Upkeep
 from .writing import holding, sweep, write
 
@@ -70,8 +71,8 @@ class EmbeddedStore:
 
     def write(self, changes: Iterable[Put | Delete], *, in_order: bool = True) -> None:
         if changes := list(changes):
-            with self._database.transaction() as connection:
-                write(Catalog(connection), changes)
+            with self._writing() as catalog:
+                write(catalog, changes)
             self._upkeep.after_writing(sum(not each.into.startswith("current-") for each in changes))
 
     def get(self, index: str, ids: Sequence[str]) -> dict[str, Ad]:
@@ -89,7 +90,7 @@ class EmbeddedStore:
             yield
             return
         lease = self._lease()
-        with self._database.reader() as connection:
+        with self._upkeep.mending(), self._database.reader() as connection:
             self._moment.held = Catalog(connection), lease
             try:
                 yield
@@ -168,22 +169,23 @@ class EmbeddedStore:
     def indices(self, pattern: str) -> list[str]:
         statement = """SELECT name FROM indices WHERE name GLOB ?
             AND EXISTS (SELECT 1 FROM segments WHERE index_number = indices.number) ORDER BY name"""
-        return [name for (name,) in self._database.read(statement, [pattern])]
+        with self._reading() as (catalog, _):
+            return [name for (name,) in catalog.execute(statement, [pattern])]
 
     def drop(self, index: str) -> None:
-        with self._database.transaction() as connection:
-            for segment in (catalog := Catalog(connection)).segments(index):
+        with self._writing() as catalog:
+            for segment in catalog.segments(index):
                 catalog.remove(segment)
-            connection.execute(f"DELETE FROM entries WHERE {OF_INDEX}", [index])
-            connection.execute("DELETE FROM indices WHERE name = ?", [index])
+            catalog.execute(f"DELETE FROM entries WHERE {OF_INDEX}", [index])
+            catalog.execute("DELETE FROM indices WHERE name = ?", [index])
 
     def seal(self, *, everything: bool = True) -> None:
         self._upkeep.catch_up(everything=everything)
 
     def erase_deleted(self) -> None:
         self._upkeep.finish(wait=True)
-        with self._database.transaction() as connection:
-            for segment in (catalog := Catalog(connection)).segments("*"):
+        with self._writing() as catalog:
+            for segment in catalog.segments("*"):
                 if segment.dead:
                     sweep(catalog, segment, thoroughly=True)
             # Nobody can tell what these hold. Their documents stay lost either way.
@@ -205,16 +207,27 @@ class EmbeddedStore:
     def verify(self, on_progress: Callable[[int], object]) -> list[str]:
         if not self._database.exists():
             return []
-        for segment, _ in damage.check(self._database, self._folder):
-            on_progress(segment.alive)
-        return list(damage.check_tables(self._database, self._folder))
+        try:
+            damage.check_pages(self._database)
+            for segment, _ in damage.check(self._database, self._folder):
+                on_progress(segment.alive)
+            damage.check_keys(self._database, self._folder)
+        except DamagedError as error:
+            try:
+                rebuild(self._database, self._folder)
+            except UnavailableError as failure:
+                raise DamagedError(f"{error}. Its tables could not be rebuilt: {failure}") from None
+            return [f"{error}. Its tables have been rebuilt"]
+        except OSError as error:
+            raise UnavailableError(f"cannot use {self._folder}: {error}") from error
+        return []
 
     def accept_damage(self, lost: Collection[Segment]) -> None:
-        with self._database.transaction() as connection:
-            for segment in (catalog := Catalog(connection)).damaged():
+        with self._writing() as catalog:
+            for segment in catalog.damaged():
                 if segment.number in {each.number for each in lost}:
                     test, parameters = catalog.range_of(segment)
-                    connection.execute(f"DELETE FROM entries WHERE {test}", parameters)
+                    catalog.execute(f"DELETE FROM entries WHERE {test}", parameters)
                     catalog.remove(segment)
 
     def close(self) -> None:
@@ -227,8 +240,13 @@ class EmbeddedStore:
             yield held
             return
         lease = self._lease()
-        with self._database.transaction(writes=False) as connection:
+        with self._upkeep.mending(), self._database.transaction(writes=False) as connection:
             yield Catalog(connection), lease
+
+    @contextmanager
+    def _writing(self) -> Iterator[Catalog]:
+        with self._upkeep.mending(), self._database.transaction() as connection:
+            yield Catalog(connection)
 
     def _lease(self) -> Lease:
         try:

@@ -2,13 +2,13 @@
 
 import sqlite3
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from condorbus.common.units import LAST_DATE
 from condorbus.consumers.store.indices import span_of
-from condorbus.consumers.store.local.segment import LINE_BITS, Segment
+from condorbus.consumers.store.local.segment import LINE_BITS, MAX_LINES, Segment
 
 FORMAT = 3
 SCHEMA = (
@@ -24,7 +24,7 @@ SCHEMA = (
     "CREATE TABLE retired (file TEXT PRIMARY KEY)",
 )
 OF_INDEX = "index_number = (SELECT number FROM indices WHERE name = ?)"
-_SELECT = """SELECT name, segments.number, checksum, CAST(about AS BLOB)
+_SELECT = """SELECT CAST(name AS BLOB), segments.number, checksum, CAST(about AS BLOB)
     FROM indices JOIN segments ON index_number = indices.number"""
 _ABOUT = msgspec.msgpack.Decoder(Segment)
 
@@ -49,14 +49,21 @@ class Catalog:
     def with_body(self, segment: Segment) -> Segment:
         found = self.execute("SELECT CAST(body AS BLOB) FROM bodies WHERE number = ?", [segment.number])
         return (
-            segment if segment.file else msgspec.structs.replace(segment, body=(found.fetchone() or [b""])[0])
+            segment
+            if segment.file
+            else msgspec.structs.replace(segment, body=(found.fetchone() or [b""])[0] or b"")
         )
 
     def entries(self, index: str, ids: Iterable[str]) -> dict[str, int]:
-        statement = (
-            "SELECT id, entry FROM indices JOIN entries ON index_number = number WHERE name = ? AND id = ?"
-        )
-        return dict(row for each in ids for row in self.execute(statement, (index, each)))
+        statement = """SELECT CAST(id AS BLOB), CAST(entry AS INTEGER)
+            FROM indices JOIN entries ON index_number = number WHERE name = ? AND id = ?"""
+        found = {}
+        for each in ids:
+            for name, entry in self.execute(statement, (index, each)):
+                if name != each.encode() or not entry:
+                    raise sqlite3.DatabaseError(f"some keys of {index} are wrong")
+                found[each] = entry
+        return found
 
     def number_of(self, index: str) -> int:
         self.execute("INSERT OR IGNORE INTO indices (name) VALUES (?)", [index])
@@ -86,23 +93,28 @@ class Catalog:
         bounds = [each << LINE_BITS for each in (segment.number, end or 1 << 50)]
         return f"{OF_INDEX} AND entry >= ? AND entry < ?", [segment.index, *bounds]
 
+    def lose(self, index: str, ids: Sequence[str], cause: str, body: bytes = b"") -> None:
+        """Lists them as damaged. Nothing is known of them but the time of their index."""
+        since, until = span_of(index) or (0, LAST_DATE)
+        for start in range(0, len(ids), MAX_LINES):
+            own, lost = ids[start : start + MAX_LINES], self.new_block(index)
+            lost.documents, lost.since, lost.until, lost.damage = len(own), since, until - 1, cause
+            self.save(lost, body)
+            number, first = self.number_of(index), lost.number << LINE_BITS
+            rows = [(number, name, entry) for entry, name in enumerate(own, first)]
+            self.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
+
     def _found(self, where: str, parameters: list[object]) -> list[Segment]:
-        return [
-            self._segment(*row) for row in self.execute(f"{_SELECT} WHERE {where}", parameters).fetchall()
-        ]
-
-    def _segment(self, index: str, number: int, checksum: int, about: bytes | None) -> Segment:
-        if about and zlib.crc32(about) == checksum:
-            segment = _ABOUT.decode(about)
-            if (segment.index, segment.number) == (index, number):
-                return segment
-        lost = unknown(index, number, "its description does not have its checksum")
-        test, parameters = self.range_of(lost)
-        [(lost.documents,)] = self.execute(f"SELECT count(*) FROM entries WHERE {test}", parameters)
-        return lost
+        found = []
+        for index, number, *row in self.execute(f"{_SELECT} WHERE {where}", parameters).fetchall():
+            if (segment := described(*row)) is None or (segment.index.encode(), segment.number) != (
+                index,
+                number,
+            ):
+                raise sqlite3.DatabaseError(f"the description of segment {number} does not have its checksum")
+            found.append(segment)
+        return found
 
 
-def unknown(index: str, number: int, damage: str) -> Segment:
-    """A damaged one that may have had any document of its index."""
-    since, until = span_of(index) or (0, LAST_DATE)
-    return Segment(index, number, since=since, until=until - 1, clusters=None, damage=damage)
+def described(checksum: int, about: bytes | None) -> Segment | None:
+    return _ABOUT.decode(about) if about and zlib.crc32(about) == checksum else None

@@ -18,7 +18,7 @@ from condorbus.common.system.database import Database
 from condorbus.consumers.store.base import Put
 from condorbus.consumers.store.local.segment import LINE_BITS, MAX_LINES, decoder
 
-from .catalog import Catalog, unknown
+from .catalog import Catalog
 from .writing import write
 
 log = logging.getLogger(__name__)
@@ -111,11 +111,4 @@ def _move_blocks(connection: sqlite3.Connection) -> int | None:
 
 def _set_aside(catalog: Catalog, index: str, ids: list[str], body: bytes, cause: str) -> None:
     log.warning("%d documents of %s are damaged, and are set aside: %s", len(ids), index, cause)
-    if ids:
-        lost = unknown(index, catalog.new_block(index).number, cause)
-        lost.documents = len(ids)
-        catalog.save(lost, body)
-        rows = [
-            (catalog.number_of(index), name, lost.number << LINE_BITS | at) for at, name in enumerate(ids)
-        ]
-        catalog.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
+    catalog.lose(index, ids, cause, body)

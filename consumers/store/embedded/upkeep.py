@@ -1,18 +1,23 @@
-"""What a store that is being written does by itself: it has its blocks sealed, and checks its checksums by turns."""
+"""What a store that is being written does by itself: it has its blocks sealed, checks its checksums, and mends."""
 
 import logging
+import math
 import random
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from condorbus.common.errors import UnavailableError
-from condorbus.common.system.database import Database
+from condorbus.common.system.database import DamagedError, Database
 from condorbus.common.units import MIB
 
 from . import damage, sealing
+from .rebuilding import rebuild
 
 log = logging.getLogger(__name__)
 SECONDS = 60
@@ -29,6 +34,29 @@ class Upkeep:
         self._sealer: subprocess.Popen[str] | None = None
         self._written, self._looked_at = 0, time.monotonic()
         self._checked: int | None = None
+        self._mend_after = 0.0
+
+    @contextmanager
+    def mending(self) -> Iterator[None]:
+        """If SQLite's own tables turn out to be damaged, they are rebuilt before the error is raised."""
+        try:
+            yield
+        except DamagedError as error:
+            if not isinstance(error.__cause__, sqlite3.DatabaseError):
+                raise
+            if (began := time.monotonic()) < self._mend_after:
+                raise DamagedError(f"{error}; run `condorbus verify --store`") from None
+            self._mend_after = math.inf
+            try:
+                rebuild(self._database, self._folder)
+            except UnavailableError as failure:
+                raise DamagedError(f"{error}. Its tables could not be rebuilt: {failure}") from None
+            finally:
+                # On a failing disk this would otherwise be all that it does.
+                self._mend_after = began + 10 * (time.monotonic() - began)
+            raise DamagedError(
+                f"{error}. Its tables have been rebuilt, so the same command now works"
+            ) from None
 
     def after_writing(self, documents: int) -> None:
         """A writer that is far ahead of the sealing waits for it."""
@@ -39,9 +67,10 @@ class Upkeep:
                 return
             self._written, self._looked_at = 0, time.monotonic()
             try:
-                self._start(sealing.FULL if is_bulk else sealing.SOON)
-                if not is_bulk:
-                    self._check_some()
+                with self.mending():
+                    self._start(sealing.FULL if is_bulk else sealing.SOON)
+                    if not is_bulk:
+                        self._check_some()
             except (UnavailableError, OSError) as error:
                 log.warning("%s", error)
 
@@ -61,11 +90,12 @@ class Upkeep:
         """In this process. Records that cannot be sealed now are safe in their blocks."""
         self.finish(wait=True)
         try:
-            if self._is_due(least := 1 if everything else sealing.SOON):
-                sealing.seal(self._database, self._folder, least)
-            if not everything:
-                self._check_some()
-        except UnavailableError as error:
+            with self.mending():
+                if self._is_due(least := 1 if everything else sealing.SOON):
+                    sealing.seal(self._database, self._folder, least)
+                if not everything:
+                    self._check_some()
+        except (UnavailableError, OSError) as error:
             log.warning("%s", error)
 
     def finish(self, *, wait: bool) -> None:

@@ -81,9 +81,10 @@ def sweep(catalog: Catalog, segment: Segment, *, thoroughly: bool = False) -> No
     body, is_due = b"", thoroughly or segment.alive < len(segment.dead)
     if is_due and not (segment.file or segment.damage) and (found := _lines(catalog, segment)):
         ids, lines = found
-        for entry in segment.dead:
-            ids[entry % MAX_LINES], lines[entry % MAX_LINES] = "", b""
-        segment.documents, segment.dead, body = segment.alive, set(), pack(ids, lines)
+        first = segment.number << LINE_BITS
+        for at in segment.dead.intersection(range(first, first + len(lines))):
+            ids[at - first], lines[at - first] = "", b""
+        segment.documents, segment.dead, body = sum(map(bool, lines)), set(), pack(ids, lines)
     catalog.save(segment, body)
 
 

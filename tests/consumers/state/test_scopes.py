@@ -21,7 +21,7 @@ from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.runtime.runner import Runner
 from condorbus.consumers.state.scopes import Scopes
 from condorbus.consumers.store import open_store
-from condorbus.consumers.store.embedded import writing
+from condorbus.consumers.store.local.segment import Segment
 from condorbus.consumers.summaries.current import latest_rows
 from condorbus.consumers.summaries.summariser import Summariser
 from tests.support import Outbox, job, message, schedd, slot
@@ -144,22 +144,21 @@ def test_the_host_map_and_metrics_doubt_a_young_collector_as_the_indexer_does(st
 
 
 def test_taking_over_reads_each_stored_job_once(configure, monkeypatch):
-    def steps_to_take_over(schedds):
-        config = configure()
-        config = msgspec.structs.replace(config, data_dir=f"{config.data_dir}{schedds}")
-        queues = [[job(n, f"s{at}") for n in range(20)] for at in range(schedds)]
-        with closing(open_store(config)) as store:
-            for at in (START, START + 60):
-                indexer, steps = started(Indexer(config, store, Outbox())), []
-                store._database._connection.set_progress_handler(lambda steps=steps: steps.append(1), 100)
-                for number, jobs in enumerate(queues):
-                    indexer.handle(message(jobs, "job", at, scope=f"s{number}"))
-        return len(steps)
+    def read(segment, *arguments, read=Segment.read):
+        for each in read(segment, *arguments):
+            seen.extend([each] if segment.index == "current-job" else [])
+            yield each
 
     monkeypatch.setattr("condorbus.consumers.index.current.FIRST_RELOAD_SECONDS", 3600)
-    # A write also looks at its block, whose size is bounded. This brings the bound within reach.
-    monkeypatch.setattr(writing, "OPEN_BYTES", 1000)
-    assert 0 < steps_to_take_over(80) < 5 * steps_to_take_over(20)
+    monkeypatch.setattr(Segment, "read", read)
+    config, queues = configure(), [[job(n, f"s{at}") for n in range(20)] for at in range(30)]
+    with closing(open_store(config)) as store:
+        for at in (START, START + 60):
+            indexer, seen = started(Indexer(config, store, Outbox())), []
+            for number, jobs in enumerate(queues):
+                indexer.handle(message(jobs, "job", at, scope=f"s{number}"))
+    # A search passes over them to choose, and again to fetch.
+    assert len(seen) == 2 * 600
 
 
 def discovery(at, schedds=(), **fields):
