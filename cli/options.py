@@ -14,13 +14,15 @@ from condorbus.common.units import TIMES
 
 from .help import Command
 from .output import logs
-from .output.printing import Format
+from .output.printing import Format, is_terminal
 
 
-def _without_json(context: typer.Context, output: str | None) -> str | None:
+def _usable(context: typer.Context, output: str | None) -> str | None:
     """`--json` is eager, so it has been read by now."""
     if output and context.params.get("as_json"):
         raise typer.BadParameter("give --json or --format, not both")
+    if output == Format.parquet and is_terminal():
+        raise typer.BadParameter("Parquet is not for a terminal; add `> rows.parquet` to the command")
     return output
 
 
@@ -29,9 +31,7 @@ Function = Callable[..., None]
 AsJson = Annotated[bool, typer.Option("--json", is_eager=True, help="Print JSON.")]
 Output = Annotated[
     Format | None,
-    typer.Option(
-        "--format", callback=_without_json, help="A table for people, or exact values for programs."
-    ),
+    typer.Option("--format", callback=_usable, help="A table for people, or exact values for programs."),
 ]
 Kinds = Annotated[str | None, typer.Option(metavar="KIND,...", help="The kinds of ad to read.")]
 Timeout = Annotated[

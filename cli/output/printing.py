@@ -25,6 +25,7 @@ class Format(StrEnum):
     table = "table"
     jsonl = "jsonl"
     csv = "csv"
+    parquet = "parquet"
 
 
 def is_terminal() -> bool:
@@ -76,10 +77,7 @@ def print_paragraph(text: str, start: str = "") -> None:
 
 def print_table(table: Table, zone: tzinfo = UTC, *, for_people: bool) -> None:
     """Aligned, with units and the total; or else a `#` line for the title and then tab-separated values."""
-    columns, rows = (
-        [Column(each) if isinstance(each, str) else each for each in table.columns],
-        list(table.rows),
-    )
+    columns, rows = table.described, list(table.rows)
     headings = [printable(each.heading or each.name) for each in columns]
     if not for_people:
         if table.title:

@@ -1,5 +1,6 @@
 """Prints a question's result, or a command's rows, in the form that `--format` asks for."""
 
+import sys
 import tempfile
 from collections.abc import Iterable, Sequence
 from datetime import UTC, tzinfo
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from condorbus.common.ads.values import Ad
-from condorbus.consumers.engine.result import columns_in
+from condorbus.consumers.engine.result import Column, columns_in
 from condorbus.consumers.engine.tables import Block, Paragraph, Remark, Table
 
 from .printing import Format, is_terminal, print_csv, print_json, print_paragraph, print_table, say
@@ -29,9 +30,9 @@ def print_answer(question: "Question", data: "Dataset", output: Format | None, *
     if as_json:
         result = question.answer(data)
         print_json(result.rows if result.verdict is msgspec.UNSET else result.rows[0], indent=2)
-    elif output in (Format.jsonl, Format.csv):
+    elif output and output is not Format.table:
         result, rows = question.stream(data)
-        _print_records(output, [each.name for each in result.columns], rows)
+        _print_records(output, result.columns, rows, getattr(question, "kind", ""))
     else:
         question = question.for_table()
         result = question.answer(data)
@@ -47,20 +48,22 @@ def print_rows(
     names: Sequence[str] = (),
     zone: tzinfo = UTC,
 ) -> None:
-    """Prints the tables, or as CSV or JSON lines the `records`, which by default are the one table's rows.
+    """Prints the tables, or in another format the `records`, which by default are the one table's rows.
 
-    A CSV of records begins with the columns `names`, even when it has no rows.
+    CSV and Parquet of records begin with the columns `names`, even when there are no rows.
     """
     if output is None or output is Format.table:
         print_blocks(output, tables, zone)
     elif records is not None:
-        _print_records(output, [each.name for each in columns_in(records, *names)], records)
+        described = {each.name: each for table in tables for each in table.described}
+        _print_records(output, [described.get(c.name, c) for c in columns_in(records, *names)], records)
     else:
         [table] = tables
         if output is Format.csv:
             print_csv(table.names, table.rows)
         else:
-            _print_records(output, (), (dict(zip(table.names, row, strict=True)) for row in table.rows))
+            rows = (dict(zip(table.names, row, strict=True)) for row in table.rows)
+            _print_records(output, table.described, rows)
 
 
 def print_blocks(output: Format | None, blocks: Iterable[Block], zone: tzinfo) -> None:
@@ -73,11 +76,15 @@ def print_blocks(output: Format | None, blocks: Iterable[Block], zone: tzinfo) -
             print_table(block, zone, for_people=is_for_people(output))
 
 
-def _print_records(output: Format, names: Sequence[str], rows: Iterable[Ad]) -> None:
+def _print_records(output: Format, columns: Sequence[Column], rows: Iterable[Ad], kind: str = "") -> None:
     if output is Format.jsonl:
         for row in rows:
             print_json(row)
-    elif names:
+    elif output is Format.parquet:
+        from condorbus.consumers.engine.parquet import write_parquet
+
+        write_parquet(sys.stdout.buffer, columns, rows, kind)
+    elif names := [each.name for each in columns]:
         print_csv(names, (map(row.get, names) for row in rows))
     else:
         _print_whole_ads(rows)

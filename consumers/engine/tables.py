@@ -18,8 +18,12 @@ class Table(NamedTuple):
     totals: Sequence[object] = ()
 
     @property
+    def described(self) -> list[Column]:
+        return [Column(each) if isinstance(each, str) else each for each in self.columns]
+
+    @property
     def names(self) -> list[str]:
-        return [each if isinstance(each, str) else each.name for each in self.columns]
+        return [each.name for each in self.described]
 
 
 class Paragraph(NamedTuple):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, tzinfo
 from typing import Any, NamedTuple, cast
 
+from condorbus.common.ads.measures import Unit, unit_of
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UsageError
 from condorbus.consumers.store.aggregates import PERIODS, TIME, Figure, Function, Key
@@ -18,6 +19,7 @@ from .language.tree import walk
 from .language.vocabulary import Vocabulary
 
 MAX_TERMS = 32
+_NAME = re.compile(r"@?[^\W\d][\w.]*")
 _FUNCTION = r"(count|sum|avg|min|max|distinct|median|p(100|\d\d?(?:\.\d+)?))"
 _FIGURE = re.compile(rf"{_FUNCTION}\((.+)\)", re.IGNORECASE | re.DOTALL)
 _QUOTED = r"""  "(?:[^"\\]|\\.)*+"  |  '(?:[^'\\]|\\.)*+'  """
@@ -64,9 +66,18 @@ def split_terms(text: str) -> tuple[str, ...]:
     return tuple(each.strip() for each in terms if each.strip())
 
 
+def is_expression(vocabulary: Vocabulary, written: str) -> bool:
+    return not _NAME.fullmatch(written) and not vocabulary.field(written)
+
+
+def unit_in(written: str, kind: str) -> Unit | None:
+    """An expression has none, whatever name it ends in."""
+    return unit_of(written.rpartition(".")[2], kind) if _NAME.fullmatch(written) else None
+
+
 def attribute(vocabulary: Vocabulary, written: str, zone: tzinfo = UTC) -> Term:
     written = vocabulary.meant_by(written)
-    if not re.fullmatch(r"@?[^\W\d][\w.]*", written) and not vocabulary.field(written):
+    if is_expression(vocabulary, written):
         return _expression(vocabulary, written, zone)
     head, *path = written.split(".")
     if not path or vocabulary.field(written) or not vocabulary.field(head):

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from condorbus.common.ads.catalogue import FieldType
-from condorbus.common.units import LAST_DATE
+from condorbus.common.units import LAST_DATE, iso
 
-from .conditions import AllOf, AnyOf, Condition, Not, Predicate, as_text
+from .conditions import ORDERINGS, AllOf, AnyOf, Condition, Not, Operator, Predicate, as_text
 
 _SECONDS = {"minute": 60, "hour": 3600, "day": 86400, "week": 604_800, "month": 2_628_000, "year": 31_536_000}
 """The usual length of each period."""
@@ -58,15 +58,34 @@ def keys_of(order: Order) -> Sequence[Key]:
 
 
 def later_than(keys: Sequence[Key], values: Sequence[Any]) -> Predicate:
-    """The documents that sort after one with these values, where each field has values of its own type only."""
+    """The documents that sort after one with these values, where each field has values of its own type only.
+
+    The values need not: the document that had them may be gone.
+    """
     alternatives, same = list[Predicate](), list[Predicate]()
     for key, value in zip(keys, values, strict=True):
         lacks = Not(Condition(key.field, "exists"))
-        if value is not None:
-            later = Condition(key.field, "<" if key.descending else ">", value)
-            alternatives.append(AllOf((*same, AnyOf((later, lacks)))))
-        same.append(lacks if value is None else Condition(key.field, "is", value))
+        if (cell := to_cell(value, key)) is None:
+            same.append(lacks)
+            continue
+        later, equal = _beside(key, cell)
+        alternatives.append(AllOf((*same, AnyOf((*later, lacks)))))
+        same.append(AnyOf(equal))
     return AnyOf(tuple(alternatives))
+
+
+def _beside(key: Key, cell: Any) -> tuple[tuple[Predicate, ...], tuple[Predicate, ...]]:
+    """The alternatives for a value that sorts later than this cell, and for an equal one."""
+    forms = (int | float, str, bytes)
+    how: Operator = "<" if key.descending else ">"
+    own, is_later = 2 if key.type == "boolean" else int(key.is_text), ORDERINGS[how]
+    if own != (form := next(at for at, each in enumerate(forms) if isinstance(cell, each))):
+        return (Condition(key.field, "exists"),) * is_later(own, form), ()
+    if key.type == "boolean":
+        both = {msgspec.json.encode(each): Condition(key.field, "is", each) for each in (False, True)}
+        return tuple(both[b] for b in both if is_later(b, cell)), tuple(both[b] for b in both if b == cell)
+    value = iso(cell) if key.field == TIME.field else cell
+    return (Condition(key.field, how, value),), (Condition(key.field, "is", value),)
 
 
 def period_step(period: str) -> int:

@@ -24,14 +24,17 @@ def row_documents(header: Message, rows: Mapping[str, Ad]) -> dict[str, Ad]:
     return {key: {"key": key} | row | shared | {"kind": header.kind} for key, row in rows.items()}
 
 
-def map_rows(store: Store, index: str, documents: Iterable[Ad]) -> None:
-    fields = {
+def types_in(documents: Iterable[Ad]) -> dict[str, FieldType]:
+    return {
         name: PIPELINE_FIELDS.get(name) or _TYPES[type(value)]
         for document in documents
         for name, value in document.items()
         if type(value) in _TYPES
     }
-    store.map_fields(index, fields)
+
+
+def map_rows(store: Store, index: str, documents: Iterable[Ad]) -> None:
+    store.map_fields(index, types_in(documents))
 
 
 def row_puts(store: Store, index: str, header: Message, rows: Mapping[str, Ad]) -> list[Put]:

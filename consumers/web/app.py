@@ -16,7 +16,7 @@ from condorbus.common.errors import CondorbusError, UsageError
 from .link import Link, parse_link
 from .openapi import document
 from .replies import Reply, refusal, reply_to, status_of
-from .request import Form
+from .request import DOWNLOADS, Form
 from .views import VIEWS
 from .vitals import health
 from .workers import Workers
@@ -54,18 +54,18 @@ class _Site:
         given, link, form = flask.request.args.to_dict(flat=False), Link(view, subject), _usual_form()
         try:
             [*_, asked] = given.pop("format", [""])
-            if asked not in ("", form, "csv", *(["part"] if form == "html" else [])):
-                raise UsageError(f"format may be {form} or csv")
+            if asked not in ("", form, *DOWNLOADS, *(["part"] if form == "html" else [])):
+                raise UsageError(f"format may be {form}, csv or parquet")
             form = cast(Form, asked or form)
             link = parse_link(view, subject, given, VIEWS[view].takes)
             reply = self._reply(link, form)
         except CondorbusError as error:
-            form = _usual_form() if form == "csv" else form
+            form = _usual_form() if form in DOWNLOADS else form
             reply = refusal(self._config, link, form, status_of(error), str(error))
         response = _response(reply)
-        if reply.form == "csv":
+        if reply.form in DOWNLOADS:
             name = "-".join(each for each in (view, subject) if each.isidentifier())
-            response.headers.set("Content-Disposition", "attachment", filename=f"{name}.csv")
+            response.headers.set("Content-Disposition", "attachment", filename=f"{name}.{reply.form}")
         if reply.moved_to:
             response.location = "../" * (flask.request.path.count("/") - 1) + str(reply.moved_to)
         return response

@@ -6,6 +6,8 @@ from datetime import tzinfo
 from condorbus.common.ads.values import Ad, number, text
 from condorbus.common.classad.raw import quoted, unparse
 from condorbus.common.units import iso, parse_time
+from condorbus.consumers.engine.language.vocabulary import Vocabulary
+from condorbus.consumers.engine.terms import is_expression
 from condorbus.consumers.store.aggregates import PERIODS, period_end
 
 from .link import Link
@@ -19,8 +21,12 @@ _PAGES = {
 _WITH_STORY = ("job", "history", "epoch", "job_event")
 
 
-def equal(name: str, value: object) -> str:
-    """A query for the ads that have this value, whatever text it holds."""
+def equal(name: str, value: object, vocabulary: Vocabulary | None = None) -> str:
+    """A query for the ads that have this value, whatever text it holds. With a vocabulary, also of an expression."""
+    if vocabulary and is_expression(vocabulary, name):
+        if value is None:
+            return f"(({name}) =?= undefined || ({name}) =?= error)"
+        return f"({name}) {'=?=' if isinstance(value, str | bool) else '=='} {unparse(value)}"
     written = name if name.replace(".", "_").isidentifier() else quoted(name)
     return f"{written}=undefined" if value is None else f"{written}=={unparse(value)}"
 
@@ -49,7 +55,9 @@ def from_ad(here: Link, ad: Ad, name: str) -> Link | None:
     return to_named(here, ad, name)
 
 
-def to_group(ads: Link, row: Ad, by: Sequence[str], zone: tzinfo) -> Link | None:
+def to_group(
+    ads: Link, row: Ad, by: Sequence[str], zone: tzinfo, vocabulary: Vocabulary | None = None
+) -> Link | None:
     """Narrows a list of ads to those of one group."""
     for name in by:
         if name.lower() in PERIODS:
@@ -61,5 +69,5 @@ def to_group(ads: Link, row: Ad, by: Sequence[str], zone: tzinfo) -> Link | None
         elif isinstance(row[name], list | dict):
             return None
         else:
-            ads = ads.but(where=(*ads.where, equal(name, row[name])))
+            ads = ads.but(where=(*ads.where, equal(name, row[name], vocabulary)))
     return ads

@@ -51,6 +51,7 @@ class Link(msgspec.Struct, frozen=True):
     sort: Annotated[str, _means("Columns, with commas between; `-NAME` puts the largest first.")] = ""
     limit: Annotated[int, _means("How many rows.", ge=0, le=MAX_LIMIT)] | None = None
     offset: Annotated[int, _means("How many rows to skip.", ge=0, le=10**12)] = 0
+    after: Annotated[str, _means("Where the page before ended. Take it from that page's `next`.")] = ""
     options: tuple[tuple[str, str], ...] = ()
     """Those of its question that have no field here."""
 
@@ -76,7 +77,7 @@ class Link(msgspec.Struct, frozen=True):
 
     def but(self, **changes: Any) -> "Link":
         """The same view, from its first row on."""
-        return msgspec.structs.replace(self, **{"offset": 0} | changes)
+        return msgspec.structs.replace(self, **{"offset": 0, "after": ""} | changes)
 
     def to(self, view: str, subject: str = "", **state: Any) -> "Link":
         """Another view of the same pools, in the same time zone."""

@@ -9,12 +9,13 @@ import msgspec
 from condorbus.consumers.engine.result import Result
 
 from .link import Link
+from .request import DOWNLOADS
 from .views import VIEWS, View
 
 Json = dict[str, Any]
 _REFERENCE = "#/components/schemas/{name}"
 _SUBJECTS = {
-    "kind": "A kind of ad, such as `slot`, `job` or `history`, or `events`.",
+    "kind": "A kind of ad, such as `slot`, `job` or `history`, or `events` or `summary`.",
     "job": "A job's id such as `42.0`, a cluster's, or a `GlobalJobId`.",
     "summary": "`slots`, `jobs` or `schedds`.",
 }
@@ -34,7 +35,10 @@ class Error(msgspec.Struct):
 def document() -> Json:
     _, schemas = msgspec.json.schema_components([Link, Result, Error], ref_template=_REFERENCE)
     parameters = schemas.pop("Link")["properties"]
-    parameters["format"] = {"description": "`csv` gives the rows as a spreadsheet.", "enum": ["json", "csv"]}
+    parameters["format"] = {
+        "description": "`csv` and `parquet` give only the rows.",
+        "enum": ["json", *DOWNLOADS],
+    }
     del parameters["options"]
     paths = {
         path: {"get": _operation(name, view, parameters, has_subject="{" in path)}
@@ -59,7 +63,7 @@ def _operation(name: str, view: View, known: Json, *, has_subject: bool) -> Json
         parameters.insert(0, _parameter(view.subject, "path", schema) | {"required": True})
     responses = {status: _response(text, "Error") for status, text in _FAILURES.items()}
     responses["200"] = _response("The result.", "Result")
-    responses["200"]["content"]["text/csv"] = {"schema": {"type": "string"}}
+    responses["200"]["content"] |= {each: {"schema": {"type": "string"}} for each in DOWNLOADS.values()}
     return {
         "operationId": name if has_subject or not view.subject else f"{name}_of_all",
         "description": inspect.getdoc(view.make),

@@ -37,5 +37,7 @@ class Page:
     if_empty: str = "None."
     is_live: bool = True
     moved_to: Link | None = None
+    after: str = ""
+    """Leads to the next page, where an offset need not."""
     more: dict[str, object] = field(default_factory=dict)
     """For its template."""

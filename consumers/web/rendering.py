@@ -16,6 +16,7 @@ from condorbus.common.errors import UsageError
 from condorbus.common.system import clock
 from condorbus.common.units import ago
 from condorbus.consumers.engine.result import Column
+from condorbus.consumers.engine.terms import split_terms
 from condorbus.consumers.health.status import in_words
 
 from .link import Link
@@ -37,7 +38,9 @@ def render(request: Request, link: Link, page: Page) -> str:
     if request.form == "part":
         return body
     now = readable(clock.now(), DATE, request.zone(link))
-    twin = link.but(offset=link.offset, limit=page.result.limit if link.offset else link.limit)
+    twin = link.but(
+        offset=link.offset, after=link.after, limit=page.result.limit if page.result.offset else link.limit
+    )
     return _framed(request.config, link, title=page.title, body=body, page=page, now=now, twin=twin)
 
 
@@ -97,6 +100,7 @@ _TEMPLATES.filters |= {
     "exact": exact,
     "with_code": _with_code,
     "joined": _joined,
+    "terms": split_terms,
     "has_numbers": _has_numbers,
 }
 _TEMPLATES.globals |= {"DATE": DATE, "SECONDS": Unit("duration", 1), "unit_of": unit_of}

@@ -1,4 +1,4 @@
-"""Answers one request from the store, as a page, a part of one, JSON or CSV."""
+"""Answers one request from the store, as a page, a part of one, JSON, CSV or Parquet."""
 
 import io
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from condorbus.common.config.addresses import hide_passwords
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, NotFoundError, UsageError
 from condorbus.common.units import MIB, parse_zone
+from condorbus.consumers.engine.parquet import write_parquet
 from condorbus.consumers.engine.result import Result
 from condorbus.consumers.engine.tables import write_csv
 from condorbus.consumers.store import Condition, open_store
@@ -19,11 +20,11 @@ from condorbus.consumers.store.indices import STATE
 from .link import Link
 from .page import Page
 from .rendering import error_page, render
-from .request import Form, Request
+from .request import DOWNLOADS, Form, Request
 from .views import VIEWS
 
 MAX_BYTES = 64 * MIB
-_TYPES = {"html": "text/html", "part": "text/html", "json": "application/json", "csv": "text/csv"}
+_TYPES = {"html": "text/html", "part": "text/html", "json": "application/json", **DOWNLOADS}
 
 
 class Reply(NamedTuple):
@@ -47,8 +48,10 @@ def reply_to(config: Config, pools: Sequence[str], link: Link, form: Form) -> Re
             return Reply(b"", form, 303, page.moved_to)
         if form == "json":
             body = msgspec.json.encode(_with_parts(request, link, page))
+        elif form in DOWNLOADS:
+            body = _download(page, form)
         else:
-            body = (_as_csv(page) if form == "csv" else render(request, link, page)).encode(errors="replace")
+            body = render(request, link, page).encode(errors="replace")
     if len(body) > MAX_BYTES:
         raise UsageError(f"an answer may have {MAX_BYTES // MIB} MiB; ask for fewer rows or columns")
     return Reply(body, form)
@@ -92,9 +95,12 @@ def _with_parts(request: Request, link: Link, page: Page) -> Result:
     return result
 
 
-def _as_csv(page: Page) -> str:
-    names, text = [column.name for column in page.result.columns or page.columns], io.StringIO()
-    if not names:
+def _download(page: Page, form: Form) -> bytes:
+    if not (columns := page.result.columns or page.columns):
         raise UsageError("this page has no table of its own; open one of its sections, and download that")
-    write_csv(text, names, (map(row.get, names) for row in page.result.rows))
-    return text.getvalue()
+    if form == "parquet":
+        write_parquet(file := io.BytesIO(), columns, page.result.rows)
+        return file.getvalue()
+    names = [column.name for column in columns]
+    write_csv(text := io.StringIO(), names, (map(row.get, names) for row in page.result.rows))
+    return text.getvalue().encode(errors="replace")

@@ -24,10 +24,11 @@ from condorbus.consumers.summaries.current import latest_rows
 
 from .link import Link
 
-Form = Literal["html", "part", "json", "csv"]
+Form = Literal["html", "part", "json", "csv", "parquet"]
+DOWNLOADS: dict[Form, str] = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 MANY = 5000
 """A pass over more ads than this is not made while a person waits for a page."""
-ROWS: dict[Form, int] = {"html": 100, "part": 100, "json": 1000, "csv": 100_000}
+ROWS: dict[Form, int] = {"html": 100, "part": 100, "json": 1000, "csv": 100_000, "parquet": 100_000}
 Q = TypeVar("Q", bound=Question)
 
 
@@ -105,17 +106,23 @@ class Request:
             rows = sorted_here(keyed, [Key("", descending=each[0] == "-") for each in sort])
         return self.result(link, rows[link.offset : link.offset + self.limit(link) + 1], len(rows), rest)
 
-    def result(self, link: Link, rows: list[Ad], total: int | None, rest: Result | None) -> Result:
-        """`rows` are those from the offset on, with one more than the limit if there is such."""
+    def result(
+        self, link: Link, rows: list[Ad], total: int | None, rest: Result | None, after: str = ""
+    ) -> Result:
+        """`rows` are those from the offset on, with one more than the limit if there is such.
+
+        `after` leads to the next page, where an offset need not.
+        """
         limit = self.limit(link)
         has_more = len(rows) > limit
-        if has_more and self.form == "csv" and link.limit is None:
+        if has_more and self.form in DOWNLOADS and link.limit is None:
             raise UsageError(
-                f"a download may have {limit:,} rows; narrow it, or use the command with --format csv"
+                f"a download may have {limit:,} rows; narrow it, or use the command with --format {self.form}"
             )
-        if not has_more and (rows or not link.offset):
+        if not has_more and (rows or not link.offset) and (total is None or not link.after):
             total = link.offset + len(rows)
-        following = link.but(offset=link.offset + limit).text("json") if has_more and limit else None
+        onward = link.but(after=after) if after else link.but(offset=link.offset + limit)
+        following = onward.text("json") if has_more and limit else None
         return replace(
             rest or Result(), rows=rows[:limit], total=total, offset=link.offset, limit=limit, next=following
         )

@@ -9,6 +9,7 @@ import pytest
 
 from condorbus.common.bus import open_bus
 from condorbus.common.messages.message import Envelope
+from condorbus.consumers.store.local import duck
 from tests.support import job, schedd, slot, table_rows
 
 FIT = "fit --cpus 2 --jobs 10 --duration 25m"
@@ -48,6 +49,24 @@ def rows(cli, command, **expected):
 @pytest.mark.parametrize("command", ["summary", "summary --by site", "summary --history", "summary --at 0s"])
 def test_a_summarys_rows_are_those_of_its_json(cli, command):
     assert rows(cli, command) == cli.json(*command.split())
+
+
+@pytest.mark.parametrize(
+    ("command", "types"),
+    [
+        ("query history", {"@timestamp": "TIMESTAMP WITH TIME ZONE", "ProcId": "BIGINT", "CoreHr": "DOUBLE"}),
+        ("usage --by user", {"user": "VARCHAR", "jobs": "BIGINT", "gpu_hours": "DOUBLE"}),
+        ("slots", {"Slot CPUs": "BIGINT", "GWMS Site": "VARCHAR"}),
+        (FIT, {"part": "VARCHAR", "complete": "BOOLEAN"}),
+    ],
+)
+def test_parquet_has_the_rows_with_their_types(cli, command, types):
+    process = cli.start(*command.split(), "--format", "parquet")
+    assert process.wait() == 0
+    source = f"FROM read_parquet('{process.out}')"
+    assert dict(row[:2] for row in duck.rows(f"DESCRIBE {source}")).items() >= types.items()
+    lines = cli(*command.split(), "--format", "jsonl").stdout.splitlines()
+    assert list(duck.rows(f"SELECT count(*) {source}")) == [(len(lines),)]
 
 
 def test_check_keeps_its_exit_status(cli):

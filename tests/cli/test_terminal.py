@@ -37,6 +37,10 @@ def on_terminal(cli, *arguments):
     return shown.decode()
 
 
+def test_parquet_is_refused_with_a_hint(cli):
+    assert "add `> rows.parquet`" in on_terminal(cli, "slots", "--ads", "ads.json", "--format", "parquet")
+
+
 @pytest.mark.parametrize(
     "command",
     [

@@ -56,7 +56,7 @@ def _parameter(name: str, annotation: object, default: object) -> inspect.Parame
 def _of_option(option: Option) -> inspect.Parameter:
     kind: Any = list[str] if option.type == Texts else option.type
     if option.is_argument:
-        kinds = (lambda: [*KINDS, "events"]) if option.metavar == "KIND" else None
+        kinds = (lambda: [*KINDS, "events", "summary"]) if option.metavar == "KIND" else None
         about = typer.Argument(metavar=option.metavar, help=option.text, autocompletion=kinds)
     else:
         about = typer.Option(f"--{option.name}", metavar=option.metavar or None, help=option.text)

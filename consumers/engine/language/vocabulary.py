@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -15,25 +16,40 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.messages.events import Expiry, Gap, Poll
 from condorbus.consumers.documents.fields import Field, Fields, fits, safe_name
 from condorbus.consumers.store.indices import PIPELINE_FIELDS
+from condorbus.consumers.store.rows import types_in
 from condorbus.consumers.store.search.mappings import GROUPS
+from condorbus.consumers.summaries.tallies import SUMMARISED, summarise
 
+SUMMARY = "summary"
 _OWN = {name.lower(): Field(name, kind) for name, kind in OWN_FIELDS.items()}
 _OF_JOB_EVENTS = {name: Field(name, kind) for name, kind in EVENT_FIELDS.items()}
 _OF_ROWS = {name: Field(name, kind) for name, kind in PIPELINE_FIELDS.items()}
 _OF_EVENTS = {name for row in (Poll, Gap, Expiry) for name in row.__struct_fields__}
 
 
+@cache
+def _of_summaries() -> dict[str, Field]:
+    """The summaries of an ad that has every figure show their names."""
+    ad = {"Cpus": 1, "GPUs": 1, "MaxJobsRunning": 1, "RecentDaemonCoreDutyCycle": 0}
+    rows = [row for kind in SUMMARISED for row in summarise(kind, [ad])]
+    types = types_in([*rows, {"observed_at": 0, "example": "", "missing": []}])
+    return {name: Field(name, kind) for name, kind in types.items()} | _OF_ROWS
+
+
 class Vocabulary:
-    """Any other kind than one of `KINDS` is that of the pipeline's own rows, such as events."""
+    """Any other kind than one of `KINDS` is that of the pipeline's own rows, such as events and summaries."""
 
     def __init__(self, kind: str, fields: Fields) -> None:
         self.kind = kind
         self.family = KINDS[kind].family if kind in KINDS else ""
         self._fields = fields
         self._own = _OWN | _OF_JOB_EVENTS if kind == JOB_EVENT else _OWN
+        self._of_rows = _of_summaries() if kind == SUMMARY else _OF_ROWS
 
     def meant_by(self, word: str) -> str:
         """Our words are in lower case, so `User` is still the attribute. Two are ours whatever a site's ads have."""
+        if self.kind == SUMMARY and word.endswith("cores"):
+            return word.replace("cores", "cpus")
         if word in ("user", "resource"):
             return WORDS[word] if self.family in ("job", "slot") else word
         is_taken = self._fields.find(word) and self._fields.is_custom(word)
@@ -42,7 +58,7 @@ class Vocabulary:
     def field(self, name: str) -> Field | None:
         """For a name in any letter case. None for one that no document has been seen with."""
         if not self.family:
-            return _OF_ROWS.get(name.lower())
+            return self._of_rows.get(name.lower())
         return self._own.get(name.lower()) or self._fields.find(safe_name(name))
 
     def spelt(self, name: str) -> str:
@@ -101,7 +117,7 @@ class Vocabulary:
             *(each.name for each in self._own.values()),
             *(each.name for each in ATTRIBUTES.values() if self.is_catalogued(each.name)),
         ]
-        for names in (likely, known if self.family else [*_OF_ROWS, *_OF_EVENTS]):
+        for names in (likely, known if self.family else [*self._of_rows, *_OF_EVENTS]):
             spellings = {each.lower(): each for each in names if each.lower() != name.lower()}
             if close := difflib.get_close_matches(name.lower(), spellings, 1, 0.7):
                 return spellings[close[0]]

@@ -1,9 +1,9 @@
 """Answers a question, from the store or from documents at hand, and says what could mislead."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from condorbus.common.ads.catalogue import ATTRIBUTES
-from condorbus.common.ads.measures import unit_of
 from condorbus.common.ads.values import Ad
 from condorbus.common.classad.raw import quoted, unparse
 from condorbus.common.units import LAST_DATE, parse_range, parse_time
@@ -12,6 +12,7 @@ from condorbus.consumers.engine.filter import Filter
 from condorbus.consumers.engine.language.tree import conjuncts, walk
 from condorbus.consumers.engine.result import Column, Period, Result
 from condorbus.consumers.engine.selection import Selection, within
+from condorbus.consumers.engine.terms import unit_in
 from condorbus.consumers.health.doubts import Coverage
 from condorbus.consumers.health.freshness import last_polls
 
@@ -44,9 +45,11 @@ class Answer:
         self._shape = (
             Grouping(question, vocabulary, data.zone)
             if question.is_grouped
-            else Listing(question, vocabulary, data.zone, is_whole=question.shown_in == "page")
+            else Listing(question, vocabulary, data.zone, self.filter.names)
         )
         self._is_empty = True
+        self.sort_key: tuple[Any, ...] = ()
+        """See `Query.page`."""
         self.result = Result(
             columns=self.columns(self._shape.names),
             remarks=remarks,
@@ -68,25 +71,29 @@ class Answer:
         shape, kind = self._shape, self._question.kind
         if isinstance(shape, Grouping):
             return [Column(name, "", shape.unit(name), name not in self._question.by) for name in names]
-        return [Column(name, unit=unit_of(name.rpartition(".")[2], kind)) for name in names]
+        return [Column(name, unit=unit_in(name, kind)) for name in names]
 
     def rows(self) -> Iterator[Ad]:
         question, shape, result, count = self._question, self._shape, self.result, 0
-        self._is_empty = question.limit != 0
+        self._is_empty = question.limit != 0 and not question.after
         coverage = (
             self._of_samples
             if question.at
             else self._data.coverage(question.kind, *self._times, self.filter.may_match)
         )
-        for count, row in enumerate(shape.rows(self._selection), 1):
+        for count, (row, source) in enumerate(shape.rows(self._selection), 1):
+            if count + 1 == question.stop:
+                self.sort_key = shape.sort_key(source)
             self._is_empty = isinstance(shape, Grouping) and not shape.ads
             if count > question.offset:
                 yield row
         is_cut = count == question.stop
         if isinstance(shape, Grouping):
             result.total, result.totals = shape.groups if question.stop != 0 else None, shape.totals()
+        elif is_cut or question.after:
+            result.total = self._selection.count() if question.counts else None
         else:
-            result.total = count if not is_cut else self._selection.count() if question.counts else None
+            result.total = count
         result.remarks += self._remarks()
         result.covered_by(coverage if question.at else self._relevant(coverage, is_cut))
 

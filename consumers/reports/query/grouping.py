@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import tzinfo
 from typing import Any
 
-from condorbus.common.ads.measures import Unit, unit_of
+from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Index
 from condorbus.common.errors import UsageError
@@ -13,9 +13,17 @@ from condorbus.common.units import iso
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.engine.language.vocabulary import Vocabulary
 from condorbus.consumers.engine.selection import Selection
-from condorbus.consumers.engine.terms import MAX_TERMS, Term, attribute, figure, figures_in, group_key
+from condorbus.consumers.engine.terms import (
+    MAX_TERMS,
+    Term,
+    attribute,
+    figure,
+    figures_in,
+    group_key,
+    unit_in,
+)
 from condorbus.consumers.store.aggregates import TIME, Figure, Key, from_cell, period_label
-from condorbus.consumers.store.local.grouping import sort
+from condorbus.consumers.store.local.grouping import sort, sorted_here
 
 from .options import QueryOptions
 
@@ -38,11 +46,11 @@ class Grouping:
         as_typed = {name.lower(): name for name in self.names}
         self._sort = [(as_typed.get(n.lstrip("-").lower(), n.lstrip("-")), n[0] == "-") for n in order]
         shown = [*self.names[len(self._by) :], *(name for name, _ in self._sort if name not in self._by)]
-        if any("(" not in name and name.lower() != "count" for name, _ in self._sort if name not in self._by):
+        parts = {name: figures_in(name) for name in shown}
+        if any("(" not in name and not parts[name][1] for name, _ in self._sort if name not in self._by):
             raise UsageError(
                 f"groups sort by a figure, or by what they are grouped by: {', '.join(self.names)}"
             )
-        parts = {name: figures_in(name) for name in shown}
         self._calculations = {
             name: (_calculation(name, outer, len(inner)), inner)
             for name, (outer, inner) in parts.items()
@@ -54,6 +62,8 @@ class Grouping:
         self._figures = {name: figure(vocabulary, name, zone) for name in wanted}
         if len(self._by) + len(self._figures) > MAX_TERMS:
             raise UsageError(f"--by and --show take {MAX_TERMS} names together")
+        self._keys = [Key(name, descending=each) for name, each in self._sort] + list(map(Key, self._by))
+        question.check_after(self._keys)
         self.terms = [*self._by.values(), *(term for _, term in self._figures.values() if term)]
         self._left_out: Counter[str] = Counter()
         self._estimated: set[Figure] = set()
@@ -63,12 +73,17 @@ class Grouping:
         self.groups = self.ads = 0
         """How many there are in all, once the first row has been taken."""
 
-    def rows(self, selection: Selection) -> Iterator[Ad]:
-        order = [*self._sort, *((name, False) for name in self._by)]
-        keys = [Key(name, descending=descending) for name, descending in order]
-        rows = ((row, [row[key.field] for key in keys]) for row in self._unsorted(selection))
+    def rows(self, selection: Selection) -> Iterator[tuple[Ad, Ad]]:
+        """Each with what `sort_key` takes."""
+        keys, after = self._keys, self._question.after
+        rows = ((row, self.sort_key(row)) for row in self._unsorted(selection))
+        if after:
+            rows = (each for each in rows if sorted_here([(False, each[1]), (True, after)], keys)[0])
         for row in sort(rows, keys, self._question.stop):
-            yield {name: self._shown(name, row[name]) for name in self.names}
+            yield {name: self._shown(name, row[name]) for name in self.names}, row
+
+    def sort_key(self, group: Ad) -> tuple[Any, ...]:
+        return tuple(group[key.field] for key in self._keys)
 
     def totals(self) -> Ad | None:
         """Of the figures that add up."""
@@ -79,16 +94,12 @@ class Grouping:
 
     def unit(self, name: str) -> Unit | None:
         if name in self._by:
-            return (
-                None if self._by[name].key.period else unit_of(name.rpartition(".")[2], self._question.kind)
-            )
+            return None if self._by[name].key.period else unit_in(name, self._question.kind)
         if name in self._calculations:
             return None
         made, _ = self._figures[name]
         unit = (
-            unit_of(made.of.field.rpartition(".")[2], self._question.kind)
-            if made.of and made.function not in _COUNTS
-            else None
+            unit_in(made.of.field, self._question.kind) if made.of and made.function not in _COUNTS else None
         )
         return None if unit and (unit.of, made.function) == ("date", "sum") else unit
 

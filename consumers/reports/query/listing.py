@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import tzinfo
+from typing import Any
 
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UsageError
 from condorbus.consumers.engine.language.vocabulary import Vocabulary
 from condorbus.consumers.engine.selection import Selection
 from condorbus.consumers.engine.terms import MAX_TERMS, Term, attribute, figures_in
-from condorbus.consumers.store.aggregates import Order, keys_of
+from condorbus.consumers.store.aggregates import TIME, keys_of
 
 from .options import QueryOptions
 
@@ -27,6 +28,7 @@ _COLUMNS = {
     "job_event": f"@timestamp {_JOB} event StartdName Outcome",
     "transfer": "@timestamp job_id TransferClass TransferUrl TransferSuccess",
     "events": "@timestamp kind ad_kind scope ok ads error",
+    "summary": "@timestamp kind by key cpus claimed_cpus idle running held",
 }
 _EXPLAINING = {
     ("Status", "Held"): "HoldReason",
@@ -36,6 +38,9 @@ _EXPLAINING = {
 }
 """The columns to add where most rows have this value."""
 _IMPLIED = ("ClusterId", "ProcId", "GlobalJobId", "JobStatus", "key")
+_LINKED_BY = ("pool", "kind", "key", "scope", "job_id", "ScheddName", "QDate")
+_TELLING_APART = {"events": "@timestamp pool key kind", "summary": "@timestamp pool kind by key"}
+"""The usual order, where the time, the pool and the key can be the same in two rows."""
 
 
 def usual_columns(kind: str, asked_about: Sequence[str] = (), rows: Sequence[Ad] | None = None) -> list[str]:
@@ -52,8 +57,10 @@ def usual_columns(kind: str, asked_about: Sequence[str] = (), rows: Sequence[Ad]
 
 
 class Listing:
+    """`tested` are the attributes in its filter."""
+
     def __init__(
-        self, question: QueryOptions, vocabulary: Vocabulary, zone: tzinfo, *, is_whole: bool
+        self, question: QueryOptions, vocabulary: Vocabulary, zone: tzinfo, tested: Sequence[str]
     ) -> None:
         if len(question.sort) > MAX_TERMS or any(
             figures_in(name)[1] and "(" in name for name in question.sort
@@ -62,7 +69,6 @@ class Listing:
                 f"without --by, --sort takes attributes and expressions, and at most {MAX_TERMS}"
             )
         self._question = question
-        self._order: Order = "newest" if question.is_past else "key"
         columns = {name: attribute(vocabulary, name, zone) for name in question.columns}
         self._columns = {
             name
@@ -71,41 +77,39 @@ class Listing:
             for name, term in columns.items()
         }
         self.names = list(self._columns)
-        self._sort = [
+        sort = [
             attribute(vocabulary, each, zone).descending(name[0] == "-")
             for name in question.sort
             for each in (
                 ("ClusterId", "ProcId") if name.lstrip("-").lower() == "job_id" else [name.lstrip("-")]
             )
         ]
-        self._ties = [
-            attribute(vocabulary, key.field).descending(key.descending) for key in keys_of(self._order)
-        ]
-        self._keeps_all = is_whole
-        self._is_whole = (
-            is_whole
-            or not columns
-            or any(
-                term.evaluation.may_need_whole if term.evaluation else vocabulary.may_be_spelt_otherwise(name)
-                for name, term in columns.items()
-            )
+        self.terms: list[Term] = [*sort, *columns.values()]
+        usual = [key.field for key in keys_of("newest" if question.is_past else "key")]
+        ties = _TELLING_APART.get(question.kind, "").split() or usual
+        order: dict[str, Term] = {}
+        for term in (*sort, *(attribute(vocabulary, name).descending(name == TIME.field) for name in ties)):
+            order.setdefault(term.key.field, term)
+        self._order = list(order.values())
+        question.check_after([term.key for term in self._order])
+        # A page also needs its last row's sort key.
+        needed = [*columns.values(), *(self._order if question.limit else ())]
+        fields = [field for term in needed for field in term.fields]
+        if question.shown_in:
+            asked_about = list(dict.fromkeys([*tested, *(name for t in self.terms for name in t.names)]))
+            fields += [*_LINKED_BY, *(() if columns else usual_columns(question.kind, asked_about))]
+        is_whole = not (columns or question.shown_in) or any(
+            t.evaluation.may_need_whole if t.evaluation else vocabulary.may_be_spelt_otherwise(t.fields[0])
+            for t in needed
         )
-        self.terms: list[Term] = [*self._sort, *columns.values()]
+        self._fields = None if is_whole else list(dict.fromkeys(fields))
 
-    def rows(self, selection: Selection) -> Iterator[Ad]:
-        fields = (
-            None if self._is_whole else [field for term in self._columns.values() for field in term.fields]
-        )
-        if self._sort:
-            terms = {term.key.field: term for term in reversed([*self._sort, *self._ties])}
-            first = [terms[name] for name in dict.fromkeys(t.key.field for t in [*self._sort, *self._ties])]
-            found = selection.sorted(fields, first, self._question.stop)
-        else:
-            found = selection.documents(fields, self._order, self._question.stop)
-        if not self._columns:
-            return found
-        return (
-            (each if self._keeps_all else {})
-            | {name: term.value(each) for name, term in self._columns.items()}
-            for each in found
-        )
+    def rows(self, selection: Selection) -> Iterator[tuple[Ad, Ad]]:
+        """Each with what `sort_key` takes."""
+        question, columns = self._question, self._columns
+        for each in selection.sorted(self._fields, self._order, question.stop, question.after):
+            own = {name: term.value(each) for name, term in columns.items()}
+            yield (each | own if question.shown_in == "page" else own) if columns else each, each
+
+    def sort_key(self, document: Ad) -> tuple[Any, ...]:
+        return tuple(term.value(document) for term in self._order)

@@ -1,10 +1,11 @@
 """The declaration of `query`."""
 
 from collections.abc import Iterable, Iterator
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from msgspec.structs import replace
 
+from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UsageError
 from condorbus.consumers.engine.dataset import Dataset
@@ -13,7 +14,7 @@ from condorbus.consumers.engine.tables import Block, Remark, table_of
 
 from .answer import Answer
 from .listing import usual_columns
-from .options import EVENTS, TABLE_ROWS, QueryOptions
+from .options import TABLE_ROWS, QueryOptions
 from .reading import what_to_read
 
 
@@ -32,12 +33,16 @@ class Query(QueryOptions, frozen=True, kw_only=True):
         )
 
     def answer(self, data: Dataset) -> Result:
+        return self.page(data)[0]
+
+    def page(self, data: Dataset) -> tuple[Result, tuple[Any, ...]]:
+        """With the sort key of the row before the limit's last, which is there to show that more follow."""
         answer = self._begin(data)
         result = answer.result
         result.rows = list(answer.rows())
         if self.shown_in and not result.columns:
             result.columns = answer.columns(usual_columns(self.kind, answer.asked_about, result.rows))
-        return result
+        return result, answer.sort_key
 
     def stream(self, data: Dataset) -> tuple[Result, Iterable[Ad]]:
         answer = self._begin(data)
@@ -45,10 +50,9 @@ class Query(QueryOptions, frozen=True, kw_only=True):
 
     def _begin(self, data: Dataset) -> Answer:
         if data.source:
-            if self.at or self.kind == EVENTS:
-                raise UsageError(
-                    f"{'samples' if self.at else 'events'} are in the store, not in files of ads"
-                )
+            if self.at or self.kind not in KINDS:
+                what = "samples" if self.at else self.kind.replace("summary", "stored summaries")
+                raise UsageError(f"{what} are in the store, not in files of ads")
             data.load(self.kind, *what_to_read(self, data))
         return Answer(self, data)
 

@@ -10,7 +10,7 @@ from condorbus.common.messages.events import NOT_KEPT
 from condorbus.common.units import ago
 from condorbus.consumers.documents.jobfields import COMPATIBLE_FIELDS
 from condorbus.consumers.engine.dataset import Dataset
-from condorbus.consumers.engine.language.vocabulary import Vocabulary
+from condorbus.consumers.engine.language.vocabulary import SUMMARY, Vocabulary
 from condorbus.consumers.engine.selection import within
 from condorbus.consumers.health.freshness import last_polls
 from condorbus.consumers.store import Store
@@ -29,6 +29,8 @@ def of_no_ads(question: QueryOptions, store: Store | None, pools: Sequence[str])
     own = [last for _, last in polls if kind in (last.poll.ad_kind, "events")]
     if (question.since or question.until) and list(store.search(question.pattern, within(pools), limit=1)):
         why = f"no {kind} record{of} is of that time"
+    elif kind == SUMMARY:
+        why = f"no summaries{of} are stored. `condorbus run` makes them"
     elif not polls:
         why = (
             f"no {kind} ads{of} are stored, and nothing has been polled. Try `condorbus run`, --pool or --ads"

@@ -62,7 +62,7 @@ VIEWS = {
     "pool": View(overview.pool, "name since until"),
     "trend": View(overview.trend, "name since until", "summary"),
     "summary": View(summaries.summary, "", "summary", Summary, needs_subject=False),
-    "query": View(lists.query, "", "kind", Query),
+    "query": View(lists.query, "after", "kind", Query),
     "facets": View(lists.facets, "where since until at by columns", "kind"),
     "search": View(search.search, "q kind"),
     "ad": View(ads.ad, "kind key filter"),

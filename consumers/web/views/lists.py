@@ -8,16 +8,18 @@ from msgspec.structs import replace
 
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
+from condorbus.consumers.engine.language.vocabulary import SUMMARY, Vocabulary
 from condorbus.consumers.engine.result import Column, Result
 from condorbus.consumers.engine.terms import split_terms
 from condorbus.consumers.health.doubts import Coverage
 from condorbus.consumers.reports.query.listing import usual_columns
-from condorbus.consumers.reports.query.options import EVENTS
+from condorbus.consumers.reports.query.options import ALL_KINDS, EVENTS
 from condorbus.consumers.reports.query.question import Query
 from condorbus.consumers.web import charts, drilldown
+from condorbus.consumers.web.cursor import Cursor
 from condorbus.consumers.web.link import Link
 from condorbus.consumers.web.page import Page, Part
-from condorbus.consumers.web.request import Request
+from condorbus.consumers.web.request import DOWNLOADS, Request
 
 TITLES = {
     "job": "Jobs",
@@ -25,6 +27,7 @@ TITLES = {
     "history": "Finished jobs",
     "job_event": "Job events",
     "epoch": "Runs",
+    SUMMARY: "Stored summaries",
 }
 FACET_VALUES = 8
 _FACETS = {
@@ -33,6 +36,7 @@ _FACETS = {
     "job_event": "event HoldReasonName user ScheddName",
     "slot": "State SlotType site gpu_model RemoteOwner",
     EVENTS: "kind ad_kind ok",
+    SUMMARY: "kind by",
 }
 _OFFERED = {
     "job": "job_id Owner ScheddName Status JobBatchName ProjectName group Cmd QDate EnteredCurrentStatus RequestCpus"
@@ -49,25 +53,31 @@ _NAMING = ("job_id", "Name", "key")
 def query(request: Request, link: Link) -> Page:
     """The rows of `condorbus query`: ads of one kind, or with `by` and `show` their groups."""
     sort = {"sort": "job_id"} if link.subject == "job" and not (link.by or link.show or link.sort) else {}
-    question = request.question(link, Query, limit=request.limit(link) + 1, offset=link.offset, **sort)
-    if request.form == "csv" and not (question.columns or question.is_grouped):
+    question = request.question(link, Query, limit=request.limit(link) + 1, **sort)
+    cursor, data = Cursor.of(link.after, question), request.dataset(link)
+    start = cursor.rows + link.offset
+    question = replace(question, after=cursor.key, offset=link.offset if cursor.key else start)
+    if request.form in DOWNLOADS and not (question.columns or question.is_grouped):
         question = replace(question, columns=tuple(usual_columns(question.kind, (), [])))
     # The facets, which follow the page, give the total too.
     can_wait = request.form == "html" and link.where and request.has_many(question.kind)
     question = replace(
         question, counts=not can_wait, shown_in="page" if request.form in ("html", "part") else ""
     )
-    found = question.answer(request.dataset(link))
-    result = request.result(link, found.rows, found.total, found)
+    found, key = question.page(data)
+    after = Cursor(start + request.limit(link), key).text(question)
+    result = request.result(replace(link, offset=start), found.rows, found.total, found, after)
     title = TITLES.get(question.kind, f"{question.kind} ads")
-    page = Page(title, result, "list", if_empty="", is_live=not (question.is_past or question.at))
-    page.more = {"is_past": question.is_past, "kinds": [*KINDS, EVENTS]}
+    page = Page(
+        title, result, "list", if_empty="", is_live=not (question.is_past or question.at), after=after
+    )
+    page.more = {"is_past": question.is_past, "kinds": ALL_KINDS}
     if question.is_grouped:
-        _as_groups(page, link, question.by, request.zone(link))
+        _as_groups(page, link, question.by, data.zone, data.vocabulary(question.kind))
         return page
     page.columns = result.columns if question.columns else _usual(request, link, result)
     names = [column.name for column in page.columns] or ["key"]
-    opening = next((name for name in _NAMING if name in names), names[0]) if question.kind != EVENTS else None
+    opening = next((name for name in _NAMING if name in names), names[0]) if question.kind in KINDS else None
     page.link_of = lambda ad, name: (
         drilldown.to_ad(link, ad) if name == opening else drilldown.from_ad(link, ad, name)
     )
@@ -102,7 +112,7 @@ def facets(request: Request, link: Link) -> Page:
     listed = link.but(view="query", by="")
 
     def toggled(row: Ad, _: str) -> Link:
-        test = drilldown.equal(row["facet"], row["value"])
+        test = drilldown.equal(row["facet"], row["value"], request.dataset(link).vocabulary(kind))
         rest = tuple(each for each in link.where if each != test)
         return listed.but(where=rest if test in link.where else (*rest, test))
 
@@ -128,13 +138,19 @@ def _usual(request: Request, link: Link, result: Result) -> list[Column]:
     return sorted(kept or [Column("key")], key=lambda each: each.name not in _NAMING)
 
 
-def _as_groups(page: Page, link: Link, by: tuple[str, ...], zone: tzinfo) -> None:
+def _as_groups(page: Page, link: Link, by: tuple[str, ...], zone: tzinfo, vocabulary: Vocabulary) -> None:
     result = page.result
     page.columns = [replace(each, heading=_HEADINGS.get(each.name, "")) for each in result.columns]
-    behind = partial(drilldown.to_group, link.but(by="", show="", sort="", limit=None), by=by, zone=zone)
+    behind = partial(
+        drilldown.to_group,
+        link.but(by="", show="", sort="", limit=None),
+        by=by,
+        zone=zone,
+        vocabulary=vocabulary,
+    )
     page.link_of = lambda row, name: drilldown.to_named(link, row, name) if name in by else behind(row)
     figure = result.columns[len(set(by))].name
-    if by and result.total == len(result.rows) and figure.lower().startswith(("count", "sum(")):
+    if by and result.total == len(result.rows) and figure in (result.totals or ()):
         page.charts = charts.of_groups(
             {figure: page.title.lower() if figure == "count" else figure}, result.rows, by, zone
         )

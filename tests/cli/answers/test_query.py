@@ -185,5 +185,5 @@ def test_without_the_bindings_only_functions_fail(cli, history, tmp_path):
         (tmp_path / f"{name}.py").write_text("raise ImportError('not on this platform')")
     cli.environment["PYTHONPATH"] = str(tmp_path)
     assert len(cli.ads("history", "--where", "ExitCode * 2 =!= 6 && QDate < time()")) == 2
-    failed = cli("query", "history", "--where", 'regexp("a", Owner)', expect=1)
+    failed = cli("query", "history", "--where", r'regexp("(a)\\1", Owner)', expect=1)
     assert "this needs HTCondor's Python bindings" in failed.stderr

@@ -2,6 +2,8 @@
 
 import time
 
+from msgspec.structs import replace
+
 from condorbus.common.ads.derived import Groups
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import PoolAds
@@ -40,15 +42,18 @@ class Shelf:
 
     def ask(self, kind, *where, **parts):
         """The rows, and the remarks on them."""
+        result, _ = self.page(kind, *where, **parts)
+        # Nothing here says what time its records are of.
+        return result.rows, result.remarks[len(result.doubts) :]
+
+    def page(self, kind, *where, after=(), **parts):
         data = Dataset(self.config, self.store, None if self.store else self, parts.pop("pools", ()))
         data.zone = parse_zone(parts.pop("timezone", "UTC"))
         if not self.store:
             data._fitter = self.fitter
             data._at_hand[kind] = Segments().plus(ad for ad in self.at_hand if ad["kind"] == kind)
             data.load = lambda *_: None
-        result = Query.of(kind=kind, where=where, **parts).answer(data)
-        # Nothing here says what time its records are of.
-        return result.rows, result.remarks[len(result.doubts) :]
+        return replace(Query.of(kind=kind, where=where, **parts), after=after).page(data)
 
     def rows(self, kind, *where, **parts):
         return [tuple(row.values()) for row in self.ask(kind, *where, **parts)[0]]

@@ -158,7 +158,7 @@ def test_a_long_or_deep_query_within_the_limits_is_answered(shelf):
         ("State=Idle Cpus>3", "`State=Idle <here> Cpus>3`; join tests with"),
         ('Name == "a', "this quote is never closed"),
         ("", "the query is empty"),
-        ("Cpus>1" + " " * 10_000, "a query may have 10,000 characters"),
+        pytest.param("Cpus>1" + " " * 100_000, "a query may have 100,000 characters", id="too long"),
         ("!" * 9000 + "a", "nested more than 64 deep"),
         ("1+" * 4000 + "1", "nested more than 64 deep"),
         ("Name=\udcff", "no character"),

@@ -13,7 +13,7 @@ from tests.support import http_get, message, slot
 
 from .test_views import publish
 
-ENDLESS = "api/query/slot?where=" + quote('regexp("^(.+)+[^a]$", Name)')
+ENDLESS = "api/query/slot?where=" + quote('regexp("^(.+)+\\\\1[^a]$", Name)')
 
 
 def serve(cli, *arguments):
