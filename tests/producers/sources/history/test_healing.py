@@ -10,7 +10,7 @@ import pytest
 from condorbus.common.messages.topics import RECORDS
 from condorbus.consumers.store import open_store
 from tests.servers.server import wait_for
-from tests.support import EPOCH, append_history, job, purge_queue, samples
+from tests.support import EPOCH, append_history, flip_a_bit, job, purge_queue, samples
 
 from .site import Site
 
@@ -225,3 +225,16 @@ def test_a_renamed_pool_takes_its_history_and_its_gaps_along(each_cli, pool):
     assert (row["jobs"], row["complete"], site.run()) == (20, False, 0)
     status = json.dumps(each_cli.json("status"))
     assert ('"pool": "p"' in status, [gap["pool"] for gap in site.gaps()]) == (False, ["q"])
+
+
+def test_a_run_finds_a_flipped_bit_and_has_the_records_sent_again(cli, pool):
+    site = Site(cli, pool, "files")
+    site.add(OLD)
+    site.run()
+    [path] = cli.config.directory.glob("segments/records-*")
+    flip_a_bit(path, path.stat().st_size // 2)
+    # A short run checks its share of the store as it ends.
+    assert (site.run(), "300 documents of records-history" in site.last.stderr) == (0, True)
+    assert [gap["missing"] for gap in site.gaps()] == [300]
+    site.run()
+    assert (total(cli), site.gaps(), path.exists()) == ((300, True), [], False)
