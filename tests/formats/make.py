@@ -1,4 +1,7 @@
-"""Writes the fixtures of a format version: `python -m tests.formats.make v2`. Never rewrite a released one."""
+"""Writes the fixtures of a format version: `python -m tests.formats.make v2`. Never rewrite a released one.
+
+With `files` as a second argument it leaves out the servers, for a version that changes nothing there.
+"""
 
 import sys
 import tempfile
@@ -30,8 +33,8 @@ def play(cli):
             cli("consume", "index", "--drain", expect=1)
 
 
-def main(version):
-    for setup in ("files", "servers"):
+def main(version, only=None):
+    for setup in [only] if only else ("files", "servers"):
         (Path(__file__).parent / version / setup).mkdir(parents=True, exist_ok=True)
     folder = Path(__file__).parent / version / "files"
     with tempfile.TemporaryDirectory() as directory:
@@ -39,6 +42,8 @@ def main(version):
         play(cli)
         saved.save_files(cli.config.directory, folder)
         _save_outcome(cli, folder)
+    if only:
+        return
     folder = folder.with_name("servers")
     with tempfile.TemporaryDirectory() as directory, RabbitMQ() as rabbitmq, usual_server()() as search:
         cli = scene.command_line(version, Path(directory), rabbitmq.url, search.url)
@@ -58,4 +63,4 @@ def _save_outcome(cli, folder):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -31,12 +31,17 @@ def save_files(directory, folder):
         with closing(sqlite3.connect(directory / name)) as database:
             database.execute("VACUUM")
         write(folder / name, (directory / name).read_bytes())
+    for path in directory.glob("segments/*"):
+        write(folder / path.name, path.read_bytes())
 
 
 def restore_files(folder, directory, names=DATABASES):
     directory.mkdir(parents=True, exist_ok=True)
     for name in names:
         (directory / name).write_bytes(read(folder / name))
+    for path in folder.glob("*.parquet.gz"):
+        (directory / "segments").mkdir(exist_ok=True)
+        (directory / "segments" / path.stem).write_bytes(read(folder / path.stem))
 
 
 def save_broker(rabbitmq, namespace, folder):

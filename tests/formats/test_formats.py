@@ -12,13 +12,13 @@ from tests.support import append_history, job
 from . import saved, scene
 
 VERSIONS = sorted(Path(__file__).parent.glob("v[0-9]*"))
+FOLDERS = [folder for version in VERSIONS for folder in sorted(version.iterdir())]
 
 
-@pytest.mark.parametrize("setup", ["files", "servers"])
-@pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
-def test_what_a_release_stored_opens_whole_and_work_goes_on(version, setup, tmp_path, request):
-    folder = version / setup
-    if setup == "files":
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_what_a_release_stored_opens_whole_and_work_goes_on(folder, tmp_path, request):
+    version = folder.parent
+    if folder.name == "files":
         cli = scene.command_line(version.name, tmp_path)
         saved.restore_files(folder, cli.config.directory)
         if version.name != "v1":
