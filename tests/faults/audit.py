@@ -32,6 +32,12 @@ def findings(rig, since):
         yield f"the store or the bus does not answer: {error}"
 
 
+def faults_of_the_store(rig):
+    """For the end alone, since it mends what it finds."""
+    with closing(open_store(rig.config)) as store:
+        return store.verify(id) + [each.damage for each in store.damage()]
+
+
 def incomplete_totals(rig):
     totals = _documents(rig, "summary-*", "by", "complete")
     return sum(by == "total" and not complete for by, complete in totals)
@@ -52,6 +58,9 @@ def _records(rig):
     balances = [value for kind, value in _documents(rig, "state", "kind", "value") if kind == "balance"]
     if short := [day for each in balances for day in each["days"].values() if day["difference"] < 0]:
         yield f"gaps that are still open: {short}"
+    if not rig.servers:
+        with closing(open_store(rig.config)) as store:
+            yield from (f"{each.alive} documents of {each.index} are set aside" for each in store.damage())
 
 
 def _bills(rig):

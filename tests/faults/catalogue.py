@@ -5,21 +5,24 @@ proof of each needs messages to flow from further back.
 """
 
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
 import time
 from collections.abc import Callable
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import kombu
+from filelock import FileLock
 
 from condorbus.common.bus import Depth, open_bus
 from condorbus.common.messages.topics import QUEUES, RECORDS
 from condorbus.consumers.store import open_store
 from tests.servers.server import wait_for
-from tests.support import delete_queue, purge_queue
+from tests.support import delete_queue, flip_a_bit, purge_queue
 
 FAULTS = {}
 _PIPELINE = ("produce", "index", "hostmap", "summary")
@@ -121,6 +124,84 @@ def _sql(path, statement, *parameters):
 # The store
 
 
+@fault("kill -9 the process that seals and merges", "sealing", "no servers")
+def _(rig):
+    def kill_at_work():
+        for indexer in rig.fleet.of("index"):
+            with suppress(OSError):
+                threads = Path(f"/proc/{indexer.pid}/task").iterdir()
+                for pid in " ".join((each / "children").read_text() for each in threads).split():
+                    if any(
+                        each.readlink().suffix == ".parquet" for each in Path(f"/proc/{pid}/fd").iterdir()
+                    ):
+                        os.kill(int(pid), signal.SIGKILL)
+                        return True
+        return False
+
+    # It has its file open for a short time only.
+    wait_for(lambda: any(kill_at_work() or time.sleep(0.01) for _ in range(200)), "a file to be written")
+    yield
+
+
+def _flip_in_sql(rig, table, column):
+    """In the newest segment of records that is in this table. Returns a test of whether that is still so."""
+
+    def run(statement, *parameters):
+        with closing(sqlite3.connect(rig.config.directory / "store.sqlite", timeout=60)) as store, store:
+            store.create_function("flipped", 1, flipped)
+            return store.execute(statement, parameters).fetchone()
+
+    def flipped(value):
+        spoilt[:] = value
+        spoilt[len(value) // 2] ^= 1 << rig.random.randrange(8)
+        return spoilt
+
+    newest = f"""SELECT max(number) FROM {table} WHERE number IN (SELECT segments.number
+        FROM segments JOIN indices ON index_number = indices.number WHERE name GLOB 'records-*')"""
+    spoilt = bytearray()
+    run(f"UPDATE {table} SET {column} = flipped({column}) WHERE number = ({newest})")
+    return lambda: spoilt and run(f"SELECT 1 FROM {table} WHERE {column} = ?", spoilt)
+
+
+@fault("a bit flips in the description of a segment", "tables", "no servers")
+def _(rig):
+    is_spoilt = _flip_in_sql(rig, "segments", "about")
+    wait_for(lambda: not is_spoilt(), "the tables to be rebuilt")
+    yield
+
+
+@fault("a bit flips in a block of records", "store", "no servers", loses=True)
+def _(rig):
+    def is_found():
+        # Just after a seal there is no block.
+        if not (store.damage() or any(is_spoilt() for is_spoilt in flips)):
+            flips.append(_flip_in_sql(rig, "bodies", "body"))
+        return store.damage()
+
+    flips = []
+    with closing(open_store(rig.config)) as store:
+        wait_for(is_found, "the damage to be found")
+    yield
+
+
+@fault("a bit flips in a sealed file of records", "store", "no servers", loses=True)
+def _(rig):
+    def is_found():
+        # The one that was chosen may have been merged away already.
+        if not (store.damage() or any(path.exists() for path in chosen)):
+            listed = store.segments("records-*")
+            if files := [folder / each.file for each in listed.segments if each.file]:
+                chosen.append(path := rig.random.choice(files))
+                flip_a_bit(path, rig.random.randrange(path.stat().st_size))
+        return store.damage()
+
+    folder, chosen = rig.config.directory / "segments", []
+    # Until a check comes to it, a question can read the wrong bit.
+    with closing(open_store(rig.config)) as store, rig.witness.destroying(with_state=True):
+        wait_for(is_found, "the damage to be found")
+    yield
+
+
 @fault("kill -9 the search server", "store", "servers")
 def _(rig):
     _kill(rig.search)
@@ -204,6 +285,8 @@ def _(rig):
 def _(rig):
     began = time.monotonic()
     with rig.witness.destroying(with_state=True):
+        if rig.random.random() < 0.5:
+            shutil.rmtree(rig.config.directory / "segments", ignore_errors=True)
         (rig.config.directory / "store.sqlite").unlink()
     rig.wait_for_log("store.sqlite is gone", began)
     rig.pool.forget_visitors()
@@ -216,16 +299,28 @@ def _(rig):
 def _(rig):
     def copy(source, target):
         with (
-            closing(sqlite3.connect(source, timeout=60)) as one,
-            closing(sqlite3.connect(target, timeout=60)) as other,
+            # The process that seals can outlive an indexer.
+            FileLock(store / "store.sqlite.sealing", mode=0o600),
+            closing(sqlite3.connect(source / "store.sqlite", timeout=60)) as one,
+            closing(sqlite3.connect(target / "store.sqlite", timeout=60)) as other,
         ):
+            with suppress(FileNotFoundError):
+                shutil.copytree(
+                    source / "segments", target / "segments", copy_function=add, dirs_exist_ok=True
+                )
             one.backup(other)
+
+    def add(source, target):
+        """A file never changes, and a question may be reading it."""
+        return Path(target).exists() or shutil.copy2(source, target)
 
     def restore():
         with rig.witness.destroying(with_state=True):
             copy(backup, store)
 
-    store, backup, began = rig.config.directory / "store.sqlite", rig.directory / "backup", time.monotonic()
+    store, backup, began = rig.config.directory, rig.directory / "backup", time.monotonic()
+    shutil.rmtree(backup, ignore_errors=True)
+    backup.mkdir()
     copy(store, backup)
     rig.wait_for_log(r"p/history/\S+: [1-9]\d* ads", began + 1)
     rig.fleet.restart(*_PIPELINE, meanwhile=restore)

@@ -35,7 +35,7 @@ def run(rig, rounds, records):
     _settle(rig)
     with rig.witness.asking():
         recoveries = [_round(rig, faults, -(-records // len(rounds))) for faults in rounds]
-    _fail_on(rig, [])
+    _fail_on(rig, [] if rig.servers else audit.faults_of_the_store(rig))
     return {
         "faults": Counter(fault.name for faults in rounds for fault in faults),
         "rounds": len(rounds),

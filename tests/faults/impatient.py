@@ -1,12 +1,17 @@
-"""condorbus, which does not wait a minute to believe a loss, or an hour to read again, while a round loses records."""
+"""condorbus, which does not wait a minute to believe a loss, or an hour to read again, while a round loses records.
+
+Its indexers seal and check their store every few seconds.
+"""
 
 import os
+import sys
 import threading
 import time
 from pathlib import Path
 
 from condorbus.cli.main import main
 from condorbus.consumers.index import audit, storedcounts
+from condorbus.consumers.store.embedded import sealing, upkeep
 from condorbus.producers.pollers import history
 
 WAITS = {
@@ -27,4 +32,6 @@ def follow(flag):
 
 if __name__ == "__main__":
     threading.Thread(target=follow, args=[Path(os.environ["FAULTS_LOSSY_FLAG"])], daemon=True).start()
+    if "index" in sys.argv:
+        upkeep.SECONDS, sealing.SOON = 6, 300
     main()
