@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Config
-from condorbus.common.errors import AccessDeniedError
+from condorbus.common.errors import AccessDeniedError, CondorbusError
 from condorbus.common.system import clock
 from condorbus.consumers.health.transfers import Source
 from condorbus.consumers.index.upgrade import begin_upgrade
@@ -38,6 +38,11 @@ class Stream(NamedTuple):
 
 def stream_of(store: Store, config: Config) -> Stream:
     """The state vouches for records, so it is read before them. What it vouches for is then in the stream."""
+    if lost := sum(each.alive for each in store.damage() if not each.index.startswith("current-")):
+        # A copy would pass for whole, and could take the place of the backup that has them.
+        raise CondorbusError(
+            f"{lost:,} documents of {store.check()} are damaged, so it is not copied; see `condorbus verify --store`"
+        )
     source = Source(*identity_of(config, store), config.namespace, clock.now())
     with suppress(AccessDeniedError):
         # An earlier release did not note what it had read, and only its own store can show that.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from condorbus.common.messages.events import Gap
+from condorbus.common.system import clock
 from condorbus.consumers.store import Store, indices
 from condorbus.consumers.store.local.segment import Segment
 
@@ -29,7 +30,7 @@ def gaps_of(lost: Segment) -> Iterator[tuple[str, Gap]]:
                 scope=schedd,
                 reason=DAMAGED,
                 start=int(lost.since) if lost.since <= lost.until else 0,
-                end=int(max(0, lost.until)),
+                end=int(max(0, lost.until) if lost.since <= lost.until else clock.now()),
                 detail=f"segment {lost.number} of the store is damaged: {lost.damage}",
                 remedy=_OF_RECORDS if is_records else _ACCEPT,
                 missing=lost.alive if len(places) <= 1 else 0,

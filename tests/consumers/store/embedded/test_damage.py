@@ -31,7 +31,7 @@ def spoil_pages(directory, *tables):
 SPOIL_BLOCKS = "UPDATE bodies SET body = CAST(substr(body, 1, 50) || 'x' || substr(body, 52) AS BLOB)"
 
 
-def test_a_damaged_file_is_a_gap_until_it_is_imported_again_or_accepted(cli):
+def test_a_damaged_file_is_a_gap_until_it_is_imported_restored_or_accepted(cli):
     def total():
         [row] = cli.json("summary", "--history", "--by", "total")
         return row["jobs"], row["complete"], [gap["missing"] for gap in cli.json("status")["gaps"]]
@@ -47,6 +47,11 @@ def test_a_damaged_file_is_a_gap_until_it_is_imported_again_or_accepted(cli):
     spoil()
     cli("import", "-", "--pool", "p", input=text)
     assert (total(), len(files(cli.config.directory))) == ((8, True, []), 2)
+    cli("backup", "good")
+    spoil()
+    assert "so it is not copied" in cli("backup", "good", expect=1).stderr
+    cli("restore", "good")
+    assert total() == (8, True, [])
     spoil()
     assert "Accepted the loss of 3" in cli("verify", "--store", "--close-gaps").stderr
     assert ("have their checksums" in cli("verify", "--store").stderr, total()[::2]) == (True, (5, []))
