@@ -1,7 +1,7 @@
 """Installs the test servers into one directory, leaving the rest of the machine alone.
 
-RabbitMQ, OpenSearch, HTCondor's tools and Docker's compose parser come from conda-forge. It has no HTCondor
-daemons, so those are the machine's own or else Debian 13's. collectd, promtool, libfaketime, bindfs and
+RabbitMQ, OpenSearch, HTCondor's tools, an old SQLite and Docker's compose parser come from conda-forge. It has no
+HTCondor daemons, so those are the machine's own or else Debian 13's. collectd, promtool, libfaketime, bindfs and
 systemd-analyze are Debian's too. Elasticsearch is the build that Elastic publishes on Maven Central for testing
 plugins. Whatever cannot be had leaves a note, which its tests give as the reason for their skip.
 
@@ -29,6 +29,7 @@ PACKAGES = {
     "rabbitmq": ["rabbitmq-server=4.2"],
     "opensearch": ["opensearch=2.19", "openjdk=21"] if IS_MATRIX else ["opensearch=3.5"],
     "compose": ["docker-compose"],
+    "sqlite": ["sqlite=3.26"],
 }
 # What to ask apt for, and how the files to unpack begin.
 DEBIAN = {

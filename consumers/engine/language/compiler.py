@@ -25,8 +25,10 @@ MAX_SQL = 30_000
 _ROUNDINGS = {"int": "trunc", "floor": "floor", "ceiling": "ceil"}
 # What PCRE, which HTCondor uses, and RE2 take alike in a line of ASCII.
 _PLAIN_PATTERN = re.compile(
-    r"""(?: [^\\\[(){}*+?] | \\[dDwWsSbB] | \\[^\w] | \((?:\?:)?(?![?*]) | \) | (?:[*+?]|\{\d+(?:,\d*)?\})(?![+*{])
-        | \[\^?(?: [^\\\[\]^] | \\[dws](?!-[^\]]) | \\[^\w] )+\] )*""",
+    r"""(?: [$^|] | \\[bB] | \((?:\?:)?
+        | (?: [^\\\[(){}*+?$^|] | \\[dDwWsS] | \\\W | \) | \[\^?(?: [^\\\[\]^] | \\[dws](?!-) | \\\W )++\] )
+          (?: (?: [*+?] | \{\d{1,2}(?:,\d{0,2})?\} )\?? )?
+    )*+""",
     re.VERBOSE,
 )
 

@@ -15,6 +15,8 @@ MIN_EXCESS = 0.25
 """A suspect spoils at least this much more of its runs than the same batches lose elsewhere."""
 CHANCE = 1e-4
 """Of so bad a record by luck alone."""
+DAYS = 7
+"""Runs are first added up by so many days."""
 _TEXTS = ("GlobalJobId", "StartdName", "ScheddName", "EndUser", "JobBatchName", "Cmd", "RunEnding")
 _NUMBERS = ("ClusterId", "RunStartDate", "RunEndDate", "WallClockHr", "EarlierRunsHr", "ReservedCpus")
 NO_RUNS: Ad = dict.fromkeys(("runs", "spoiled", *SPOILED, "jobs_lost", "core_hours_lost"), 0) | {
@@ -25,21 +27,19 @@ NO_RUNS: Ad = dict.fromkeys(("runs", "spoiled", *SPOILED, "jobs_lost", "core_hou
 def rank(epochs: Selection, finished: Selection) -> list[Ad]:
     """A row for each machine. The last run of a finished job serves where it has no epoch."""
     frame, other = (each.frame([*_TEXTS, *_NUMBERS])[0] for each in (epochs, finished))
-    # Millions of runs fit in memory with hashes in the place of their texts.
-    of_epochs = frame.table(_runs(frame))
-    unseen = other.table(f"SELECT * FROM ({_runs(other)}) ANTI JOIN {of_epochs} USING (job, start)")
-    runs = f"(SELECT * FROM (FROM {of_epochs} UNION ALL FROM {unseen}) WHERE ending IS NOT NULL)"
-    counts = ", ".join(f"count(*) FILTER (ending = {at})" for at in range(1, len(SPOILED) + 1))
-    rows = {
-        machine: {"machine": machine, "suspect": False, "runs": count, "spoiled": sum(spoiled)}
-        | dict(zip(SPOILED, spoiled, strict=True))
-        | {"jobs_lost": 0, "core_hours_lost": 0, "evidence": 0.0}
-        for machine, count, *spoiled in duck.rows(
-            f"SELECT machine, count(*), {counts} FROM {runs} GROUP BY machine"
+    unseen = other.table(f"FROM ({_runs(other)}) ANTI JOIN ({_runs(frame)}) USING (run)")
+    runs = f"(FROM ({_runs(frame)} UNION ALL FROM {unseen}) WHERE ending IS NOT NULL)"
+    clusters = frame.table(_shares(runs, "cluster"))
+    days = frame.table(_days(runs, clusters))
+    recent = frame.table(f"FROM {runs} JOIN ({_horizons(days)}) USING (machine) WHERE ended >= horizon")
+    judged = frame.table(_worst_stretches(runs, recent, clusters))
+    counts, rows = ("runs", "spoiled", *SPOILED), dict[str, Ad]()
+    sums = ", ".join(f"sum({name})" for name in counts)
+    for machine, *found in frame.rows(f"SELECT machine, {sums} FROM {days} GROUP BY machine"):
+        rows[machine] = (
+            {"machine": machine, "suspect": False} | NO_RUNS | dict(zip(counts, found, strict=True))
         )
-    }
-    judged = duck.Table(_worst_stretches(runs))
-    for machine, is_suspect, evidence, since, seen, usual in duck.rows(f"FROM {judged}"):
+    for machine, is_suspect, evidence, since, seen, usual in frame.rows(f"FROM {judged}"):
         rows[machine] |= {"suspect": is_suspect, "evidence": round(evidence, 1)}
         if is_suspect:
             rows[machine] |= {
@@ -50,54 +50,81 @@ def rank(epochs: Selection, finished: Selection) -> list[Ad]:
             rows[machine]["requirements"] = f"Machine != {unparse(machine)}"
     lost = f"""SELECT machine, count(DISTINCT job), sum(core_hours) FROM {runs} LEFT JOIN {judged} USING (machine)
         WHERE ending > 0 AND (is_suspect IS NOT TRUE OR ended >= since) GROUP BY machine"""
-    for machine, jobs, hours in duck.rows(lost):
+    for machine, jobs, hours in frame.rows(lost):
         rows[machine] |= {"jobs_lost": jobs, "core_hours_lost": tidy(hours or 0)}
     return list(rows.values())
 
 
 def _runs(frame: Frame) -> str:
-    """`ending` is 0 for a good run, else its place in `SPOILED` from 1, or NULL if it says nothing."""
+    """`ending` is 0 for a good run, else its place in `SPOILED` from 1, or NULL if it says nothing.
+
+    Hashes stand for the texts, so that millions fit in memory.
+    """
     job, machine, schedd, user, batch, command, ending = (text(frame.value(each)) for each in _TEXTS)
     cluster, start, end, wall, earlier, cores = (number(frame.value(each)) for each in _NUMBERS)
     endings = " ".join(f"WHEN '{name}' THEN {at}" for at, name in enumerate(("good", *SPOILED)))
-    return f"""SELECT {machine} AS machine, hash({job}) AS job, hash({schedd}, {cluster}) AS cluster,
-        hash({user}, {batch}, {command}) AS batch, {start} AS start, {end} AS ended,
+    return f"""SELECT {machine} AS machine, hash({job}) AS job, hash({job}, {start}) AS run,
+        hash({schedd}, {cluster}) AS cluster, hash({user}, {batch}, {command}) AS batch, {end} AS ended,
         (CASE WHEN {machine} != '' THEN CASE {ending} {endings} END END)::TINYINT AS ending,
         ({wall} - coalesce({earlier}, 0)) * {cores} AS core_hours FROM {frame}"""
 
 
-def _elsewhere(runs: str, unit: str) -> str:
-    """For each cluster or batch on each machine, the share of its runs that it loses on the others, if it ran there.
+def _shares(runs: str, unit: str) -> str:
+    """For each cluster or batch that ran on several machines: how many, and the sum of the shares that each spoiled.
 
-    Each machine has one vote, since a black hole takes most of a batch's runs. With few others, it leans to a half.
+    Each machine has one vote, since a black hole takes most of a batch's runs.
     """
-    return f"""WITH own AS (SELECT {unit}, machine, avg((ending > 0)::INTEGER) AS share FROM {runs} GROUP BY ALL)
-        SELECT {unit}, machine, (shares - share + 0.5) / machines AS rate_of_{unit} FROM own JOIN (
-            SELECT {unit}, sum(share) AS shares, count(*) AS machines FROM own GROUP BY ALL HAVING machines > 1
-        ) USING ({unit})"""
+    own = f"SELECT {unit}, avg((ending > 0)::INTEGER) AS share FROM {runs} GROUP BY {unit}, hash(machine)"
+    return f"SELECT {unit}, sum(share) AS shares, count(*) AS machines FROM ({own}) GROUP BY ALL HAVING machines > 1"
 
 
-def _worst_stretches(runs: str) -> str:
+def _elsewhere(runs: str, recent: str, shares: str, unit: str) -> str:
+    """The share of its runs that a cluster or batch loses on the other machines. With few, it leans towards a half."""
+    return f"""SELECT {unit}, machine, (shares - share + 0.5) / machines AS rate_of_{unit} FROM {shares} JOIN (
+        SELECT {unit}, machine, avg((ending > 0)::INTEGER) AS share
+        FROM {runs} SEMI JOIN {recent} USING ({unit}, machine) GROUP BY ALL) USING ({unit})"""
+
+
+def _days(runs: str, clusters: duck.Table) -> str:
+    """Each machine's runs in each `DAYS`. `excess` is at most how many more it spoiled than would still be innocent."""
+    counts = (f"count(*) FILTER (ending = {at}) AS {name}" for at, name in enumerate(SPOILED, 1))
+    innocent = f"coalesce(greatest(0, shares - 0.5) / machines + {MIN_EXCESS}, 0)"
+    return f"""SELECT machine, ended - ended % {DAYS * 86400} AS day, count(*) AS runs, {", ".join(counts)},
+        count(*) FILTER (ending > 0) AS spoiled, sum((ending > 0)::INTEGER - {innocent}) AS excess
+        FROM {runs} LEFT JOIN {clusters} USING (cluster) GROUP BY ALL"""
+
+
+def _horizons(days: duck.Table) -> str:
+    """How far back a bad stretch of each machine could reach, which for most is a few days."""
+    return f"""SELECT machine, any_value(all_runs) AS all_runs, min(day) AS horizon FROM (
+            SELECT *, sum(runs) OVER (PARTITION BY machine) AS all_runs, sum(spoiled) OVER newer AS so_far,
+                sum(excess) OVER newer - excess + spoiled AS at_most
+            FROM {days} WINDOW newer AS (PARTITION BY machine ORDER BY day DESC)
+        ) WHERE at_most >= 0 AND so_far >= {MIN_SPOILED} GROUP BY machine"""
+
+
+def _worst_stretches(runs: str, recent: duck.Table, clusters: duck.Table) -> str:
     """Of each machine's stretches that reach to its newest run, so that a long good past hides nothing.
 
     A job counts once, and so does a cluster that ran only here, since it may be at fault. The evidence is how unlikely
     the stretch is in powers of ten, by Chernoff's bound.
     """
+    alone = f"(FROM {recent} ANTI JOIN {clusters} USING (cluster))"
+    batches = f"({_shares('of_batches', 'batch')})"
     return f"""
-        WITH doubted AS (SELECT machine FROM {runs} WHERE ending > 0 GROUP BY ALL HAVING count(*) >= {MIN_SPOILED}),
+        WITH of_batches AS MATERIALIZED (SELECT batch, machine, ending FROM {runs} SEMI JOIN {alone} USING (batch)),
         compared AS (
             SELECT machine, CASE WHEN rate_of_cluster IS NULL THEN cluster ELSE job END AS unit, max(ended) AS ended,
-                max(ended * 2 + (ending > 0)::INTEGER) % 2 AS is_spoiled,
+                max(ended * 2 + (ending > 0)::INTEGER) % 2 AS is_spoiled, any_value(all_runs) AS all_runs,
                 arg_max(coalesce(rate_of_cluster, rate_of_batch), ended) AS rate
-            FROM {runs} SEMI JOIN doubted USING (machine)
-            LEFT JOIN ({_elsewhere(runs, "cluster")}) USING (cluster, machine)
-            LEFT JOIN ({_elsewhere(runs, "batch")}) USING (batch, machine)
+            FROM {recent}
+            LEFT JOIN ({_elsewhere(runs, str(recent), str(clusters), "cluster")}) USING (cluster, machine)
+            LEFT JOIN ({_elsewhere("of_batches", alone, batches, "batch")}) USING (batch, machine)
             WHERE coalesce(rate_of_cluster, rate_of_batch) IS NOT NULL GROUP BY machine, unit
         ),
         stretches AS (
-            SELECT machine, ended, is_spoiled, count(*) OVER newer AS runs, sum(is_spoiled) OVER newer AS spoiled,
-                spoiled / runs AS seen, sum(rate) OVER newer / runs AS usual,
-                count(*) OVER (PARTITION BY machine) AS all_runs
+            SELECT *, count(*) OVER newer AS runs, sum(is_spoiled) OVER newer AS spoiled,
+                spoiled / runs AS seen, sum(rate) OVER newer / runs AS usual
             FROM compared WINDOW newer AS (PARTITION BY machine ORDER BY ended DESC, unit ROWS UNBOUNDED PRECEDING)
         ),
         bad AS (

@@ -16,7 +16,7 @@ import msgspec
 from condorbus.common.errors import UnavailableError
 
 MEMORY = "600MB"
-"""What does not fit goes to temporary files."""
+"""What does not fit goes to temporary files. A statement for which that fails may have most of the machine's."""
 MAX_THREADS = 8
 FETCH = 2048
 _numbers = itertools.count()
@@ -50,7 +50,10 @@ def rows(statement: str) -> Iterator[tuple[Any, ...]]:
 
     try:
         with _database(os.getpid()).cursor() as cursor:
-            cursor.execute(statement)
+            try:
+                cursor.execute(statement)
+            except duckdb.OutOfMemoryException:
+                cursor.execute("RESET memory_limit").execute(statement)
             while batch := cursor.fetchmany(FETCH):
                 yield from batch
     except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException):
