@@ -7,7 +7,7 @@ from typing import Any, Self, cast
 
 from condorbus.common.ads.values import Ad
 from condorbus.consumers.store import Store
-from condorbus.consumers.store.aggregates import TIME, Figure, Order
+from condorbus.consumers.store.aggregates import TIME, Figure, Key, Order
 from condorbus.consumers.store.base import SearchServer
 from condorbus.consumers.store.conditions import AllOf, Not, Predicate, PythonPredicate, in_python
 from condorbus.consumers.store.local.frame import Frame
@@ -35,6 +35,7 @@ class _OnServer(Selection):
         super().__init__(chosen, within, partial(server.segments, pattern))
         self._server, self._pattern = server, pattern
         self._parts: Sequence[Predicate] | None = None
+        self._may_use_values = True
 
     def in_parts(self, parts: Sequence[Predicate]) -> Self:
         return self._but(_parts=parts)
@@ -43,11 +44,13 @@ class _OnServer(Selection):
         self, fields: Sequence[str] | None = None, order: Order = "any", limit: int | None = None
     ) -> Iterator[Ad]:
         if self._more:
-            return super().documents(fields, order, limit)
+            return Selection.documents(self._but(_may_use_values=False), fields, order, limit)
         return self._search(fields, order, limit)
 
     def count(self) -> int | None:
-        return None if self._exact is None else self._server.count(self._pattern, self._exact)
+        return (
+            None if self._exact is None or self._is_pieced else self._server.count(self._pattern, self._exact)
+        )
 
     def sorted(
         self,
@@ -58,7 +61,8 @@ class _OnServer(Selection):
     ) -> Iterator[Ad]:
         if self._can_arrange(self._candidates, terms):
             return self._search(fields, [term.key for term in terms], limit, after)
-        return super().sorted(fields, terms, limit, after)
+        # The rows are shown, so they must be as they are stored.
+        return Selection.sorted(self._but(_may_use_values=False), fields, terms, limit, after)
 
     def groups(
         self, by: Sequence[Term], figures: Sequence[tuple[Figure, Term | None]]
@@ -70,15 +74,31 @@ class _OnServer(Selection):
 
     def frame(self, fields: Iterable[str] | None, terms: Sequence[Term] = ()) -> tuple[Frame, Cells]:
         is_whole = fields is None or any(term.evaluation and term.evaluation.is_unbounded for term in terms)
+        is_calculated = is_whole or not self._may_use_values or any(term.evaluation for term in terms)
         is_within = in_python(AllOf(tuple(self._within))).by_whole
 
         def handed_over(wanted: list[str]) -> Segments:
             more = (each for each in self._more if is_within(each) and self.filter.passes(each))
-            found = self._search(None if is_whole else list({TIME.field, *wanted}), "any", None)
+            names = list(dict.fromkeys([TIME.field, *wanted]))
+            found = None if is_calculated else self._values(names)
+            found = found or self._search(None if is_whole else names, "any", None)
             return Segments().plus(chain(found, more))
 
         frame, led_to = self._loaded(handed_over, list(fields or ()), terms)
         return frame, self._cells(frame, terms, led_to)
+
+    def _values(self, names: list[str]) -> Iterator[Ad] | None:
+        """None where the server's index does not have them exactly. There 4 and 4.0 are one."""
+        vocabulary = self.filter.vocabulary
+        if self._exact is None or not all(map(vocabulary.is_searchable, names)):
+            return None
+        keys = [Key(field.name, field.type) for field in filter(None, map(vocabulary.field, names))]
+        if not self._server.can_arrange(self._pattern, self._exact, keys):
+            return None
+        parts = [AllOf(())] if self._parts is None else self._parts
+        return chain.from_iterable(
+            self._server.values(self._pattern, [*self._exact, part], keys) for part in parts
+        )
 
     def _search(
         self, fields: Sequence[str] | None, order: Order, limit: int | None, after: Sequence[Any] = ()
@@ -98,13 +118,17 @@ class _OnServer(Selection):
         return self.filter.plan(lambda _: True)
 
     @property
+    def _is_pieced(self) -> bool:
+        return bool(self._more) or self._parts is not None
+
+    @property
     def _candidates(self) -> list[Predicate]:
         return [*self._within, *self._plan.candidates]
 
     @cached_property
     def _exact(self) -> list[Predicate] | None:
         """Tests that the matches pass and no other document, if the server can make such."""
-        if (doubt := self._plan.doubt) is None or self._more or self._parts is not None:
+        if (doubt := self._plan.doubt) is None:
             return None
         if doubt == NOTHING:
             return self._candidates
@@ -113,5 +137,5 @@ class _OnServer(Selection):
         return None if has_odd_match else [*self._candidates, Not(doubt)]
 
     def _can_arrange(self, where: Sequence[Predicate], terms: Sequence[Term]) -> bool:
-        is_plain = not self._more and all(term.is_plain for term in terms)
+        is_plain = not self._is_pieced and all(term.is_plain for term in terms)
         return is_plain and self._server.can_arrange(self._pattern, where, [term.key for term in terms])

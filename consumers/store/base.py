@@ -132,5 +132,8 @@ class SearchServer(Store, Protocol):
     ) -> Iterator[Ad]:
         """`after` has a value for each key of the order, and only the documents that sort later come."""
 
+    def values(self, pattern: str, where: Sequence[Predicate], keys: Sequence[Key]) -> Iterator[Ad]:
+        """Just these fields of each match, as they are grouped by, and far sooner than `search`. Ask `can_arrange`."""
+
     def can_arrange(self, pattern: str, where: Sequence[Predicate], keys: Sequence[Key]) -> bool:
         """Whether it can sort and group these documents exactly by these searchable fields."""

@@ -13,6 +13,7 @@ from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UnavailableError
 from condorbus.consumers.store.aggregates import (
+    TIME,
     Figure,
     Key,
     Order,
@@ -27,7 +28,7 @@ from . import dsl
 from .transport import Transport, reason
 
 PAGE_SIZE = 1000
-GROUPS_PER_PAGE = 10_000
+VALUES_PER_PAGE = GROUPS_PER_PAGE = 10_000
 STARTING_SECONDS = 5
 """How long a read waits for the shard of an index that is being created."""
 MAX_SPREAD = 50_000
@@ -88,6 +89,18 @@ class Searches:
                     c.by_whole(found) for c in checks
                 ):
                     yield found
+
+    def values(self, pattern: str, where: Sequence[Predicate], keys: Sequence[Key]) -> Iterator[Ad]:
+        """The server has them by column too, and need not unpack and parse each document."""
+        body = _query(where) | {"size": VALUES_PER_PAGE, "sort": ["_doc"], "stored_fields": "_none_"}
+        dates = [key.field for key in keys if key.type == "date" and key.field != TIME.field]
+        body["docvalue_fields"] = [
+            {"field": key.field, "format": "epoch_second"} if key.field in dates else key.field
+            for key in keys
+        ]
+        for hit in self._hits(pattern, body):
+            document = {name: values[0] for name, values in hit.get("fields", {}).items()}
+            yield document | {name: int(document[name]) for name in dates if name in document}
 
     def can_arrange(self, pattern: str, where: Sequence[Predicate], keys: Sequence[Key]) -> bool:
         """Not by a list, whose document a server would count once for each item, nor by what its index blurs."""

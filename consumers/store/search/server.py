@@ -41,6 +41,7 @@ class SearchStore:
         self.write = Bulks(self._transport, namespace, lambda index: self.map_fields(index, {})).write
         searches = Searches(self._transport, namespace, self._check_format)
         self.get, self.search, self.scan = searches.get, searches.search, searches.scan
+        self.values = searches.values
         self.count, self.can_arrange, self.group = searches.count, searches.can_arrange, searches.group
 
     def check(self) -> str:
