@@ -23,6 +23,7 @@ from .language.operators import ERROR, truth
 from .language.tree import conjuncts
 from .terms import Term
 
+FEW = 1001
 Source = Callable[[Sequence[Predicate]], Segments]
 """Gives at least the documents that pass these tests."""
 _WHOSE = ("Owner", "ClusterId", "GLIDEIN_Site", "Name", "pool")
@@ -60,7 +61,7 @@ class Selection:
         self, fields: Sequence[str] | None = None, order: Order = "any", limit: int | None = None
     ) -> Iterator[Ad]:
         keys = keys_of(order)
-        frame, _ = self.frame([*(fields or ()), *(key.field for key in keys)])
+        frame, _ = self.frame([*(self._early(fields, limit) or ()), *(key.field for key in keys)])
         return grouping.documents(frame, grouping.stored_cells(frame, keys), keys, fields, limit)
 
     def is_empty(self) -> bool:
@@ -78,7 +79,7 @@ class Selection:
         after: Sequence[Any] = (),
     ) -> Iterator[Ad]:
         """`after` has a value for each term, and only the documents that sort later come."""
-        frame, cells = self.frame(fields, terms)
+        frame, cells = self.frame(self._early(fields, limit), terms)
         keys = [term.key for term in terms]
         if after:
             frame.keep(grouping.is_after(cells, keys, after))
@@ -109,6 +110,10 @@ class Selection:
     def _segments(self) -> Segments:
         plan = self.filter.plan(lambda field: field in PRUNED_BY)
         return self._source([*self._within, *plan.candidates]).plus(self._more)
+
+    def _early(self, fields: Sequence[str] | None, limit: int | None) -> Sequence[str] | None:
+        """The fields to sort along with the keys. Those of a few documents are sooner fetched afterwards."""
+        return () if self.is_local and limit is not None and limit <= FEW else fields
 
     def _but(self, **changes: object) -> Self:
         other = copy(self)

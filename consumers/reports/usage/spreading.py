@@ -12,7 +12,7 @@ from condorbus.consumers.engine.selection import Selection
 from condorbus.consumers.engine.terms import Term
 from condorbus.consumers.store.aggregates import period_end, period_step
 from condorbus.consumers.store.local import duck
-from condorbus.consumers.store.local.columns import column_of
+from condorbus.consumers.store.local.columns import chunks_of, column_of
 from condorbus.consumers.store.local.frame import Frame, Value, is_set, number, table_of, text
 from condorbus.consumers.store.local.grouping import reader, slots
 
@@ -132,7 +132,9 @@ class Spreading:
             while at <= end:
                 cut = min(period_end(at, key.period, key.zone) for key in self._periods)
                 spans.append({"since": float(at), "until": float(at := cut)})
-        table, _ = table_of((n, "", span) for n, span in enumerate(spans or [{"since": 0.0, "until": 0.0}]))
+        table, _ = table_of(
+            chunks_of((n, "", span) for n, span in enumerate(spans or [{"since": 0.0, "until": 0.0}]))
+        )
         since, until = (duck.name(column_of(name, "real")) for name in ("since", "until"))
         periods = frame.table(
             f"SELECT entry AS n, {since} AS since, {until} AS until, {since} AS period FROM {table}"

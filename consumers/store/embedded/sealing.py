@@ -18,7 +18,7 @@ from condorbus.common.system.database import Database
 from condorbus.common.units import MIB
 from condorbus.consumers.store.indices import end_of
 from condorbus.consumers.store.local import duck
-from condorbus.consumers.store.local.columns import Stored, spool
+from condorbus.consumers.store.local.columns import Stored, chunks_of, spool
 from condorbus.consumers.store.local.segment import LINE_BITS, Segment, UnreadableError
 
 from .catalog import Catalog
@@ -128,7 +128,7 @@ def _write(folder: Path, sealed: Segment, documents: Iterator[Stored]) -> None:
 
     path = datadir.create(folder / sealed.file)
     with tempfile.TemporaryFile(dir=folder) as file, path.open("r+b") as target:
-        select, (sealed.columns, sealed.rare) = spool(counted(), file)
+        select, (sealed.columns, sealed.rare) = spool(chunks_of(counted()), file)
         options = "FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION v2, WRITE_BLOOM_FILTER false, USE_TMP_FILE false"
         options += (
             f", PRESERVE_ORDER true, ROW_GROUP_SIZE {FULL if len(sealed.columns) <= WIDE else FULL // 4}"

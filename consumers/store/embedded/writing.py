@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+from condorbus.common.ads.values import Ad
 from condorbus.common.units import MIB
 from condorbus.consumers.store.base import Delete, Put
 from condorbus.consumers.store.local.segment import (
@@ -84,7 +85,7 @@ def sweep(catalog: Catalog, segment: Segment, *, thoroughly: bool = False) -> No
         first = segment.number << LINE_BITS
         for at in segment.dead.intersection(range(first, first + len(lines))):
             ids[at - first], lines[at - first] = "", b""
-        segment.documents, segment.dead, body = sum(map(bool, lines)), set(), pack(ids, lines)
+        segment.documents, segment.dead, body = sum(map(bool, lines)), set(), pack(ids, lines, segment.index)
     catalog.save(segment, body)
 
 
@@ -93,17 +94,18 @@ def _append(catalog: Catalog, index: str, puts: Sequence[Put]) -> Iterator[tuple
     block = catalog.last(index)
     if block is None or not (found := is_open(block) and _lines(catalog, block)):
         block, found = catalog.new_block(index), ([], [])
-    ids, lines = found
+    (ids, lines), known = found, dict[int, Ad]()
     for put in puts:
         if block.size >= BLOCK_BYTES or len(lines) == MAX_LINES:
-            catalog.save(block, pack(ids, lines))
-            block, ids, lines = catalog.new_block(index), [], []
+            catalog.save(block, pack(ids, lines, index, known))
+            block, ids, lines, known = catalog.new_block(index), [], [], {}
         yield put.id, block.number << LINE_BITS | len(lines)
+        known[len(lines)] = put.document
         ids.append(put.id)
         lines.append(as_line(put.document))
         block.size += len(lines[-1])
         block.count(put.document)
-    catalog.save(block, pack(ids, lines))
+    catalog.save(block, pack(ids, lines, index, known))
 
 
 def _lines(catalog: Catalog, block: Segment) -> tuple[list[str], list[Line]] | None:

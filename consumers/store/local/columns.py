@@ -5,9 +5,11 @@ integers past 64 bits are JSON text. Three more columns have a document's entry,
 """
 
 import zlib
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
+from itertools import chain, islice
+from types import NoneType
 from typing import IO, Any, NamedTuple
 
 import msgspec
@@ -22,8 +24,20 @@ OWN = {"entry": "BIGINT", "id": "VARCHAR", "time": "DOUBLE", "rare": "VARCHAR"}
 MAX_COLUMNS = 1000
 """Any further fields share the column `rare`, as the JSON texts of a JSON object."""
 MAX_NAME = 300
+CHUNK = 256
+_INTEGERS = range(-(2**63), 2**63)
+_NULL = msgspec.Raw(b"null")
+Columns = dict[str, list[Any]]
+"""The values of each field, with None where a document lacks it."""
 Stored = tuple[int, str, Ad]
 """A document with its entry and its id."""
+
+
+class Chunk(NamedTuple):
+    entries: Sequence[int]
+    ids: Sequence[str]
+    """May be empty."""
+    fields: Columns
 
 
 class Layout(NamedTuple):
@@ -43,59 +57,82 @@ def type_of(column: str) -> str:
 
 def time_of(document: Ad) -> float | None:
     text = document.get("@timestamp")
-    return datetime.fromisoformat(text).timestamp() if isinstance(text, str) else None
+    return _seconds(text) if isinstance(text, str) else None
 
 
-class _Keys(dict[tuple[str, type], str]):
-    """The short key that a field of some type has in the spool. The empty one is for those that are rare."""
-
-    def __init__(self) -> None:
-        self.columns: dict[str, str] = {}
-        self.of_json: set[str] = set()
-
-    def __missing__(self, found: tuple[str, type]) -> str:
-        column, key = column_of(found[0], FORMS.get(found[1], "json")), ""
-        has_room = len(self.columns) < MAX_COLUMNS and len(column) <= MAX_NAME and column.isprintable()
-        if has_room or column in self.columns:
-            key = self.columns.setdefault(column, str(len(self.columns)))
-            self.of_json.update(() if found[1] in FORMS else [key])
-        self[found] = key
-        return key
+@lru_cache(maxsize=256)
+def _seconds(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
 
 
-def spool(documents: Iterable[Stored], file: IO[bytes]) -> tuple[str, Layout]:
-    """Writes them to an open file. Returns the SELECT that reads them from there, and what it has."""
-    keys, rare, longest, encode = _Keys(), set[str](), 1 << 20, msgspec.json.Encoder().encode
-    for entry, name, document in documents:
-        values = document.values()
-        types: Iterable[type] = map(type, values)
-        if (whole := [each for each in values if type(each) is int]) and not _fit(min(whole), max(whole)):
-            types = [object if type(each) is int and not _fit(each, each) else type(each) for each in values]
-        places = list(map(keys.__getitem__, zip(document, types, strict=True)))
-        row = dict(zip(places, values, strict=True))
-        for key in keys.of_json.intersection(row):
-            row[key] = encode(row[key]).decode()
-        if "" in row:
-            rest = {
-                n: encode(document[n]).decode() for n, key in zip(document, places, strict=True) if not key
-            }
-            row["rare"], row[""] = encode(rest).decode(), None
-            rare.update(rest)
-        row["entry"], row["id"], row["time"] = entry, name, time_of(document)
-        longest = max(longest, file.write(encode(row) + b"\n"))
+def chunks_of(documents: Iterable[Stored]) -> Iterator[Chunk]:
+    waiting = iter(documents)
+    while batch := list(islice(waiting, CHUNK)):
+        entries, ids, own = zip(*batch, strict=True)
+        own = tuple(_with_nulls(each) if None in each.values() else each for each in own)
+        names = dict.fromkeys(chain.from_iterable(own))
+        yield Chunk(entries, ids, {name: [each.get(name) for each in own] for name in names})
+
+
+def _with_nulls(document: Ad) -> Ad:
+    return {name: _NULL if value is None else value for name, value in document.items()}
+
+
+def spool(chunks: Iterable[Chunk], file: IO[bytes]) -> tuple[str, Layout]:
+    """Writes them to an open file, a line of JSON for each. Returns the SELECT that reads them, and what it has."""
+    keys, rare, longest = {name: name for name in OWN}, set[str](), 1 << 20
+    for entries, ids, fields in chunks:
+        times = [_seconds(each) if type(each) is str else None for each in fields.get("@timestamp", ())]
+        line, others = {"entry": entries, "id": ids, "time": times}, [Ad() for _ in entries]
+        for field, values in fields.items():
+            for form, own in _by_form(values):
+                column = column_of(field, form)
+                if column in keys or (
+                    len(keys) < MAX_COLUMNS and len(column) <= MAX_NAME and column.isprintable()
+                ):
+                    line[keys.setdefault(column, str(len(keys)))] = own
+                    continue
+                rare.add(field)
+                for other, value, each in zip(others, values, own, strict=True):
+                    other.update({} if each is None else {field: _json(value)})
+        line["rare"] = [_json(each) if each else None for each in others] if any(others) else []
+        longest = max(longest, file.write(msgspec.json.encode(line) + b"\n"))
     file.flush()
     file.seek(0)
-    read = {name: name for name in OWN} | keys.columns
-    types_ = ", ".join(f"'{key}': '{type_of(column)}'" for column, key in read.items())
-    shown = ", ".join(f'"{key}" AS {duck.name(column)}' for column, key in read.items())
-    options = f"format = 'newline_delimited', columns = {{{types_}}}, maximum_object_size = {longest + 16}"
-    return f"SELECT {shown} FROM read_json('/dev/fd/{file.fileno()}', {options})", Layout(
-        list(keys.columns), sorted(rare)
+    types = ", ".join(f"'{key}': '{type_of(column)}[]'" for column, key in keys.items())
+    shown = ", ".join(f'unnest("{key}") AS {duck.name(column)}' for column, key in keys.items())
+    options = f"format = 'newline_delimited', columns = {{{types}}}, maximum_object_size = {longest + 16}"
+    layout = Layout([each for each in keys if each not in OWN], sorted(rare))
+    return f"SELECT {shown} FROM read_json('/dev/fd/{file.fileno()}', {options})", layout
+
+
+def _by_form(values: list[Any]) -> Iterator[tuple[str, list[Any]]]:
+    """Each form that they have, with None in the place of the others."""
+    types = set(map(type, values))
+    whole = (
+        values if types == {int} else [each for each in values if type(each) is int] if int in types else [0]
     )
+    types.discard(NoneType)
+    if (
+        len(types) == 1
+        and (form := FORMS.get(next(iter(types))))
+        and min(whole) in _INTEGERS
+        and max(whole) in _INTEGERS
+    ):
+        yield form, values
+    elif types:
+        forms = [None if each is None else _form_of(each) for each in values]
+        for form in filter(None, dict.fromkeys(forms)):
+            own = (value if each == form else None for value, each in zip(values, forms, strict=True))
+            yield form, [_json(each) if form == "json" and each is not None else each for each in own]
 
 
-def _fit(least: int, most: int) -> bool:
-    return least >= -(2**63) and most < 2**63
+def _form_of(value: object) -> str:
+    return "json" if type(value) is int and value not in _INTEGERS else FORMS.get(type(value), "json")
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def read_parquet(paths: Sequence[str], columns: Collection[str]) -> str:

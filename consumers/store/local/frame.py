@@ -14,7 +14,7 @@ from condorbus.common.ads.values import Ad
 from condorbus.consumers.store.aggregates import TIME
 
 from . import duck
-from .columns import TYPES, Layout, Stored, column_of, maker, read_parquet, spool
+from .columns import TYPES, Chunk, Layout, chunks_of, column_of, maker, read_parquet, spool
 from .segments import Segments
 
 Value = dict[str, str]
@@ -42,10 +42,10 @@ def folded(sql: str) -> str:
     return f"CASE WHEN strlen({sql}) = length({sql}) THEN lower({sql}) ELSE {slowly} END"
 
 
-def table_of(documents: Iterable[Stored]) -> tuple[duck.Table, Layout]:
+def table_of(chunks: Iterable[Chunk]) -> tuple[duck.Table, Layout]:
     try:
         with tempfile.TemporaryFile() as file:
-            select, layout = spool(documents, file)
+            select, layout = spool(chunks, file)
             return duck.Table(select), layout
     except OSError as error:
         raise duck.EngineError(f"cannot use a temporary file: {error}") from error
@@ -65,7 +65,7 @@ class Frame:
             if (
                 loaded := next((each for each in segments.loaded if each >= wanted), wanted)
             ) not in segments.loaded:
-                segments.loaded[loaded] = table_of(segments.read(self.fields, files=False))
+                segments.loaded[loaded] = table_of(segments.chunks(wanted))
             table, layout = segments.loaded[loaded]
             layouts, sources, self._tables = [*layouts, layout], [f"SELECT * FROM {table}"], [table]
         known, self._rare = (set[str]().union(*(each[at] for each in layouts)) for at in (0, 1))
@@ -163,8 +163,10 @@ class Frame:
             return {}, None
         rows, numbered = tee(duck.rows(f"SELECT * FROM {seen} ORDER BY i0"))
         table, layout = table_of(
-            (row[-1], "", {} if found is None else {"v": found})
-            for found, row in zip(results(rows), numbered, strict=True)
+            chunks_of(
+                (row[-1], "", {} if found is None else {"v": found})
+                for found, row in zip(results(rows), numbered, strict=True)
+            )
         )
         forms = {form: duck.name(c) for form in TYPES if (c := column_of("v", form)) in layout.columns}
         shown = "".join(f', {sql} AS "{form}"' for form, sql in forms.items())

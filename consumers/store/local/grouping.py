@@ -137,8 +137,8 @@ def documents(
     rest = f"{frame}{' ORDER BY ' * bool(order)}{', '.join(order)}" + (
         "" if limit is None else f" LIMIT {limit}"
     )
-    if fields is None:
-        return frame.segments.fetch(entry for (entry,) in frame.rows(f"SELECT entry FROM {rest}"))
+    if fields is None or not set(fields).issubset(frame.fields):
+        return frame.segments.fetch((entry for (entry,) in frame.rows(f"SELECT entry FROM {rest}")), fields)
     inputs, make = frame.inputs(fields)
     return map(make, frame.rows(f"SELECT {', '.join([*inputs, '0'])} FROM {rest}"))
 

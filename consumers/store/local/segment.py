@@ -5,8 +5,9 @@ Each document has an entry, which is made of its block's number and its line the
 
 import math
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -16,8 +17,8 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.system.compression import zstd
 from condorbus.common.units import MIB
 
-from . import duck
-from .columns import OWN, Stored, maker, path_literal, time_of
+from . import briefs, duck
+from .columns import OWN, Chunk, Stored, maker, path_literal, time_of
 
 LINE_BITS = 12
 MAX_LINES = 1 << LINE_BITS
@@ -100,6 +101,28 @@ class Segment(msgspec.Struct, array_like=True):
             )
         return (each for each in found if each[0] not in self.dead) if self.dead else found
 
+    def brief(self, fields: frozenset[str]) -> Chunk | None:
+        """These fields of a block's living documents, if its brief has them."""
+        if (
+            self.index not in briefs.INDICES
+            or not fields <= briefs.FIELDS
+            or not (brief := _frames(self.body)[0])
+        ):
+            return None
+        try:
+            lines, columns = briefs.reader(fields)(zstd.decompress(brief))
+        except (zstd.ZstdError, ValueError) as error:
+            raise UnreadableError(f"a block cannot be unpacked ({error})") from error
+        entries = [self.number << LINE_BITS | at for at in lines]
+        if not self.dead:
+            return Chunk(entries, (), columns)
+        alive = [each not in self.dead for each in entries]
+        return Chunk(
+            list(compress(entries, alive)),
+            (),
+            {n: list(compress(each, alive)) for n, each in columns.items()},
+        )
+
     def _of_file(
         self, folder: Path, fields: Sequence[str] | None, entries: Sequence[int] | None
     ) -> Iterator[Stored]:
@@ -126,6 +149,7 @@ class Segment(msgspec.Struct, array_like=True):
         """Raises UnreadableError, and OSError where a file may be sound but cannot be read."""
         if not self.file:
             unpack(self.body)
+            self.brief(frozenset())
         elif not (path := folder / self.file).exists():
             raise UnreadableError(f"the file {path} is gone")
         elif zlib.crc32(path.read_bytes()) != self.checksum:
@@ -149,17 +173,40 @@ def decoder(fields: tuple[str, ...] | None = None) -> Callable[[Line], Ad]:
     return lambda line: of_json(line) if line[0] == _JSON else of_msgpack(line)
 
 
-def pack(ids: Sequence[str], lines: Sequence[Line]) -> bytes:
-    """Ads of one kind are much alike, so together they take a tenth of the room. A deleted one's line is empty."""
-    return bytes(zstd.compress(msgspec.msgpack.encode([ids, lines]), options=_OPTIONS))
+def pack(
+    ids: Sequence[str], lines: Sequence[Line], index: str = "", known: Mapping[int, Ad] | None = None
+) -> bytes:
+    """Ads of one kind are much alike, so together they take a tenth of the room. A deleted one's line is empty.
+
+    `known` has the documents of some of the lines.
+    """
+    brief = b""
+    if index in briefs.INDICES:
+        brief = briefs.brief_of(
+            {at: (known or {}).get(at) or decoder()(line) for at, line in enumerate(lines) if line}
+        )
+    return b"".join(
+        zstd.compress(each, options=_OPTIONS)
+        for each in (brief, msgspec.msgpack.encode([ids, lines]))
+        if each
+    )
 
 
 def unpack(body: bytes) -> tuple[list[str], list[Line]]:
     try:
-        ids, lines = _BLOCK.decode(zstd.decompress(body))
+        ids, lines = _BLOCK.decode(zstd.decompress(_frames(body)[1]))
     except (zstd.ZstdError, ValueError, TypeError, MemoryError) as error:
         raise UnreadableError(f"a block cannot be unpacked ({error})") from error
     return ids, [*lines]
+
+
+def _frames(body: bytes) -> tuple[Line, Line]:
+    """Its brief, which may be empty, and the rest."""
+    try:
+        size = zstd.get_frame_size(body) % len(body)
+    except zstd.ZstdError as error:
+        raise UnreadableError(f"a block cannot be unpacked ({error})") from error
+    return memoryview(body)[:size], memoryview(body)[size:]
 
 
 def blocks_of(documents: Iterable[Ad], number: int) -> Iterator[Segment]:

@@ -13,7 +13,7 @@ from condorbus.common.errors import UnavailableError
 from condorbus.consumers.store.aggregates import TIME
 from condorbus.consumers.store.conditions import AllOf, AnyOf, Condition, Not, Predicate
 
-from .columns import Layout, Stored
+from .columns import Chunk, Layout, Stored, chunks_of
 from .duck import Table
 from .segment import LINE_BITS, Segment, UnreadableError, as_line, blocks_of, decoder
 
@@ -47,11 +47,18 @@ class Segments:
         blocks = list(blocks_of(documents, after))
         return replace(self, segments=[*self.segments, *blocks]) if blocks else self
 
-    def read(self, fields: Sequence[str] | None, *, files: bool = True) -> Iterator[Stored]:
+    def read(self, fields: Sequence[str] | None) -> Iterator[Stored]:
         for segment in self.segments:
-            if files or not segment.file:
+            with self._minding(segment):
+                yield from segment.read(self.folder, fields)
+
+    def chunks(self, fields: frozenset[str]) -> Iterator[Chunk]:
+        """Of the blocks."""
+        for segment in self.segments:
+            if not segment.file:
                 with self._minding(segment):
-                    yield from segment.read(self.folder, fields)
+                    brief = segment.brief(fields)
+                    yield from [brief] if brief else chunks_of(segment.read(self.folder, tuple(fields)))
 
     def find(self, entries: Iterable[int], fields: Sequence[str] | None = None) -> Iterator[Stored]:
         """In any order."""
