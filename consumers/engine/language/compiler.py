@@ -17,7 +17,7 @@ from condorbus.consumers.store.local.columns import FORMS, TYPES
 from condorbus.consumers.store.local.frame import Frame, Value, folded, is_set, number
 
 from .operators import COMPARISONS, Literal
-from .tree import Node, conjuncts
+from .tree import Node, equalities
 from .vocabulary import Vocabulary
 
 MAX_SQL = 30_000
@@ -172,7 +172,7 @@ class _Compiler:
             if part.op == "=":
                 literals[repr(part.parts[0])].append(part)
             else:
-                numbers[tuple(_equalities(part))].append(part)
+                numbers[tuple(equalities(part))].append(part)
         for tests in literals.values():
             yield self._among(tests[0].parts[0], [each.parts[1].value for each in tests])
         for names, tests in numbers.items():
@@ -181,7 +181,7 @@ class _Compiler:
                 continue
             values = [self._only(self.value(Node("name", (), name)), "int") for name in names]
             own = [self._sure(each.get("int", "NULL::BIGINT"), "TRUE") for each in values]
-            wanted = [list(_equalities(each).values()) for each in tests]
+            wanted = [list(equalities(each).values()) for each in tests]
             yield duck.all_of(
                 [duck.among(own[0], {each[0] for each in wanted}, "BIGINT")]
                 + [duck.among(f"[{', '.join(own)}]", wanted, "BIGINT[]")] * (len(own) > 1)
@@ -229,18 +229,6 @@ def _chosen(test: str, one: Value, other: Value) -> Value:
         form: f"CASE {test} WHEN TRUE THEN {one.get(form, 'NULL')} WHEN FALSE THEN {other.get(form, 'NULL')} END"
         for form in one | other
     }
-
-
-def _equalities(node: Node) -> dict[str, int]:
-    """Empty unless it is just tests of different attributes against integers, as a job's id is."""
-    tests = conjuncts(node)
-    found = {
-        each.parts[0].value: each.parts[1].value
-        for each in tests
-        if each.op == "==" and [part.op for part in each.parts] == ["name", "value"]
-        if type(each.parts[1].value) is int
-    }
-    return found if len(found) == len(tests) else {}
 
 
 def _read_as(kind: type, literal: Literal) -> list[float]:

@@ -24,7 +24,7 @@ from condorbus.consumers.store.conditions import (
 )
 
 from .operators import COMPARISONS, NUMBERS, Literal
-from .tree import Node, conjuncts
+from .tree import Node, conjuncts, equalities
 from .vocabulary import Vocabulary
 
 MAX_DEPTH = 6
@@ -71,6 +71,12 @@ class Pushdown:
         """For where the node is `wanted`, which is true or false."""
         if node.op == "!":
             return self._test(node.parts[0], not wanted, depth or 1)
+        if node.op == "||" and wanted and len(node.parts) > MANY and self._can_test("job_id"):
+            ids = [equalities(part) for part in node.parts]
+            if all(list(each) == ["ClusterId", "ProcId"] for each in ids):
+                return Condition(
+                    "job_id", "in", tuple("{ClusterId}.{ProcId}".format_map(each) for each in ids)
+                )
         if node.op in ("&&", "||") and depth < MAX_DEPTH:
             tests = [self._test(part, wanted, depth + 1) for part in node.parts]
             return AllOf(tuple(tests)) if (node.op == "&&") == wanted else _any(tests)

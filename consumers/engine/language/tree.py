@@ -36,6 +36,18 @@ def conjuncts(node: Node) -> list[Node]:
     return [each for part in node.parts for each in conjuncts(part)] if node.op == "&&" else [node]
 
 
+def equalities(node: Node) -> dict[str, int]:
+    """Empty unless it is just tests of different attributes against integers, as a job's id is."""
+    tests = conjuncts(node)
+    found = {
+        each.parts[0].value: each.parts[1].value
+        for each in tests
+        if each.op == "==" and [part.op for part in each.parts] == ["name", "value"]
+        if type(each.parts[1].value) is int
+    }
+    return found if len(found) == len(tests) else {}
+
+
 def as_classad(node: Node) -> str:
     """The text of a tree that has none of our own tests: `=`, `~` and `has`."""
     parts = list(map(as_classad, node.parts))

@@ -4,6 +4,7 @@ import time
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
 from itertools import accumulate, islice
@@ -33,6 +34,7 @@ STARTING_SECONDS = 5
 """How long a read waits for the shard of an index that is being created."""
 MAX_SPREAD = 50_000
 """Pairs of a group and a value. A server gives up to 65,535 buckets in one answer."""
+_OF_HITS = "filter_path=-hits.hits.sort,-hits.hits._score"
 _OF_A_SPREAD = ("distinct", "percentile")
 
 
@@ -100,7 +102,10 @@ class Searches:
         ]
         for hit in self._hits(pattern, body):
             document = {name: values[0] for name, values in hit.get("fields", {}).items()}
-            yield document | {name: int(document[name]) for name in dates if name in document}
+            for name in dates:
+                if name in document:
+                    document[name] = int(document[name])
+            yield document
 
     def can_arrange(self, pattern: str, where: Sequence[Predicate], keys: Sequence[Key]) -> bool:
         """Not by a list, whose document a server would count once for each item, nor by what its index blurs."""
@@ -194,17 +199,22 @@ class Searches:
         return self.scroll(f"{self._namespace}-{pattern}", body)
 
     def scroll(self, indices: str, body: dsl.Json) -> Iterator[Any]:
-        """`indices` is the whole name, with any namespace."""
-        page = self._read(f"/{indices}/_search?scroll=5m&ignore_unavailable=true", body)
+        """`indices` has any namespace. From the second page on, the server makes the next while one is being used."""
+
+        def following(page: Any) -> Any:
+            # A scroll has moved on even after a partial answer, so it is never asked twice.
+            return self._read(
+                f"/_search/scroll?{_OF_HITS}", {"scroll": "5m", "scroll_id": page["_scroll_id"]}, once=True
+            )
+
+        first = page = self._read(f"/{indices}/_search?scroll=5m&ignore_unavailable=true&{_OF_HITS}", body)
         try:
-            while hits := page["hits"]["hits"]:
-                yield from hits
-                if len(hits) < body["size"]:
-                    break
-                # A scroll has moved on even after a partial answer, so it is never asked twice.
-                page = self._read(
-                    "/_search/scroll", {"scroll": "5m", "scroll_id": page["_scroll_id"]}, once=True
-                )
+            with ThreadPoolExecutor(1) as thread:
+                while len(hits := page.get("hits", {}).get("hits", [])) == body["size"]:
+                    ahead = None if page is first else thread.submit(following, page)
+                    yield from hits
+                    page = ahead.result() if ahead else following(page)
+            yield from hits
         finally:
             if page.get("_scroll_id"):
                 with suppress(UnavailableError):
