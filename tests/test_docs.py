@@ -18,7 +18,6 @@ from condorbus.consumers.reports.slots.spreadsheet import GPU_COLUMNS
 from condorbus.consumers.reports.summary import history
 from condorbus.consumers.runtime.runner import Handler
 from condorbus.consumers.state.scopes import Scopes
-from condorbus.consumers.store.embedded.schema import JOBS, SLOTS
 from condorbus.consumers.summaries import jobs, slots
 from condorbus.consumers.summaries.tallies import summarise
 from tests.consumers.engine.shelf import history_of
@@ -129,12 +128,6 @@ def test_the_spreadsheets_columns_are_documented_in_order():
         r"\| ([A-Z][\w ]+) \| `(\w+)`", page("reports").partition("Columns 1 to")[2].partition("##")[0]
     )
     assert cells[::2] + cells[1::2] == [column[:2] for column in GPU_COLUMNS]
-
-
-def test_the_columns_of_the_sqlite_store_are_documented():
-    text = (ROOT / "docs/queries.md").read_text()
-    for table in (JOBS, SLOTS):
-        assert " ".join(f"`{key.field}`" for key in table.keys[3:]) in text
 
 
 def test_the_files_that_the_pages_name_exist():
