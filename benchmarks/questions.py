@@ -17,10 +17,12 @@ from tests.servers.server import wait_for
 from .ads import slots
 from .bench import PATIENCE, Bench, Site
 from .meter import Figures
+from .repeating import YEAR, repeat
 from .workload import JOBS, MONTH, Workload, write
 
 SLOTS = 2000
 POLLS = 4
+TIMES = 10
 RELEASES = {"0.1.0": "6f365a3", "0.2.0": "2f87f30"}
 QUESTIONS = {
     "group by a custom attribute": "query history --by Campaign --show count,sum(CoreHr)",
@@ -39,7 +41,7 @@ QUESTIONS = {
 }
 """Each as it is typed after `condorbus`. `ask` fills in the braces.
 
-The ids are those of clusters, since a thousand of jobs would be too long for a query.
+The ids are those of clusters, since a thousand of jobs are too long for a query of 0.2.0.
 """
 OF_A_SEARCH_SERVER = tuple(name for name in QUESTIONS if name.startswith(("usage", "nodes")))
 
@@ -60,6 +62,10 @@ def questions(bench: Bench) -> None:
 
         with _releases(bench, "0.2.0") as sites:
             compare("embedded", sites, QUESTIONS)
+            repeat(sites["now"].config.directory, TIMES)
+            a_year = workload._replace(since=workload.since - YEAR)
+            for _, name in product(range(bench.runs), QUESTIONS):
+                bench.note(f"{TIMES * count} jobs of a year, {name}", ask(sites["now"], name, a_year))
             del (old := sites["0.2.0"]).environment["PYTHONPATH"]
             figures = ask(old, "one job by its id", workload) | {"bytes a job": bytes_on_disk(old) / count}
             bench.note(f"{count} jobs, embedded, migration from 0.2.0", figures)

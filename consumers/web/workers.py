@@ -23,7 +23,7 @@ STORE_SECONDS = 6
 MAX_COSTLY = 6
 NICENESS = 5
 _CONTEXT = multiprocessing.get_context("forkserver")
-_SLOW_TO_LOAD = ("condorbus.consumers.engine.language.parser", "classad2")
+_SLOW_TO_LOAD = ("condorbus.consumers.engine.language.parser", "classad2", "duckdb")
 
 
 class Workers:

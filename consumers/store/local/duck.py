@@ -48,21 +48,23 @@ def rows(statement: str) -> Iterator[tuple[Any, ...]]:
     """Streamed. Other statements may run meanwhile."""
     import duckdb
 
-    try:
-        with _database(os.getpid()).cursor() as cursor:
+    with _database(os.getpid()).cursor() as cursor:
+        try:
             try:
                 cursor.execute(statement)
             except duckdb.OutOfMemoryException:
                 cursor.execute("RESET memory_limit").execute(statement)
             while batch := cursor.fetchmany(FETCH):
                 yield from batch
-    except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException):
-        raise
-    except duckdb.Error as error:
-        raise EngineError(f"DuckDB failed: {str(error).splitlines()[0]}") from error
-    except RuntimeError as error:
-        # What a signal's handler has raised comes wrapped.
-        raise error.__cause__ or error.__context__ or error from None
+        except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException):
+            raise
+        except duckdb.Error as error:
+            raise EngineError(f"DuckDB failed: {str(error).splitlines()[0]}") from error
+        except RuntimeError as error:
+            if str(error) != "Query interrupted":
+                raise
+            cursor.interrupt()
+            raise KeyboardInterrupt from None
 
 
 def run(statement: str) -> None:
@@ -126,7 +128,7 @@ def _database(pid: int) -> Any:
 def _spill_folder(pid: int) -> str:
     """DuckDB makes it if it must, open to all, so it lies in a private one. Empty if there can be none."""
     with suppress(OSError):
-        private = Path(tempfile.gettempdir(), f"condorbus-{os.geteuid()}")
+        private = Path(tempfile.gettempdir(), f"condorbus-spill-{os.geteuid()}")
         private.mkdir(0o700, exist_ok=True)
         if (found := private.lstat()).st_uid == os.geteuid() and found.st_mode == stat.S_IFDIR | 0o700:
             for left in private.iterdir():
