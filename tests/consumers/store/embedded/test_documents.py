@@ -1,7 +1,9 @@
 """Whatever is written comes back, from blocks and from files."""
 
+import itertools
 import json
 import random
+import re
 import sqlite3
 from contextlib import closing
 
@@ -33,6 +35,8 @@ def test_any_run_of_writes_and_seals_leaves_what_a_dictionary_would(configure, m
     monkeypatch.setattr(embedded.Upkeep, "after_writing", lambda *_: None)
     config, chance, model = configure(), random.Random(seed), {index: {} for index in INDICES}
 
+    serial = itertools.count()
+
     def change(turn):
         index, name = chance.choice(INDICES), chance.choice(KEYS)
         ad = {
@@ -40,7 +44,8 @@ def test_any_run_of_writes_and_seals_leaves_what_a_dictionary_would(configure, m
             "key": name,
             "@timestamp": iso(EPOCH + turn),
             "ClusterId": turn % 5,
-            "Owner": f"turn{turn}",
+            "Owner": f"<own{next(serial)}>",
+            "Note": f"turn{turn}",
         }
         made = chance.choice([Delete(index, name), Put(index, name, ad), Put(index, name, ad, replace=False)])
         if isinstance(made, Delete):
@@ -70,6 +75,9 @@ def test_any_run_of_writes_and_seals_leaves_what_a_dictionary_would(configure, m
         assert b"".join(unpacked_blocks(config)).count(b"turn") <= 2 * count
         store.erase_deleted()
         assert (b"".join(unpacked_blocks(config)).count(b"turn"), store.verify(id)) == (count, [])
+        # A brief has the owner a second time.
+        owners = {ad["Owner"].encode() for own in model.values() for ad in own.values()}
+        assert set(re.findall(rb"<own\d+>", b"".join(unpacked_blocks(config)))) == owners
         for index in INDICES:
             store.drop(index)
         store.seal()
