@@ -1,23 +1,35 @@
 import json
 import random
-from collections import defaultdict
+from collections import defaultdict, namedtuple
 
 import pytest
 
-from condorbus.consumers.reports.nodes.ranking import Run, rank, run_of
+from condorbus.common.config.settings import Config
+from condorbus.consumers.documents.runs import run_fields
+from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.reports.nodes.ranking import rank
 from tests.support import EPOCH, job, slot
+
+Run = namedtuple("Run", "RunEndDate GlobalJobId ClusterId JobBatchName RunEnding")
 
 
 def suspects(runs):
-    return {row["machine"] for row in rank(runs) if row["suspect"]}
+    same = {"WallClockHr": 1.0, "ReservedCpus": 1}
+    epochs = [
+        each._asdict() | same | {"StartdName": machine, "RunStartDate": each.RunEndDate - 3600}
+        for machine, own in runs.items()
+        for each in own
+    ]
+    none = Dataset(Config(), None).select("epoch")
+    return {row["machine"] for row in rank(none.plus(epochs), none) if row["suspect"]}
 
 
 def run(number, ending, cluster=1):
-    return Run(EPOCH + number, f"job{number}", cluster, "batch", ending, 1)
+    return Run(EPOCH + number, f"job{number}", cluster, "batch", ending)
 
 
 def healthy(machines=20):
-    return {f"good{m}": [run(100 * m + n, "") for n in range(10)] for m in range(machines)}
+    return {f"good{m}": [run(100 * m + n, "good") for n in range(10)] for m in range(machines)}
 
 
 def test_planted_black_holes_are_found_among_a_thousand_machines_and_good_ones_are_not_accused():
@@ -36,9 +48,9 @@ def test_planted_black_holes_are_found_among_a_thousand_machines_and_good_ones_a
                     else f"node{chance.randrange(1000)}"
                 )
                 is_hole = machine in hungry and chance.random() < 0.95
-                ending = "short" if is_hole else "failed" if chance.random() < fails else ""
+                ending = "short" if is_hole else "failed" if chance.random() < fails else "good"
                 runs[machine].append(
-                    Run(number := number + 1, f"job{number}", cluster, cluster % 50, ending, 1)
+                    Run(EPOCH + (number := number + 1), f"job{number}", cluster, f"b{cluster % 50}", ending)
                 )
         named = suspects(runs)
         found, planted, accused = (
@@ -54,7 +66,7 @@ def test_few_runs_one_bad_job_and_a_batch_that_fails_everywhere_accuse_nobody():
     assert suspects(healthy() | {"bad": [run(5000 + n, "failed") for n in range(8)]}) == {"bad"}
     assert suspects(healthy() | {"few": [run(5000 + n, "failed") for n in range(3)]}) == set()
     assert (
-        suspects(healthy() | {"one job": [run(n, "evicted")._replace(job="same") for n in range(50)]})
+        suspects(healthy() | {"one job": [run(n, "evicted")._replace(GlobalJobId="same") for n in range(50)]})
         == set()
     )
     assert (
@@ -71,23 +83,21 @@ def test_few_runs_one_bad_job_and_a_batch_that_fails_everywhere_accuse_nobody():
 @pytest.mark.parametrize(
     ("more", "ending"),
     [
-        ({}, ""),
-        ({"ExitCode": 3, "JobSuccessExitCode": 3}, ""),
+        ({}, "good"),
+        ({"ExitCode": 3, "JobSuccessExitCode": 3}, "good"),
         ({"ExitCode": 1}, "failed"),
         ({"EpochWriteDate": EPOCH + 5}, "short"),
-        ({"VacateReasonCode": 0}, ""),
+        ({"VacateReasonCode": 0}, "good"),
         ({"VacateReasonCode": 0, "ExitCode": None}, "evicted"),
         ({"VacateReasonCode": 13}, "held"),
         ({"VacateReasonCode": 1008}, "evicted"),
-        ({"VacateReasonCode": 1008, "LastVacateTime": EPOCH - 1}, ""),
+        ({"VacateReasonCode": 1008, "LastVacateTime": EPOCH - 1}, "good"),
         ({"VacateReasonCode": 1}, None),
     ],
 )
 def test_how_a_run_ended(more, ending):
-    found = run_of(
-        {"JobStatus": 2, "JobCurrentStartDate": EPOCH, "EpochWriteDate": EPOCH + 600, "ExitCode": 0} | more
-    )
-    assert (found and found.ending) == ending
+    ad = {"JobStatus": 2, "JobCurrentStartDate": EPOCH, "EpochWriteDate": EPOCH + 600, "ExitCode": 0} | more
+    assert run_fields(ad, "epoch", 600)["RunEnding"] == ending
 
 
 def test_the_command_names_the_suspect_the_evidence_and_slots_in_trouble(cli, tmp_path):
