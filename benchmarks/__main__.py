@@ -17,8 +17,8 @@ BENCHMARKS = {
     for each in (
         *(history.history, history.backlog, history.indexers, audit.audit, live.slots, live.jobs),
         *(events.events, events.schedds),
-        *(service.hung, service.latency, service.idle, service.memory, questions.questions, questions.room),
-        *(answers.why, pages.pages),
+        *(service.hung, service.latency, service.idle, service.memory, questions.room),
+        *(questions.questions, questions.searches, answers.why, pages.pages),
     )
 }
 

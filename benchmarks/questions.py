@@ -4,7 +4,7 @@ import resource
 import shlex
 import sqlite3
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from itertools import product
@@ -47,30 +47,38 @@ OF_A_SEARCH_SERVER = tuple(name for name in QUESTIONS if name.startswith(("usage
 
 
 def questions(bench: Bench) -> None:
-    count = bench.size(JOBS)
-    with tempfile.TemporaryDirectory(prefix="condorbus-bench-") as directory:
-        workload = write(Path(directory), count)
+    with _compared(bench, count := bench.size(JOBS), QUESTIONS) as (sites, workload):
+        repeat(sites["now"].config.directory, TIMES)
+        a_year = workload._replace(since=workload.since - YEAR)
+        for _, name in product(range(bench.runs), QUESTIONS):
+            bench.note(f"{TIMES * count} jobs of a year, {name}", ask(sites["now"], name, a_year))
+        del (old := sites["0.2.0"]).environment["PYTHONPATH"]
+        figures = ask(old, "one job by its id", workload) | {"bytes a job": bytes_on_disk(old) / count}
+        bench.note(f"{count} jobs, embedded, migration from 0.2.0", figures)
 
-        def compare(store: str, sites: dict[str, Site], names: Iterable[str]) -> None:
-            for release, site in sites.items():
-                figures = site.run("import", workload.history, workload.epochs, "--pool", "p")
-                if size := bytes_on_disk(site):
-                    figures["bytes a job"] = size / count
-                bench.note(f"{count} jobs, {store}, import, {release}", figures)
-            for _, name, (release, site) in product(range(bench.runs), names, sites.items()):
-                bench.note(f"{count} jobs, {store}, {name}, {release}", ask(site, name, workload))
 
-        with _releases(bench, "0.2.0") as sites:
-            compare("embedded", sites, QUESTIONS)
-            repeat(sites["now"].config.directory, TIMES)
-            a_year = workload._replace(since=workload.since - YEAR)
-            for _, name in product(range(bench.runs), QUESTIONS):
-                bench.note(f"{TIMES * count} jobs of a year, {name}", ask(sites["now"], name, a_year))
-            del (old := sites["0.2.0"]).environment["PYTHONPATH"]
-            figures = ask(old, "one job by its id", workload) | {"bytes a job": bytes_on_disk(old) / count}
-            bench.note(f"{count} jobs, embedded, migration from 0.2.0", figures)
-        with _releases(bench, "0.2.0", with_servers=True) as sites:
-            compare("search server", sites, OF_A_SEARCH_SERVER)
+def searches(bench: Bench) -> None:
+    with _compared(bench, bench.size(JOBS // 5), OF_A_SEARCH_SERVER, with_servers=True):
+        pass
+
+
+@contextmanager
+def _compared(
+    bench: Bench, count: int, names: Collection[str], *, with_servers: bool = False
+) -> Iterator[tuple[dict[str, Site], Workload]]:
+    """Has 0.2.0 and today's code import the same jobs, and answer those questions in turn."""
+    work = f"{count} jobs, {'search server' if with_servers else 'embedded'}"
+    with _releases(bench, "0.2.0", with_servers=with_servers) as sites:
+        workload = write(sites["now"].directory, count)
+        for release, site in sites.items():
+            figures = site.run("import", workload.history, workload.epochs, "--pool", "p")
+            if size := bytes_on_disk(site):
+                figures["bytes a job"] = size / count
+            bench.note(f"{work}, import, {release}", figures)
+        workload.delete()
+        for _, name, (release, site) in product(range(bench.runs), names, sites.items()):
+            bench.note(f"{work}, {name}, {release}", ask(site, name, workload))
+        yield sites, workload
 
 
 def ask(site: Site, name: str, workload: Workload) -> Figures:

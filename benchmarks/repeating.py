@@ -3,7 +3,6 @@
 The copies get no keys, so the store is for questions only.
 """
 
-import zlib
 from contextlib import closing
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from condorbus.common.system.database import Database
 from condorbus.consumers.store import indices
 from condorbus.consumers.store.embedded.catalog import FORMAT, SCHEMA, Catalog
 from condorbus.consumers.store.embedded.files import FOLDER
-from condorbus.consumers.store.local import duck
+from condorbus.consumers.store.local import checksums, duck
 from condorbus.consumers.store.local.segment import LINE_BITS, Segment
 
 YEAR = 365 * 86400
@@ -62,6 +61,5 @@ def _copy(folder: Path, segment: Segment, turn: int, earlier: int, blocks: int) 
         until=segment.until - earlier,
         clusters={each + turn * CLUSTERS for each in segment.clusters or ()},
         file=path.name,
-        checksum=zlib.crc32(path.read_bytes()),
-        modified=path.stat().st_mtime_ns,
+        pieces=checksums.pieces_of(path),
     )

@@ -81,7 +81,7 @@ class EmbeddedStore:
             held = holding(catalog, index, entries)
             found = self._segments(catalog, [each for each in held if not each.damage], lease)
         wanted = [entry for entry in entries.values() if _is_readable(held, entry)]
-        documents = {name: document for _, name, document in self._checked(found).find(wanted)}
+        documents = {name: document for _, name, document in found.find(wanted)}
         return {name: documents[name] for name in entries if name in documents}
 
     @contextmanager
@@ -101,8 +101,7 @@ class EmbeddedStore:
         may_pass = pruner(AllOf(tuple(where)))
         with self._reading() as (catalog, lease):
             chosen = [each for each in catalog.segments(pattern) if not each.damage and may_pass(each)]
-            found = self._segments(catalog, chosen, lease)
-        return self._checked(found)
+            return self._segments(catalog, chosen, lease)
 
     def search(
         self,
@@ -258,10 +257,6 @@ class EmbeddedStore:
         kept = lease if any(each.file for each in chosen) else None
         on_damage = partial(damage.set_aside, self._database)
         return Segments(list(map(catalog.with_body, chosen)), self._folder, on_damage, kept)
-
-    def _checked(self, found: Segments) -> Segments:
-        found.check(only_touched=True)
-        return found
 
 
 def _is_readable(segments: list[Segment], entry: int) -> bool:

@@ -55,20 +55,20 @@ def _check(database: Database, folder: Path, segment: Segment) -> int:
         segment.check(folder)
         if not segment.file:
             return len(segment.body)
-        found = (folder / segment.file).stat()
+        size = (folder / segment.file).stat().st_size
     except UnreadableError as error:
         if not segment.damage:
             set_aside(database, segment, str(error))
         return 0
     except OSError as error:
         raise UnavailableError(f"cannot read {folder}: {error}") from error
-    if segment.damage or found.st_mtime_ns != segment.modified:
+    if segment.damage:
         with database.transaction() as connection:
             now = (catalog := Catalog(connection)).last(segment.index, segment.number << LINE_BITS)
             if now and now.file == segment.file:
-                now.modified, now.damage = found.st_mtime_ns, ""
+                now.damage = ""
                 catalog.save(now)
-    return found.st_size
+    return size
 
 
 def check_pages(database: Database) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 from condorbus.common.errors import UnavailableError
 from condorbus.common.system.database import Database
 from condorbus.consumers.store.base import Put
-from condorbus.consumers.store.local import duck
+from condorbus.consumers.store.local import checksums, duck
 from condorbus.consumers.store.local.columns import OWN, path_literal
 from condorbus.consumers.store.local.segment import LINE_BITS, MAX_LINES, Segment, UnreadableError
 
@@ -151,10 +151,11 @@ def _unlisted(new: Catalog, listed: list[Segment], folder: Path) -> Iterator[Seg
 
 def _recover(new: Catalog, segment: Segment, folder: Path) -> None:
     """Writes those of its documents again that the lost keys lead to."""
-    with suppress(UnreadableError, UnavailableError):
+    with suppress(UnreadableError, UnavailableError, ValueError):
         if segment.file:
             source = f"read_parquet({path_literal(str(folder / segment.file))}, hive_partitioning = FALSE)"
             segment.columns = [name for name, *_ in duck.rows(f"DESCRIBE FROM {source}") if name not in OWN]
+            segment.pieces = checksums.pieces_of(folder / segment.file)
         stored, count = segment.read(folder), 0
         while batch := list(islice(stored, BATCH)):
             puts, own = list[Put](), "FROM lost WHERE entry = ? AND id = ?"

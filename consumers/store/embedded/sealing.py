@@ -1,12 +1,11 @@
 """Seals the blocks of dated indices into Parquet files, and merges the small files.
 
-A file is written and synced. One transaction then lists it with its checksum, and drops what it was made from. If any
+A file is written and synced. One transaction then lists it with its checksums, and drops what it was made from. If any
 of that has changed meanwhile, the file is thrown away, so a kill or a full disk at any point loses nothing.
 """
 
 import tempfile
 import uuid
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby, takewhile
@@ -17,7 +16,7 @@ from condorbus.common.system import clock, datadir
 from condorbus.common.system.database import Database
 from condorbus.common.units import MIB
 from condorbus.consumers.store.indices import end_of
-from condorbus.consumers.store.local import duck
+from condorbus.consumers.store.local import checksums, duck
 from condorbus.consumers.store.local.columns import Stored, chunks_of, spool
 from condorbus.consumers.store.local.segment import LINE_BITS, Segment, UnreadableError
 
@@ -137,4 +136,4 @@ def _write(folder: Path, sealed: Segment, documents: Iterator[Stored]) -> None:
     assert count == sealed.documents
     sync(path)
     sync(folder)
-    sealed.checksum, sealed.modified = zlib.crc32(path.read_bytes()), path.stat().st_mtime_ns
+    sealed.pieces = checksums.pieces_of(path)

@@ -74,9 +74,8 @@ class Frame:
             paths = [str(segments.folder / each.file) for each in files]
             dead = [entry for each in files for entry in each.dead]
             alive = f" WHERE NOT {duck.among('entry', dead, 'BIGINT')}" if dead else ""
-            sources.append(
-                f"SELECT * FROM {read_parquet(paths, ['entry', 'time', 'rare', *self._columns])}{alive}"
-            )
+            segments.check(columns := ["entry", "time", "rare", *self._columns])
+            sources.append(f"SELECT * FROM {read_parquet(paths, columns)}{alive}")
         self._source = " UNION ALL BY NAME ".join(sources) or "SELECT 0 AS entry, 0.0::DOUBLE AS time LIMIT 0"
 
     def __str__(self) -> str:
@@ -135,19 +134,12 @@ class Frame:
         ]
 
     def rows(self, statement: str) -> Iterator[tuple[Any, ...]]:
-        try:
-            yield from duck.rows(statement)
-        except duck.EngineError:
-            self.segments.check()
-            raise
+        """The frame, with its tables and files, lives until they are read."""
+        yield from duck.rows(statement)
 
     def table(self, select: str) -> duck.Table:
         """It lives as long as the frame."""
-        try:
-            self._tables.append(duck.Table(select))
-        except duck.EngineError:
-            self.segments.check()
-            raise
+        self._tables.append(duck.Table(select))
         return self._tables[-1]
 
     def _looked_up(

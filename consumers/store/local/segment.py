@@ -4,8 +4,7 @@ Each document has an entry, which is made of its block's number and its line the
 """
 
 import math
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import compress
 from pathlib import Path
@@ -17,7 +16,7 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.system.compression import zstd
 from condorbus.common.units import MIB
 
-from . import briefs, duck
+from . import briefs, checksums, duck
 from .columns import OWN, Chunk, Stored, maker, path_literal, time_of
 
 LINE_BITS = 12
@@ -58,8 +57,8 @@ class Segment(msgspec.Struct, array_like=True):
     """Why it was set aside. Its documents count as lost until they are written again."""
     file: str = ""
     last_block: int = 0
-    checksum: int = 0
-    modified: int = 0
+    pieces: bytes = b""
+    """The checksums of its file."""
     columns: list[str] = []
     rare: list[str] = []
     body: bytes = b""
@@ -132,27 +131,20 @@ class Segment(msgspec.Struct, array_like=True):
         if entries is not None:
             source += f" WHERE entry BETWEEN {min(entries)} AND {max(entries)}"
             source += f" AND {duck.among('entry', entries, 'BIGINT')}"
-        try:
-            yield from ((row[0], row[1], make(row)) for row in duck.rows(f"SELECT {shown} FROM {source}"))
-        except (duck.EngineError, ValueError):
-            self.check(folder)
-            raise
+        self.check(folder, {*OWN, *columns})
+        yield from ((row[0], row[1], make(row)) for row in duck.rows(f"SELECT {shown} FROM {source}"))
 
-    def is_touched(self, folder: Path) -> bool:
-        """Whether its file was written, copied or deleted since it was last checked."""
-        try:
-            return bool(self.file) and (folder / self.file).stat().st_mtime_ns != self.modified
-        except OSError:
-            return True
-
-    def check(self, folder: Path) -> None:
-        """Raises UnreadableError, and OSError where a file may be sound but cannot be read."""
+    def check(self, folder: Path, columns: Collection[str] | None = None) -> None:
+        """All, or these columns. Raises UnreadableError, and OSError where a file may be sound but cannot be read."""
         if not self.file:
             unpack(self.body)
             self.brief(frozenset())
-        elif not (path := folder / self.file).exists():
+            return
+        path, own = folder / self.file, [*OWN, *self.columns]
+        if not path.exists():
             raise UnreadableError(f"the file {path} is gone")
-        elif zlib.crc32(path.read_bytes()) != self.checksum:
+        places = [at for at, each in enumerate(own) if columns is None or each in columns]
+        if not checksums.is_sound(path, self.pieces, places, len(own)):
             raise UnreadableError(f"the file {path} does not have its checksum")
 
 

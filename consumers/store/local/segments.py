@@ -37,6 +37,7 @@ class Segments:
 
     loaded: dict[frozenset[str], tuple[Table, Layout]] = field(default_factory=dict, init=False)
     """The tables that have these fields of the blocks."""
+    _checked: set[str] = field(default_factory=set, init=False)
 
     @property
     def has_files(self) -> bool:
@@ -79,12 +80,14 @@ class Segments:
             yield from (decode(lines[entry]) for entry in batch)
             size = min(4 * size, MAX_FETCH)
 
-    def check(self, *, only_touched: bool = False) -> None:
-        """The checksums of the files. DuckDB has none of its own."""
-        for segment in self.segments:
-            if segment.is_touched(self.folder) if only_touched else segment.file:
-                with self._minding(segment):
-                    segment.check(self.folder)
+    def check(self, columns: Iterable[str]) -> None:
+        """Before DuckDB reads these of the files."""
+        if unchecked := set(columns) - self._checked:
+            for segment in self.segments:
+                if segment.file:
+                    with self._minding(segment):
+                        segment.check(self.folder, unchecked)
+            self._checked.update(unchecked)
 
     @contextmanager
     def _minding(self, segment: Segment) -> Iterator[None]:

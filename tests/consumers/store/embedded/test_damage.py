@@ -1,6 +1,7 @@
 """Damage is found and set aside or mended, and the storing goes on."""
 
 import json
+import random
 import re
 import sqlite3
 from contextlib import closing
@@ -9,6 +10,7 @@ import pytest
 
 from condorbus.common.system.database import DamagedError
 from condorbus.consumers.store import Delete, Put
+from condorbus.consumers.store.aggregates import Figure, Key
 from condorbus.consumers.store.embedded import EmbeddedStore, sealing, upkeep, writing
 from tests.support import flip_a_bit, job
 
@@ -66,6 +68,30 @@ def test_a_damaged_block_fails_one_read_and_no_write(store, tmp_path):
     put(store, [2, 3])
     assert (store.get("state", ["a"]), stored(tmp_path)) == ({}, records([2, 3]))
     assert sorted((each.index, each.alive) for each in store.damage()) == [(INDEX, 1), ("state", 1)]
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_no_flipped_bit_in_a_file_changes_an_answer(store, tmp_path, monkeypatch, is_wide):
+    def total():
+        return sorted(store.group(INDEX, [], [Key("Owner")], [Figure("sum", Key("ClusterId"))]))
+
+    store.write(Put(INDEX, name, each | {"Noise": 0}) for name, each in records(range(3000)).items())
+    monkeypatch.setattr(sealing, "FULL", 8192)
+    monkeypatch.setattr(sealing, "WIDE", 0 if is_wide else 400)
+    store.seal()
+    [path], right, outcomes = files(tmp_path), total(), set()
+    size = path.stat().st_size
+    for at in [0, size - 1, *random.Random(1).sample(range(size), 20)]:
+        flip_a_bit(path, at)
+        try:
+            outcomes.add("right" if total() == right else "wrong")
+        except DamagedError:
+            outcomes.add("noticed")
+        store.verify(id)
+        assert [each.alive for each in store.damage()] == [3000]
+        flip_a_bit(path, at)
+        store.verify(id)
+    assert outcomes == {"right", "noticed"}
 
 
 def test_a_writer_finds_a_flipped_bit_by_itself_and_a_sound_copy_mends_it(store, tmp_path, monkeypatch):
