@@ -15,7 +15,7 @@ _PACKAGES = [
 ]
 _CONTEXT.set_forkserver_preload(
     [
-        *("pytest", "rich.progress", "rich.table", __name__),
+        *("pytest", "duckdb", "rich.progress", "rich.table", __name__),
         *(
             module.name
             for package in _PACKAGES

@@ -151,6 +151,8 @@ class _Job:
         asked_cpus, asked_gpus = request(ad, "Cpus"), request(ad, "GPUs")
         node_cpus = _either(amount(ad, "CpusProvisioned"), asked_cpus)
         node_gpus = _either(amount(ad, "GPUsProvisioned"), asked_gpus)
+        if node_gpus is None and not unusable(ad, "RequestGPUs"):
+            node_gpus = 0
         cores, resident = _times(node_cpus, nodes), number(ad, "ResidentSetSize_RAW")
         bad_date = self._impossible_date(now)
         total, run = (None, None) if bad_date else self._wall_seconds(now)

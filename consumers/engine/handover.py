@@ -92,6 +92,9 @@ class _OnServer(Selection):
         vocabulary = self.filter.vocabulary
         if self._exact is None or not all(map(vocabulary.is_searchable, names)):
             return None
+        # A field of text has been given numbers too, which its index has as text.
+        if any(each.endswith("_NUMBER") for name in names for each in vocabulary.stand_ins(name)):
+            return None
         keys = [Key(field.name, field.type) for field in filter(None, map(vocabulary.field, names))]
         if not self._server.can_arrange(self._pattern, self._exact, keys):
             return None

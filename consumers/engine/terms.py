@@ -13,12 +13,13 @@ from condorbus.consumers.store.aggregates import PERIODS, TIME, Figure, Function
 
 from .language.evaluation import Evaluation
 from .language.meaning import Meaning
-from .language.operators import ERROR
+from .language.operators import COMPARISONS, ERROR
 from .language.syntax import parse
 from .language.tree import walk
 from .language.vocabulary import Vocabulary
 
 MAX_TERMS = 32
+_TESTS = {*COMPARISONS, "=", "=?=", "=!=", "~", "has", "!", "&&", "||"}
 _NAME = re.compile(r"@?[^\W\d][\w.]*")
 _FUNCTION = r"(count|sum|avg|min|max|distinct|median|p(100|\d\d?(?:\.\d+)?))"
 _FIGURE = re.compile(rf"{_FUNCTION}\((.+)\)", re.IGNORECASE | re.DOTALL)
@@ -126,7 +127,9 @@ def figure(vocabulary: Vocabulary, written: str, zone: tzinfo) -> tuple[Figure, 
     name, term = found[1].lower(), attribute(vocabulary, found[3].strip(), zone)
     function = cast(Function, "percentile" if found[2] or name == "median" else name)
     if function not in ("count", "distinct"):
-        if term.key.type in ("keyword", "text", "boolean", "object"):
+        if term.key.type == "boolean" or (term.evaluation and term.evaluation.tree.op in _TESTS):
+            term = attribute(vocabulary, f"({found[3].strip()}) ? 1 : 0", zone)
+        if term.key.type in ("keyword", "text", "object"):
             raise UsageError(
                 f"{written} needs numbers, and {term.key.field} holds none; try distinct or --by"
             )

@@ -33,6 +33,8 @@ class Traces:
         self.pool, self.erased = pool, erased
         self.counts = Counter[str]()
         """The documents of erased jobs, by kind."""
+        self.others = 0
+        """How many other documents `remove` has changed or deleted."""
         self._store = store
         self._is_meant = lru_cache(100_000)(is_meant)
         self._groups = stored_groups(store, pool)
@@ -75,7 +77,9 @@ class Traces:
             changes = (change for each in store.scan(index) if (change := self._change(index, *each)))
             while part := list(islice(changes, BATCH)):
                 store.write(part)
-                yield len(part) if "-job" in index and not index.startswith("summary") else 0
+                of_jobs = len(part) if "-job" in index and not index.startswith("summary") else 0
+                self.others += len(part) - of_jobs
+                yield of_jobs
         store.refresh()
 
     def _change(self, index: str, name: str, old: Ad) -> Put | Delete | None:

@@ -78,7 +78,7 @@ def test_a_wrong_example_would_be_noticed(line):
         ("why --po", ["--pool"]),
         ("check --not", ["--not-overloaded"]),
         ("check --format c", ["csv"]),
-        ("query ", [*KINDS, "events"]),
+        ("query ", [*KINDS, "events", "summary"]),
         ("--pool p query job", ["job", "job_event"]),
     ],
 )

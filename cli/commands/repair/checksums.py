@@ -37,7 +37,7 @@ def verify_store(config: Config, output: Format | None, *, accept: bool) -> None
                 progress.update(done := done + count, done)
 
             faults += store.verify(note)
-        lost = store.damage()
+        lost, total = store.damage(), done
         gaps = [next(gaps_of(each))[1] for each in lost]
         rows = [
             (each.index, each.alive, iso(gap.start), iso(gap.end), each.damage)

@@ -44,6 +44,10 @@ def erase_jobs(config: Config, store: Store, bus: Bus, pool: str, where: Sequenc
         for count in traces.remove():
             progress.update(done := done + count, done)
     say(f"Deleted {which}." + " These jobs are not stored again." * bool(total))
+    if traces.others:
+        say(
+            f"Changed or deleted {traces.others:,} slots, summaries and other documents that named them or their user."
+        )
 
     def carry_out() -> None:
         erasure.carry_out()
@@ -73,6 +77,9 @@ def _test_of_names(data: Dataset, where: Sequence[str]) -> Callable[[str], bool]
     """Raises UsageError for a wrong query."""
     passes = Filter(data.vocabulary("history"), where, zone=data.zone).passes
     needs_a_name = not passes({})
-    return lambda name: (
-        needs_a_name and passes({"Owner": name.partition("@")[0], "User": name, "EndUser": name})
-    )
+
+    def is_meant(name: str) -> bool:
+        short = name.partition("@")[0]
+        return passes({"Owner": short, "AcctGroupUser": short, "User": name, "EndUser": name})
+
+    return lambda name: needs_a_name and is_meant(name)

@@ -9,7 +9,7 @@ from .tree import Node
 
 MAX_CHARACTERS = 100_000
 MAX_DEPTH = 64
-MAX_NODES = 20_000
+MAX_NODES = 60_000
 
 
 @lru_cache(maxsize=256)
@@ -28,5 +28,7 @@ def parse(text: str) -> Node:
         if (depth := depth + 1) > MAX_DEPTH:
             raise UsageError(f"the query is nested more than {MAX_DEPTH} deep")
         if (room := room - len(level)) == 0:
-            raise UsageError(f"written out, the query has more than {MAX_NODES:,} parts")
+            raise UsageError(
+                f"the query has more than {MAX_NODES:,} parts, with three for each item of an `in`"
+            )
     return tree

@@ -26,12 +26,14 @@ class QueryOptions(Question, frozen=True, kw_only=True):
     since: Since = ""
     until: Until = ""
     at: At = ""
-    by: Annotated[Texts, option(f"One row for each combination. Also {', '.join(PERIODS)}.", "ATTR,...")] = ()
+    by: Annotated[Texts, option(f"One row for each combination. Also {', '.join(PERIODS)}.", "EXPR,...")] = ()
     show: Annotated[
         Texts, option("count, or sum, avg, min, max, distinct or p95 as in sum(CoreHr).", "FIGURE,...")
     ] = ()
-    sort: Annotated[Texts, option("Attributes or figures; -NAME puts the largest first.", "NAME,...")] = ()
-    columns: Annotated[Texts, option("Show only these attributes.", "ATTR,...")] = ()
+    sort: Annotated[
+        Texts, option("Attributes, expressions or figures; -X puts the largest first.", "X,...")
+    ] = ()
+    columns: Annotated[Texts, option("Show only these attributes or expressions.", "EXPR,...")] = ()
     limit: Annotated[int | None, option(f"Default: all, or {TABLE_ROWS} in a table.", "N")] = None
     offset: Annotated[int, option("Skip the first N rows.", "N")] = 0
     shown_in: Literal["", "table", "page"] = ""

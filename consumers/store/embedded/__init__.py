@@ -28,7 +28,7 @@ from . import damage, sealing
 from .catalog import FORMAT, OF_INDEX, SCHEMA, Catalog
 from .files import FOLDER, Lease
 from .migration import migrate
-from .rebuilding import rebuild
+from .rebuilding import mend_schema, rebuild
 from .upkeep import Upkeep
 from .writing import holding, sweep, write
 
@@ -43,7 +43,13 @@ class EmbeddedStore:
     is_embedded = True
 
     def __init__(self, directory: Path) -> None:
-        self._database = Database(directory / "store.sqlite", FORMAT, SCHEMA, lazy=True)
+        opened = partial(Database, path := directory / "store.sqlite", FORMAT, SCHEMA, lazy=True)
+        try:
+            self._database = opened()
+        except DamagedError as error:
+            if not mend_schema(path):
+                raise DamagedError(f"{error}; move it and `{FOLDER}` away, and restore a backup") from None
+            self._database = opened()
         self._folder = directory.absolute() / FOLDER
         self._upkeep = Upkeep(self._database, self._folder)
         self._moment = threading.local()
@@ -206,6 +212,8 @@ class EmbeddedStore:
     def verify(self, on_progress: Callable[[int], object]) -> list[str]:
         if not self._database.exists():
             return []
+        if mend_schema(self._database.path):
+            return [f"{self._database.path} was damaged, and is mended; run this again"]
         try:
             damage.check_pages(self._database)
             for segment, _ in damage.check(self._database, self._folder):

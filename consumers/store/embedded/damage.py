@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 def set_aside(database: Database, segment: Segment, cause: str) -> DamagedError:
     """Returns the error for whoever was reading it. Its body or its file stays until its documents are back."""
-    found = f"{database.path} is damaged: {cause}. That loses {segment.alive:,} documents of {segment.index}"
+    found = f"the store is damaged: {cause}. That loses {segment.alive:,} documents of {segment.index}"
     try:
         with database.transaction() as connection:
             now = (catalog := Catalog(connection)).last(segment.index, segment.number << LINE_BITS)

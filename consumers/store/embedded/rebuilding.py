@@ -27,6 +27,30 @@ log = logging.getLogger(__name__)
 BATCH = 1000
 
 
+def mend_schema(path: Path) -> bool:
+    """Puts right the statements that SQLite keeps of the tables. Whether any was wrong."""
+    about = "type, name, tbl_name, sql"
+    with (
+        suppress(sqlite3.Error, UnicodeDecodeError),
+        closing(sqlite3.connect(path)) as old,
+        closing(sqlite3.connect("")) as new,
+    ):
+        new.executescript(";".join(SCHEMA))
+        old.execute("PRAGMA writable_schema = ON")
+        [(found, version)] = old.execute("SELECT * FROM pragma_user_version, pragma_schema_version")
+        with old:
+            old.executemany(
+                f"""UPDATE sqlite_master SET ({about}) = (?1, ?2, ?3, ?4)
+                    WHERE (name = ?2 OR sql = ?4) AND ({about}) IS NOT (?1, ?2, ?3, ?4)""",
+                new.execute(f"SELECT {about} FROM sqlite_master") if found == FORMAT else (),
+            )
+            if old.total_changes:
+                old.execute(f"PRAGMA schema_version = {version + 1}")
+                log.warning("the description of the tables of %s was damaged, and is mended", path)
+        return bool(old.total_changes)
+    return False
+
+
 def rebuild(database: Database, folder: Path) -> None:
     """In one transaction of the same file, so other processes only wait. Raises UnavailableError."""
     log.warning("rebuilding the tables of %s", database.path)

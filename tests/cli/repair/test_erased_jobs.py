@@ -79,6 +79,14 @@ def test_a_user_goes_from_all_that_is_kept_and_others_stay(make_cli, bus):
     assert [numbers(cli, kind) for kind in kinds] == [[2, 5], [2], [1, 2], [2], [4]]
 
 
+def test_a_user_of_a_shared_account_goes_from_the_summaries_too(cli):
+    held = {"JobStatus": 5, "CompletionDate": None, "Owner": "pilot", "User": "pilot@x.org"}
+    store(cli, job(1, AcctGroupUser=NAME, **held), job(2, **held), job(3))
+    assert ("user", f"{NAME}@x.org") in cli.summary("jobs")
+    done = cli("forget", "p", "--records", "--where", f"AcctGroupUser={NAME}", "--yes")
+    assert (naming_her(cli), numbers(cli, "job"), "other documents" in done.stderr) == (set(), [2], True)
+
+
 def test_an_indexer_that_is_running_learns_of_erased_jobs_in_either_store(each_store):
     records = message([hers(1), job(2)], "history", stream="record", scope="ap")
     with closing(open_store(each_store)) as stored:

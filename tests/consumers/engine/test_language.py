@@ -166,7 +166,7 @@ def test_a_long_or_deep_query_within_the_limits_is_answered(shelf):
         ("JobStatus=Hled", "or one of unexpanded, idle, running"),
         ("Memory=TotalMemory", "write Memory == (TotalMemory)"),
         ("Memory!=Custom", "write Memory != (Custom)"),
-        ("Cpus" + " in (1,2,3,4,5,6,7,8,9)" * 9, "more than 20,000 parts"),
+        ("Cpus" + " in (1,2,3,4,5,6,7,8,9)" * 9, "more than 60,000 parts"),
         ("Cpus~4", "~ looks for text"),
         ("Custom > 16G", "the unit to turn 16G into is not known"),
         ("Memory + Disk > 1G", "the unit to turn 1G into is not known"),

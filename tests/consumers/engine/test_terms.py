@@ -23,8 +23,9 @@ def test_commas_and_spaces_separate_terms_but_not_inside_an_expression():
 
 def test_every_option_takes_an_expression(shelf):
     shelf.add("history", JOBS)
-    cost = "sum(CoreHr*0.02+(GpuHr?:0)*0.5)"
+    cost = "sum(CoreHr*0.02+GpuHr*0.5)"
     assert shelf.rows("history", show=f"{cost},sum(CoreHr)/count") == [(1.3, 3.75)]
+    assert shelf.rows("history", show="sum(RequestCpus>2),avg(ProcId=1),sum(IsShort)") == [(2, 0.25, 0)]
     assert shelf.rows("history", show="count/8") == [(0.5,)]
     assert shelf.rows("history", by="RequestCpus>2", show="sum(CoreHr)", sort="-sum(CoreHr)/count") == [
         (True, 12),

@@ -52,7 +52,8 @@ def test_a_removed_job_has_its_real_end_and_no_invented_value(index, stored):
         "2026-02-10T00:00:00.000Z",
     )
     assert (document["Outcome"], document["Status"], document["BadputHr"]) == ("removed", "Removed", 1)
-    assert not {"ExitCode", "CpuEff", "QueueHrs", "StartdName", "GpuHr"} & document.keys()
+    assert not {"ExitCode", "CpuEff", "QueueHrs", "StartdName"} & document.keys()
+    assert document["GpuHr"] == 0
 
 
 def test_a_held_job_with_a_completion_date_is_a_live_sample_at_the_time_of_the_poll(index, stored):

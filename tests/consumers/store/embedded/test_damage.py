@@ -50,6 +50,10 @@ def test_a_damaged_file_is_a_gap_until_it_is_imported_restored_or_accepted(cli):
     cli("import", "-", "--pool", "p", input=text)
     assert (total(), len(files(cli.config.directory))) == ((8, True, []), 2)
     cli("backup", "good")
+    flip_a_bit(files(cli.config.directory)[0], 300)
+    assert "does not have its checksum" in cli("backup", "good", expect=1).stderr
+    flip_a_bit(files(cli.config.directory)[0], 300)
+    assert "All 1" in cli("verify", "--store").stderr
     spoil()
     assert "so it is not copied" in cli("backup", "good", expect=1).stderr
     cli("restore", "good")
@@ -194,8 +198,18 @@ def test_a_file_that_cannot_show_what_it_lacks_is_left_as_it_is(tmp_path, filled
     assert (tmp_path / "store.sqlite").read_bytes() == before
 
 
-def test_a_schema_that_is_no_text_is_named_as_damage(tmp_path, filled):
+@pytest.mark.parametrize(
+    ("sound", "spoilt"),
+    [
+        (b"CREATE TABLE retired", b"CREATE T\xc1BLE retired"),
+        (b"sqlite_sequencesqlite_sequence", b"sqlite_sequgncesqlite_sequence"),
+        (b"about BLOB", b"abnut BLOB"),
+    ],
+)
+def test_a_spoilt_schema_is_mended(tmp_path, filled, sound, spoilt):
     path = tmp_path / "store.sqlite"
-    path.write_bytes(path.read_bytes().replace(b"CREATE TABLE retired", b"CREATE T\xc1BLE retired"))
-    with pytest.raises(DamagedError, match="malformed database schema"):
-        EmbeddedStore(tmp_path)
+    assert sound in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(sound, spoilt))
+    with closing(EmbeddedStore(tmp_path)) as store:
+        store.verify(id)
+    assert stored(tmp_path) == filled
