@@ -105,8 +105,18 @@ def pruner(test: Predicate) -> Callable[[Segment], bool]:
         parts, joined = list(map(pruner, test.tests)), all if isinstance(test, AllOf) else any
         return lambda segment: joined(part(segment) for part in parts)
     if isinstance(test, Not):
-        return lambda _: True
+        left_out = _pools_in(test.test) or set()
+        return lambda segment: any(not pool or pool not in left_out for pool, _ in segment.schedds)
+    if (pools := _pools_in(test)) is not None:
+        return lambda segment: any(pool in pools for pool, _ in segment.schedds)
     return _of_condition(test)
+
+
+def _pools_in(test: Predicate) -> set[str] | None:
+    """Those that pass, if it is a test for certain pools."""
+    if isinstance(test, Condition) and test.field == "pool" and test.operator in ("is", "in"):
+        return set(test.value) if test.operator == "in" else {test.value}
+    return None
 
 
 def _of_condition(test: Condition) -> Callable[[Segment], bool]:

@@ -9,7 +9,8 @@ from contextlib import closing
 import pytest
 
 from condorbus.common.errors import UnavailableError
-from condorbus.consumers.store import Delete, open_store
+from condorbus.consumers.store import Delete, Put, open_store
+from condorbus.consumers.store.conditions import Condition, Not
 from condorbus.consumers.store.embedded import EmbeddedStore, sealing, upkeep
 from condorbus.consumers.store.embedded.catalog import Catalog
 from tests.servers.server import wait_for
@@ -32,6 +33,24 @@ def test_small_files_are_merged(store, tmp_path):
         store.seal()
     assert [each.alive for each in store.segments(INDEX).segments] == [8, 4, 1]
     assert (len(files(tmp_path)), stored(tmp_path)) == (3, records(range(13)))
+
+
+@pytest.mark.parametrize("is_sealed", [False, True])
+def test_only_the_segments_with_a_pool_that_is_asked_for_are_read(store, is_sealed):
+    for month, pools in enumerate((["p"], ["q"], ["p", "q"], [None]), 1):
+        ads = [{"pool": pool} if pool else {"key": "k"} for pool in pools]
+        store.write(Put(f"records-history-2026.0{month}", str(at), ad) for at, ad in enumerate(ads))
+    if is_sealed:
+        store.seal()
+    for test, months, count in (
+        (Condition("pool", "is", "p"), "13", 2),
+        (Condition("pool", "in", ("q", "r")), "23", 2),
+        (Not(Condition("pool", "in", ("p",))), "234", 3),
+        (Not(Condition("pool", "in", ("p", "q"))), "4", 1),
+        (Not(Condition("key", "is", "k")), "1234", 4),
+    ):
+        read = store.segments("records-*", [test]).segments
+        assert ("".join(each.index[-1] for each in read), store.count("records-*", [test])) == (months, count)
 
 
 def test_what_is_written_while_a_file_is_made_is_not_undone(store, tmp_path, monkeypatch):
