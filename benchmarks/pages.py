@@ -1,4 +1,4 @@
-"""How soon `serve` answers from a large SQLite store."""
+"""How soon `serve` answers from a large embedded store."""
 
 import time
 from contextlib import closing

@@ -145,7 +145,7 @@ def room(bench: Bench) -> None:
                 / 1e6,
                 "MB written by run --once when all change": once / 1e6,
             }
-            bench.note(f"{count} slots in SQLite, {name}", figures)
+            bench.note(f"{count} slots, embedded, {name}", figures)
 
 
 def _written(pid: int) -> int:

@@ -33,6 +33,8 @@ from .upkeep import Upkeep
 from .writing import holding, sweep, write
 
 SCAN_BATCH = 4096
+FEW, FIRST_SEGMENTS = 256, 16
+"""A search for so few documents, in any order, tries the first segments before all the blocks are copied."""
 READER_SECONDS = 10
 """How long erasing waits for other processes to finish reading."""
 
@@ -103,11 +105,11 @@ class EmbeddedStore:
             finally:
                 self._moment.held = None
 
-    def segments(self, pattern: str, where: Sequence[Predicate] = ()) -> Segments:
+    def segments(self, pattern: str, where: Sequence[Predicate] = (), most: int | None = None) -> Segments:
         may_pass = pruner(AllOf(tuple(where)))
         with self._reading() as (catalog, lease):
             chosen = [each for each in catalog.segments(pattern) if not each.damage and may_pass(each)]
-            return self._segments(catalog, chosen, lease)
+            return self._segments(catalog, chosen[:most], lease)
 
     def search(
         self,
@@ -118,20 +120,14 @@ class EmbeddedStore:
         order: Order = "any",
         limit: int | None = None,
     ) -> Iterator[Ad]:
-        segments, keys = self.segments(pattern, where), keys_of(order)
-        if segments.has_files:
-            frame = _frame(segments, where, [*(fields or ()), *(key.field for key in keys)])
-            yield from grouping.documents(frame, grouping.stored_cells(frame, keys), keys, fields, limit)
-            return
-        # The consumers' own state is read without the memory that DuckDB takes.
-        test, sorted_by = in_python(AllOf(tuple(where))), [key.field for key in keys]
-        found = (
-            (entry, [part.get(name) for name in sorted_by])
-            for entry, _, part in segments.read([*test.fields, *sorted_by])
-            if test.by_whole(part)
-        )
-        entries = grouping.sorted_here(found, keys) if keys else (entry for entry, _ in found)
-        yield from segments.fetch(islice(entries, limit), fields)
+        keys = keys_of(order)
+        if limit and limit <= FEW and not keys:
+            first = self.segments(pattern, where, FIRST_SEGMENTS)
+            found = list(_documents(first, where, fields, keys, limit))
+            if len(found) == limit or len(first.segments) < FIRST_SEGMENTS:
+                yield from found
+                return
+        yield from _documents(self.segments(pattern, where), where, fields, keys, limit)
 
     def group(
         self,
@@ -270,6 +266,27 @@ class EmbeddedStore:
 def _is_readable(segments: list[Segment], entry: int) -> bool:
     own = [each for each in segments if each.number <= entry >> LINE_BITS]
     return bool(own) and not own[-1].damage
+
+
+def _documents(
+    segments: Segments,
+    where: Sequence[Predicate],
+    fields: Sequence[str] | None,
+    keys: Sequence[Key],
+    limit: int | None,
+) -> Iterator[Ad]:
+    if segments.has_files:
+        frame = _frame(segments, where, [*(fields or ()), *(key.field for key in keys)])
+        return grouping.documents(frame, grouping.stored_cells(frame, keys), keys, fields, limit)
+    # The consumers' own state is read without the memory that DuckDB takes.
+    test, sorted_by = in_python(AllOf(tuple(where))), [key.field for key in keys]
+    found = (
+        (entry, [part.get(name) for name in sorted_by])
+        for entry, _, part in segments.read([*test.fields, *sorted_by])
+        if test.by_whole(part)
+    )
+    entries = grouping.sorted_here(found, keys) if keys else (entry for entry, _ in found)
+    return segments.fetch(islice(entries, limit), fields)
 
 
 def _frame(segments: Segments, where: Sequence[Predicate], fields: Iterable[str]) -> Frame:

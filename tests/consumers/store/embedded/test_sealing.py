@@ -53,6 +53,14 @@ def test_only_the_segments_with_a_pool_that_is_asked_for_are_read(store, is_seal
         assert ("".join(each.index[-1] for each in read), store.count("records-*", [test])) == (months, count)
 
 
+def test_a_search_for_a_few_finds_them_in_any_segment(store):
+    for number in range(20):
+        put(store, [number], f"records-history-{2000 + number}.01")
+    for keys in (["j0", "j1"], ["j19"], ["j1", "j18"], []):
+        found = store.search("records-*", [Condition("key", "in", tuple(keys))], limit=2)
+        assert [each["key"] for each in found] == keys
+
+
 def test_what_is_written_while_a_file_is_made_is_not_undone(store, tmp_path, monkeypatch):
     meanwhile = [lambda: put(store, [5]), lambda: store.write([Delete(INDEX, "j0")])]
 
