@@ -31,9 +31,9 @@ JOBS_A_DAY = 14
 
 
 def audit(bench: Bench) -> None:
-    for name in ("SQLite", bench.search.name):
+    for name in ("embedded", bench.search.name):
         with bench.site() as site:
-            config = site.config if name != "SQLite" else msgspec.structs.replace(site.config, search="")
+            config = site.config if name != "embedded" else msgspec.structs.replace(site.config, search="")
             with closing(open_store(config)) as store, closing(State(config.directory)) as state:
                 store.prepare()
                 _measure(
