@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -73,6 +74,8 @@ def test_nothing_is_lost_or_doubled(each_cli, release, pool):
         assert "why" in cli("why", expect=2).stderr
         assert billed(cli, release) == []
         stored = finish_jobs(pool)
+        # No later read can vouch for the second of a history's oldest record, so this poll must come after it.
+        time.sleep(1)
         cli("run", "--once")
         bills = billed(cli, release)
         finish_jobs(pool)
