@@ -89,9 +89,12 @@ class Fleet:
         assert process.wait() == -signal.SIGKILL
         self.running.remove(process)
 
-    def restart(self, *roles, meanwhile=lambda: None):
+    def kill_all(self, *roles):
         for process in [process for role in roles for process in self.of(role)]:
             self.kill(process)
+
+    def restart(self, *roles, meanwhile=lambda: None):
+        self.kill_all(*roles)
         meanwhile()
         self.fill()
         wait_for(

@@ -50,8 +50,7 @@ def _(rig):
             statement = "UPDATE queues SET max_bytes = ? WHERE name = ?"
             sql(rig.config.directory / "bus.sqlite", statement, size, RECORDS.name)
 
-    for process in rig.fleet.of("index"):
-        rig.fleet.kill(process)
+    rig.fleet.kill_all("index")
     began = time.monotonic()
     limit(1)
     rig.wait_for_log("queue.* is full", began)
@@ -62,8 +61,7 @@ def _(rig):
 @fault("the records queue is deleted", "bus index", "", delete_queue, loses=True)
 @fault("the records queue is purged", "bus index", "", purge_queue, loses=True)
 def _(rig, empty):
-    for process in rig.fleet.of("index"):
-        rig.fleet.kill(process)
+    rig.fleet.kill_all("index")
     wait_for(lambda: waiting_records(rig) > 1, "records to pile up")
     # A broker purges only what it has taken back from the dead indexers.
     wait_for(lambda: empty(rig.config, RECORDS) > 1, "records to be lost")

@@ -109,6 +109,7 @@ def _(rig):
         return store.damage()
 
     folder, chosen = rig.config.directory / "segments", []
+    # Until a check comes to it, a question can read the wrong bit.
     with closing(open_store(rig.config)) as store, rig.witness.destroying(with_state=True):
         wait_for(is_found, "the damage to be found")
     yield
