@@ -16,7 +16,7 @@ DERIVED_FIELDS = typed(
     date="RunStartDate RunEndDate",
     double="WallClockHr CoreHr GpuHr CpuTimeHr CpuEff BadputHr BadputCoreHr QueueHrs MemoryMB"
     " TotalRequestCpus TotalRequestGPUs UsedCoreHr UsedGpuHr MemoryGBHr UsedMemoryGBHr JobUnitHr"
-    " ReservedCpus ReservedMemoryMB EarlierRunsHr ParallelNodes",
+    " ReservedCpus ReservedMemoryMB EarlierRunsHr ParallelNodes WaitHr HoldCount",
     boolean="IsShort",
 )
 OWN_FIELDS = EVERY_DOCUMENT | DERIVED_FIELDS | typed(keyword="digest first_pool long_text", boolean="partial")

@@ -65,6 +65,7 @@ _JOB = _names("""
     ExitBySignal JobSuccessExitCode MaxHosts OrigMaxHosts MachineAttrCpus0 MemoryProvisioned DiskProvisioned
     RoutedToJobId Managed SuccessCheckpointExitCode MinHosts MachineAttrDetectedCpus0 MATCH_GLIDEIN_Site
     MATCH_EXP_JOBGLIDEIN_Site MachineAttrGLIDEIN_ResourceName0 MachineAttrGPUs_DeviceName0 MachineAttrCUDADeviceName0
+    DeferralTime JobMaterializeDate JobRunCount NumHoldsByReason
 """)
 _DAG = _names("DAG_Status DAG_NodesTotal DAG_NodesDone DAG_NodesFailed DAG_NodesQueued")
 """Nothing else in DAGMan's own ad changes as its nodes end."""

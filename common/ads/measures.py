@@ -30,7 +30,7 @@ _BY_NAME = {
     r"|.*seconds|(console|keyboard)idle|monitorselfage|maxjobretirementtime|retirementtimeremaining"
     r"|(job|machine)maxvacatetime|glidein_(max_walltime|max_idle|job_max_time)",
     Unit("duration", 60): r".*mins",
-    Unit("duration", 3600): r"(wallclock|badput)hr|queuehrs",
+    Unit("duration", 3600): r"(wallclock|badput|wait)hr|queuehrs",
     Unit("effort", 3600): r"((used)?(core|gpu)|cputime|badputcore|jobunit)hr",
 }
 

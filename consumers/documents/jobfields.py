@@ -1,9 +1,10 @@
 """The fields that are derived from a job's ad. Each is absent when its inputs are."""
 
 import math
+import re
 
 from condorbus.common.ads.derived import SHORT_SECONDS, Groups, end_user, where_it_ran
-from condorbus.common.ads.jobevents import JOB_EVENT
+from condorbus.common.ads.jobevents import JOB_EVENT, hold_count
 from condorbus.common.ads.jobs import (
     COMPLETED,
     IDLE,
@@ -30,6 +31,7 @@ MAX_CORES = 1024
 UNIT_MB = 4096
 """A job unit is a core, or this much memory or disk."""
 PARALLEL = 11
+_DYNAMIC_SLOT = re.compile(r"[^@]*\d_\d+@")
 STATUSES: dict[float | None, str] = {
     0: "Unexpanded",
     1: "Idle",
@@ -111,10 +113,16 @@ def nodes_of(ad: Ad) -> float | None:
 
 
 def request(ad: Ad, resource: str) -> float | None:
-    """For one node. Where the request depends on the slot, it is what the slot gave, once there was one."""
+    """For one node. An expression's value is that for the next run, so a job that had a slot goes by what it got.
+
+    A static slot's size says nothing of the request, unless the request depends on the slot.
+    """
     asked = amount(ad, f"Request{resource}")
     expression = text(ad, f"Request{resource}_EXPR")
-    if expression and (asked is None or "target" in expression.lower()) and number(ad, "JobStatus") != IDLE:
+    if not expression or number(ad, "JobStatus") == IDLE:
+        return asked
+    is_dynamic = _DYNAMIC_SLOT.match(text(ad, "RemoteHost", "LastRemoteHost") or "")
+    if is_dynamic or asked is None or "target" in expression.lower():
         given = (amount(ad, name) for name in (f"{resource}Provisioned", f"MachineAttr{resource}0"))
         return next((each for each in given if each is not None), asked)
     return asked
@@ -158,7 +166,6 @@ class _Job:
         total, run = (None, None) if bad_date else self._wall_seconds(now)
         cpu, bad_cpu = self._cpu_seconds(total, node_cpus)
         lost = self._badput_seconds(total, run)
-        started = self._first_start or (self._last_start if self._ran_once else None)
         has_ended = total is not None and (total or self._last_start) and self._kind != "job"
         figures = {
             "TotalRequestCpus": _times(asked_cpus, nodes),
@@ -176,7 +183,8 @@ class _Job:
             "Outcome": outcome(ad),
             "BadputHr": _hours(lost),
             "BadputCoreHr": _hours(lost, cores),
-            "QueueHrs": _hours(started - self._queued) if started and self._queued and not bad_date else None,
+            **({} if bad_date else self._waits()),
+            "HoldCount": hold_count(ad) or None,
             "MemoryMB": number(ad, "MemoryUsage") if resident is None else resident / 1024,
             "Uncounted": bad_date
             or self._unusable(asked_gpus)
@@ -185,6 +193,16 @@ class _Job:
         }
         has_use = total and self._kind in ("job", "history")
         return figures | self._use(figures, node_cpus, memory) if has_use else figures
+
+    def _waits(self) -> Ad:
+        started = self._first_start or (self._last_start if self._ran_once else None)
+        if not (started and self._queued):
+            return {}
+        # A deferred job is given its slot a little before its time.
+        allowed = max(
+            self._queued, date(self._ad, "JobMaterializeDate") or 0, date(self._ad, "DeferralTime") or 0
+        )
+        return {"QueueHrs": _hours(started - self._queued), "WaitHr": _hours(max(0, started - allowed))}
 
     def _use(self, figures: Ad, node_cpus: float | None, memory: float | None) -> Ad:
         """Hours that add up, so that a store can work out efficiencies."""
@@ -256,9 +274,9 @@ class _Job:
         if self._status == REMOVED:
             return wall
         committed = amount(self._ad, "CommittedTime")
-        if self._status == COMPLETED and not committed:
-            # Nothing commits the time of a grid job, but the run that completed it was no waste.
-            committed = last_run
+        if self._status == COMPLETED and last_run is not None:
+            # The run that completed it was no waste, though HTCondor may commit less of it, or for a grid job none.
+            committed = max(committed or 0, last_run)
         return None if committed is None else max(0, wall - committed)
 
     def _unusable(self, asked_gpus: float | None) -> str | None:

@@ -6,13 +6,14 @@ from itertools import islice
 import msgspec
 
 from condorbus.common.ads.derived import job_id as short_id
+from condorbus.common.ads.jobevents import count
 from condorbus.common.ads.jobs import is_data_slot, job_id
 from condorbus.common.ads.values import Ad, Item
 from condorbus.common.errors import UnavailableError
 
 from .published import Position, Published
 from .rows import events_of
-from .tally import Tally, count, moment
+from .tally import Tally, moment
 
 MAX_DOUBTS = 2000
 """So many jobs are asked for by their ids in one look."""

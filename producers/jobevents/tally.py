@@ -8,12 +8,10 @@ import re
 
 import msgspec
 
+from condorbus.common.ads.jobevents import POLICIES, count, holds_for, runs_of
 from condorbus.common.ads.jobs import COMPLETED, HELD, REMOVED, RUNNING, RUNS, SUSPENDED, is_running
-from condorbus.common.ads.values import Ad, amount, date, number, text
+from condorbus.common.ads.values import Ad, date, number, text
 
-MAX_COUNT = 10**9
-_POLICIES = ("JobPolicy", "SystemPolicy", "JobDurationExceeded", "JobExecuteExceeded")
-"""The holds that a job's shadow makes. The job's own log has no eviction before these."""
 _REMOVING_POLICY = re.compile("PeriodicRemove|SYSTEM_PERIODIC_REMOVE")
 _SUBMITTED_ON_HOLD, _SPOOLING_INPUT = 15, 16
 
@@ -68,7 +66,7 @@ def tally_of(ad: Ad, before: Tally) -> Tally:
         status=status,
         entered=moment(ad, "EnteredCurrentStatus"),
         finished=before.finished or status == COMPLETED or was_completed,
-        runs=max(count(ad, "JobRunCount"), count(ad, "NumJobStarts"), before.runs),
+        runs=max(runs_of(ad), before.runs),
         run_ended_at=moment(ad, "EpochWriteDate") if is_epoch(ad) else 0,
     )
     after.suspensions = max(
@@ -118,11 +116,7 @@ def is_epoch(ad: Ad) -> bool:
 def began_held(ad: Ad) -> bool:
     """The job's own log has no event for that hold, only for its release."""
     codes = (number(ad, "HoldReasonCode"), number(ad, "LastHoldReasonCode"))
-    return _SUBMITTED_ON_HOLD in codes or _holds_for(ad, "SubmittedOnHold") > 0
-
-
-def count(ad: Ad, name: str) -> int:
-    return int(min(amount(ad, name) or 0, MAX_COUNT))
+    return _SUBMITTED_ON_HOLD in codes or holds_for(ad, "SubmittedOnHold") > 0
 
 
 def moment(ad: Ad, name: str, otherwise: str = "") -> int:
@@ -146,8 +140,8 @@ def _count_holds(ad: Ad, before: Tally, after: Tally) -> None:
     is_new = _enters(HELD, before, after) and number(ad, "HoldReasonCode") != _SPOOLING_INPUT
     if not _is_about_to_be_held(ad):
         after.holds = max(count(ad, "NumHolds"), before.holds + is_new)
-        after.policy_holds = max(before.policy_holds, sum(_holds_for(ad, name) for name in _POLICIES))
-        after.input_holds = max(before.input_holds, _holds_for(ad, "TransferInputError"))
+        after.policy_holds = max(before.policy_holds, holds_for(ad, *POLICIES))
+        after.input_holds = max(before.input_holds, holds_for(ad, "TransferInputError"))
     lost = max(0, after.lost_runs - before.lost_runs)
     after.policy_stops += min(after.policy_holds - before.policy_holds, lost)
     if after.status != HELD:
@@ -169,8 +163,3 @@ def _is_removed_by_policy(ad: Ad) -> bool:
 
 def _enters(status: int, before: Tally, after: Tally) -> bool:
     return after.status == status != before.status
-
-
-def _holds_for(ad: Ad, reason: str) -> int:
-    by_reason = ad.get("NumHoldsByReason")
-    return count(by_reason, reason) if isinstance(by_reason, dict) else 0

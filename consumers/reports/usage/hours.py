@@ -41,9 +41,9 @@ _AT_THE_END: dict[str, tuple[Figure, str]] = {
     "short_jobs": (Figure("count", only=Condition("IsShort", "is", True)), ""),
     "uncounted": (Figure("count", only=Condition("Uncounted", "exists")), ""),
     "starts": (Figure("sum"), "NumJobStarts"),
-    "holds": (Figure("sum"), "NumHolds"),
-    "median_wait_hours": (Figure("percentile", percent=50), "QueueHrs"),
-    "p95_wait_hours": (Figure("percentile", percent=95), "QueueHrs"),
+    "holds": (Figure("sum"), "HoldCount"),
+    "median_wait_hours": (Figure("percentile", percent=50), "WaitHr"),
+    "p95_wait_hours": (Figure("percentile", percent=95), "WaitHr"),
 }
 _HOURS = {
     name: (Figure("sum", only=Condition(each.measured, "exists") if each.measured else None), each.field)

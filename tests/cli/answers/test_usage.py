@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.support import EPOCH, append_history, corpus, job, schedd
+from tests.support import DATA, EPOCH, append_history, corpus, job, schedd
 
 ZONE = "Europe/Berlin"
 MARCH_27 = 1774569600
@@ -304,3 +304,15 @@ def test_what_cannot_be_answered_is_said(cli, tmp_path):
     assert "No job has Projet" in cli("usage", "--by", "Projet", *ads).stderr
     assert "No job of that time matches" in cli("usage", "--where", "Owner=nobody", *ads).stderr
     assert cli("usage", "--format", "csv", *ads).stdout.splitlines()[1].startswith("'=cmd(),1,")
+
+
+def test_ads_that_are_easy_to_count_wrongly_have_their_right_figures(make_cli):
+    cli = make_cli()
+    for name, figures in {
+        "memory-request-expression.ads": {"memory_efficiency": 0.0625, "job_unit_hours": 8},
+        "checkpoint-badput.ads": {"badput_core_hours": 0, "core_hours": 40},
+        "adstash-text-numbers.json": {"holds_per_job": 2},
+        "wait-includes-deferral.ads": {"median_wait_hours": 0},
+    }.items():
+        [row] = cli.json("usage", "--ads", DATA / "cases" / name)
+        assert row.items() >= figures.items()

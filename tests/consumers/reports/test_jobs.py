@@ -141,6 +141,45 @@ def test_the_outcome_never_comes_from_exit_status(attributes, outcome):
     assert fields(job(0, **attributes)).get("Outcome") == outcome
 
 
+@pytest.mark.parametrize(
+    ("more", "hours"),
+    [
+        ({}, 1),
+        ({"DeferralTime": EPOCH - 1.25 * HOUR}, 0.25),
+        ({"DeferralTime": EPOCH - HOUR + 300}, 0),
+        ({"DeferralTime": EPOCH - 5 * HOUR}, 1),
+        ({"JobMaterializeDate": EPOCH - 1.5 * HOUR}, 0.5),
+    ],
+)
+def test_a_job_waits_from_when_it_may_start(more, hours):
+    found = fields(job(0, JobStartDate=EPOCH - HOUR, **more))
+    assert (found["WaitHr"], found["QueueHrs"]) == (hours, 1)
+
+
+@pytest.mark.parametrize(
+    ("runs", "status", "reasons", "holds"),
+    [
+        (2, 4, {"JobPolicy": 4}, 1),
+        (1, 3, {"SystemPolicy": 4, "UserRequest": 2}, 3),
+        (4, 4, {"JobPolicy": 3}, 3),
+        (1, 4, {"JobPolicy": 2}, 2),
+    ],
+)
+def test_a_policy_holds_a_run_once_however_often_that_was_counted(runs, status, reasons, holds):
+    counts = {"NumHolds": sum(reasons.values()), "NumHoldsByReason": reasons}
+    assert fields(job(0, JobStatus=status, JobRunCount=runs, **counts))["HoldCount"] == holds
+
+
+@pytest.mark.parametrize(("host", "memory"), [("slot1_4@n", 4096), ("slot1@n_1_2@n", 100)])
+def test_a_request_that_changes_is_what_a_dynamic_slot_gave(host, memory):
+    asked = {"RequestMemory": 100, "RequestMemory_EXPR": "MemoryUsage", "MemoryProvisioned": 4096}
+    assert fields(job(0, LastRemoteHost=host, **asked))["ReservedMemoryMB"] == memory
+
+
+def test_the_run_that_completed_a_job_is_no_badput_though_a_second_less_was_committed():
+    assert fields(job(0, NumJobStarts=1, CommittedTime=3599))["BadputHr"] == 0
+
+
 def test_the_other_derived_fields():
     ad = job(
         0,
