@@ -12,8 +12,9 @@ from typing import Any
 import msgspec
 
 from condorbus.common.ads.derived import OWN_FIELDS
+from condorbus.common.ads.jobs import RUNS
 from condorbus.common.ads.values import Ad, date
-from condorbus.common.units import LAST_DATE
+from condorbus.common.units import LAST_DATE, iso
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.language.pushdown import NOTHING
 from condorbus.consumers.engine.selection import Selection, at_hand, within
@@ -124,7 +125,10 @@ class Accounts:
         }
 
     def waste(self) -> dict[Place, Ad]:
-        jobs = self._history.narrowed(*self._within, _HAS_RUN).plus(self._ended_in_queue)
+        """A running job counts as if it had ended when it was last seen."""
+        live = self._live(Condition("JobStatus", "in", RUNS))
+        running = [job | {"@timestamp": iso(job["RunEndDate"])} for job in live.documents()] if live else []
+        jobs = self._history.narrowed(*self._within, _HAS_RUN).plus([*self._ended_in_queue, *running])
         return {self._place(values): row for values, row in resources.waste(jobs, self.terms)}
 
     def coverage(self, reach: Reach) -> Coverage:
@@ -146,9 +150,9 @@ class Accounts:
     def _ended_in_queue(self) -> list[Ad]:
         return self._dataset.ended_in_queue(self._select("job"))
 
-    def _live(self) -> Selection | None:
+    def _live(self, *tests: Predicate) -> Selection | None:
         """The jobs in the queues that have used hours. One that has just finished can be in its last poll too."""
-        jobs = self._select("job").narrowed(_HAS_RUN)
+        jobs = self._select("job").narrowed(_HAS_RUN, *tests)
         found = list(jobs.documents(["GlobalJobId", "EnteredCurrentStatus"]))
         since = min((date(job, "EnteredCurrentStatus") or 0 for job in found), default=0)
         ended = self._dataset.in_history(found, max(self._asked.since, since))

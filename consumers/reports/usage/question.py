@@ -45,7 +45,7 @@ class Usage(Question, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         by = self.keys
         if self.finished and self.waste:
-            raise UsageError("give --finished or --waste, not both; waste is always of finished jobs")
+            raise UsageError("give --finished or --waste, not both; waste always counts each job whole")
         if len(by) > MAX_TERMS or len(set(by)) < len(by) or set(by) & set(self._figures):
             raise UsageError(
                 f"--by takes up to {MAX_TERMS} different names, such as {', '.join(NAMES)} or day"

@@ -248,6 +248,17 @@ def test_waste_is_ranked_with_the_request_that_would_have_covered_most_jobs(ask)
     assert (ann["unused_core_hours"], bo["unused_core_hours"]) == pytest.approx((19 * 6.98, 1))
 
 
+def test_waste_has_the_jobs_that_still_run_and_counts_one_that_has_just_ended_once(ask):
+    now = {"JobStatus": 2, "JobCurrentStartDate": EPOCH, "ServerTime": EPOCH + 7200, "RemoteWallClockTime": 0}
+    live = now | {"CompletionDate": None, "ExitCode": None, "EnteredCurrentStatus": EPOCH}
+    gpus = {"Owner": "ann", "RequestGPUs": 2, "GPUsAverageUsage": 0.02}
+    usage = ask(job(0, **gpus, **live), job(1, **gpus, **live), job(1, **gpus))
+    [row] = usage("--waste")
+    assert (row["jobs"], row["unused_gpu_hours"], row["enough_gpus"]) == (2, pytest.approx(3 * 1.98), 1)
+    assert [row["jobs"] for row in usage("--waste", "--until", EPOCH + 3600)] == [1]
+    assert [(row["day"], row["jobs"]) for row in usage("--waste", "--by", "day")] == [("2026-01-01", 2)]
+
+
 @pytest.mark.parametrize("servers", [(), ("search",)])
 def test_ran_in_goes_by_the_job_and_else_by_the_host_map(make_cli, tmp_path, servers):
     cli = make_cli(*servers)
