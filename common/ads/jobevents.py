@@ -15,12 +15,13 @@ OF_THE_JOB = (
 """The attributes that every event repeats."""
 OF_A_HOLD = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
 OF_AN_EXIT = ("ExitCode", "ExitBySignal", "ExitSignal", "JobSuccessExitCode")
+OF_A_DAG = ("DAG_NodesDone", "DAG_NodesFailed")
 EVIDENCE = (
     *("JobStatus", "LastJobStatus", "EnteredCurrentStatus", "ServerTime", "CompletionDate", "EpochWriteDate"),
     *("JobRunCount", "NumJobStarts", "JobCurrentStartDate", "JobCurrentStartExecutingDate", "RemoteHost"),
     *("LastRemoteHost", "LastVacateTime", "VacateReason", "NumHolds", "NumHoldsByReason", "ReleaseReason"),
     *("TotalSuspensions", "LastSuspensionTime", "RemoveReason", "JobMaterializeDate"),
-    *(*OF_A_HOLD, *(f"Last{name}" for name in OF_A_HOLD), *OF_AN_EXIT),
+    *(*OF_A_HOLD, *(f"Last{name}" for name in OF_A_HOLD), *OF_AN_EXIT, *OF_A_DAG),
 )
 """The attributes that events are worked out from."""
 MAX_COUNT = 10**9

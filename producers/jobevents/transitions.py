@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from condorbus.common.ads.jobevents import OF_A_HOLD, OF_AN_EXIT
+from condorbus.common.ads.jobevents import OF_A_DAG, OF_A_HOLD, OF_AN_EXIT
 from condorbus.common.ads.jobs import HELD, REMOVED, RUNS, SUSPENDED, is_running
 from condorbus.common.ads.values import Ad, number, text
 
@@ -43,7 +43,7 @@ def changes_of(ad: Ad, before: Tally, after: Tally) -> Iterator[Change]:
     yield from _holds(ad, before, after)
     if after.finished and not before.finished:
         time = moment(ad, "CompletionDate", "" if after.status == REMOVED else "EnteredCurrentStatus")
-        yield Change("finished", 1, Stage.END, 0, time, _host(ad) | _some(ad, *OF_AN_EXIT))
+        yield Change("finished", 1, Stage.END, 0, time, _host(ad) | _some(ad, *OF_AN_EXIT, *OF_A_DAG))
     if after.status == REMOVED != before.status:
         yield Change("removed", 1, Stage.END, 1, after.entered, _some(ad, "RemoveReason"))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from condorbus.common.ads.holds import hold_fields
-from condorbus.common.ads.jobevents import OF_A_HOLD, OF_AN_EXIT
+from condorbus.common.ads.jobevents import OF_A_DAG, OF_A_HOLD, OF_AN_EXIT, count
 from condorbus.common.ads.jobs import (
     COMPLETED,
     HELD,
@@ -34,7 +34,7 @@ NEEDS = (
         "JobMaterializeNextProcId",
     ),
     *("DAGManJobId", "DAGNodeName", "JobStatus", "EnteredCurrentStatus", "LastJobStatus", "sequence"),
-    *(*OF_A_HOLD, *OF_AN_EXIT),
+    *(*OF_A_HOLD, *OF_AN_EXIT, *OF_A_DAG),
 )
 
 
@@ -63,12 +63,15 @@ class Cluster(msgspec.Struct):
     """By its factory, if it has one."""
     dag: int = 0
     node: str = ""
+    results: dict[str, int] = {}
+    """Of a DAGMan job that has completed: how many of its nodes succeeded and failed, by its own count."""
 
     def add(self, other: "Cluster") -> None:
         for proc, job in other.jobs.items():
             self.jobs[proc] = max(job, self.jobs.get(proc, job))
         self.size, self.made = max(self.size, other.size), max(self.made, other.made)
         self.dag, self.node = other.dag or self.dag, other.node or self.node
+        self.results = other.results or self.results
 
 
 class Progress(msgspec.Struct):
@@ -107,6 +110,8 @@ class Jobs:
             for each in ("TotalSubmitProcs", "JobMaterializeNextProcId", "DAGManJobId")
         )
         seen.node = text(ad, "DAGNodeName") or ""
+        if number(ad, "JobStatus") == COMPLETED and any(nodes := [count(ad, each) for each in OF_A_DAG]):
+            seen.results = dict(zip(("succeeded", "failed"), nodes, strict=True))
         known = self._seen[name].setdefault(int(proc), seen)
         if seen.born_at < known.born_at:
             return None
@@ -141,12 +146,17 @@ class Jobs:
 
     @cached_property
     def progress(self) -> Progress:
-        """DAGMan itself is counted only while it is held, and a node only with its last try."""
+        """DAGMan itself is counted only while it is held, and a node only with its last try.
+
+        A node's scripts decide its result, not its job, so at the end DAGMan's own counts take the place of the jobs.
+        """
         found = Progress(Counter(), Counter())
         dags = {ClusterId(name.schedd, cluster.dag) for name, cluster in self.clusters.items()}
         for name, cluster in self._last_tries().items():
+            if self._is_counted_by_its_dag(name):
+                continue
             jobs = [job for job in cluster.jobs.values() if name not in dags or job.state == "held"]
-            found.states.update(job.state for job in jobs)
+            found.states.update(cluster.results or (job.state for job in jobs))
             found.holds.update(job.why for job in jobs if job.state == "held")
             if not self._is_in_a_dag(name):
                 found.deciding += [(name, proc, job) for proc, job in sorted(cluster.jobs.items())]
@@ -166,6 +176,13 @@ class Jobs:
     def _is_in_a_dag(self, name: ClusterId) -> bool:
         dag = self.clusters[name].dag
         return dag != name.number and ClusterId(name.schedd, dag) in self.clusters
+
+    def _is_counted_by_its_dag(self, name: ClusterId) -> bool:
+        """Also through DAGs in between. A DAG has a lower number than its nodes."""
+        while (dag := ClusterId(name.schedd, self.clusters[name].dag)) < name and dag in self.clusters:
+            if self.clusters[name := dag].results:
+                return True
+        return False
 
     def _last_tries(self) -> dict[ClusterId, Cluster]:
         last: dict[object, ClusterId] = {}

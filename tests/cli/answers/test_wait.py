@@ -1,10 +1,12 @@
 import json
+import shutil
 
 import pytest
 
 from tests.producers.jobevents.jobs import POOL, Jobs
 from tests.servers.relay import Relay
 from tests.servers.server import PATIENCE, wait_for
+from tests.support import DATA
 
 
 def ending(process):
@@ -31,6 +33,9 @@ def test_wait_ends_as_the_jobs_of_a_real_pool_do_also_when_its_connection_is_cut
 
     factory = wait(jobs.submit("max_materialize = 1", seconds=0, queue=3))
     dag = wait(jobs.submit_dag("twice", "exit $((1 - RETRY))"))
+    for name in ("wait-dag-scripts.dag", "wait-dag-node.sub"):
+        shutil.copy(DATA / "cases" / name, jobs.work)
+    mended_by_scripts = wait(jobs.submit_dag_file("wait-dag-scripts"))
     held = jobs.submit("hold = true\nbatch_name = fit7", seconds=0, queue=2)
     assert "gave up after 2s" in cli("wait", held, "--give-up", "2s", expect=3).stderr
     assert "found no job 999" in cli("wait", 999, expect=2).stderr
@@ -46,7 +51,7 @@ def test_wait_ends_as_the_jobs_of_a_real_pool_do_also_when_its_connection_is_cut
         relay.resume()
         status, row = ending(batch)
     assert (status, row["succeeded"], row["why"]) == (1, 1, f"{held}.1 was removed")
-    for process, count in ((factory, 3), (dag, 1)):
+    for process, count in ((factory, 3), (dag, 1), (mended_by_scripts, 2)):
         status, row = ending(process)
         assert (status, row["succeeded"], row["failed"]) == (0, count, 0)
 

@@ -78,6 +78,15 @@ def test_a_dags_result_is_its_own_and_progress_counts_each_node_once():
     assert Scene("1").see(job(10, ExitCode=1), nodes[1]).after(2) == "failed: 1.0 exited with 1"
 
 
+def test_a_dag_that_has_ended_has_dagmans_counts_in_place_of_all_jobs_below_it():
+    inner = job(20, DAGManJobId=1, DAGNodeName="a", DAG_NodesDone=7)
+    below = [inner, job(30, DAGManJobId=2, DAGNodeName="b", ExitCode=3)]
+    for ads in permutations(
+        [job(10, JobStatus=2, DAG_NodesDone=1), job(10, DAG_NodesDone=2, DAG_NodesFailed=1)]
+    ):
+        assert Scene().see(*below, *ads).wait.jobs.progress.states == {"succeeded": 2, "failed": 1}
+
+
 @pytest.mark.parametrize("ids", [("1",), ()])
 def test_a_factory_is_waited_for_until_it_has_made_all_or_is_removed(ids):
     def made(proc, **more):

@@ -49,6 +49,9 @@ class Jobs:
                 f"RETRY n{number} 1",
             ]
         (self.work / f"{name}.dag").write_text("\n".join(lines) + "\n")
+        return self.submit_dag_file(name)
+
+    def submit_dag_file(self, name):
         dagman = RELEASE / "bin/condor_dagman"
         self.pool.tool(
             "condor_submit_dag", "-no_submit", "-dagman", dagman, "-append", "log = log", f"{name}.dag"
