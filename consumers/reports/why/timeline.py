@@ -1,6 +1,7 @@
 """A job's story in order of time, from its ad and from whatever epochs and events are stored."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 import msgspec
 
@@ -9,7 +10,8 @@ from condorbus.common.ads.jobs import COMPLETED, HELD, REMOVED, as_it_ended, is_
 from condorbus.common.ads.values import Ad, date, flag, number, text
 from condorbus.consumers.documents.runs import FIRST_VACATE_CODE, vacate_code
 
-_ORDER = ("submitted", "run", "held", "released", "finished", "removed")
+_ORDER = ("submitted", "before a run", "run", "held", "finished", "removed")
+"""Within a second. A release goes as a hold does, and they keep the order of their events."""
 _SAME_SECONDS = 2
 
 
@@ -23,15 +25,16 @@ class Moment(msgspec.Struct, omit_defaults=True):
 
 
 def timeline(job: Ad, epochs: Sequence[Ad], events: Sequence[Ad]) -> list[Moment]:
-    ended = as_it_ended(job)
-    moments = [Moment("submitted", _time(job, "QDate")), *_runs(ended, epochs), *_holds(job, events)]
+    ended, epochs = as_it_ended(job), [each for each in epochs if each.get("CountsAs") != "data"]
+    moments = [Moment("submitted", _time(job, "QDate")), *_runs(ended, epochs)]
     if number(ended, "JobStatus") == COMPLETED:
         moments.append(Moment("finished", record_time(job), detail=exit_of(job)))
     if number(job, "JobStatus") == REMOVED:
         left = _time(job, "EnteredCurrentStatus") or record_time(job)
         moments.append(Moment("removed", left, detail=text(job, "RemoveReason")))
-    submitted = moments[0].time or 0
-    return sorted(moments, key=lambda each: (each.time or submitted, _ORDER.index(each.event)))
+    placed = [*((each.time, each.event, each) for each in moments), *_holds(job, epochs, events)]
+    placed.sort(key=lambda each: (each[0] or moments[0].time or 0, _ORDER.index(each[1])))
+    return [moment for _, _, moment in placed]
 
 
 def exit_of(ad: Ad) -> str | None:
@@ -41,7 +44,7 @@ def exit_of(ad: Ad) -> str | None:
 
 
 def _runs(job: Ad, epochs: Sequence[Ad]) -> Iterator[Moment]:
-    runs = {_time(each, "JobCurrentStartDate"): each for each in epochs if each.get("CountsAs") != "data"}
+    runs = {_time(each, "JobCurrentStartDate"): each for each in epochs}
     last = _time(job, "JobCurrentStartDate")
     if last and is_running(job):
         runs.pop(last, None)
@@ -67,21 +70,39 @@ def _seconds(run: Ad) -> int | None:
 def _ending(run: Ad) -> str | None:
     if (code := vacate_code(run)) is None:
         return exit_of(run) or "cut short"
-    reason = text(run, "VacateReason")
+    is_told = code == number(run, "VacateReasonCode")
+    reason = text(run, "VacateReason") if is_told else text(run, "HoldReason", "LastHoldReason")
     return f"{'held' if code < FIRST_VACATE_CODE else 'evicted'}: {reason or hold_name(code)}"
 
 
-def _holds(job: Ad, events: Sequence[Ad]) -> Iterator[Moment]:
+def _holds(job: Ad, epochs: Sequence[Ad], events: Sequence[Ad]) -> Iterator[tuple[int | None, str, Moment]]:
+    """And the releases, each with the time and the place in `_ORDER` by which it is sorted."""
     is_held, since = number(job, "JobStatus") == HELD, _time(job, "EnteredCurrentStatus")
-    known = [each for each in events if each.get("event") in ("held", "released")]
-    holds = [each for each in known if each["event"] == "held"]
-    for each in known:
-        reason = text(each, "HoldReason", "HoldReasonName") if each in holds else text(each, "ReleaseReason")
-        yield Moment(each["event"], _time(each, "time"), detail=reason)
+    events = sorted(events, key=lambda each: number(each, "sequence") or 0)
+    holds = [each for each in events if each.get("event") == "held"]
+    for at, each in enumerate(events):
+        if (event := each.get("event")) in ("held", "released"):
+            reason = (
+                text(each, "HoldReason", "HoldReasonName") if event == "held" else text(each, "ReleaseReason")
+            )
+            time, limit = _time(each, "time"), _next_run(job, epochs, islice(events, at, None))
+            # An inferred time is the latest that it can have been, which may be after the next run was given its slot.
+            time = min(time, limit) if time and limit and flag(each, "inferred") else time
+            yield time, "before a run" if time == limit else "held", Moment(event, time, detail=reason)
     if is_held and not any(abs((_time(each, "time") or 0) - (since or 0)) <= _SAME_SECONDS for each in holds):
-        yield Moment("held", since, detail=text(job, "HoldReason", "HoldReasonName"))
+        yield since, "held", Moment("held", since, detail=text(job, "HoldReason", "HoldReasonName"))
     if (earlier := text(job, "LastHoldReason")) and len(holds) <= is_held:
-        yield Moment("held", None, detail=earlier)
+        before = (_time(run, "JobCurrentStartDate") or 0 for run in epochs if "LastHoldReason" not in run)
+        yield max(before, default=None), "held", Moment("held", None, detail=earlier)
+
+
+def _next_run(job: Ad, epochs: Sequence[Ad], later: Iterable[Ad]) -> int | None:
+    """When the first run began that is known to have come after an event. `later` are the events that follow it."""
+    start = next((number(each, "ordinal") for each in later if each.get("event") == "started"), None)
+    runs = [run for run in (job, *epochs) if start and (number(run, "NumJobStarts") or 0) >= start]
+    # A running job's `NumJobStarts` lags.
+    times = (_time(run, "JobCurrentStartDate") for run in runs + [job] * is_running(job))
+    return min(filter(None, times), default=None)
 
 
 def _time(ad: Ad, name: str) -> int | None:
