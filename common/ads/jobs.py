@@ -134,6 +134,11 @@ def is_running(ad: Ad) -> bool:
     return number(ad, "JobStatus") in RUNS
 
 
+def is_removed_by_policy(ad: Ad) -> bool:
+    reason = text(ad, "RemoveReason") or ""
+    return "PeriodicRemove" in reason or "SYSTEM_PERIODIC_REMOVE" in reason
+
+
 def outcome(ad: Ad) -> str | None:
     """`succeeded`, `failed` or `removed`. None while the job lives, or where its ad does not tell."""
     if (status := number(ad, "JobStatus")) != COMPLETED:

@@ -4,17 +4,31 @@ from typing import NamedTuple
 
 from condorbus.common.ads.derived import SHORT_SECONDS
 from condorbus.common.ads.holds import hold_name
-from condorbus.common.ads.jobs import COMPLETED, HELD, REMOVED, is_running, record_time
+from condorbus.common.ads.jobs import (
+    COMPLETED,
+    HELD,
+    REMOVED,
+    RUNS,
+    is_removed_by_policy,
+    is_running,
+    record_time,
+)
 from condorbus.common.ads.values import Ad, amount, date, flag, number
 from condorbus.common.units import LAST_DATE
 
 FIRST_VACATE_CODE = 1000
 """Lower codes in `VacateReasonCode` are those of holds."""
-SPOILED = ("failed", "held", "evicted", "short")
+SPOILED = ("failed", "held", "evicted", "removed", "short")
 """The endings but `good`."""
+_BY_THE_SHADOW = (0, 1009)
+"""All that HTCondor 23.9, and 25, say of a run whose job was held or removed by a policy. In 23.9, also by its user."""
 _NO_FAULT = (
     *("UserRequest", "UserVacateJob", "JobRemoved", "SuccessfulCheckpoint", "ScheddVacate"),
-    *("StartdPreemptingClaimRank", "StartdPreemptingClaimUserPrio"),
+    *("StartdPreemptingClaimRank", "StartdPreemptingClaimUserPrio", "StartdVacateCommand", "StartdShutdown"),
+    *("StartdDraining", "StartdCoalesce", "StartdHibernate"),
+    "1037",  # StartdRehoming, which is newer than our table of names.
+    # HTCondor 23.9 has this one name for a drain, a preemption and `condor_vacate_job`.
+    "JobShouldRequeue",
 )
 """Runs that someone ended on purpose say nothing of the machine."""
 
@@ -43,10 +57,21 @@ def run_fields(ad: Ad, kind: str, total: float | None) -> Ad:
 
 
 def vacate_code(run: Ad) -> int | None:
-    """Why this run was cut short, if it was. A job keeps the code of an earlier run, and 0 says nothing."""
-    code, vacated = number(run, "VacateReasonCode"), date(run, "LastVacateTime")
-    is_old = vacated is not None and vacated < (date(run, "JobCurrentStartDate") or 0)
-    return int(code) if code and not is_old else None
+    """Why this run was cut short, if it was and the ad tells. A job keeps the code of an earlier run."""
+    code = number(run, "VacateReasonCode")
+    if "LastVacateTime" in run and not _was_vacated(run):
+        return None
+    return (_hold_code(run) if code in _BY_THE_SHADOW else None) or int(code or 0) or None
+
+
+def _was_vacated(run: Ad) -> bool:
+    return (date(run, "LastVacateTime") or 0) >= (date(run, "JobCurrentStartDate") or 1)
+
+
+def _hold_code(ad: Ad) -> int | None:
+    """That of the hold that the job is in, or was removed from."""
+    was_held = number(ad, "JobStatus") == REMOVED and number(ad, "LastJobStatus") in (HELD, None)
+    return int(number(ad, "HoldReasonCode", "LastHoldReasonCode" if was_held else "") or 0) or None
 
 
 def _last_run(job: Ad, total: float) -> Run:
@@ -67,14 +92,14 @@ def _last_run(job: Ad, total: float) -> Run:
 def _ending(ad: Ad, seconds: float) -> str | None:
     """None where it says nothing."""
     status = number(ad, "JobStatus")
-    code = None if status == COMPLETED else vacate_code(ad)
-    if code is None and status in (HELD, REMOVED):
-        code = int(number(ad, "HoldReasonCode", "LastHoldReasonCode") or 0) or None
-    if code is not None:
-        return None if hold_name(code) in _NO_FAULT else "held" if code < FIRST_VACATE_CODE else "evicted"
+    if status != COMPLETED:
+        if is_removed_by_policy(ad) and (is_running(ad) or number(ad, "LastJobStatus") in (*RUNS, None)):
+            return "removed"
+        if code := vacate_code(ad) or (None if is_running(ad) else _hold_code(ad)):
+            return None if hold_name(code) in _NO_FAULT else "held" if code < FIRST_VACATE_CODE else "evicted"
+        if status == REMOVED or (_was_vacated(ad) and number(ad, "VacateReasonCode") == 0):
+            return None
     exit_code = number(ad, "ExitCode")
-    if status == REMOVED:
-        return None
     if flag(ad, "ExitBySignal") or exit_code not in (None, number(ad, "JobSuccessExitCode") or 0):
         return "failed"
     if exit_code is None and status != COMPLETED:

@@ -4,15 +4,21 @@ One ad is not enough. A running job's `NumJobStarts` lags by up to a quarter of 
 holds a running job can add several to `NumHolds`.
 """
 
-import re
-
 import msgspec
 
 from condorbus.common.ads.jobevents import POLICIES, count, holds_for, runs_of
-from condorbus.common.ads.jobs import COMPLETED, HELD, REMOVED, RUNNING, RUNS, SUSPENDED, is_running
-from condorbus.common.ads.values import Ad, date, number, text
+from condorbus.common.ads.jobs import (
+    COMPLETED,
+    HELD,
+    REMOVED,
+    RUNNING,
+    RUNS,
+    SUSPENDED,
+    is_removed_by_policy,
+    is_running,
+)
+from condorbus.common.ads.values import Ad, date, number
 
-_REMOVING_POLICY = re.compile("PeriodicRemove|SYSTEM_PERIODIC_REMOVE")
 _SUBMITTED_ON_HOLD, _SPOOLING_INPUT = 15, 16
 
 
@@ -74,7 +80,11 @@ def tally_of(ad: Ad, before: Tally) -> Tally:
     )
     _count_starts(ad, before, after)
     _count_holds(ad, before, after)
-    if after.lost_runs > before.lost_runs and _is_removed_by_policy(ad):
+    if (
+        after.lost_runs > before.lost_runs
+        and number(ad, "LastJobStatus") in RUNS
+        and is_removed_by_policy(ad)
+    ):
         after.policy_stops += 1
     after.evictions = max(before.evictions, max(0, after.stops - after.policy_stops) + after.input_holds)
     return after
@@ -153,12 +163,6 @@ def _count_holds(ad: Ad, before: Tally, after: Tally) -> None:
 def _is_about_to_be_held(ad: Ad) -> bool:
     """A shadow writes its hold, which the schedd counts at once. The status changes when the shadow has exited."""
     return is_running(ad) and "HoldReasonCode" in ad and not is_epoch(ad)
-
-
-def _is_removed_by_policy(ad: Ad) -> bool:
-    return number(ad, "LastJobStatus") in RUNS and bool(
-        _REMOVING_POLICY.search(text(ad, "RemoveReason") or "")
-    )
 
 
 def _enters(status: int, before: Tally, after: Tally) -> bool:

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from typing import Annotated
 
+from condorbus.common.ads.derived import WORDS
 from condorbus.common.ads.measures import DATE, Unit
 from condorbus.common.ads.readable import counted
 from condorbus.common.ads.values import Ad, date, flag, text
+from condorbus.common.classad.raw import unparse
+from condorbus.common.config.loading import unknown
 from condorbus.common.system import clock
 from condorbus.common.units import brief, parse_range
 from condorbus.consumers.documents.runs import SPOILED
@@ -22,6 +25,8 @@ from condorbus.consumers.summaries.figures import tidy
 from .ranking import NO_RUNS, rank
 
 USUAL_SINCE = "7d"
+AVOIDED_BY = {"machine": "Machine !=", "site": "GLIDEIN_Site =!=", "resource": "GLIDEIN_ResourceName =!="}
+"""What `--by` takes, and how a job keeps away from one. A slot that is no glidein has no site, and must still match."""
 DRAINING_SECONDS = 86400
 _SLOT_NEEDS = (
     "Machine",
@@ -39,7 +44,6 @@ _COUNTS = ("runs", "spoiled", *SPOILED)
 _COLUMNS = {
     each.name: each
     for each in (
-        Column("machine"),
         *(Column(name, is_figure=True) for name in ("suspect", *_COUNTS)),
         Column("jobs_lost", "jobs lost", None, True),
         Column("core_hours_lost", "core h lost", Unit("effort", 3600), True),
@@ -56,12 +60,17 @@ _COLUMNS = {
 class Nodes(Question, frozen=True, kw_only=True):
     """Find the machines on which jobs fail more often than the same jobs do elsewhere."""
 
+    by: Annotated[str, option("machine, site or resource. Default: machine.", "NAME")] = "machine"
     since: Annotated[
         str,
         option(f"Runs from this time on. Default: {USUAL_SINCE}, or all in files or with --until.", "TIME"),
     ] = ""
     until: Until = ""
     where: Where = ()
+
+    def __post_init__(self) -> None:
+        if self.by not in AVOIDED_BY:
+            raise unknown("dimension", self.by, AVOIDED_BY)
 
     def answer(self, data: Dataset) -> Result:
         """The worst first. A machine whose slots are in trouble has a row even if nothing ran there."""
@@ -71,7 +80,8 @@ class Nodes(Question, frozen=True, kw_only=True):
             epochs, jobs, finished = (
                 data.select(kind, [IS_JOB], self.where) for kind in ("epoch", "job", "history")
             )
-            troubles, is_asked, period = dict(_troubles(data)), finished.filter.may_match, within((), *times)
+            troubles = dict(_troubles(data)) if self.by == "machine" else {}
+            is_asked, period = finished.filter.may_match, within((), *times)
             records = [
                 data.coverage_of_runs(*times, is_asked, "ended"),
                 data.coverage("epoch", *times, is_asked, is_optional=True),
@@ -79,28 +89,31 @@ class Nodes(Question, frozen=True, kw_only=True):
             coverage = joined(
                 [*records, data.coverage("slot").only(lambda doubt: doubt.state == "out of date")]
             )
-            ranked = rank(
-                epochs.narrowed(*period), finished.narrowed(*period).plus(data.ended_in_queue(jobs))
-            )
-        idle = troubles.keys() - {row["machine"] for row in ranked}
-        ranked += [{"machine": machine, "suspect": False} | NO_RUNS for machine in idle]
-        ranked.sort(key=lambda row: (not row["suspect"], -row["evidence"], -row["spoiled"], row["machine"]))
+            ended = finished.narrowed(*period).plus(data.ended_in_queue(jobs))
+            ranked = rank(epochs.narrowed(*period), ended, WORDS.get(self.by, self.by))
         rows: list[Ad] = [
-            row | {"slot_trouble": troubles.get(row["machine"]), "complete": coverage.is_whole()}
-            for row in ranked
+            {self.by: name}
+            | row
+            | ({"requirements": f"{AVOIDED_BY[self.by]} {unparse(name)}"} if row["suspect"] else {})
+            | {"slot_trouble": troubles.get(name), "complete": coverage.is_whole()}
+            for name, row in (dict.fromkeys(troubles, NO_RUNS) | ranked).items()
         ]
+        rows.sort(key=lambda row: (not row["suspect"], -row["evidence"], -row["spoiled"], row[self.by]))
         totals = {name: tidy(sum(row[name] for row in rows)) for name in (*_COUNTS, "core_hours_lost")}
         if not totals["runs"]:
-            remark = f"No run {f'since {since} ' if since else ''}was found in the epochs or the history."
+            which = "" if self.by == "machine" else f"with a {self.by} "
+            remark = (
+                f"No run {which}{f'since {since} ' if since else ''}was found in the epochs or the history."
+            )
         elif suspects := [row["requirements"] for row in rows if row["suspect"]]:
             remark = f"To avoid them: requirements = {' && '.join(suspects)}"
         else:
             runs = counted(sum(row["runs"] for row in rows), "run")
-            remark = f"No machine is a suspect, in {runs} on {counted(len(rows), 'machine')}."
+            remark = f"No {self.by} is a suspect, in {runs} on {counted(len(rows), self.by)}."
         return Result(
             rows=rows,
             total=len(rows),
-            columns=list(_COLUMNS.values()),
+            columns=self._columns(*_COLUMNS),
             totals=totals,
             period=Period.of(*times),
             timezone=str(data.zone),
@@ -109,29 +122,28 @@ class Nodes(Question, frozen=True, kw_only=True):
 
     def shown(self, result: Result) -> list[Column]:
         rare = [name for name in ("since", "slot_trouble") if any(row.get(name) for row in result.rows)]
-        return _columns("machine", "suspect", "runs", *SPOILED, "jobs_lost", "core_hours_lost", *rare)
+        return self._columns("suspect", "runs", *SPOILED, "jobs_lost", "core_hours_lost", *rare)
 
     def blocks(self, result: Result, *, for_people: bool) -> Iterator[Block]:
         rows, when = result.rows, f", {result.when}" * for_people
         suspects: list[Ad] = [row | {"evidence": _evidence(row)} for row in rows if row["suspect"]]
         if suspects:
-            columns = _columns("machine", "since", "jobs_lost", "core_hours_lost", "evidence")
+            columns = self._columns("since", "jobs_lost", "core_hours_lost", "evidence")
             lost = {"core_hours_lost": sum(row["core_hours_lost"] for row in suspects)}
             yield table_of(f"suspects{when}", columns, suspects, lost if len(suspects) > 1 else None)
         if troubled := [row for row in rows if row["slot_trouble"]]:
-            yield table_of("slots in trouble", _columns("machine", "slot_trouble"), troubled)
+            yield table_of("slots in trouble", self._columns("slot_trouble"), troubled)
         if others := [row for row in rows if row["spoiled"] and not row["suspect"]]:
             title = (
                 f"no worse than the same batches elsewhere, or too few runs to tell{when * (not suspects)}"
             )
-            columns = _columns("machine", "runs", *SPOILED, "core_hours_lost")
+            columns = self._columns("runs", *SPOILED, "core_hours_lost")
             yield table_of(title, columns, others[: OTHERS if for_people else None])
         if for_people and not (suspects or others):
             yield Remark(f"Runs of {result.when}.")
 
-
-def _columns(*names: str) -> list[Column]:
-    return [_COLUMNS[name] for name in names]
+    def _columns(self, *names: str) -> list[Column]:
+        return [Column(self.by), *(_COLUMNS[name] for name in names)]
 
 
 def _evidence(row: Ad) -> str:

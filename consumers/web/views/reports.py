@@ -8,7 +8,7 @@ from condorbus.common.units import iso
 from condorbus.consumers.engine.question import Question
 from condorbus.consumers.engine.result import Column
 from condorbus.consumers.health.doubts import joined
-from condorbus.consumers.reports.nodes.question import Nodes
+from condorbus.consumers.reports.nodes.question import AVOIDED_BY, Nodes
 from condorbus.consumers.reports.summary.question import Summary
 from condorbus.consumers.reports.usage import dimensions
 from condorbus.consumers.reports.usage.question import Usage
@@ -55,6 +55,8 @@ def usage(request: Request, link: Link) -> Page:
         when += [f"RecordTime<{iso(period.until)}"] * bool(link.until)
         in_queue = (*jobs.where, "Status in (Completed, Removed)", *when)
         page.related = {"Ended and still in the queue": link.to("query", "job", where=in_queue)}
+        if question.waste:
+            page.related["Running"] = link.to("query", "job", where=(*jobs.where, "Status=Running"))
     mode = "waste" if question.waste else "finished" if question.finished else "when_used"
     page.link_of, page.more = (
         link_of,
@@ -83,10 +85,10 @@ def shares(request: Request, link: Link) -> Page:
 
 
 def nodes(request: Request, link: Link) -> Page:
-    """The rows of `condorbus nodes`, the worst first, or only that of the machine `name`."""
+    """The rows of `condorbus nodes`, the worst first, or only that of the machine, site or resource `name`."""
     question = request.question(link, Nodes)
     whole = question.answer(request.dataset(link))
-    rows = [row for row in whole.rows if link.name in ("", row["machine"])]
+    rows = [row for row in whole.rows if link.name in ("", row[question.by])]
     result = request.paged(link, rows, replace(whole, totals=None) if link.name else whole)
     page = Page(
         "Nodes",
@@ -98,6 +100,8 @@ def nodes(request: Request, link: Link) -> Page:
     )
     page.link_of = lambda row, name: drilldown.to_named(link, row, name)
     page.more = {
+        "by": question.by,
+        "dimensions": AVOIDED_BY,
         "suspects": [row for row in rows if row["suspect"]],
         "troubled": [row for row in rows if row["slot_trouble"]],
     }

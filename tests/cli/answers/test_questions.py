@@ -117,7 +117,7 @@ def test_a_word_has_one_meaning_in_every_answer(make_cli, place):
         assert [row["jobs"] for row in cli.json("usage", "--where", f"{word}={first}", *source)] == [1]
     assert [row["owner"] for row in cli.json("usage", "--by", "owner", *source)] == ["portal", "bob"]
     nodes = cli.json("nodes", "--since", "0", *source)
-    assert [(row["core_hours_lost"], row["short"]) for row in nodes] == [(80, 0), (0.0125, 1)]
+    assert [(row["core_hours_lost"], row["short"]) for row in nodes] == [(80, 0), (0, 1)]
     assert [row["short_jobs"] for row in cli.json("usage", *source)] == [0, 1]
     fields = cli.ads("history", "--sort", "job_id", "--columns", "ReservedCpus,IsShort", *source)
     assert [tuple(each.values()) for each in fields] == [(8, False), (1, True)]

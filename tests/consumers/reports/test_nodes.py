@@ -8,7 +8,7 @@ from condorbus.common.config.settings import Config
 from condorbus.consumers.documents.runs import run_fields
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.reports.nodes.ranking import rank
-from tests.support import EPOCH, job, slot
+from tests.support import DATA, EPOCH, job, slot
 
 Run = namedtuple("Run", "RunEndDate GlobalJobId ClusterId JobBatchName RunEnding")
 
@@ -21,7 +21,7 @@ def suspects(runs):
         for each in own
     ]
     none = Dataset(Config(), None).select("epoch")
-    return {row["machine"] for row in rank(none.plus(epochs), none) if row["suspect"]}
+    return {name for name, row in rank(none.plus(epochs), none, "StartdName").items() if row["suspect"]}
 
 
 def run(number, ending, cluster=1):
@@ -80,6 +80,40 @@ def test_few_runs_one_bad_job_and_a_batch_that_fails_everywhere_accuse_nobody():
     assert suspects(everywhere) == set()
 
 
+def test_a_batch_that_ran_only_on_one_machine_counts_once_against_its_users_other_jobs():
+    def failures(batch):
+        return [run(5000 + n, "failed", cluster=2 + n)._replace(JobBatchName=batch(n)) for n in range(12)]
+
+    assert suspects(healthy() | {"bad": failures(lambda n: f"own{n}")}) == {"bad"}
+    assert suspects(healthy() | {"unlucky": failures(lambda _: "broken")}) == set()
+
+
+@pytest.mark.parametrize("place", ["file", "sqlite", "search"])
+def test_faults_that_are_easy_to_miss_make_a_suspect(make_cli, place):
+    cli = make_cli(place)
+    for name, by, figures, advice in (
+        ("own-script", "machine", {"runs": 12, "failed": 12}, 'Machine != "n9.example.org"'),
+        ("removed-by-policy", "machine", {"runs": 10, "removed": 10}, 'Machine != "n9.example.org"'),
+        ("bad-site", "site", {"site": "South", "runs": 15, "failed": 15}, 'GLIDEIN_Site =!= "South"'),
+    ):
+        path = DATA / f"cases/nodes-{name}.ads"
+        source = ("--ads", path) if place == "file" else ("--since", 0, "--where", f"pool={name}")
+        if place != "file":
+            cli("import", path, "--pool", name)
+        [row] = [row for row in cli.json("nodes", "--by", by, *source) if row["suspect"]]
+        assert row.items() >= (figures | {"share_elsewhere": 0, "requirements": advice}).items()
+
+
+def test_a_resource_is_judged_as_a_site_is_and_no_other_dimension_is_taken(cli, tmp_path):
+    sites = (DATA / "cases/nodes-bad-site.ads").read_text()
+    (tmp_path / "ads").write_text(sites.replace("GLIDEIN_Site0", "GLIDEIN_ResourceName0"))
+    done = cli("nodes", "--by", "resource", "--ads", "ads")
+    assert 'requirements = GLIDEIN_ResourceName =!= "South"' in done.stderr
+    assert "resource\tsince" in done.stdout
+    assert "No run with a site" in cli("nodes", "--by", "site", "--ads", "ads").stderr
+    assert "machine, site, resource" in cli("nodes", "--by", "user", expect=2).stderr
+
+
 @pytest.mark.parametrize(
     ("more", "ending"),
     [
@@ -92,7 +126,9 @@ def test_few_runs_one_bad_job_and_a_batch_that_fails_everywhere_accuse_nobody():
         ({"VacateReasonCode": 13}, "held"),
         ({"VacateReasonCode": 1008}, "evicted"),
         ({"VacateReasonCode": 1008, "LastVacateTime": EPOCH - 1}, "good"),
-        ({"VacateReasonCode": 1}, None),
+        *(({"VacateReasonCode": code}, None) for code in (1, 1005, 1010, 1013, 1014, 1015, 1016, 1037)),
+        ({"VacateReasonCode": 0, "LastVacateTime": EPOCH + 600, "ExitBySignal": True}, None),
+        ({"VacateReasonCode": 1009, "LastVacateTime": EPOCH + 600, "HoldReasonCode": 3}, "held"),
     ],
 )
 def test_how_a_run_ended(more, ending):

@@ -66,6 +66,7 @@ def test_the_api_gives_what_the_commands_do(demo):
     assert api(config, "usage?by=project,day")["rows"] == demo.json("usage", "--by", "project,day")
     assert api(config, "usage?mode=waste")["rows"] == demo.json("usage", "--waste")
     assert api(config, "nodes?since=0")["rows"] == demo.json("nodes", "--since", "0")
+    assert api(config, "nodes?since=0&by=site")["rows"] == demo.json("nodes", "--since", "0", "--by", "site")
     why = api(config, "why/15.0")
     assert (why["verdict"], why["rows"]) == ("unmatchable", [demo.json("why", "15.0")])
     assert api(config, "why/idle")["rows"] == demo.json("why", "--where", "Status=Idle")
