@@ -69,6 +69,11 @@ _JOB = _names("""
 """)
 _DAG = _names("DAG_Status DAG_NodesTotal DAG_NodesDone DAG_NodesFailed DAG_NodesQueued")
 """Nothing else in DAGMan's own ad changes as its nodes end."""
+_MATCH = _names("""
+    AutoClusterId Requirements RequireGPUs ConcurrencyLimits LastRejMatchReason LastRejMatchTime
+    GPUsAverageUsage
+""")
+"""A schedd gives a job another `AutoClusterId` after an edit of any attribute that a match reads."""
 _SCHEDD = _names("""
     CollectorHost TotalJobAds TotalRunningJobs TotalIdleJobs TotalHeldJobs TotalRemovedJobs TotalFlockedJobs
     ShadowsRunning MaxJobsRunning RecentDaemonCoreDutyCycle CurbMatchmaking
@@ -76,7 +81,7 @@ _SCHEDD = _names("""
 _RECORD = _names("""
     EpochWriteDate EpochAdType NumShadowStarts RemoveReason ExitSignal TransferClass InputPluginResultList
     OutputPluginResultList CheckpointPluginResultList CommonPluginResultList Node AllRemoteHosts
-    ActivationExecutionDuration
+    ActivationExecutionDuration LastVacateTime VacateReasonCode LastHoldReasonCode
 """)
 _RUN = _names("""
     EpochWriteDate EpochAdType NumShadowStarts RunInstanceID Node AllRemoteHosts DAGNodeName JobBatchId
@@ -100,7 +105,7 @@ KINDS = {
         Kind("submitter", "Submitter", key=("Name", "ScheddName")),
         Kind("accounting", "Accounting", key=("Name", "NegotiatorName")),
         Kind("generic", key=("MyType", "Name")),
-        Kind("job", "Job", _JOB_KEY, _JOB + _DAG, "job", "schedd", interval=120, timeout=120),
+        Kind("job", "Job", _JOB_KEY, _JOB + _DAG + _MATCH, "job", "schedd", interval=120, timeout=120),
         Kind("history", "Job", _JOB_KEY, (), "job", "schedd", record=True, timeout=300),
         Kind("epoch", "Job", _JOB_KEY, _JOB + _RUN, "job", "schedd", record=True, timeout=300),
         Kind("transfer", "", (), (), "job", "schedd", record=True, timeout=300),

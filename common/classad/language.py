@@ -97,12 +97,14 @@ def evaluate_in_match(expression: str, own: str, other: str) -> Any:
 
 @lru_cache(maxsize=16)
 def _parsed(text: str) -> Any:
-    """One job meets many slots, and each slot is asked several things."""
+    """One job meets many slots."""
     return _parse(text)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=256)
 def _tree(expression: str) -> Any:
+    """Raises RejectedError."""
+    _parse(f"[{RESULT} = {expression}\n]")
     return bindings("htcondor2").classad.ExprTree(expression)
 
 

@@ -1,10 +1,11 @@
 """Constraints, by HTCondor's own evaluator, on ads that are already at hand."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
-from condorbus.common.ads.values import Ad, project
+from condorbus.common.ads.values import Ad
 from condorbus.common.errors import RejectedError, TooCostlyError, UsageError
 
 from . import language, sandbox
@@ -12,6 +13,7 @@ from .budget import BUDGETS
 from .raw import RawAd, expression, is_expression, reachable, unparse
 from .raw import names_in as names_in
 
+_COMPANION = re.compile(r"(_AD)?(_EXPR|_STRING|_NUMBER)?(_AD)?$")
 _CALL = re.compile(r"\w\s*\(")
 
 
@@ -28,11 +30,44 @@ def holds(constraint: str, ad: Ad, *, if_too_costly: bool = True) -> bool:
     return holds_raw(constraint, restored(ad), if_too_costly=if_too_costly)
 
 
-def narrowed(ad: Ad, names: Sequence[str]) -> Ad:
-    """These attributes and those that they refer to, as a collector would give them. No names means all."""
-    texts = {name.lower()[:-5]: str(text) for name, text in ad.items() if name.endswith("_EXPR")}
-    wanted = reachable(map(str.lower, names), lambda name: names_in(texts.get(name, "").lower()))
-    return project(ad, list(wanted))
+class Narrower:
+    """Gives of each ad, raw or converted, at least these attributes and those that they refer to, as a collector would.
+
+    No names means all, and a name may end in `*`. Ads share their names and expressions, so each is looked at once.
+    """
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.wanted = {name.lower().removesuffix("_expr") for name in names}
+        """In lower case. It grows with the ads."""
+        self._starts = tuple(name[:-1] for name in self.wanted if name.endswith("*"))
+        self._spellings = defaultdict[str, list[str]](list)
+        self._seen: set[str] = set()
+        self._kept: set[str] = set()
+        self._texts: set[str] = set()
+
+    def __call__(self, ad: Ad) -> Ad:
+        if not self.wanted:
+            return ad
+        for name in () if self._seen.issuperset(ad) else ad.keys() - self._seen:
+            self._seen.add(name)
+            self._spellings[base := _COMPANION.sub("", name).lower()].append(name)
+            if base in self.wanted or base.startswith(self._starts):
+                self._kept.add(name)
+        while True:
+            part = {name: ad[name] for name in sorted(ad.keys() & self._kept)}
+            named = {each for name, value in part.items() for each in self._named_by(name, value)}
+            if named <= self.wanted:
+                return part
+            self.wanted |= named
+            self._kept.update(each for name in named for each in self._spellings.get(name, ()))
+
+    def _named_by(self, name: str, value: object) -> Iterable[str]:
+        if type(value) is not str:
+            return named_by(value) if type(value) is list or type(value) is dict else ()
+        if value in self._texts or not (name.endswith("_EXPR") or is_expression(value)):
+            return ()
+        self._texts.add(value)
+        return names_in(value.lower())
 
 
 def holds_raw(constraint: str, raw: RawAd, *, if_too_costly: bool = True) -> bool:
@@ -59,11 +94,11 @@ def restored(ad: Ad) -> RawAd:
 def inputs_of(raw: RawAd, names: Iterable[str]) -> RawAd:
     """These attributes and all that they lead to. The rest of a large ad would only cost time."""
     values = {name.lower(): value for name, value in raw.items()}
-    wanted = reachable(map(str.lower, names), lambda name: _named_by(values.get(name)))
+    wanted = reachable(map(str.lower, names), lambda name: named_by(values.get(name)))
     return {name: values[name] for name in wanted & values.keys()}
 
 
-def _named_by(value: object) -> Iterable[str]:
+def named_by(value: object) -> Iterable[str]:
     return names_in(unparse(value).lower()) if has_expression(value) else ()
 
 

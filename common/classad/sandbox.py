@@ -22,6 +22,7 @@ from condorbus.common.errors import CondorbusError, TooCostlyError, UnavailableE
 from condorbus.common.units import MIB
 
 from .budget import METER, Budget
+from .language import bindings
 
 T = TypeVar("T")
 MEMORY_BYTES = 2048 * MIB
@@ -55,6 +56,15 @@ def run_each(
         return results
 
 
+def start_soon() -> None:
+    """Lets the process start while its caller still reads what it will be given."""
+    if _sandbox.turn.acquire(blocking=False):
+        try:
+            _sandbox.start()
+        finally:
+            _sandbox.turn.release()
+
+
 class _Sandbox:
     def __init__(self) -> None:
         self.forget()
@@ -65,11 +75,15 @@ class _Sandbox:
         self._function = b""
         """The one that the worker has."""
 
+    def start(self) -> tuple[subprocess.Popen[bytes], Connection]:
+        self._worker = self._worker or _start()
+        return self._worker
+
     def call(self, function: bytes, argument: object, budget: Budget, earned: float) -> Any:
         seconds = budget.left
         # Only its own timer shows that the worker did not die of something else, such as a signal to the service.
         for _ in range(2 if seconds > 0 else 0):
-            process, connection = self._worker = self._worker or _start()
+            process, connection = self.start()
             try:
                 connection.send((b"" if function == self._function else function, argument, seconds, earned))
                 result, left = connection.recv()
@@ -121,6 +135,8 @@ def _start() -> tuple[subprocess.Popen[bytes], Connection]:
 def _serve(connection: Connection) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _, hard = resource.getrlimit(resource.RLIMIT_AS)
+    with suppress(CondorbusError):
+        bindings("htcondor2")
     while True:
         packed, argument, seconds, earned = connection.recv()
         if packed:

@@ -23,7 +23,7 @@ from condorbus.consumers.health.doubts import Coverage, Doubt, IsAsked, Scope, j
 from condorbus.consumers.hostmap.entries import Entry
 from condorbus.consumers.hostmap.stored import stored_entries
 from condorbus.consumers.store import Condition, Store
-from condorbus.consumers.store.conditions import Not, Predicate
+from condorbus.consumers.store.conditions import AllOf, Not, Predicate
 from condorbus.consumers.store.indices import patterns_of
 from condorbus.consumers.store.local.segments import Segments
 
@@ -176,12 +176,11 @@ class Dataset:
         return found
 
     def parent_slots(self, pool: str, attributes: Sequence[str]) -> PoolAds:
-        """Without the dynamic slots, which are most of a busy pool."""
+        """Without the dynamic slots that are claimed, which are most of a busy pool."""
         if self.source:
-            return self.read(pool, "slot", attributes, 'SlotType =!= "Dynamic"')
-        return self._stored.read(
-            pool, "slot", attributes, tests=[Not(Condition("SlotType", "is", "Dynamic"))]
-        )
+            return self.read(pool, "slot", attributes, 'SlotType =!= "Dynamic" || State =!= "Claimed"')
+        claimed = AllOf((Condition("SlotType", "is", "Dynamic"), Condition("State", "is", "Claimed")))
+        return self._stored.read(pool, "slot", attributes, tests=[Not(claimed)])
 
     @cached_property
     def hosts(self) -> dict[str, Entry]:

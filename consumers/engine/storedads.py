@@ -5,7 +5,7 @@ from copy import copy
 
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import PoolAds
-from condorbus.common.classad.matching import holds, narrowed
+from condorbus.common.classad.matching import Narrower, holds, names_in
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
 from condorbus.common.system import clock
@@ -46,12 +46,12 @@ class StoredAds:
         constraint: str = "",
         tests: Sequence[Predicate] = (),
     ) -> PoolAds:
-        names = (*KINDS[kind].key, *attributes) if attributes else ()
+        narrowed = Narrower((*KINDS[kind].key, *attributes, *names_in(constraint)) if attributes else ())
         # Asked for in order, documents would come from all over the store.
         by_key = {
-            document["key"]: (narrowed(ad, names), bool(document.get("partial")))
+            document["key"]: (ad, bool(document.get("partial")))
             for document in self.store.search(current(kind), [Condition("pool", "is", pool), *tests])
-            if (ad := self._fields.as_ad(document)) and (not constraint or holds(constraint, ad))
+            if (ad := self._fields.as_ad(narrowed(document))) and (not constraint or holds(constraint, ad))
         }
         found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=clock.now())
         found.groups = stored_groups(self.store, pool)

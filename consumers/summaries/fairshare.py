@@ -1,10 +1,9 @@
 """The fair share: each user's and group's priority, quota, use and idle demand, as the negotiator accounts for them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from condorbus.common.ads.derived import Groups, slot_user
-from condorbus.common.ads.readable import readable
 from condorbus.common.ads.values import Ad, amount, date, flag, text
 
 from .figures import tidy
@@ -14,17 +13,12 @@ DIMENSIONS = ("user", "group")
 NEEDS = {
     "accounting": (
         *("Name", "NegotiatorName", "IsAccountingGroup", "AccountingGroup", "Priority", "PriorityFactor"),
-        "LastHeardFrom",
-        *(
-            "ConfigQuota",
-            "EffectiveQuota",
-            "SurplusPolicy",
-            "WeightedResourcesUsed",
-            "WeightedAccumulatedUsage",
-        ),
+        *("LastHeardFrom", "Ceiling", "ConfigQuota", "EffectiveQuota", "SubtreeQuota", "SurplusPolicy"),
+        *("WeightedResourcesUsed", "WeightedAccumulatedUsage"),
     ),
     "submitter": ("Name", "IdleJobs", "WeightedIdleJobs"),
 }
+_QUOTAS = {"quota": "EffectiveQuota", "config_quota": "ConfigQuota", "subtree_quota": "SubtreeQuota"}
 _ROOT = "<none>"
 _ROUND_SECONDS = 30
 """A negotiator sends all its ads at once. It sends none for a user who has left, whose last one lingers."""
@@ -60,7 +54,7 @@ class Shares:
                     _row("user", ad) | {"key": user, "submitter": name, "group": group} | demand
                 )
             elif name != _ROOT:
-                quotas = {"quota": amount(ad, "EffectiveQuota"), "config_quota": amount(ad, "ConfigQuota")}
+                quotas = {name: amount(ad, of) for name, of in _QUOTAS.items()}
                 self._groups.append(_row("group", ad) | quotas | {"surplus": text(ad, "SurplusPolicy")})
         for row in self._groups:
             members = [
@@ -76,31 +70,25 @@ class Shares:
         rows = [total, *self._users, *self._groups] if self._users or self._groups else []
         return [{name: tidy(value) for name, value in row.items() if value is not None} for row in rows]
 
-    def standing_of(self, job: Ad) -> Iterator[str]:
-        """What speaks against the job's submitter."""
-        if (user := self._submitter_of(job)) is None:
-            return
-        rivals = [each for each in self._users if each["idle_jobs"] and each["group"] == user["group"]]
-        if ahead := sum(0 < (each["priority"] or 0) < (user["priority"] or 0) for each in rivals):
-            priority = readable(user["priority"])
-            others = "1 user with idle jobs has" if ahead == 1 else f"{ahead} users with idle jobs have"
-            yield f"The priority of {user['submitter']} is {priority}, and {others} a better one."
-        for group in self._groups:
-            if (
-                group["key"] == user["group"]
-                and group["quota"] is not None
-                and group["in_use"] >= group["quota"]
-            ):
-                used = f"uses {readable(group['in_use'])} of a quota of {readable(group['quota'])}"
-                more = "takes no surplus" if group["surplus"] == "no" else "gets more only from a surplus"
-                yield f"Its group {group['key']} {used}, and {more}."
-
-    def _submitter_of(self, job: Ad) -> Ad | None:
-        login, _, domain = (text(job, "User") or "").partition("@")
+    def account_of(self, job: Ad) -> Ad:
+        """The row of the job's submitter, or one for a submitter whom the negotiator has not listed."""
+        login, at, domain = (text(job, "User") or "").partition("@")
         name = (text(job, "AccountingGroup", "Owner") or login).partition("@")[0]
         named = [each for each in self._users if each["submitter"].partition("@")[0] == name]
-        exact = [each for each in named if each["submitter"] == f"{name}@{domain}"]
-        return (exact or named)[0] if exact or len(named) == 1 else None
+        exact = [each for each in named if each["submitter"] == f"{name}{at}{domain}"]
+        if exact or len(named) == 1:
+            return (exact or named)[0]
+        return _row("user", {}) | {"submitter": f"{name}{at}{domain}"}
+
+    def groups_above(self, name: str) -> list[Ad]:
+        """The rows of the groups that a submitter or a group is in, innermost first."""
+        dotted = f"{name.partition('@')[0]}.".lower()
+        found = [each for each in self._groups if dotted.startswith(f"{each['key']}.".lower())]
+        return sorted(found, key=lambda each: -len(each["key"]))
+
+    def use_within(self, group: Ad) -> float:
+        """With that of its subgroups."""
+        return float(sum(each["in_use"] for each in self._groups if group in self.groups_above(each["key"])))
 
 
 def _without_account(accounting: list[Ad], submitters: Iterable[str]) -> list[Ad]:
@@ -123,6 +111,7 @@ def _row(by: str, ad: Ad) -> Ad:
         "negotiator": text(ad, "NegotiatorName"),
         "priority": amount(ad, "Priority"),
         "priority_factor": amount(ad, "PriorityFactor"),
+        "ceiling": amount(ad, "Ceiling"),
         "in_use": amount(ad, "WeightedResourcesUsed") or 0,
         "used_hours": (amount(ad, "WeightedAccumulatedUsage") or 0) / 3600,
     }

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 
 import msgspec
@@ -35,6 +35,9 @@ REPORT_SECONDS = 60
 
 
 class EventPoller(MemberPoller):
+    on_events: Callable[[Iterable[Ad]], None] | None = None
+    """Gets the events of the jobs that are in the queue, from the second look on."""
+
     def __init__(
         self,
         context: Context,
@@ -90,13 +93,18 @@ class EventPoller(MemberPoller):
             )
             report.ads += len(items)
 
+        def publish_live(items: list[Item]) -> None:
+            publish(items)
+            if self.on_events and self._looked_at > -math.inf:
+                self.on_events(msgspec.json.decode(item.body) for item in items)
+
         place, published, name = self.locate(report), self._published, self._follower.name
         saved = published.position(name) or published.begin(name, self._beginning(place))
         position = deepcopy(saved)
         if position.sweeps and time.monotonic() - self._looked_at > PAUSE_SECONDS:
             for ads in self._read(changedjobs.read_runs, place, position.known.until):
                 self._follower.follow(ads, position, publish, since=position.began)
-        self._read_queue(place, position, publish)
+        self._read_queue(place, position, publish_live)
         self._read_history(place, position, publish, report)
         if position != saved:
             published.save_position(name, position)

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from condorbus.common.bus.publisher import Publisher
 from condorbus.common.errors import CondorbusError, StoppedError
 from condorbus.common.messages.events import Poll
 from condorbus.common.messages.message import Message
+from condorbus.common.system.clock import is_older
 from condorbus.producers.sources.collector import WHOLE_PAGE
 from condorbus.producers.sources.page import Page
 
@@ -32,6 +34,7 @@ Fetch = Callable[[Sequence[str]], Page]
 class _Sent(NamedTuple):
     digest: str
     again_at: float
+    observed_at: float
 
 
 class _Snapshot(NamedTuple):
@@ -83,6 +86,19 @@ class Changes:
             self._latest = _Snapshot(change, digests, fetch)
         self._sender.submit(self._send)
 
+    def follow(self, read: Callable[[], tuple[Message, Page]]) -> None:
+        """Sends some whole ads between polls. If that fails, the next poll finds them due."""
+
+        def send() -> None:
+            with suppress(CondorbusError):
+                header, page = read()
+                if page.items:
+                    with self._publishing:
+                        self._publisher.publish(header, page.items)
+                    self._note_sent(header, page.items)
+
+        self._sender.submit(send)
+
     def wait(self) -> None:
         """Until all that is due has been sent, or has failed."""
         self._sender.submit(tuple).result()
@@ -133,6 +149,8 @@ class Changes:
         for key, digest in snapshot.digests.items():
             if (sent := self._sent.get(key)) is None:
                 new.append(key)
+            elif _is_newer(sent, snapshot):
+                continue
             elif sent.digest != digest:
                 changed.append(key)
             elif sent.again_at < soon:
@@ -148,11 +166,19 @@ class Changes:
             if latest is not asked:
                 # That snapshot may be newer than the page.
                 items = [item for item in items if latest.digests.get(item.key) == item.digest]
-            gone = sorted(self._sent.keys() - latest.digests.keys()) if latest.header.complete else []
+            absent = self._sent.keys() - latest.digests.keys() if latest.header.complete else ()
+            gone = sorted(key for key in absent if not _is_newer(self._sent[key], latest))
             if items or gone:
                 self._publisher.publish(latest.header, items, gone)
-        now = time.monotonic()
-        again_at = self._trusted_from + self._interval if now < self._trusted_from else now + RESEND_SECONDS
-        self._sent.update((item.key, _Sent(item.digest, again_at)) for item in items)
+        self._note_sent(latest.header, items)
         for key in gone:
             del self._sent[key]
+
+    def _note_sent(self, header: Message, items: list[Item]) -> None:
+        now = time.monotonic()
+        again_at = self._trusted_from + self._interval if now < self._trusted_from else now + RESEND_SECONDS
+        self._sent.update((item.key, _Sent(item.digest, again_at, header.observed_at)) for item in items)
+
+
+def _is_newer(sent: _Sent, snapshot: _Snapshot) -> bool:
+    return is_older(snapshot.header.observed_at, sent.observed_at)

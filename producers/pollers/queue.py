@@ -1,15 +1,19 @@
 """Publishes one schedd's live jobs: a snapshot of all, and the whole ads that changed."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
 
-from condorbus.common.ads.values import Item
+from msgspec.structs import replace
+
+from condorbus.common.ads.values import Ad, Item
 from condorbus.common.config.settings import Reading
 from condorbus.common.messages.events import Poll
+from condorbus.common.messages.message import Message
+from condorbus.producers.htcondor.interface import job_number
 from condorbus.producers.sources.page import Page
-from condorbus.producers.sources.queue import read_queue, read_whole_jobs
+from condorbus.producers.sources.queue import WHOLE_PAGE, read_queue, read_whole_jobs
 
 from .base import Context, Poller
 from .changes import Changes
@@ -28,6 +32,15 @@ class QueuePoller(MemberPoller):
         super().__init__(context, member, reading, roster)
         self.changes = Changes(context.publisher, context.throttle, reading.interval)
         self._keys: set[str] | None = None
+        self._followed: deque[int] = deque(maxlen=WHOLE_PAGE)
+
+    def follow(self, jobs: Iterable[Ad]) -> None:
+        """These have just had an event, so their whole ads go out now. Any thread may call this."""
+        if self._keys is not None:
+            self._followed.extend(
+                filter(None, (job_number(each.get("ClusterId"), each.get("ProcId")) for each in jobs))
+            )
+            self.changes.follow(self._read_followed)
 
     def poll(self, observed_at: float, report: Poll) -> None:
         self.locate(report)
@@ -45,9 +58,7 @@ class QueuePoller(MemberPoller):
                 yield from page.items
 
         def fetch(keys: Sequence[str]) -> Page:
-            wanted = frozenset(number for key in keys if (number := numbers[key]) is not None)
-            [page] = self.ask(read_whole_jobs, [(self._listing.place, self.reading, secrets, wanted)])
-            return page
+            return self._whole(frozenset(number for key in keys if (number := numbers[key]) is not None))
 
         call = (self._listing.place, self.reading, secrets, None if self._keys is None else len(self._keys))
         with closing(self.ask(read_queue, [call])) as pages:
@@ -60,3 +71,15 @@ class QueuePoller(MemberPoller):
 
     def schedds(self) -> list[str]:
         return self.roster.schedds(self.pool)
+
+    def _read_followed(self) -> tuple[Message, Page]:
+        header = replace(
+            self.header("change", self.context.times.stamp()), lean=False, schedds=self.schedds()
+        )
+        wanted = frozenset(self._followed.popleft() for _ in range(len(self._followed)))
+        return header, self._whole(wanted) if wanted else Page()
+
+    def _whole(self, numbers: frozenset[int]) -> Page:
+        call = (self._listing.place, self.reading, self.context.config.secrets, numbers)
+        [page] = self.ask(read_whole_jobs, [call])
+        return page

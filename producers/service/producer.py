@@ -226,7 +226,8 @@ class Producer:
             elif has_address:
                 pollers.append(QueuePoller(self._context, member, reading, self._roster))
         for queue in (poller for poller in pollers if isinstance(poller, QueuePoller)):
-            queue.on_page = next((each.compare for each in pollers if isinstance(each, EventPoller)), None)
+            for events in (poller for poller in pollers if isinstance(poller, EventPoller)):
+                queue.on_page, events.on_events = events.compare, queue.follow
             queue.history = next((each for each in pollers if each.kind == "history"), None)
         return pollers
 

@@ -73,7 +73,7 @@ class LivePools:
         return msgspec.structs.replace(
             reading,
             constraint=" && ".join(f"({each})" for each in (reading.constraint, constraint) if each),
-            projection=tuple(dict.fromkeys(names)) if attributes else (),
+            projection=tuple(dict.fromkeys(names)) if attributes and "*" not in "".join(attributes) else (),
             lean=False,
         )
 

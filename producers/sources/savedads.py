@@ -15,6 +15,7 @@ from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.system import clock
 from condorbus.producers.adfiles import Entry, Problem
+from condorbus.producers.convert.secrets.quotes import with_quoted
 
 from .files import FilePage, Files
 
@@ -28,7 +29,7 @@ class SavedAds:
     origin = "file"
 
     def __init__(self, config: Config, files: Sequence[str], pool: str) -> None:
-        self.pools = [pool]
+        self.pools, self._secrets = [pool], config.secrets
         self.problems: list[str] = []
         self._of_jobs: defaultdict[str, list[FilePage]] = defaultdict(list)
         self._of_daemons: defaultdict[str, list[bytes]] = defaultdict(list)
@@ -53,13 +54,15 @@ class SavedAds:
         doubt = f"{len(self.problems)} ads could not be read" if self.problems else ""
         found = PoolAds(pool=pool, kind=kind, ads=[], observed_at=clock.now(), doubt=doubt)
         names = (*KINDS[kind].key, *attributes) if attributes else ()
+        narrowed, needed = matching.Narrower(names), matching.Narrower(with_quoted(names, self._secrets))
         held = self._of_daemons[kind]
         chosen = self._chosen(held, KINDS[kind], constraint) if constraint else held
-        pages = self._converted(_unpacked(each, KINDS[kind]) for each in chosen)
+        entries = (_unpacked(each, KINDS[kind]) for each in chosen)
+        pages = self._converted(each._replace(raw=needed(each.raw)) for each in entries)
         for (key, schedd), body in sorted(_bodies(chain(self._of_jobs[kind], pages)).items()):
             ad = msgspec.json.decode(body)
             if held or not constraint or matching.holds(constraint, ad):
-                found.add(key, schedd, matching.narrowed(ad, names))
+                found.add(key, schedd, narrowed(ad))
         return found
 
     def _without_daemons(self, entries: Iterator[Entry | Problem | None]) -> Iterator[Entry | Problem | None]:
@@ -71,8 +74,9 @@ class SavedAds:
 
     def _chosen(self, held: list[bytes], kind: Kind, constraint: str) -> Iterator[bytes]:
         """The last ad with each key, if it meets the constraint. Only what that takes is converted."""
-        names, entries = (*kind.key, *matching.names_in(constraint)), (_unpacked(each, kind) for each in held)
-        parts = self._converted(each._replace(raw=matching.inputs_of(each.raw, names)) for each in entries)
+        narrowed = matching.Narrower((*kind.key, *matching.names_in(constraint)))
+        entries = (_unpacked(each, kind) for each in held)
+        parts = self._converted(each._replace(raw=narrowed(each.raw)) for each in entries)
         last = {page.items[0].key: (each, page.items[0].body) for each, page in zip(held, parts, strict=True)}
         return (each for each, part in last.values() if matching.holds(constraint, msgspec.json.decode(part)))
 

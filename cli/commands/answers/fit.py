@@ -17,8 +17,8 @@ from condorbus.common.ads.readable import readable
 from condorbus.common.ads.values import Ad
 from condorbus.common.classad import sandbox
 from condorbus.common.classad.budget import CLUSTER_SECONDS, SECONDS_A_MATCH, Budget
-from condorbus.common.classad.jobmatch import JobMatch
 from condorbus.common.classad.matching import restored
+from condorbus.common.classad.raw import RawAd
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, TooCostlyError, UsageError
 from condorbus.common.units import brief, parse_duration, parse_size
@@ -70,10 +70,9 @@ def fit(
     config = options.load(timeout=timeout)
     live = not (ads or stored) and (options.is_live(config) or has_only_local_pool(options, config))
     match = _read_job(job_ad) if job_ad else _find_job(options, config, job_id, ads, live) if job_id else None
-    job: report.Job = match or report.Resources(dict(sizes))
-    attributes = report.NEEDS if match is None else match.attributes and (*report.NEEDS, *match.attributes)
+    job = report.Job({n.lower(): v for n, v in match.items()}) if match else report.Job.of_sizes(dict(sizes))
     with open_dataset(options, config, ads, live=live) as data:
-        results, pools, coverage = [], data.read_all("slot", attributes), data.coverage("slot")
+        results, pools, coverage = [], data.read_all("slot", job.attributes), data.coverage("slot")
         for each in pools:
             if not each.ads:
                 say(f"pool {each.pool} has no slots")
@@ -96,7 +95,7 @@ def fit(
 
 def _fit(slots: list[Ad], job: report.Job, max_nodes: int | None) -> report.Fit:
     work = partial(report.fit, slots, max_nodes=max_nodes)
-    if not isinstance(job, JobMatch):
+    if not job.is_matched:
         return work(job)
     try:
         return sandbox.run(work, job, Budget(CLUSTER_SECONDS), SECONDS_A_MATCH)
@@ -104,7 +103,7 @@ def _fit(slots: list[Ad], job: report.Job, max_nodes: int | None) -> report.Fit:
         raise TooCostlyError(f"the job cannot be matched: {error}") from error
 
 
-def _find_job(options: Options, config: Config, name: str, ads: list[str] | None, live: bool) -> JobMatch:
+def _find_job(options: Options, config: Config, name: str, ads: list[str] | None, live: bool) -> RawAd:
     """Of a cluster, the first."""
     with open_dataset(options, config, ads, live=live) as dataset:
         jobs = find_jobs(dataset, [name], ())
@@ -113,10 +112,10 @@ def _find_job(options: Options, config: Config, name: str, ads: list[str] | None
             raise CondorbusError(
                 f"only a part of the ad of {name} is stored so far; try again, or ask the pool"
             )
-        return JobMatch(restored(dataset.as_ad(job["kind"], job)))
+        return restored(dataset.as_ad(job["kind"], job))
 
 
-def _read_job(name: str) -> JobMatch:
+def _read_job(name: str) -> RawAd:
     try:
         with Path(name).open("rb") as file:
             first = next(read_ads(file), Problem(1, "the file holds no ad"))
@@ -133,7 +132,7 @@ def _read_job(name: str) -> JobMatch:
             f"{name} has only some of the job's attributes, and a match needs its Requirements and the rest; "
             "save the whole ad with `condorbus query job --pool NAME=HOST` and no --columns, or `condor_q -long`"
         )
-    return JobMatch(first.raw)
+    return first.raw
 
 
 def _records(result: Ad) -> Iterator[Ad]:

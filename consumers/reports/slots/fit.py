@@ -1,54 +1,49 @@
 """How many jobs of one shape a pool can run: now, and if it were empty."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Iterable
-from typing import Protocol
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import msgspec
 
-from condorbus.common.ads.catalogue import spelling
 from condorbus.common.ads.values import Ad, flag, number, text
-from condorbus.consumers.summaries.slots import is_uncounted, unusable_reason, use_of
+from condorbus.common.classad.matcher import Matcher, chosen
+from condorbus.common.classad.matching import named_by
+from condorbus.common.classad.raw import RawAd, is_expression
+from condorbus.consumers.summaries.slots import is_uncounted
 
-RESOURCES = ("Cpus", "Memory", "GPUs", "Disk")
-NEEDS = (
-    *("Name", "Machine", "State", "SlotType", "PartitionableSlot", "DynamicSlot", "BackfillSlot", "Offline"),
-    *("Absent", "SlotBrokenReason", "Draining", "GLIDEIN_ToRetire", "MyCurrentTime", "LastHeardFrom"),
-    *RESOURCES,
-    *(f"TotalSlot{name}" for name in RESOURCES),
-)
-# By default a startd rounds each request up to these steps when it carves a slot.
-_STEPS = {"Cpus": 1, "GPUs": 1, "Memory": 128, "Disk": 1024}
-_DYNAMIC = {"SlotType": "Dynamic", "DynamicSlot": True, "PartitionableSlot": None}
-_LOADS = ("LoadAvg", "CondorLoadAvg", "TotalLoadAvg", "TotalCondorLoadAvg")
+from . import offers
+
 MAX_PER_SLOT = 10_000
+JOB_REFUSES = "the job's Requirements"
+SLOT_REFUSES = "the slot's Requirements"
 
 
-class Job(Protocol):
-    def needs(self, slot: Ad) -> dict[str, float]:
-        """What one job takes of each resource."""
+class Job(NamedTuple):
+    ad: RawAd
+    """With its names in lower case."""
+    is_matched: bool = True
+    """If not, it has only its requests, and no slot's policy is asked."""
 
-    def usable_gpus(self, slot: Ad) -> float | None:
-        """None if any will do."""
+    @classmethod
+    def of_sizes(cls, sizes: dict[str, float]) -> "Job":
+        return cls({f"request{name.lower()}": size for name, size in sizes.items()}, is_matched=False)
 
-    def refusal(self, slot: Ad, carved: Ad | None) -> str | None:
-        """Why the job and the slot, as it now is, would not match. `carved` is the dynamic slot to be."""
+    @property
+    def resources(self) -> list[str]:
+        return [name[7:] for name in self.ad if re.fullmatch(r"request(?!ed)\w+", name)]
 
-
-class Resources(msgspec.Struct):
-    """A job that cares about nothing but its size."""
-
-    sizes: dict[str, float]
-
-    def needs(self, slot: Ad) -> dict[str, float]:
-        return self.sizes
-
-    def usable_gpus(self, slot: Ad) -> float | None:
-        return None
-
-    def refusal(self, slot: Ad, carved: Ad | None) -> str | None:
-        return None
+    @property
+    def attributes(self) -> Sequence[str]:
+        """What it needs of a slot."""
+        own = {name for name in self.ad if name.startswith(("request", "requiregpus"))}
+        return (
+            offers.attributes_for(own.union(*map(named_by, self.ad.values())))
+            if self.is_matched
+            else offers.NEEDS
+        )
 
 
 class Machine(msgspec.Struct):
@@ -72,19 +67,25 @@ class Fit(msgspec.Struct):
 
 
 def fit(slots: Iterable[Ad], job: Job, max_nodes: int | None = None) -> Fit:
-    machines: dict[str, Machine] = {}
-    limits_now: Counter[str] = Counter()
-    limits_empty: Counter[str] = Counter()
-    uncounted = 0
-    for slot in filter(is_offer, slots):
+    """For the sandbox to run, if the job is matched. Only such a job can choose a backfill slot."""
+    own = [
+        slot
+        for slot in slots
+        if not offers.is_of_type(slot, "Dynamic") and (job.is_matched or not flag(slot, "BackfillSlot"))
+    ]
+    pairs = [[_Carving(slot, offer) for offer in offers.offers_of(slot)] for slot in own]
+    for slot, (now, _) in zip(own, pairs, strict=True):
+        now.limit = offers.obstacle(slot) or ""
+    _fill([each for pair in pairs for each in pair if not each.limit], job)
+    sides: dict[tuple[str, bool], Machine] = {}
+    for slot, (now, empty) in zip(own, pairs, strict=True):
         name = text(slot, "Machine", "Name") or ""
-        machine = machines.setdefault(name, Machine(name))
-        uncounted += is_uncounted(slot)
-        now, machine.limit_now = count_now(slot, job)
-        empty, machine.limit_empty = count_in(emptied(slot), job)
-        machine.now, machine.empty = machine.now + now, machine.empty + empty
-        limits_now[machine.limit_now] += 1
-        limits_empty[machine.limit_empty] += 1
+        machine = sides.setdefault((name, bool(flag(slot, "BackfillSlot"))), Machine(name))
+        machine.now, machine.limit_now = machine.now + now.count, now.limit
+        machine.empty, machine.limit_empty = machine.empty + empty.count, empty.limit
+    # Backfill slots offer the same hardware a second time, so the better side of each machine counts.
+    machines = {each.machine: each for each in sorted(sides.values(), key=lambda m: (m.now, m.empty))}
+    limits_now, limits_empty = (Counter(pair[at].limit for pair in pairs) for at in (0, 1))
     found = sorted(
         (m for m in machines.values() if m.now or m.empty), key=lambda m: (-m.now, -m.empty, m.machine)
     )
@@ -94,7 +95,7 @@ def fit(slots: Iterable[Ad], job: Job, max_nodes: int | None = None) -> Fit:
         machines=found,
         limits_now=dict(limits_now.most_common()),
         limits_empty=dict(limits_empty.most_common()),
-        uncounted=uncounted,
+        uncounted=sum(map(is_uncounted, own)),
     )
 
 
@@ -103,68 +104,62 @@ def seconds_for(jobs: int, duration: float, at_once: int) -> float | None:
     return math.ceil(jobs / at_once) * duration if at_once else None
 
 
-def is_offer(slot: Ad) -> bool:
-    """Dynamic and backfill slots offer hardware that another slot accounts for."""
-    return not (_is(slot, "Dynamic") or flag(slot, "BackfillSlot"))
+class _Carving:
+    """A slot that is handed out job by job, as a startd would. `limit` is what stopped the next."""
+
+    def __init__(self, slot: Ad, offer: RawAd) -> None:
+        self.rest, self.count, self.limit = offer, 0, ""
+        self.carves = offers.is_of_type(slot, "Partitionable")
+        self.takes: dict[str, float] = {}
+        self._free: dict[str, float] = {}
+
+    def begin(self, requests: dict[str, object], usable_gpus: object) -> None:
+        asked = {name: size for name, size in requests.items() if isinstance(size, int | float) and size > 0}
+        for name, size in ({"cpus": 1, "memory": 1} | asked).items():
+            # A request such as RequestVirtualMemory names nothing that a slot hands out.
+            if (left := number(self.rest, name)) is not None or name in map(str.lower, offers.RESOURCES):
+                self._free[name] = left or 0
+                self.takes[name] = offers.carved_size(name, size) if self.carves else math.ceil(size)
+        if "gpus" in self._free and usable_gpus is not True:
+            self._free["gpus"] = min(self._free["gpus"], usable_gpus if isinstance(usable_gpus, int) else 0)
+
+    def has_room(self) -> bool:
+        self.limit = self.limit or next((n for n, size in self.takes.items() if self._free[n] < size), "")
+        return not self.limit
+
+    def take(self) -> None:
+        self.count += 1
+        self.limit = "one job to a static slot" if not self.carves else "cpus" * (self.count == MAX_PER_SLOT)
+        for name, size in self.takes.items():
+            self._free[name] -= size
+            self.rest[name] = self._free[name]
 
 
-def count_now(slot: Ad, job: Job, most: int = MAX_PER_SLOT) -> tuple[int, str]:
-    return (0, obstacle) if (obstacle := _obstacle(slot)) else count_in(slot, job, most)
+def _fill(carvings: list[_Carving], job: Job) -> None:
+    """Each round puts one more job into every slot that takes one."""
+    matcher = Matcher([each.rest for each in carvings])
+
+    def for_each(value: object, text: str) -> list[object]:
+        return matcher.values(text, job.ad) if is_expression(value) else [value] * len(carvings)
+
+    # A request can be an expression, even one about the slot.
+    requests = {name: for_each(job.ad[f"request{name}"], f"request{name}") for name in job.resources}
+    usable = for_each(job.ad.get("requiregpus", True), "countMatches(MY.RequireGPUs, TARGET.AvailableGPUs)")
+    for at, each in enumerate(carvings):
+        each.begin({name: sizes[at] for name, sizes in requests.items()}, usable[at])
+    while carvings := [each for each in carvings if each.has_room()]:
+        if job.is_matched:
+            _refuse(carvings, job.ad)
+        for each in carvings:
+            if not each.limit:
+                each.take()
 
 
-def _is(slot: Ad, slot_type: str) -> bool:
-    return bool(flag(slot, f"{slot_type}Slot")) or (text(slot, "SlotType") or "").capitalize() == slot_type
-
-
-def _obstacle(slot: Ad) -> str | None:
-    state = (text(slot, "State") or "unknown").lower()
-    if (use := use_of(slot)) in ("offline", "broken"):
-        return use
-    if (reason := unusable_reason(slot)) in ("draining", "retiring"):
-        return reason
-    return None if state in ("unclaimed", "backfill") else f"state {state}"
-
-
-def emptied(slot: Ad) -> Ad:
-    whole = slot | {"State": "Unclaimed", "Activity": "Idle"} | dict.fromkeys(_LOADS, 0.0)
-    if whole.get("Requirements") is False and _obstacle(slot):
-        # That is how a slot that is busy or draining turns all jobs away. Its policy is in Start.
-        del whole["Requirements"]
-    if not _is(slot, "Partitionable"):
-        return whole
-    for name in slot:
-        if name.lower().startswith("totalslot") and (total := number(slot, name)) is not None:
-            whole[spelling(name[9:])] = total
-    if gpus := [
-        name for name, value in slot.items() if name.lower().startswith("gpus_") and isinstance(value, dict)
-    ]:
-        whole["AvailableGPUs_EXPR"] = "{" + ",".join(gpus) + "}"
-    return whole
-
-
-def count_in(slot: Ad, job: Job, most: int = MAX_PER_SLOT) -> tuple[int, str]:
-    """Carves jobs out of the slot one by one, as a startd would. Returns how many, and what stopped the next."""
-    carves = _is(slot, "Partitionable")
-    needs: dict[str, float] = {"Cpus": 1, "Memory": 1}
-    needs |= {spelling(name): size for name, size in job.needs(slot).items() if size > 0}
-    have = {name.lower(): name for name in slot}
-    left = {name: number(slot, have.get(name.lower(), name)) for name in needs}
-    if "GPUs" in needs and (usable := job.usable_gpus(slot)) is not None:
-        left["GPUs"] = min(usable, left["GPUs"] or 0)
-    # A request such as RequestVirtualMemory names nothing that a slot hands out.
-    free = {name: size or 0 for name, size in left.items() if size is not None or name in RESOURCES}
-    steps = {name: _STEPS.get(name, 1) if carves else 1 for name in free}
-    takes = {name: math.ceil(needs[name] / step) * step for name, step in steps.items()}
-    rest = dict(slot)
-    carved = slot | {have.get(name.lower(), name): size for name, size in takes.items()} | _DYNAMIC
-    for count in range(most):
-        if short := next((name for name in free if free[name] < takes[name]), None):
-            return count, short.lower()
-        if refusal := job.refusal(rest, carved if carves else None):
-            return count, refusal
-        if not carves:
-            return 1, "one job to a static slot"
-        for name in free:
-            free[name] -= takes[name]
-            rest[have.get(name.lower(), name)] = free[name]
-    return most, "cpus"
+def _refuse(carvings: list[_Carving], job: RawAd) -> None:
+    partitionable = [each for each in carvings if each.carves]
+    carved = [each.rest | each.takes | offers.DYNAMIC for each in partitionable]
+    matcher = Matcher([*(each.rest for each in carvings), *carved])
+    for each in chosen([*carvings, *partitionable], matcher.refusing(job)):
+        each.limit = SLOT_REFUSES
+    for each in chosen(carvings, matcher.unmet(job)):
+        each.limit = JOB_REFUSES

@@ -1,22 +1,29 @@
-"""Which slots meet a job's needs, which are willing, which have room, and if none does, why."""
+"""Which slots meet a job's needs, which are willing, which have room, and if none does, why. For the sandbox to run."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple
 
 import msgspec
 
 from condorbus.common.ads.measures import unit_of
 from condorbus.common.ads.readable import readable
-from condorbus.common.ads.values import Ad, text
-from condorbus.common.classad.jobmatch import SLOT_REFUSES, JobMatch
+from condorbus.common.ads.values import Ad, amount, text
+from condorbus.common.classad.matcher import Mask, Matcher, chosen, clauses_in, mask_of, union
+from condorbus.common.classad.matching import inputs_of
 from condorbus.common.classad.raw import RawAd, is_expression, names_in, unparse
-from condorbus.consumers.reports.slots import fit
+from condorbus.consumers.reports.slots import offers
 
 MAX_VALUES = 4
-_Vectors = dict[tuple[bool, ...], list[Ad]]
-"""Slots, by which of the job's clauses they meet."""
+DEDICATED = "TARGET.DedicatedScheduler =?= MY.Scheduler"
+SIZES = {f"TARGET.{name} >= Request{name}": name for name in offers.RESOURCES}
+"""Newer versions leave some of these out of `Requirements`, and to the startd."""
+GPU_PROPERTIES = "countMatches(MY.RequireGPUs,TARGET.AvailableGPUs) >= RequestGPUs"
+_OWN_SPELLING = {clause.lower(): clause for clause in (*SIZES, GPU_PROPERTIES)}
+_NOT_CARVED = "its Start, asked again of the slot carved for the job"
 
 
 class Clause(msgspec.Struct):
@@ -44,100 +51,150 @@ class Analysis(msgspec.Struct):
     """The clauses by which slots refuse the job, each with how many do."""
 
 
-def analyse(slots: Iterable[Ad], needs: RawAd) -> Analysis:
-    """For the sandbox to run."""
-    job = JobMatch(needs)
-    clauses, found = _with_requests(job), Analysis()
-    vectors: _Vectors = {}
-    objections, machines = Counter[str](), set()
-    for slot in filter(fit.is_offer, slots):
-        empty = fit.emptied(slot)
-        vectors.setdefault(vector := job.meets(clauses, empty), []).append(empty)
-        found.slots += 1
-        if not all(vector):
-            continue
-        found.meet += 1
-        count, limit = fit.count_in(empty, job, 1)
-        if count:
-            found.willing += 1
-            found.fit_now += fit.count_now(slot, job, 1)[0]
-            machines.add(text(slot, "Machine", "Name"))
-        elif limit == SLOT_REFUSES:
-            objections.update(
-                job.objections(empty) or ["its Start, asked again of the slot carved for the job"]
-            )
-        else:
-            objections[f"too little left of: {limit}"] += 1
-    found.machines = len(machines)
-    found.objections = [Clause(*each) for each in objections.most_common()]
-    found.clauses = [Clause(each, len(_meeting(vectors, [at]))) for at, each in enumerate(clauses)]
-    if found.slots and not found.meet:
-        cause = _cause(vectors, len(clauses))
-        found.cause = [found.clauses[at] for at in cause]
-        found.nearest = [each for at in cause for each in _nearest(job, clauses, at, cause, vectors)]
-    return found
+class Need(NamedTuple):
+    job: RawAd
+    """What a match reads of it, with the names in lower case."""
+    sizes: dict[str, float]
+    """Its requests that do not depend on the slot."""
+    reach: Mask
+    """The slots of the pools that it can get."""
+    more: tuple[str, ...] = ()
+    """Clauses that HTCondor holds it to, besides its `Requirements`."""
 
 
-def _with_requests(job: JobMatch) -> list[str]:
-    """Newer versions leave some resources out of `Requirements`, and to the startd."""
-    clauses = job.clauses
-    named = {name.lower() for clause in clauses for name in names_in(clause)}
+class Match(NamedTuple):
+    analysis: Analysis
+    willing: Mask
+    fit_now: Mask
+
+
+class Analyser:
+    """What it has worked out for one need serves the next."""
+
+    def __init__(self, slots: list[Ad]) -> None:
+        self._slots = slots
+
+    def __call__(self, need: Need) -> Match:
+        job, count, matcher = need.job, len(self._slots), self._matcher
+        # The matcher has each slot twice: as it is now, and after those as if it were empty.
+        failing = {clause: matcher.failing(clause, job) for clause in _clauses_of(need)}
+        met = {clause: need.reach & ~(mask >> count) for clause, mask in failing.items()}
+        meet = need.reach & ~(union(failing.values()) >> count)
+        carved = offers.DYNAMIC | {n.lower(): offers.carved_size(n, size) for n, size in need.sizes.items()}
+        objections = matcher.objections(job) if meet else {}
+        refusing = union(objections.values())
+        if meet and (again := union(matcher.objections(job, carved).values()) & self._carving & ~refusing):
+            objections[_NOT_CARVED], refusing = again, refusing | again
+        willing = meet & ~(refusing >> count)
+        fit_now = willing & self._free & ~(refusing | union(failing.values()))
+        counts = Counter({each: (mask >> count & meet).bit_count() for each, mask in objections.items()})
+        found = Analysis(
+            slots=need.reach.bit_count(),
+            meet=meet.bit_count(),
+            willing=willing.bit_count(),
+            machines=len(set(chosen(self._machines, willing))),
+            fit_now=fit_now.bit_count(),
+            clauses=[Clause(clause, mask.bit_count()) for clause, mask in met.items()],
+            objections=[Clause(*each) for each in (+counts).most_common()],
+        )
+        if found.slots and not meet:
+            cause = _cause(met)
+            found.cause = [Clause(each, met[each].bit_count()) for each in cause]
+            found.nearest = [line for each in cause for line in self._nearest(need, each, cause, met)]
+        return Match(found, willing, fit_now)
+
+    @cached_property
+    def _offers(self) -> list[tuple[RawAd, RawAd]]:
+        return list(map(offers.offers_of, self._slots))
+
+    @cached_property
+    def _matcher(self) -> Matcher:
+        return Matcher([each[at] for at in (0, 1) for each in self._offers])
+
+    @cached_property
+    def _machines(self) -> list[str | None]:
+        return [text(slot, "Machine", "Name") for slot in self._slots]
+
+    @cached_property
+    def _carving(self) -> Mask:
+        both = enumerate(self._slots * 2)
+        return mask_of(
+            (at for at, slot in both if offers.is_of_type(slot, "Partitionable")), 2 * len(self._slots)
+        )
+
+    @cached_property
+    def _free(self) -> Mask:
+        """Every job takes a core and some memory."""
+        free = (
+            at
+            for at, slot in enumerate(self._slots)
+            if not offers.obstacle(slot) and amount(slot, "Cpus") != 0 != amount(slot, "Memory")
+        )
+        return mask_of(free, len(self._slots))
+
+    def _nearest(self, need: Need, clause: str, cause: list[str], met: dict[str, Mask]) -> Iterator[str]:
+        """What the slots have of each attribute in this clause. In a set of clauses, those that meet the others."""
+        others = [each for each in cause if each != clause and met[clause]]
+        slots = [empty for _, empty in chosen(self._offers, _meeting(met, others) & need.reach)]
+        among = f"of those with {' and '.join(others)}, " if others else ""
+        if clause != GPU_PROPERTIES:
+            yield from (among + each for each in _on_offer(clause, need.job, slots, "slot"))
+            return
+        listed = (
+            each for slot in slots if isinstance(own := slot.get("availablegpus"), list) for each in own
+        )
+        gpus = [{name.lower(): v for name, v in each.items()} for each in listed if isinstance(each, dict)]
+        for part in clauses_in(need.job, "requiregpus"):
+            yield from (among + each for each in _on_offer(part, need.job, gpus, "GPU"))
+
+
+def _clauses_of(need: Need) -> list[str]:
+    job = need.job
     asked = [
-        name for name in fit.RESOURCES if job.job.get(f"request{name.lower()}") and name.lower() not in named
+        clause
+        for clause, name in SIZES.items()
+        if need.sizes.get(name) or "target" in unparse(job.get(f"request{name.lower()}")).lower()
     ]
-    return [*clauses, *(f"TARGET.{name} >= Request{name}" for name in asked if _is_positive(job, name))]
+    picky = [GPU_PROPERTIES] * ("requiregpus" in job and "GPUs" in map(SIZES.get, asked))
+    # The clauses on a deferred job's time are not about the slot.
+    own = (each for each in clauses_in(job) if "deferraltime" not in inputs_of(job, names_in(each)))
+    return list(dict.fromkeys(_OWN_SPELLING.get(c.lower(), c) for c in (*own, *asked, *picky, *need.more)))
 
 
-def _is_positive(job: JobMatch, resource: str) -> bool:
-    """A request that comes to nothing, or is undefined, asks for nothing."""
-    return resource.lower() in map(str.lower, job.needs({}))
+def _meeting(met: dict[str, Mask], clauses: Iterable[str]) -> Mask:
+    return ~union(~met[each] for each in clauses)
 
 
-def _meeting(vectors: _Vectors, chosen: Iterable[int]) -> list[Ad]:
-    chosen = list(chosen)
-    return [slot for vector, slots in vectors.items() if all(vector[at] for at in chosen) for slot in slots]
-
-
-def _cause(vectors: _Vectors, count: int) -> list[int]:
+def _cause(met: dict[str, Mask]) -> list[str]:
     """Each that no slot meets; else a pair; else a set from which none can be left out."""
-
-    def is_met(chosen: Iterable[int]) -> bool:
-        return any(all(vector[at] for at in chosen) for vector in vectors)
-
-    if alone := [at for at in range(count) if not is_met([at])]:
-        return alone
-    if pair := next((pair for pair in combinations(range(count), 2) if not is_met(pair)), None):
+    if alone := [each for each, mask in met.items() if not mask]:
+        has_too_few = "GPUs" in map(SIZES.get, alone)
+        return [each for each in alone if each != GPU_PROPERTIES or not has_too_few]
+    if pair := next((pair for pair in combinations(met, 2) if not _meeting(met, pair)), None):
         return list(pair)
-    cause = list(range(count))
-    for at in range(count):
-        if not is_met(rest := [each for each in cause if each != at]):
+    cause = list(met)
+    for clause in met:
+        if not _meeting(met, rest := [each for each in cause if each != clause]):
             cause = rest
     return cause
 
 
-def _nearest(
-    job: JobMatch, clauses: list[str], at: int, cause: list[int], vectors: _Vectors
-) -> Iterable[str]:
-    """What the slots have of each attribute in this clause. In a set of clauses, those that meet the others."""
-    others = [each for each in cause if each != at]
-    is_joint = bool(others and _meeting(vectors, [at]))
-    slots = _meeting(vectors, others if is_joint else ())
-    among = f"of those with {' and '.join(clauses[each] for each in others)}, " if is_joint else ""
-    targeted = {name.lower() for name in re.findall(r"target\.(\w+)", clauses[at], re.IGNORECASE)}
-    for name in sorted(names_in(clauses[at])):
-        if name.lower() in targeted or (name.lower() not in job.job and name.lower() != "currenttime"):
-            values = [value for slot in slots for each, value in slot.items() if each.lower() == name.lower()]
-            yield among + _on_offer(name, values, clauses[at])
-
-
-def _on_offer(name: str, values: Sequence[object], clause: str) -> str:
-    if not values:
-        return f"no slot has {name}"
-    numbers = [value for value in values if isinstance(value, int | float) and not isinstance(value, bool)]
-    if len(numbers) == len(values) and (sign := re.search(r"[<>]", clause)):
-        is_left = clause.lower().find(name.lower()) < sign.start()
-        word, pick = ("most", max) if (sign[0] == ">") == is_left else ("least", min)
-        return f"the {word} {name} that a slot has is {readable(pick(numbers), unit_of(name))}"
-    counts = Counter("an expression" if is_expression(value) else unparse(value)[:60] for value in values)
-    listed = ", ".join(f"{value} ({count})" for value, count in counts.most_common(MAX_VALUES))
-    return f"slots have {name} {listed}" + (" and others" if len(counts) > MAX_VALUES else "")
+def _on_offer(clause: str, job: RawAd, ads: Sequence[RawAd], thing: str) -> Iterator[str]:
+    targeted = set(re.findall(r"target\.(\w+)", clause.lower()))
+    for name in sorted(names_in(clause)):
+        if (lower := name.lower()) not in targeted and (lower in job or lower == "currenttime"):
+            continue
+        values = [ad[lower] for ad in ads if lower in ad]
+        if not values:
+            yield f"no {thing} has {name}"
+        elif {int, float}.issuperset(map(type, values)) and (sign := re.search(r"[<>]", clause)):
+            is_left = clause.lower().find(lower) < sign.start()
+            word, pick = ("most", max) if (sign[0] == ">") == is_left else ("least", min)
+            unit = unit_of(name) if thing == "slot" else None
+            yield f"the {word} {name} that a {thing} has is {readable(pick(values), unit)}"
+        else:
+            counts = Counter(
+                "an expression" if is_expression(each) else unparse(each)[:60] for each in values
+            )
+            listed = ", ".join(f"{value} ({count})" for value, count in counts.most_common(MAX_VALUES))
+            yield f"{thing}s have {name} {listed}" + " and others" * (len(counts) > MAX_VALUES)

@@ -1,45 +1,43 @@
-"""Explains jobs: each one's story, a verdict, and what to do."""
+"""Explains jobs: each one's story, a verdict with its reason, and what to do."""
 
-import re
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 
 import msgspec
 
 from condorbus.common.ads.jobevents import JOB_EVENT
-from condorbus.common.ads.values import Ad, text
-from condorbus.common.classad import sandbox
-from condorbus.common.classad.budget import SECONDS_A_MATCH, Budget, Budgets
-from condorbus.common.classad.jobmatch import is_request
-from condorbus.common.classad.matching import inputs_of, narrowed, restored
-from condorbus.common.classad.raw import names_in, unparse
-from condorbus.common.errors import CondorbusError, RejectedError, UnavailableError
+from condorbus.common.ads.jobs import IDLE
+from condorbus.common.ads.readable import counted
+from condorbus.common.ads.values import Ad, number, text
 from condorbus.consumers.engine.dataset import Dataset
-from condorbus.consumers.reports.slots import fit
-from condorbus.consumers.reports.usage import resources
 from condorbus.consumers.store.conditions import Condition
-from condorbus.consumers.summaries import fairshare
 
-from . import verdicts
-from .analysis import Analysis, analyse
-from .lookup import MAX_LISTED
+from . import states
+from .analysis import Analysis
+from .limits import OF_A_TURN, Negotiators
+from .lookup import MAX_LISTED, UNMADE, id_of, idle_jobs
+from .negotiation import WEIGHT, Negotiation, Outcome
+from .reasons import VERDICTS, Cause
 from .timeline import Moment, timeline
-from .verdicts import Surroundings, Verdict
+from .waits import Waits, recent_waits
 
-_SLOT_NEEDS = (*fit.NEEDS, "Requirements", "Start", "AvailableGPUs", "GLIDEIN_Site")
-_SCHEDD_IN_THE_ID = re.compile(r'\bsplit\(GlobalJobId,"#"\)\[0\]', re.IGNORECASE)
-"""Slots of HTCondor 25 ask this of every job. With its whole id, no two jobs would have the same needs."""
+MAX_RIVALS = 300
+"""Of more jobs ahead, a sample of this size is matched."""
+MAX_WAITS = 3
+"""So many groups are told how long similar jobs have waited."""
 
 
 class Explanation(msgspec.Struct, kw_only=True):
     """Of one job, or of several that need the same and stand alike."""
 
-    verdict: verdicts.Name
+    verdict: str
+    reason: str
     says: str
     advice: list[str]
-    jobs: int = 1
+    setting: str | None
+    jobs: int
     job_ids: list[str]
     """The first few."""
     pool: str
@@ -48,165 +46,106 @@ class Explanation(msgspec.Struct, kw_only=True):
     owner: str | None
     resources: list[Ad] = []
     match: Analysis | None = None
+    ahead: int | None = None
+    waited: Waits | None = None
     timeline: list[Moment] = []
     """Only for a single job."""
 
 
 def tell_story(dataset: Dataset, job: Ad) -> Explanation:
     [explanation] = explain(dataset, [job])
-    tests = [Condition("GlobalJobId", "is", text(job, "GlobalJobId") or "")]
-    # The embedded store knows which files have a cluster.
-    tests += [Condition("ClusterId", "=", job["ClusterId"])] if "job_id" in job else []
-    epochs, events = (list(dataset.select(kind, tests).documents()) for kind in ("epoch", JOB_EVENT))
-    explanation.timeline = timeline(job, epochs, events)
+    if UNMADE not in job:
+        tests = [Condition("GlobalJobId", "is", text(job, "GlobalJobId") or "")]
+        # The embedded store knows which files have a cluster.
+        tests += [Condition("ClusterId", "=", job["ClusterId"])] if "job_id" in job else []
+        epochs, events = (list(dataset.select(kind, tests).documents()) for kind in ("epoch", JOB_EVENT))
+        explanation.timeline = timeline(job, epochs, events)
     return explanation
 
 
 def explain(dataset: Dataset, jobs: list[Ad]) -> list[Explanation]:
-    """The largest group comes first. Each different need is matched against the slots once."""
-    places: defaultdict[tuple[str, ...], list[Ad]] = defaultdict(list)
-    judged: list[tuple[Ad, Verdict, Analysis | None]] = []
+    """The largest group comes first."""
+    idle, alike, found = list[Ad](), defaultdict[object, list[Ad]](list), list[Explanation]()
     for job in jobs:
-        if verdict := verdicts.of_itself(job):
-            judged.append((job, verdict, None))
+        if UNMADE in job:
+            found.append(_explained(_of_factory(job), job, [job["job_id"]], job[UNMADE]))
+        elif number(job, "JobStatus") == IDLE:
+            idle.append(job)
         else:
-            places[_pools_of(dataset, job)].append(job)
-    for pools, idle in places.items():
-        judged += _Market(dataset, pools, idle).judge()
-    groups: dict[object, Explanation] = {}
-    for job, verdict, found in judged:
-        key = (job["pool"], job.get("Owner"), verdict.verdict, _likeness(job, verdict, found))
-        if group := groups.get(key):
-            group.jobs += 1
-            group.job_ids += [_id_of(job)][: MAX_LISTED - len(group.job_ids)]
-            continue
-        groups[key] = Explanation(
-            **msgspec.structs.asdict(verdict),
-            job_ids=[_id_of(job)],
-            pool=job["pool"],
-            schedd=text(job, "ScheddName"),
-            owner=text(job, "Owner"),
-            resources=resources.comparison(job),
-            match=found,
+            alike[job["pool"], str(job.get("Owner")), states.likeness(job)].append(job)
+    for group in alike.values():
+        found.append(
+            _explained(states.cause_of(dataset, group), group[0], list(map(id_of, group)), len(group))
         )
-    return sorted(groups.values(), key=lambda each: -each.jobs)
+        found[-1].resources = states.comparison(group)
+    return sorted([*_of_idle(dataset, idle), *found] if idle else found, key=lambda each: -each.jobs)
 
 
-class _Market:
-    """The slots that some idle jobs can get."""
-
-    def __init__(self, dataset: Dataset, pools: tuple[str, ...], jobs: list[Ad]) -> None:
-        self._dataset, self._pools, self._jobs = dataset, pools, jobs
-        self._doubts: list[str] = []
-        self._lean = 0
-
-    def judge(self) -> Iterator[tuple[Ad, Verdict, Analysis | None]]:
-        shapes: dict[str, tuple[Ad, Budget]] = {}
-        budgets, shaped = Budgets(), []
-        for job in self._jobs:
-            try:
-                needs = self._needs(job)
-            except CondorbusError as error:
-                yield _unmatched(job, error)
-                continue
-            shaped.append((job, shape := unparse(dict(sorted(needs.items())))))
-            shapes.setdefault(shape, (needs, budgets.of(job)))
-        if not shaped:
-            return
-        results = sandbox.run_each(partial(analyse, self._slots), shapes.values(), SECONDS_A_MATCH)
-        by_shape = dict(zip(shapes, results, strict=True))
-        for job, shape in shaped:
-            found = by_shape[shape]
-            yield (
-                (job, self._verdict(job, found), found)
-                if isinstance(found, Analysis)
-                else _unmatched(job, found)
-            )
-
-    def _verdict(self, job: Ad, found: Analysis) -> Verdict:
-        doubts = [*self._doubts, *([] if found.slots or self._lean else ["no slot is known"])]
-        if self._lean and not found.fit_now:
-            doubts.append(f"{self._lean:,} slots are stored only in their lean form so far")
-        if doubts:
-            return Verdict("unknown", f"It is idle, and the slots cannot tell why: {'; '.join(doubts)}.")
-        schedd = self._schedds.get((text(job, "ScheddName") or "").lower(), {})
-        return verdicts.of_match(job, found, Surroundings(self._shares, schedd, self._has_glideins))
-
-    def _needs(self, job: Ad) -> Ad:
-        """The attributes of the job that a match can look at."""
-        if job.get("partial") or not ("Requirements" in job or "Requirements_EXPR" in job):
-            raise RejectedError("its Requirements are not known, since only a part of its ad is")
-        raw = restored(self._dataset.as_ad("job", job))
-        names = ["Requirements", "RequireGPUs", *filter(is_request, raw), *self._asked_of_jobs]
-        schedd = self._is_schedd_asked and (text(job, "GlobalJobId") or "").partition("#")[0]
-        return ({"globaljobid": schedd} if schedd else {}) | inputs_of(raw, names)
-
-    @cached_property
-    def _asked_of_jobs(self) -> set[str]:
-        return {name.lower() for each in self._policies for name in names_in(_SCHEDD_IN_THE_ID.sub("", each))}
-
-    @cached_property
-    def _is_schedd_asked(self) -> bool:
-        return any(map(_SCHEDD_IN_THE_ID.search, self._policies))
-
-    @cached_property
-    def _policies(self) -> set[str]:
-        return {str(value) for slot in self._slots for name, value in slot.items() if name.endswith("_EXPR")}
-
-    @cached_property
-    def _slots(self) -> list[Ad]:
-        texts = {value for job in self._jobs for name, value in job.items() if name.endswith("_EXPR")}
-        names = {*_SLOT_NEEDS, *(name for each in texts for name in names_in(str(each)))}
-        names |= {name[7:] for job in self._jobs for name in job if is_request(name)}
-        names |= {f"TotalSlot{name}" for name in names}
-        # A slot's GPUs are nested ads, whose names are not known beforehand.
-        is_picky = any(name.lower().startswith("requiregpus") for job in self._jobs for name in job)
-        slots = []
-        for pool in self._pools:
-            found = self._dataset.parent_slots(pool, () if is_picky else sorted(names))
-            self._doubts += [f"pool {pool}: {found.doubt}"] if found.doubt else []
-            for slot, is_lean in zip(found.ads, found.lean or [False] * len(found.ads), strict=True):
-                if fit.is_offer(slot):
-                    self._lean += is_lean
-                    gpus = [name for name in slot if name.lower().startswith("gpus_")]
-                    slots += [] if is_lean else [narrowed(slot, [*names, *gpus]) if is_picky else slot]
-        return slots
-
-    @cached_property
-    def _has_glideins(self) -> bool:
-        return any("GLIDEIN_Site" in slot for slot in self._slots)
-
-    @cached_property
-    def _schedds(self) -> dict[str, Ad]:
-        return {(text(ad, "Name") or "").lower(): ad for ad in self._others("schedd", ())}
-
-    @cached_property
-    def _shares(self) -> fairshare.Shares:
-        accounting, submitters = (self._others(kind, names) for kind, names in fairshare.NEEDS.items())
-        return fairshare.Shares(accounting, submitters)
-
-    def _others(self, kind: str, names: Sequence[str]) -> list[Ad]:
-        with suppress(UnavailableError):
-            return self._dataset.read(self._pools[0], kind, names).ads
-        return []
+def _explained(cause: Cause, job: Ad, ids: Sequence[str], count: int) -> Explanation:
+    return Explanation(
+        verdict=VERDICTS[cause.reason],
+        reason=cause.reason,
+        says=cause.says,
+        advice=list(cause.advice),
+        setting=cause.setting,
+        jobs=count,
+        job_ids=list(ids[:MAX_LISTED]),
+        pool=job["pool"],
+        schedd=text(job, "ScheddName"),
+        owner=text(job, "Owner"),
+    )
 
 
-def _unmatched(job: Ad, error: CondorbusError) -> tuple[Ad, Verdict, None]:
-    return job, Verdict("unknown", f"It cannot be matched here: {error}."), None
+def _of_idle(dataset: Dataset, jobs: list[Ad]) -> Iterator[Explanation]:
+    """They take their turns among the other idle jobs."""
+    negotiators = Negotiators(dataset)
+    rivals, groups = _rivals(dataset, jobs, negotiators), defaultdict[object, list[Outcome]](list)
+    is_sample = any(each[WEIGHT] > 1 for each in rivals)
+    for each in Negotiation(dataset, partial(iter, jobs + rivals), negotiators).outcomes():
+        if not each.place.is_rival:
+            groups[each.place.demand, each.cause].append(each)
+    waits = iter(range(MAX_WAITS))
+    for group in sorted(groups.values(), key=len, reverse=True):
+        (place, cause, ahead), ids = group[0], [each.place.job_id for each in group[:MAX_LISTED]]
+        found = _explained(cause, place.demand.job, ids, len(group))
+        found.resources, found.ahead = states.comparison([place.demand.job]), ahead
+        found.match = place.demand.match.analysis if place.demand.match else None
+        if ahead is not None:
+            count = f"{'About ' * is_sample}{counted(ahead, 'idle job')}" if ahead else "No idle job"
+            whom = "it" if len(group) == 1 else "the first of them"
+            found.advice.append(f"{count} {'are' if ahead > 1 else 'is'} ahead of {whom} for the same slots.")
+            found.waited = recent_waits(dataset, place.demand.job) if next(waits, None) is not None else None
+            found.advice += [found.waited.describe()] if found.waited else []
+        yield found
 
 
-def _likeness(job: Ad, verdict: Verdict, found: Analysis | None) -> object:
-    """What jobs must share to be explained together."""
-    if found or verdict.verdict == "unknown":
-        return id(found), verdict.says, *verdict.advice
-    return job.get("HoldCause") or job.get("HoldReasonName") or job.get("Outcome")
+def _rivals(dataset: Dataset, jobs: list[Ad], negotiators: Negotiators) -> list[Ad]:
+    """The other idle jobs that come before the last of these, or an even sample of them."""
+    own, last = {job["key"] for job in jobs}, max(map(negotiators.turn_of, jobs))
+    others = (
+        (negotiators.turn_of(each), each["key"])
+        for each in idle_jobs(dataset, OF_A_TURN)
+        if each["key"] not in own
+    )
+    ahead = [key for turn, key in sorted(others) if turn < last]
+    step = math.ceil(len(ahead) / MAX_RIVALS) or 1
+    weights = {ahead[at]: len(ahead[at : at + step]) for at in range(0, len(ahead), step)}
+    found = dataset.select("job", [Condition("key", "in", tuple(weights))]).documents() if weights else ()
+    return [each | {WEIGHT: weights[each["key"]]} for each in found]
 
 
-def _pools_of(dataset: Dataset, job: Ad) -> tuple[str, ...]:
-    """Its own first, and the others that list its schedd."""
-    entry = dataset.hosts.get((text(job, "ScheddName") or "").lower()) if dataset.source is None else None
-    return tuple(dict.fromkeys([job["pool"], *(entry.listed_by if entry else ())]))
-
-
-def _id_of(job: Ad) -> str:
-    return str(job.get("job_id") or job["key"])
+def _of_factory(job: Ad) -> Cause:
+    """`job` has the attributes of its cluster."""
+    says = "It is not materialized yet. Its schedd makes the jobs of its cluster as earlier ones make way."
+    limits = {
+        "max_idle": number(job, "JobMaterializeMaxIdle"),
+        "max_materialize": number(job, "JobMaterializeLimit"),
+    }
+    setting = next(
+        (n for n, most in limits.items() if most is not None and most < job["TotalSubmitProcs"]), None
+    )
+    advice = [f"The cluster has `{setting} = {limits[setting]:.0f}`."] if setting else []
+    if number(job, "JobMaterializePaused"):
+        advice.append(f"The cluster is paused: {text(job, 'JobMaterializePauseReason') or 'it is held'}.")
+    advice.append(f"`condorbus why {job['ClusterId']}` explains the jobs that it waits for.")
+    return Cause("not_materialized", says, tuple(advice), setting)

@@ -9,32 +9,45 @@ import msgspec
 from condorbus.common.ads.measures import DATE, Unit, unit_of
 from condorbus.common.ads.readable import readable
 from condorbus.common.ads.values import Ad, text
+from condorbus.common.config.loading import unknown
 from condorbus.common.errors import NotFoundError, UsageError
 from condorbus.consumers.engine.dataset import Dataset
-from condorbus.consumers.engine.question import Question, Where, option
+from condorbus.consumers.engine.question import Question, Texts, Where, option
 from condorbus.consumers.engine.result import Column, Result
 from condorbus.consumers.engine.tables import Block, Paragraph, Remark, Table
 from condorbus.consumers.health.doubts import Coverage, joined
 
+from . import standing
 from .explanation import Explanation, explain, tell_story
-from .lookup import find_jobs, only_job
+from .lookup import find_jobs, only_job, unmade_jobs
 
 MAX_GROUPS = 20
+_PLAIN = ("none", "held", "running", "ended")
+"""These reasons add nothing to their verdicts."""
 
 
 class Why(Question, frozen=True, kw_only=True):
-    """Show a job's timeline, why it is idle, held or ended as it did, and what to do."""
+    """Say why a job is idle, held or ended as it did, and what to do. With no job, explain the whole pool."""
 
     finds_pool: ClassVar[bool] = True
 
     job: Annotated[str, option("A job's id such as 42.0, or a cluster's.", "JOB", is_argument=True)] = ""
     where: Where = ()
+    by: Annotated[Texts, option("For the whole pool: `user` splits each row.", "NAME,...")] = ()
     may_be_none: bool = False
     """Whether it is an answer that no job matches."""
+    is_urgent: bool = False
+    """Whether the stored reasons serve for a pool of any size."""
+
+    @property
+    def is_of_pool(self) -> bool:
+        return not (self.job or self.where)
 
     def __post_init__(self) -> None:
-        if not (self.job or self.where):
-            raise UsageError("give a job's id, or choose jobs with --where")
+        if self.by and not self.is_of_pool:
+            raise UsageError("--by splits the table of the whole pool, so it goes with no job and no --where")
+        if strangers := set(self.by) - {"user"}:
+            raise unknown("dimension", min(strangers), ["user"])
         if self.job and not re.match(r"\d|.*#", self.job):
             raise UsageError(
                 f"{self.job!r} is not a job's id such as 42.0, or a cluster's; tests go after --where"
@@ -42,7 +55,9 @@ class Why(Question, frozen=True, kw_only=True):
 
     def answer(self, data: Dataset) -> Result:
         """One row for a job, with `verdict` beside it, and otherwise one for each group of jobs."""
-        jobs = self.find(data)
+        if self.is_of_pool:
+            return standing.answer(data, self.by, is_urgent=self.is_urgent)
+        jobs = self.find(data, with_unmade=True)
         is_one = bool(self.job) and ("." in self.job or len(jobs) == 1)
         found = [tell_story(data, only_job(jobs, self.job))] if is_one else explain(data, jobs)
         return Result(
@@ -53,8 +68,10 @@ class Why(Question, frozen=True, kw_only=True):
             timezone=str(data.zone),
         ).covered_by(self._coverage(data, jobs, found))
 
-    def find(self, data: Dataset) -> list[Ad]:
-        if (jobs := find_jobs(data, [self.job] if self.job else [], self.where)) or self.may_be_none:
+    def find(self, data: Dataset, *, with_unmade: bool = False) -> list[Ad]:
+        jobs = find_jobs(data, [self.job] if self.job else [], self.where)
+        jobs += unmade_jobs(data, self.job, self.where, jobs) if with_unmade else []
+        if jobs or self.may_be_none:
             return jobs
         none = f"no job {self.job} was found, in the queues or in the history"
         doubts = self._coverage(data, [], []).remarks()
@@ -63,6 +80,9 @@ class Why(Question, frozen=True, kw_only=True):
         )
 
     def blocks(self, result: Result, *, for_people: bool) -> Iterator[Block]:
+        if self.is_of_pool:
+            yield from standing.tables(result, self.by, for_people=for_people)
+            return
         for row in result.rows[:MAX_GROUPS]:
             if row["timeline"]:
                 yield _timeline(row["timeline"], result)
@@ -72,7 +92,9 @@ class Why(Question, frozen=True, kw_only=True):
                 if row["jobs"] == 1
                 else f"{row['jobs']:,} jobs of {owner}, such as {first}"
             )
-            yield Paragraph(f"{jobs}: {row['verdict'].upper()}")
+            yield Paragraph(
+                f"{jobs}: {row['verdict'].upper()}" + f" ({row['reason']})" * (row["reason"] not in _PLAIN)
+            )
             yield Paragraph(row["says"], "  ")
             yield from (Paragraph(line, "  - ") for line in row["advice"])
             yield Paragraph("")
@@ -118,7 +140,7 @@ def _timeline(moments: list[Ad], result: Result) -> Table:
 
 def _details(row: Ad) -> Iterator[Table]:
     match = row["match"]
-    if match and row["verdict"] == "unmatchable":
+    if match and match["cause"]:
         clauses = [(each["slots"], each["clause"]) for each in match["clauses"]]
         yield Table("", (f"slots of {match['slots']}", "that meet"), clauses)
     if match and row["verdict"] == "refused":

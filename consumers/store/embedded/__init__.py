@@ -162,7 +162,7 @@ class EmbeddedStore:
         if (segments := self.segments(pattern, where)).has_files:
             return int(next(grouping.groups(_frame(segments, where, ()), {}, (), [Figure("count")]))[0])
         test = in_python(AllOf(tuple(where)))
-        return sum(test.by_whole(part) for _, _, part in segments.read(test.fields))
+        return sum(test.by_whole(part) for _, part in segments.parts(test.fields))
 
     def refresh(self, pattern: str = "*") -> None:
         pass
@@ -282,7 +282,7 @@ def _documents(
     test, sorted_by = in_python(AllOf(tuple(where))), [key.field for key in keys]
     found = (
         (entry, [part.get(name) for name in sorted_by])
-        for entry, _, part in segments.read([*test.fields, *sorted_by])
+        for entry, part in segments.parts([*test.fields, *sorted_by])
         if test.by_whole(part)
     )
     entries = grouping.sorted_here(found, keys) if keys else (entry for entry, _ in found)

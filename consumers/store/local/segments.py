@@ -61,6 +61,19 @@ class Segments:
                     brief = segment.brief(fields)
                     yield from [brief] if brief else chunks_of(segment.read(self.folder, tuple(fields)))
 
+    def parts(self, fields: Sequence[str]) -> Iterator[tuple[int, Ad]]:
+        """As `read`, without the ids, and from the briefs where they have these fields."""
+        for segment in self.segments:
+            with self._minding(segment):
+                if brief := segment.brief(frozenset(fields)):
+                    for entry, *values in zip(brief.entries, *brief.fields.values(), strict=True):
+                        yield (
+                            entry,
+                            {n: v for n, v in zip(brief.fields, values, strict=True) if v is not None},
+                        )
+                else:
+                    yield from ((entry, part) for entry, _, part in segment.read(self.folder, fields))
+
     def find(self, entries: Iterable[int], fields: Sequence[str] | None = None) -> Iterator[Stored]:
         """In any order."""
         wanted = sorted(entries)
@@ -76,8 +89,11 @@ class Segments:
         """In this order. Ever larger batches, so that the first come soon and few segments are read twice."""
         size, decode = 256, decoder()
         while batch := list(islice(entries, size)):
-            lines = {entry: as_line(document) for entry, _, document in self.find(batch, fields)}
-            yield from (decode(lines[entry]) for entry in batch)
+            if batch == sorted(batch) and not self.has_files:
+                yield from (document for _, _, document in self.find(batch, fields))
+            else:
+                lines = {entry: as_line(document) for entry, _, document in self.find(batch, fields)}
+                yield from (decode(lines[entry]) for entry in batch)
             size = min(4 * size, MAX_FETCH)
 
     def check(self, columns: Iterable[str]) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from condorbus.common.ads.derived import OWN_FIELDS
+from condorbus.common.ads.jobs import IDLE
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.measures import DATE, unit_of
 from condorbus.common.ads.readable import exact
@@ -15,7 +16,6 @@ from condorbus.common.errors import NotFoundError
 from condorbus.consumers.engine.result import Column, Result
 from condorbus.consumers.health.coverage import imported_age, imported_doubt
 from condorbus.consumers.health.doubts import Coverage
-from condorbus.consumers.reports.why import verdicts
 from condorbus.consumers.reports.why.question import Why
 from condorbus.consumers.store import Condition
 from condorbus.consumers.web import drilldown
@@ -105,7 +105,7 @@ def _where(link: Link) -> list[str]:
 
 def _story(request: Request, link: Link, found: Ad) -> Part:
     """Only an idle job is matched against the slots."""
-    is_costly = verdicts.of_itself(found) is None and request.has_many("slot")
+    is_costly = found.get("JobStatus") == IDLE and request.has_many("slot")
     address = drilldown.to_ad(link, found) if "job_id" in found else link
     return Part("why", "", address.but(view="why", filter=""), is_costly)
 

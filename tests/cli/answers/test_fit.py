@@ -8,7 +8,7 @@ import pytest
 
 from condorbus.common.errors import UsageError
 from condorbus.common.units import parse_size
-from condorbus.consumers.reports.slots.fit import Resources, fit
+from condorbus.consumers.reports.slots.fit import Job, fit
 from tests.servers.server import wait_for
 from tests.support import DATA, slot
 
@@ -93,13 +93,13 @@ def test_static_draining_and_dynamic_slots_and_the_best_nodes():
         slot("s1@c", Cpus=8),
         slot("s2@c", Cpus=8, State="Claimed"),
     ]
-    found = fit(slots, Resources({"Cpus": 2}))
+    found = fit(slots, Job.of_sizes({"Cpus": 2}))
     assert [(each.machine, each.now, each.empty) for each in found.machines] == [
         ("a", 2, 8),
         ("c", 1, 2),
         ("b", 0, 8),
     ]
-    best = fit(slots, Resources({"Cpus": 2}), max_nodes=2)
+    best = fit(slots, Job.of_sizes({"Cpus": 2}), max_nodes=2)
     assert (found.now, found.empty, best.now, best.empty) == (3, 18, 3, 16)
 
 

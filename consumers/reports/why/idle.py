@@ -1,0 +1,182 @@
+"""Says why an idle job waits, from its own ad and from its match with the slots."""
+
+import re
+from collections.abc import Iterator
+from datetime import tzinfo
+
+from condorbus.common.ads.measures import DATE
+from condorbus.common.ads.readable import counted, readable
+from condorbus.common.ads.values import Ad, amount, date, text
+from condorbus.common.classad.raw import names_in
+from condorbus.common.config.addresses import collector_hosts
+from condorbus.common.system import clock
+from condorbus.common.units import brief
+
+from .analysis import DEDICATED, GPU_PROPERTIES, SIZES, Analysis, Clause
+from .reasons import Cause, sentence
+
+LOOP_RUNS = 4
+LOOP_SECONDS = 900
+"""A job is in a loop when it has lost so many runs, each within this time of the last."""
+
+
+def of_its_time(job: Ad, zone: tzinfo) -> Cause | None:
+    now, start = clock.now(), date(job, "DeferralTime")
+    if start and now >= start + (amount(job, "DeferralWindow") or 0):
+        says = f"It was to start at {readable(start, DATE, zone)}, and its `deferral_window` has passed."
+        advice = (
+            "Give it a new `DeferralTime` with `condor_qedit`, or submit it again with a longer window.",
+        )
+        return Cause("missed_start", says, advice, "DeferralTime", "their deferred start has passed")
+    if start and now < start - sum(amount(job, name) or 0 for name in ("DeferralPrepTime", "ScheddInterval")):
+        by = ", by its cron schedule" * any(name.lower().startswith("cron") for name in job)
+        says = f"It is deferred until {readable(start, DATE, zone)}{by}."
+        return Cause(
+            "deferred",
+            says,
+            ("Change nothing: it is matched shortly before then.",),
+            None,
+            "they are deferred",
+        )
+    if (until := date(job, "JobCoolDownExpiration") or 0) > now:
+        says = f"Its last run went wrong, and the schedd rests it until {readable(until, DATE, zone)}."
+        return Cause("cool_down", says, (), "SYSTEM_ON_VACATE_COOL_DOWN", "they rest after a failed run")
+    return None
+
+
+def of_its_runs(job: Ad) -> Cause | None:
+    """A run that ended in a hold is no part of a loop, and a cron job's runs are none."""
+    matches = int(max(amount(job, name) or 0 for name in ("NumShadowStarts", "NumJobStarts")))
+    span = (date(job, "JobCurrentStartDate") or 0) - (date(job, "JobStartDate") or 0)
+    lost = matches - (amount(job, "NumHolds") or 0)
+    if lost < LOOP_RUNS or span > LOOP_SECONDS * (matches - 1) or "DeferralTime" in job:
+        return None
+    if (date(job, "LastVacateTime") or 0) >= (date(job, "JobCurrentStartDate") or 1):
+        how = f"The last ended so: {text(job, 'VacateReason') or 'it was evicted'}"
+    elif amount(job, "NumJobCompletions"):
+        how = (
+            f"It exits with code {job.get('ExitCode')}, and `max_retries` or `on_exit_remove` queues it again"
+        )
+    else:
+        how = "The ad does not say why"
+    where = f", on {host}" if (host := text(job, "LastRemoteHost")) else ""
+    says = f"It was matched {matches:,} times in {brief(max(span, 1))}, and lost each run. {how.rstrip('.')}."
+    advice = f"Read the job's log, and the `StarterLog` of its last run{where}. `condorbus nodes` shows a bad machine."
+    return Cause("restart_loop", says, (advice,), None, "they start and lose their runs again and again")
+
+
+def of_no_match(job: Ad, found: Analysis) -> Cause | None:
+    """Where no slot would take it, even when empty."""
+    if found.willing:
+        return None
+    if found.meet:
+        most = found.objections[0]
+        slots = counted(found.meet, "slot")
+        says = f"{slots} would meet its needs, and all refuse it, {most.slots} by `{most.clause}`."
+        advice = ["Give the job what that policy asks for, or ask the machines' administrator."]
+        return Cause("slot_policy", says, tuple(advice), "START", f"the slots refuse them by `{most.clause}`")
+    clauses = [each.clause for each in found.cause]
+    if DEDICATED in clauses:
+        says = "No slot that meets its needs is dedicated to its schedd, as a parallel job requires."
+        advice = [
+            f'Machines for it need `DedicatedScheduler = "{text(job, "Scheduler")}"` in their `STARTD_ATTRS`.'
+        ]
+        return Cause(
+            "too_few_nodes", says, tuple(advice), "DedicatedScheduler", "no slot is dedicated to their schedd"
+        )
+    if all(each in SIZES for each in clauses):
+        reason, setting = "too_large", f"Request{SIZES[clauses[0]]}"
+    else:
+        is_picky = all(each in SIZES or each == GPU_PROPERTIES for each in clauses)
+        reason, setting = ("gpu_property", "RequireGPUs") if is_picky else ("requirements", "Requirements")
+    is_joint = all(each.slots for each in found.cause)
+    unmet = (" and " if is_joint else ", nor ").join(_described(each, job) for each in found.cause)
+    unmet += " together" * is_joint
+    none = "The only slot does not meet" if found.slots == 1 else f"None of the {found.slots:,} slots meets"
+    advice = [
+        *map(sentence, found.nearest),
+        f"Change its `{setting}` with `condor_qedit`, or submit it anew.",
+    ]
+    return Cause(
+        reason, f"{none} {unmet}, even when empty.", tuple(advice), setting, f"no slot meets {unmet}"
+    )
+
+
+def too_few_nodes(nodes: int, at_most: int) -> Cause:
+    says = f"It needs {counted(nodes, 'node')} at once, and the empty pool holds {at_most:,} for its schedd."
+    advice = ("Submit it with a smaller `machine_count` or smaller nodes, or have more machines dedicated.",)
+    return Cause("too_few_nodes", says, advice, "machine_count", "they need more nodes than the pool has")
+
+
+def other_slots(schedd: Ad, *, has_glideins: bool) -> Iterator[str]:
+    """Where a slot for a job that matches none may yet come from."""
+    if has_glideins:
+        yield "This pool has glideins, and one that suits the job may yet come."
+    reached = collector_hosts(
+        " ".join(text(schedd, n) or "" for n in ("CollectorHost", "EffectiveFlockList"))
+    )
+    if len(reached) > 1:
+        yield f"Its schedd reaches {', '.join(reached)}. Flocking may bring a slot from one that is not read here."
+
+
+def of_no_room(found: Analysis, draining: int, unavailable: int) -> Cause:
+    """`draining` and `unavailable` count the willing slots that no job can get, however small."""
+    machines = counted(found.machines, "machine")
+    if draining + unavailable < found.willing:
+        advice = ["Wait, or ask for less, since a smaller job finds room sooner."]
+        advice += [f"Of those slots, {draining:,} are draining."] * bool(draining)
+        says = f"It would fit on {machines} once there is room."
+        return Cause("no_room", says, tuple(advice), None, "the slots that suit them are in use")
+    if draining:
+        says = f"It would fit on {machines}, but every slot that suits it is draining or drained."
+        advice = ["A smaller job would not start there either. `condor_drain -cancel` ends the draining."]
+        return Cause(
+            "drained", says, tuple(advice), "condor_drain -cancel", "the slots that suit them are drained"
+        )
+    gone = "offline, broken or retiring"
+    says = f"It would fit on {machines}, but every slot that suits it is {gone}."
+    return Cause(
+        "unavailable", says, ("Ask the administrator.",), None, f"the slots that suit them are {gone}"
+    )
+
+
+def of_schedds_own(job: Ad, schedd: Ad, universe: str, found: Analysis) -> Cause:
+    """For a job of the scheduler or local universe, which was matched with its schedd's ad."""
+    if found.cause:
+        unmet = " and ".join(_described(each, job) for each in found.cause)
+        says = f"A job of the {universe.lower()} universe runs on its schedd, and that does not meet {unmet}."
+        advice = [
+            sentence(each.replace("that a slot", "that it").replace("no slot has", "it has no"))
+            for each in found.nearest
+        ]
+        advice.append("Change its `Requirements` with `condor_qedit`, or submit it anew.")
+        return Cause(
+            "requirements", says, tuple(advice), "Requirements", f"their schedd does not meet {unmet}"
+        )
+    if found.objections:
+        policy, setting = f"Start{universe}Universe", f"START_{universe.upper()}_UNIVERSE"
+        running = counted(int(amount(schedd, f"Total{universe}JobsRunning") or 0), "such job")
+        says = f"Its schedd's `{policy}` is false, by `{found.objections[0].clause}`, with {running} running."
+        advice = [f"It starts when that holds again, or when `{setting}` is changed."]
+        at = f"the schedd {schedd['Name']} starts no more {universe.lower()} jobs"
+        return Cause("schedd_limit", says, tuple(advice), setting, at)
+    return Cause(
+        "none",
+        "Its schedd starts it, and the ads show nothing in its way.",
+        (),
+        None,
+        "nothing is in the way, and jobs should start soon",
+    )
+
+
+def _described(clause: Clause, job: Ad) -> str:
+    shown = f"`{clause.clause}`"
+    if clause.clause == GPU_PROPERTIES:
+        wanted = text(job, "RequireGPUs_EXPR") or ""
+        values = {name.lower(): readable(each) for name, each in job.items() if type(each) in (int, float)}
+        names = names_in(wanted)
+        wanted = re.sub(
+            r"(?i)(?:my\.)?(\w+)", lambda m: values.get(m[1].lower(), m[0]) if m[1] in names else m[0], wanted
+        )
+        shown = f"its request for {counted(int(amount(job, 'RequestGPUs') or 1), 'GPU')} with `{wanted}`"
+    return shown + f" ({clause.slots} do)" * bool(clause.slots)

@@ -1,0 +1,209 @@
+"""What keeps a job from a slot that it fits: the limits of its schedd, its user, its group and the negotiator."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from typing import NamedTuple
+
+from condorbus.common.ads.readable import counted, readable
+from condorbus.common.ads.source import PoolAds
+from condorbus.common.ads.values import Ad, amount, date, flag, number, text
+from condorbus.common.errors import UnavailableError
+from condorbus.common.units import brief
+from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.store.conditions import Condition
+from condorbus.consumers.summaries import fairshare
+
+from .reasons import Cause, sentence
+
+UPDATE_SECONDS = 300
+"""How often a negotiator sends its ad by default."""
+REJECTION_SECONDS = 300
+"""A rejection that is so much older than the negotiator's last cycle is no longer being repeated."""
+OF_A_TURN = (
+    "pool",
+    "key",
+    "ScheddName",
+    "Owner",
+    "User",
+    "AccountingGroup",
+    "JobPrio",
+    "ClusterId",
+    "ProcId",
+)
+USUAL_PRIORITY = 500
+"""That of a user who has never run."""
+Turn = tuple[float, str, float, str, float, float]
+REJECTIONS = ("LastRejMatchReason", "LastRejMatchTime", "EnteredCurrentStatus", "ConcurrencyLimits")
+_OF_A_NEGOTIATOR = (
+    *("LastHeardFrom", "DaemonStartTime", "UpdateSequenceNumber"),
+    *("LastNegotiationCycleTime0", "LastNegotiationCycleDuration0"),
+)
+
+
+class Limit(NamedTuple):
+    """Each job that starts takes `cost` of the `room` that is left under this `name`."""
+
+    name: object
+    room: float
+    cost: float
+    cause: Cause
+
+
+def closed(cause: Cause) -> Limit:
+    return Limit(cause.brief, 0, 1, cause)
+
+
+def last_rejection(job: Ad) -> str:
+    """The reason stays in the ad after the job has started."""
+    is_new = (date(job, "LastRejMatchTime") or 0) >= (date(job, "EnteredCurrentStatus") or 1)
+    return (text(job, "LastRejMatchReason") or "").strip() if is_new else ""
+
+
+def remarks_on(job: Ad) -> Iterator[str]:
+    """That it found no match is no news, and is often out of date."""
+    if (said := last_rejection(job)) and not said.startswith(("no match found", "concurrency limit")):
+        yield f"The negotiator last said: {said}."
+
+
+def concurrency_limits(job: Ad) -> dict[str, float]:
+    """Each with how much of it the job takes."""
+    found = re.findall(r"([\w.]+)(?::(\d*\.?\d+))?", (text(job, "ConcurrencyLimits") or "").lower())
+    return {name: float(weight or 1) for name, weight in found}
+
+
+def limits_of_schedd(schedd: Ad) -> Iterator[Limit]:
+    running, most = amount(schedd, "ShadowsRunning") or 0, amount(schedd, "MaxJobsRunning")
+    if most is not None:
+        at = f"the schedd {schedd['Name']} is at its limit of {counted(int(most), 'running job')}"
+        advice = ("It starts when another job of that schedd ends, or when `MAX_JOBS_RUNNING` is raised.",)
+        says = f"Its schedd runs {running:,.0f} of at most {most:,.0f} jobs{_and_ahead(running, 1, most)}."
+        yield Limit(at, most - running, 1, Cause("schedd_limit", says, advice, "MAX_JOBS_RUNNING", at))
+    if flag(schedd, "CurbMatchmaking"):
+        curbed = f"the schedd {schedd['Name']} is overloaded, and takes no new matches"
+        advice = ("It goes on by itself once its load or its queue of file transfers has fallen.",)
+        yield closed(Cause("schedd_overloaded", sentence(curbed), advice, "CURB_MATCHMAKING", curbed))
+
+
+class PoolLimits:
+    def __init__(self, data: Dataset, pool: str) -> None:
+        self._data, self._pool = data, pool
+        self._accounting, submitters = (self.read(kind, names).ads for kind, names in fairshare.NEEDS.items())
+        self.shares = fairshare.Shares(self._accounting, submitters)
+
+    def read(self, kind: str, names: Sequence[str]) -> PoolAds:
+        with suppress(UnavailableError):
+            return self._data.read(self._pool, kind, names)
+        return PoolAds(pool=self._pool, kind=kind, ads=[], observed_at=0, doubt="it cannot be read")
+
+    def of_submitter(self, job: Ad, cores: float) -> Iterator[Limit]:
+        account = self.shares.account_of(job)
+        name, used, ceiling = account["submitter"], account["in_use"], account["ceiling"]
+        if ceiling is not None:
+            at = f"{name} is at the ceiling of {readable(ceiling)} cores"
+            says = f"Its user {name} has {readable(used)} of a ceiling of {readable(ceiling)}"
+            says += f"{_and_ahead(used, cores, ceiling)}."
+            setting = f"condor_userprio -setceiling {name}"
+            advice = (
+                f"It starts when one of that user's jobs ends. `{setting} N` raises it, and -1 lifts it.",
+            )
+            yield Limit(at, ceiling - used, cores, Cause("user_ceiling", says, advice, setting, at))
+        groups = self.shares.groups_above(name)
+        for group in groups if groups and groups[0]["surplus"] != "regroup" else ():
+            quota = group["quota"] if group["subtree_quota"] is None else group["subtree_quota"]
+            if group["surplus"] == "no" and quota is not None:
+                yield _quota(group["key"], self.shares.use_within(group), quota, cores)
+
+    def of_concurrency(self, job: Ad) -> Iterator[Limit]:
+        """Only the negotiator knows how large a limit is. It names one that is used up on the jobs that it tried."""
+        for name, weight in concurrency_limits(job).items():
+            if self._used_up.get(name, weight + 1) <= weight:
+                full, setting = f"the concurrency limit {name} is used up", f"{name.upper()}_LIMIT"
+                advice = (f"It starts when a job that holds that limit ends, or when `{setting}` is raised.",)
+                yield closed(Cause("concurrency_limit", sentence(full), advice, setting, full))
+
+    def of_negotiator(self, now: float) -> Iterator[Limit]:
+        """One that was killed leaves its ad behind for a quarter of an hour. `now` is by the collector's clock."""
+        found = self._negotiators
+        heard = max((date(ad, "LastHeardFrom") or 0 for ad in (*found.ads, *self._accounting)), default=0)
+        silence = min(now, found.observed_at) - heard
+        if found.doubt:
+            return
+        if not found.ads and found.collector:
+            gone = "the pool has no negotiator"
+        elif found.ads and heard and silence > max(map(_longest_silence, found.ads)):
+            gone = "the pool's negotiator has stopped"
+        else:
+            return
+        says = f"No job is matched: {gone}" + f", and was last heard {brief(silence)} ago" * bool(found.ads)
+        advice = (
+            "Start it on the central manager with `condor_on -negotiator`, and read its `NegotiatorLog`.",
+        )
+        yield closed(Cause("no_negotiator", f"{says}.", advice, "condor_on -negotiator", gone))
+
+    @cached_property
+    def _negotiators(self) -> PoolAds:
+        return self.read("negotiator", _OF_A_NEGOTIATOR)
+
+    @cached_property
+    def _used_up(self) -> dict[str, float]:
+        """For each limit, the least amount that was refused."""
+        cycle = max((date(ad, "LastNegotiationCycleTime0") or 0 for ad in self._negotiators.ads), default=0)
+        tests = [
+            *(Condition("JobStatus", "=", 1), Condition("ConcurrencyLimits", "exists")),
+            Condition("LastRejMatchTime", ">", max(0, int(cycle) - REJECTION_SECONDS)),
+        ]
+        least: dict[str, float] = {}
+        for job in self._data.select("job", tests).documents([*REJECTIONS, "pool"]):
+            refusal = re.match(r"concurrency limit (\S+) reached", last_rejection(job).lower())
+            if refusal and job["pool"] == self._pool:
+                weight = concurrency_limits(job).get(refusal[1], 1)
+                least[refusal[1]] = min(least.get(refusal[1], weight), weight)
+        return least
+
+
+class Negotiators:
+    """Each pool's limits, and about the order in which it serves jobs."""
+
+    def __init__(self, data: Dataset) -> None:
+        self.of_pool = cache(partial(PoolLimits, data))
+        self._accounts: dict[object, Ad] = {}
+
+    def account_of(self, job: Ad) -> Ad:
+        key = job["pool"], text(job, "AccountingGroup", "Owner"), text(job, "User")
+        if key not in self._accounts:
+            self._accounts[key] = self.of_pool(job["pool"]).shares.account_of(job)
+        return self._accounts[key]
+
+    def turn_of(self, job: Ad) -> Turn:
+        account = self.account_of(job)
+        return (
+            *(account["priority"] or USUAL_PRIORITY, account["submitter"], -(number(job, "JobPrio") or 0)),
+            *(text(job, "ScheddName") or "", number(job, "ClusterId") or 0, number(job, "ProcId") or 0),
+        )
+
+
+def _quota(group: str, used: float, quota: float, cores: float) -> Limit:
+    """A group that uses nothing gets its first job, however small its quota."""
+    at, setting = f"{group} is at its quota of {readable(quota)} cores", f"GROUP_ACCEPT_SURPLUS_{group}"
+    room = max(quota, cores) if quota and not used else quota - used
+    says = f"Its group {group} takes no surplus, and uses {readable(used)} of a quota of {readable(quota)}"
+    advice = [f"`{setting} = true` lets the group use idle cores, or `GROUP_QUOTA_{group}` can be raised."]
+    advice += ["Otherwise it starts when other jobs of the group have ended."] * bool(quota)
+    cause = Cause("group_quota", f"{says}{_and_ahead(used, cores, used + room)}.", tuple(advice), setting, at)
+    return Limit(at, room, cores, cause)
+
+
+def _and_ahead(used: float, cost: float, most: float) -> str:
+    if used + cost <= most:
+        return "; the jobs ahead of it will take the rest"
+    return f"; the job needs {readable(cost)}" * (used < most)
+
+
+def _longest_silence(negotiator: Ad) -> float:
+    """It sends no ad during a cycle. Its interval shows once it has sent a few."""
+    age = (date(negotiator, "LastHeardFrom") or 0) - (date(negotiator, "DaemonStartTime") or 0)
+    sent = amount(negotiator, "UpdateSequenceNumber") or 0
+    interval = min(UPDATE_SECONDS, age / sent) if sent >= 10 else UPDATE_SECONDS
+    return 30 + 2 * (interval + (amount(negotiator, "LastNegotiationCycleDuration0") or 0))
