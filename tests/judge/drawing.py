@@ -48,7 +48,7 @@ def draw(seed):
     scene.settings["CLAIM_PARTITIONABLE_LEFTOVERS"] = not (scene.groups or scene.ceilings or scene.limits)
     scene.blockers = [_plain_job(dice, scene) for _ in range(dice.randint(0, 3))]
     scene.mishaps = [name for name in ("drain", "negotiator_off", "curb") if dice.chance(0.12)]
-    scene.jobs = [_job(dice, scene) for _ in range(dice.randint(3, 6))]
+    scene.jobs = [_job(dice, scene) for _ in range(dice.randint(2, 5))]
     if dice.chance(0.2):
         scene.jobs.append(_parallel_job(dice, scene))
     return scene
@@ -56,7 +56,7 @@ def draw(seed):
 
 def _machine(dice, scene):
     is_static = dice.chance(0.35)
-    sizes, counts = ((1, 1, 2), (3, 4, 6)) if is_static else ((4, 6, 8), (1, 1, 2))
+    sizes, counts = ((1, 2, 2), (3, 4, 6)) if is_static else ((4, 6, 8), (1, 1, 2))
     scene.slots = [dice.choice(sizes) for _ in range(dice.choice(counts))]
     if dice.chance(0.45):
         scene.gpus = [dice.choice(((7.5, 16000), (8.0, 40000))) for _ in range(dice.randint(1, 3))]

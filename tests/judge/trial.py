@@ -17,6 +17,7 @@ VERDICTS = {
 }
 # No job of a pool at rest can have these.
 PASSING = ("none", "priority", "not_tried")
+RATIONED = ("group_quota", "user_ceiling", "concurrency_limit")
 SHOWN = (
     "Name JobUniverse JobStatus JobPrio AccountingGroup RequestCpus RequestMemory RequestGPUs RequireGPUs Project "
     "ConcurrencyLimits DeferralTime MinHosts LastRejMatchReason RemoteHost State Activity Cpus Memory GPUs BackfillSlot"
@@ -39,7 +40,7 @@ class Trial:
             self.check_remedies(followed, forecast)
             self.pool.admit(True)
             standing = self.watch(forecast)
-            self.check_forecast(forecast, standing)
+            self.check_forecast(forecast, standing, followed)
             if self.faults or not standing:
                 return
             self.pool.admit(False)
@@ -104,9 +105,9 @@ class Trial:
             if job in answers and _cause(answers[job]) == _cause(old) and not may_stay:
                 self.fault("the reason stays after its remedy", {job: answers[job]})
 
-    def check_forecast(self, forecast, standing):
+    def check_forecast(self, forecast, standing, followed):
         started = set(forecast) - set(standing)
-        unsure = self.unsure(forecast, started)
+        unsure = self.unsure(forecast, started, followed)
         for job, answer in forecast.items():
             if job in unsure:
                 self.tally["not judged"] += 1
@@ -122,12 +123,18 @@ class Trial:
             elif self.is_lifted(answer):
                 self.fault("the reason stays after its remedy", {job: answer})
 
-    def unsure(self, forecast, started):
+    def unsure(self, forecast, started, followed):
         """The jobs of which nothing was promised."""
         ads = self.pool.jobs()
         reasons = {job: answer["reason"] for job, answer in forecast.items()}
-        # A limit is known only from the negotiator's last try.
-        untried = {job for job in forecast if reasons[job] == "not_tried" or self.is_lifted(forecast[job])}
+        # A limit is known only from the negotiator's last try, and a remedy may have freed it since.
+        is_freed = any(answer["reason"] in (*CROWDED, "concurrency_limit") for answer in followed.values())
+        unknown = ("not_tried", "concurrency_limit") if is_freed else ("not_tried",)
+        untried = {job for job in forecast if reasons[job] in unknown}
+        # Cycles follow so closely here that one may not yet see what the one before gave away.
+        matched = {job: ads[job].get("LastMatchTime", 0) for job in started}
+        first = min(filter(None, matched.values()), default=0)
+        untried |= {job for job in started if reasons[job] in RATIONED and matched[job] > first}
         contenders = {job for job in forecast if reasons[job] in PASSING} | untried
         # Who wins between users is an estimate.
         users = {ads[job].get("AccountingGroup") for job in contenders}
