@@ -18,7 +18,7 @@ BENCHMARKS = {
         *(history.history, history.backlog, history.indexers, audit.audit, live.slots, live.jobs),
         *(events.events, events.schedds),
         *(service.hung, service.latency, service.idle, service.memory, questions.room),
-        *(questions.questions, questions.searches, answers.why, pages.pages),
+        *(questions.questions, questions.searches, answers.why, answers.reasons, pages.pages),
     )
 }
 

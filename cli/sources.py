@@ -1,12 +1,13 @@
 """Chooses where a one-shot command reads: `--ads` files, a live pool, or else the store."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 import typer
 
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError
+from condorbus.common.system import interpreter
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.health.freshness import last_polls
 from condorbus.consumers.index.upgrade import upgrade_for_reading
@@ -18,18 +19,19 @@ from .output.printing import say
 
 @contextmanager
 def open_dataset(
-    options: Options, config: Config, files: list[str] | None, *, live: bool
+    options: Options, config: Config, files: list[str] | None, *, live: bool, unwanted: Sequence[str] = ()
 ) -> Iterator[Dataset]:
     """The command exits 1 after its work if a pool did not answer, or some ads of a file could not be read.
 
     A question to the store needs none of the producers' code, which takes a while to load.
     """
+    interpreter.tune()
     pools, problems = options.chosen_pools(config), list[str]()
     with ExitStack() as stack:
         if files:
             from condorbus.producers.sources.savedads import SavedAds
 
-            saved = SavedAds(config, files, next(iter(pools), "file"))
+            saved = SavedAds(config, files, next(iter(pools), "file"), unwanted)
             data, problems = Dataset(config, None, saved), saved.problems
         elif live:
             from condorbus.producers.htcondor.workers import Workers

@@ -90,14 +90,14 @@ def evaluate(text: str) -> Any:
 
 def evaluate_in_match(expression: str, own: str, other: str) -> Any:
     """As `evaluate`, but in the ad `own` with `other` as its TARGET."""
-    tree, scope, target = _tree(expression), _parsed(own), _parsed(other)
+    tree, scope, target = _tree(expression), _parsed(own, "my"), _parsed(other, "target")
     with METER.running():
         return _plain(tree.eval(scope, target), scope)
 
 
 @lru_cache(maxsize=16)
-def _parsed(text: str) -> Any:
-    """One job meets many slots."""
+def _parsed(text: str, _side: str) -> Any:
+    """One job meets many slots. Both sides may have the same text, and must not be the same object."""
     return _parse(text)
 
 

@@ -27,11 +27,12 @@ Mask = int
 """A set of slots: bit N stands for the slot at N."""
 _Alike = list[int]
 """Slots that a clause cannot tell apart."""
-_NAME = r"(?:(?:my|target)\.)?(?P<name>[a-z_]\w*)"
-_THRESHOLDS = [
-    re.compile(pattern, re.DOTALL)
-    for pattern in (rf"{_NAME} [<>]=? (?P<rest>.*)", rf"(?P<rest>.*) [<>]=? {_NAME}")
-]
+_NAME = r"(?:(?:my|target)\.)?([a-z_]\w*)"
+_COMPARED = re.compile(
+    rf"(?:^|[(,]|\|\| |&& ){_NAME}(?: [-+] [\w.]+(?:\(\))?)? [<>]=? | [<>]=? {_NAME}(?=$|[),]| \|\|| &&)"
+)
+"""A name that is one side of an ordering, perhaps with something added to it."""
+_IN_A_LOOP = re.compile("evalineachcontext|countmatches")
 _BITS = bytes.maketrans(b"01", b"\0\1")
 
 
@@ -137,9 +138,14 @@ class Matcher:
 
     def _threshold(self, clause: str, job: RawAd, read: frozenset[str]) -> str:
         """The attribute that the clause only compares with a bound, so that its result changes once as that grows."""
-        found = filter(None, (pattern.fullmatch(clause.lower()) for pattern in _THRESHOLDS))
-        names = (each["name"] for each in found if each["name"] not in self._inputs(each["rest"], job))
-        return next((name for name in names if name in read and not is_expression(job.get(name))), "")
+        text = clause.lower()
+        for found in _COMPARED.finditer(text):
+            start, end = found.span(found.lastindex or 0)
+            if (name := text[start:end]) in read and not is_expression(job.get(name)):
+                is_once = end == len(text) or not _IN_A_LOOP.search(text, 0, start)
+                if is_once and name not in self._inputs(f"{text[:start]} {text[end:]}", job):
+                    return name
+        return ""
 
     def _sorted(self, places: Sequence[int], names: frozenset[str], rung: str) -> list[list[_Alike]]:
         """Slots that differ only in the number `rung` are in one ladder, by that number."""

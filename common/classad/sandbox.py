@@ -19,6 +19,7 @@ from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from condorbus.common.errors import CondorbusError, TooCostlyError, UnavailableError
+from condorbus.common.system import interpreter
 from condorbus.common.units import MIB
 
 from .budget import METER, Budget
@@ -135,6 +136,7 @@ def _start() -> tuple[subprocess.Popen[bytes], Connection]:
 def _serve(connection: Connection) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _, hard = resource.getrlimit(resource.RLIMIT_AS)
+    interpreter.tune()
     with suppress(CondorbusError):
         bindings("htcondor2")
     while True:

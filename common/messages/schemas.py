@@ -31,7 +31,7 @@ CHANNELS = {
     "record": Channel(
         "record", tuple(n for n, kind in KINDS.items() if kind.record), "Things that happened once."
     ),
-    "summary": Channel("summary", ("slots", "jobs", "schedds"), "Computed figures.", SummaryRow),
+    "summary": Channel("summary", ("slots", "jobs", "schedds", "reasons"), "Computed figures.", SummaryRow),
     "hostmap": Channel("hostmap", ("schedd",), "Entries of the host map that changed.", HostRow),
     "poll": Channel("event", ("poll",), "How a poll went.", Poll),
     "look": Channel("event", ("look",), "The schedds that were just looked at for job events.", Look),

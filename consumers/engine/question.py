@@ -50,6 +50,8 @@ class Question(msgspec.Struct, frozen=True, kw_only=True):
     """Whether, with an empty store, it asks the pool that `run` would."""
     in_a_pipe: ClassVar[str | None] = None
     """Its format there, if not tabs."""
+    unwanted: ClassVar[Texts] = ()
+    """It has no use for an ad that has all these lines in a file."""
 
     @classmethod
     def options(cls) -> list[Option]:

@@ -9,11 +9,12 @@ from condorbus.consumers.hostmap.mapper import HostMapper
 from condorbus.consumers.index.indexer import Indexer
 from condorbus.consumers.runtime.runner import Handler
 from condorbus.consumers.store import Store
-from condorbus.consumers.summaries.summariser import Summariser
+
+from .reasons import Explainer
 
 ROLES: dict[str, tuple[tuple[Queue, ...], Callable[[Config, Store, Publisher], Handler]]] = {
     "index": ((LIVE, RECORDS), Indexer),
     "hostmap": ((HOSTMAP,), HostMapper),
-    "summary": ((SUMMARY,), Summariser),
+    "summary": ((SUMMARY,), Explainer),
 }
 ALL_ROLES = tuple(ROLES)

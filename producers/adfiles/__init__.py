@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from . import bracketed, longform, xmlform
@@ -29,16 +29,19 @@ _EVENT_LOG = (
 )
 
 
-def read_ads(file: io.BufferedReader) -> Iterator[Entry | Problem]:
-    """Each ad in turn, or what is wrong with it. Memory follows the largest ad, not the file."""
-    for found in _read(file):
+def read_ads(file: io.BufferedReader, unwanted: Sequence[str] = ()) -> Iterator[Entry | Problem]:
+    """Each ad in turn, or what is wrong with it. Memory follows the largest ad, not the file.
+
+    An ad that has all the lines in `unwanted` may be passed over unread.
+    """
+    for found in _read(file, unwanted):
         if isinstance(found, Entry) and "EventTypeNumber" in found.raw and "EventTime" in found.raw:
             yield Problem(found.line, _EVENT_LOG)
             return
         yield found
 
 
-def _read(file: io.BufferedReader) -> Iterator[Entry | Problem]:
+def _read(file: io.BufferedReader, unwanted: Sequence[str]) -> Iterator[Entry | Problem]:
     try:
         head, chunks = _head(chunks_of(file))
         first = _FIRST_AD.search(head)
@@ -56,7 +59,7 @@ def _read(file: io.BufferedReader) -> Iterator[Entry | Problem]:
         line = preamble.count("\n") + 1
         chunks = chain([head[start:]], chunks)
         if first.lastgroup == "long":
-            yield from longform.read(chunks, line, preamble)
+            yield from longform.read(chunks, line, preamble, unwanted)
         elif first.lastgroup == "json":
             for found in bracketed.read(bracketed.JSON, chunks, line):
                 yield from from_json(found) if isinstance(found, Entry) else [found]

@@ -54,10 +54,13 @@ class Filler:
         if self._lines > MAX_FILLER_LINES:
             raise UnreadableError(line, "it has too many blank lines, comments or other text between its ads")
 
+    def make_room(self) -> None:
+        self._lines = max(0, self._lines - _LINES_PER_AD)
+
     def count(self, found: Entry | Problem, lines: int, characters: int) -> None:
         """An ad makes room for more. A damaged one counts as a hundredth of its size."""
         if isinstance(found, Entry) and found.raw:
-            self._lines = max(0, self._lines - _LINES_PER_AD)
+            self.make_room()
         else:
             self.skip(found.line, 1 + lines / 100, characters / 100)
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
 from typing import Any
@@ -34,7 +34,9 @@ _REMARKS = ("#", "//", "warning: ")
 _NOT_AN_ATTRIBUTE = "the line is not of the form Name = value"
 
 
-def read(chunks: Iterator[str], line: int, preamble: str) -> Iterator[Entry | Problem]:
+def read(
+    chunks: Iterator[str], line: int, preamble: str, unwanted: Sequence[str]
+) -> Iterator[Entry | Problem]:
     """`preamble` is the text before `line`, where the chunks begin."""
     schedd = ["", *_HEADING.findall(preamble)][-1]
     block: list[str] = []
@@ -54,7 +56,10 @@ def read(chunks: Iterator[str], line: int, preamble: str) -> Iterator[Entry | Pr
             line += 1
             continue
         banner = bare if bare.startswith("***") else ""
-        if block and (found := parse_record("\n".join(block), banner, line)):
+        record = "\n".join(block)
+        if unwanted and all(f"\n{each}\n" in record for each in unwanted):
+            filler.make_room()
+        elif block and (found := parse_record(record, banner, line)):
             bannered = bool(banner)
             yield _under(schedd, found)
             filler.count(found, count, size)

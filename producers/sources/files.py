@@ -53,13 +53,10 @@ class Files:
 
     def read(self, file: io.BufferedReader) -> Iterator[FilePage | Problem | None]:
         """Yields for each ad: its page, why it could not be read, or None if it is skipped."""
-        return self.pages(self.entries(file))
-
-    def entries(self, file: io.BufferedReader) -> Iterator[Entry | Problem | None]:
-        """The first half of `read`. Each entry has its kind, and is not converted yet."""
-        return self.identified(read_ads(file))
+        return self.pages(self.identified(read_ads(file)))
 
     def identified(self, entries: Iterable[Entry | Problem]) -> Iterator[Entry | Problem | None]:
+        """Each entry has its kind, and is not converted yet."""
         return (self._identify(each) if isinstance(each, Entry) else each for each in entries)
 
     def pages(self, entries: Iterable[Entry | Problem | None]) -> Iterator[FilePage | Problem | None]:

@@ -14,7 +14,7 @@ from condorbus.common.classad import matching
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.system import clock
-from condorbus.producers.adfiles import Entry, Problem
+from condorbus.producers.adfiles import Entry, Problem, read_ads
 from condorbus.producers.convert.secrets.quotes import with_quoted
 
 from .files import FilePage, Files
@@ -28,7 +28,7 @@ class SavedAds:
 
     origin = "file"
 
-    def __init__(self, config: Config, files: Sequence[str], pool: str) -> None:
+    def __init__(self, config: Config, files: Sequence[str], pool: str, unwanted: Sequence[str] = ()) -> None:
         self.pools, self._secrets = [pool], config.secrets
         self.problems: list[str] = []
         self._of_jobs: defaultdict[str, list[FilePage]] = defaultdict(list)
@@ -39,7 +39,8 @@ class SavedAds:
         for name in files:
             try:
                 with Path("/dev/stdin" if name == "-" else name).open("rb") as file:
-                    for found in self._files.pages(self._without_daemons(self._files.entries(file))):
+                    entries = self._files.identified(read_ads(file, unwanted))
+                    for found in self._files.pages(self._without_daemons(entries)):
                         if isinstance(found, Problem):
                             self.problems.append(f"{name}:{found.line}: {found.reason}")
                         elif found:

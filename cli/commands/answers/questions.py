@@ -37,7 +37,7 @@ def add_command(name: str) -> None:
         live = live and (
             options.is_live(config) or (question.finds_pool and has_only_local_pool(options, config))
         )
-        with open_dataset(options, config, ads, live=live) as data:
+        with open_dataset(options, config, ads, live=live, unwanted=question.unwanted) as data:
             print_answer(question, data, output, as_json=as_json)
 
     shared = _OF_ALL | (_OF_POOLS if declared.reads_pools else {})

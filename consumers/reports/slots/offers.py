@@ -18,6 +18,7 @@ NEEDS = (
 DYNAMIC = {"slottype": "Dynamic", "dynamicslot": True, "partitionableslot": None}
 """A startd asks its policy a second time, of the dynamic slot that it has carved for the job."""
 _STEPS = {"memory": 128, "disk": 1024}
+_OF_A_CLAIM = ("globaljobid", "jobid", "remoteowner", "remoteuser")
 _LOADS = ("loadavg", "condorloadavg", "totalloadavg", "totalcondorloadavg")
 
 
@@ -51,17 +52,20 @@ def carved_size(resource: str, request: float) -> float:
 
 
 def offers_of(slot: Ad) -> tuple[RawAd, RawAd]:
-    """Now and when empty, in the form that is matched. Its GPUs are written out, since their names are its own."""
-    now = lowered(slot)
+    """Now and when empty, in the form that is matched. Where it has an `obstacle`, both are as when empty."""
+    now, is_shut = lowered(slot), bool(obstacle(slot))
+    # Its GPUs are written out, since their names are its own.
     gpus = {name: now.pop(name) for name in list(now) if name[:5] == "gpus_" and type(now[name]) is dict}
     if isinstance(available := slot.get("AvailableGPUs"), list):
         now["availablegpus"] = available
     empty = now | {"state": "Unclaimed", "activity": "Idle"} | dict.fromkeys(_LOADS, 0.0)
-    if now.get("requirements") is False and obstacle(slot):
+    for name in _OF_A_CLAIM:
+        empty.pop(name, None)
+    if now.get("requirements") is False and is_shut:
         # That is how a slot that is busy or draining turns all jobs away. Its policy is in Start.
         empty["requirements"] = expression("Start") if "start" in now else True
     if is_of_type(slot, "Partitionable"):
         totals = (name for name in now if name[:9] == "totalslot" and number(now, name) is not None)
         empty |= {name[9:]: now[name] for name in totals}
         empty |= {"availablegpus": list(gpus.values())} if gpus else {}
-    return now, empty
+    return dict(empty) if is_shut else now, empty

@@ -105,9 +105,8 @@ class PoolLimits:
             says = f"Its user {name} has {readable(used)} of a ceiling of {readable(ceiling)}"
             says += f"{_and_ahead(used, cores, ceiling)}."
             setting = f"condor_userprio -setceiling {name}"
-            advice = (
-                f"It starts when one of that user's jobs ends. `{setting} N` raises it, and -1 lifts it.",
-            )
+            advice: tuple[str, ...] = (f"`{setting} N` raises the ceiling, and -1 lifts it.",)
+            advice += ("Otherwise it starts when other jobs of that user have ended.",) * (cores <= ceiling)
             yield Limit(at, ceiling - used, cores, Cause("user_ceiling", says, advice, setting, at))
         groups = self.shares.groups_above(name)
         for group in groups if groups and groups[0]["surplus"] != "regroup" else ():

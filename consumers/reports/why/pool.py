@@ -11,6 +11,7 @@ from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.reports.slots import offers
 from condorbus.consumers.summaries.figures import tidy
 from condorbus.consumers.summaries.slots import use_of
+from condorbus.consumers.summaries.standing import FIGURES
 
 from .demands import Demand
 from .limits import Negotiators
@@ -18,7 +19,6 @@ from .lookup import idle_jobs
 from .negotiation import SERVED, Negotiation
 from .reasons import LIMITS, Cause
 
-FIGURES = ("jobs", "cores", "gpus")
 MAX_USERS = 10
 _RESOURCES = {"cores": "Cpus", "gpus": "GPUs"}
 _SHUT = {

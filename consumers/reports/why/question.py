@@ -30,6 +30,7 @@ class Why(Question, frozen=True, kw_only=True):
     """Say why a job is idle, held or ended as it did, and what to do. With no job, explain the whole pool."""
 
     finds_pool: ClassVar[bool] = True
+    unwanted: ClassVar[Texts] = ('SlotType = "Dynamic"', 'State = "Claimed"')
 
     job: Annotated[str, option("A job's id such as 42.0, or a cluster's.", "JOB", is_argument=True)] = ""
     where: Where = ()
@@ -79,9 +80,12 @@ class Why(Question, frozen=True, kw_only=True):
             (none if self.job else "no job in the queues matches") + " ".join(["."] * bool(doubts) + doubts)
         )
 
+    def shown(self, result: Result) -> list[Column]:
+        return [each for each in result.columns if each.name not in ("of", *["users"] * bool(self.by))]
+
     def blocks(self, result: Result, *, for_people: bool) -> Iterator[Block]:
         if self.is_of_pool:
-            yield from standing.tables(result, self.by, for_people=for_people)
+            yield from standing.tables(result, for_people=for_people)
             return
         for row in result.rows[:MAX_GROUPS]:
             if row["timeline"]:

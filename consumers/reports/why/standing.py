@@ -1,9 +1,7 @@
 """The standing reasons of whole pools: as the service has stored them or worked out now, and as tables."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-
-import msgspec
 
 from condorbus.common.ads.readable import counted
 from condorbus.common.ads.values import Ad
@@ -14,32 +12,13 @@ from condorbus.consumers.engine.result import Column, Result
 from condorbus.consumers.engine.tables import Block, Table
 from condorbus.consumers.health.doubts import joined
 from condorbus.consumers.store import indices, latest
+from condorbus.consumers.summaries.standing import FIGURES, KIND, LONGEST_SECONDS, Standing
 
-from .pool import FIGURES, added_up, pool_rows
+from .pool import added_up, pool_rows
 
-KIND = "reasons"
-LONGEST_SECONDS = 600
-"""The service renews them at least this often."""
 MANY_ADS = 20_000
 """With more jobs and slots, the stored reasons serve if they are current."""
 SHOWN_USERS = 3
-
-
-class Standing(msgspec.Struct):
-    observed_at: float
-    is_complete: bool
-    rows: list[Ad]
-
-    def summary_rows(self) -> dict[str, Ad]:
-        """For charts, by their keys: the total and each reason."""
-        sums = defaultdict[tuple[str, str], Counter[str]](Counter, {("total", "total"): Counter()})
-        for row in self.rows:
-            for place in (("total", "total"), ("reason", row["reason"])):
-                sums[place].update({name: row[name] for name in FIGURES})
-        return {
-            f"{by}#{key}": {"by": by, "key": key} | {name: figures[name] for name in FIGURES}
-            for (by, key), figures in sums.items()
-        }
 
 
 def worked_out(data: Dataset) -> dict[str, Standing]:
@@ -57,7 +36,8 @@ def worked_out(data: Dataset) -> dict[str, Standing]:
 
 
 def answer(data: Dataset, by: Sequence[str], *, is_urgent: bool) -> Result:
-    stored = _stored(data, is_urgent=is_urgent)
+    count = sum(data.store.count(indices.current(kind)) for kind in ("job", "slot")) if data.store else 0
+    stored = stored_reasons(data) if is_urgent or count > MANY_ADS else {}
     found = stored or worked_out(data)
     rows = added_up((row for each in found.values() for row in each.rows), by)
     remarks = (
@@ -80,7 +60,7 @@ def answer(data: Dataset, by: Sequence[str], *, is_urgent: bool) -> Result:
     ).covered_by(joined(map(data.coverage, ("job", "slot"))))
 
 
-def tables(result: Result, by: Sequence[str], *, for_people: bool) -> Iterator[Block]:
+def tables(result: Result, *, for_people: bool) -> Iterator[Block]:
     """A pipe gets all rows as one table."""
     if not for_people:
         yield Table("", result.columns, [[row[each.name] for each in result.columns] for row in result.rows])
@@ -97,7 +77,7 @@ def tables(result: Result, by: Sequence[str], *, for_people: bool) -> Iterator[B
             },
             Column("reason"): [row["reason"] for row in rows],
             Column("why"): [row["says"] for row in rows],
-            Column("whose" if of == "jobs" else "wanted by"): [users_of(row) for row in rows],
+            Column("whose" if of == "jobs" else "wanted by"): [_users_of(row) for row in rows],
             Column("setting"): [row["setting"] for row in rows],
         }
         cells = {column: own for column, own in cells.items() if any(own)}
@@ -107,16 +87,14 @@ def tables(result: Result, by: Sequence[str], *, for_people: bool) -> Iterator[B
         yield Table(f"{pool}: {things}", list(cells), zip(*cells.values(), strict=True))
 
 
-def users_of(row: Ad) -> str:
+def _users_of(row: Ad) -> str:
     users = row["users"]
     return ", ".join(users[:SHOWN_USERS]) + " and others" * (len(users) > SHOWN_USERS)
 
 
-def _stored(data: Dataset, *, is_urgent: bool) -> dict[str, Standing]:
-    """Empty unless every pool has current ones, and they are worth their age."""
+def stored_reasons(data: Dataset) -> dict[str, Standing]:
+    """Empty unless every pool has current ones."""
     if data.source or (store := data.store) is None:
-        return {}
-    if not is_urgent and sum(store.count(indices.current(kind)) for kind in ("job", "slot")) <= MANY_ADS:
         return {}
     found = {pool: latest.get(store, KIND, pool, KIND, Standing) for pool in data.ads.pools}
     current = {

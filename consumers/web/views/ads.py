@@ -89,11 +89,16 @@ def why(request: Request, link: Link) -> Page:
     """What `condorbus why --json` gives: one row for a job, whose `verdict` also stands beside the rows.
 
     For a cluster, or for `idle`, which stands for all idle jobs that `where` chooses, there is a row for each need.
+    With neither a job nor `where`, the rows are the standing reasons of each pool's idle jobs and cores.
     """
     is_idle = link.subject == "idle"
     where = [*_where(link), *["JobStatus==1"] * is_idle]
     question = request.question(link.but(subject="") if is_idle else link, Why, where=where)
-    result, _ = request.answer(link, replace(question, may_be_none=is_idle))
+    result, _ = request.answer(link, replace(question, may_be_none=is_idle, is_urgent=True))
+    if question.is_of_pool:
+        page = Page("Why jobs and cores are idle", result, columns=question.shown(result), if_empty="")
+        page.related = {"By user": link.but(by="user"), "Each group of jobs": link.to("why", "idle")}
+        return page
     title = "Why jobs wait" if is_idle else f"Why {link.subject}"
     return Page(title, result, "why", if_empty="No job is idle.", is_live=result.verdict != "finished")
 

@@ -17,6 +17,7 @@ from condorbus.consumers.health.status import pool_health
 from condorbus.consumers.health.transfers import unfinished_transfers
 from condorbus.consumers.reports.summary.past import totals_over_time
 from condorbus.consumers.reports.summary.question import coverage_of_summary
+from condorbus.consumers.reports.why.standing import stored_reasons
 from condorbus.consumers.web import charts
 from condorbus.consumers.web.link import Link
 from condorbus.consumers.web.page import Page, Part
@@ -110,6 +111,9 @@ def pool(request: Request, link: Link) -> Page:
             (row["kind"], row["by"]) == (kind, by) and (row["key"] != NONE or by != "user") for row in rows
         )
     ]
+    if link.limit != 0 and totals.get("jobs", {}).get("idle"):
+        is_costly = not stored_reasons(request.dataset(here)) and request.has_many("slot", "job")
+        parts.append(Part("why", "Why jobs and cores are idle", here.to("why", limit=_ROWS), is_costly))
     result = _of_totals(request, here, list(totals.values()))
     page = Page(f"Pool {link.name}", result, "pool", columns_in(result.rows), parts=parts)
     page.link_of = lambda row, figure: behind(here, row, figure)

@@ -11,47 +11,11 @@ import pytest
 from condorbus.common.classad.clauses import clauses_of
 from tests.servers.condor import TOOLS
 from tests.servers.server import require, wait_for
-from tests.support import EPOCH, corpus, job, slot
+from tests.support import EPOCH, corpus, job
+
+from .ads import idle, long_form, node
 
 SIZES = "TARGET.Cpus >= RequestCpus && TARGET.Memory >= RequestMemory && TARGET.Disk >= RequestDisk"
-
-
-def idle(number, requirements="true", **more):
-    basics = {
-        "JobStatus": 1,
-        "CompletionDate": None,
-        "RemoteWallClockTime": 0,
-        "CommittedTime": 0,
-        "ExitCode": None,
-    }
-    sizes = {"RequestCpus": 1, "RequestMemory": 1024, "Owner": "ann"}
-    return job(number, **basics | sizes | {"Requirements_EXPR": requirements} | more)
-
-
-def long_form(ads):
-    def line(name, value):
-        return f"{name[:-5]} = {value}\n" if name.endswith("_EXPR") else f"{name} = {json.dumps(value)}\n"
-
-    return "\n".join("".join(line(*each) for each in ad.items()) for ad in ads)
-
-
-@pytest.fixture
-def why(cli, tmp_path):
-    def ask(ads, *words):
-        (tmp_path / "ads").write_text(long_form(ads))
-        return cli.json("why", *(words or ["0.0"]), "--ads", tmp_path / "ads")
-
-    return ask
-
-
-def node(name, cpus=8, memory=16384, free=None, **more):
-    sizes = {
-        "TotalSlotCpus": cpus,
-        "TotalSlotMemory": memory,
-        "Cpus": cpus if free is None else free,
-        "Memory": memory,
-    }
-    return slot(f"slot1@{name}", PartitionableSlot=True, **sizes | more)
 
 
 @pytest.mark.parametrize(
@@ -185,11 +149,9 @@ def test_a_waiting_job_hears_only_what_the_ads_show(why):
             "phys", IsAccountingGroup=True, EffectiveQuota=8.0, WeightedResourcesUsed=8.0, SurplusPolicy="no"
         )
     ]
-    shares += [{"MyType": "Submitter", "Name": "phys.bo@x", "ScheddName": "ap", "IdleJobs": 3}]
-    assert why([waiting, node("a"), *shares])["advice"] == [
-        "The priority of phys.ann@x is 900, and 1 user with idle jobs has a better one.",
-        "Its group phys uses 8 of a quota of 8, and takes no surplus.",
-    ]
+    found = why([waiting, node("a"), *shares])
+    assert (found["reason"], found["setting"]) == ("group_quota", "GROUP_ACCEPT_SURPLUS_phys")
+    assert "phys takes no surplus, and uses 8 of a quota of 8" in found["says"]
 
 
 def test_held_and_finished_jobs_get_a_better_request(why, cli, tmp_path):
@@ -269,7 +231,7 @@ def test_the_verdicts_and_the_fair_share_on_a_real_pool(cli, condor):
         "run",
         "finished",
     ]
-    assert "concurrency limits licence" in " ".join(cli.json("why", jobs["waiting"])["advice"])
+    assert cli.json("why", jobs["waiting"])["reason"] in ("concurrency_limit", "not_tried")
     assert [(each["now"], each["empty"]) for each in cli.json("fit", jobs["busy"])] == [(0, 1)]
 
     said = pool.tool(

@@ -1,0 +1,331 @@
+"""The reasons that `why` names: for one job, for a group, and for the whole pool."""
+
+import json
+import re
+import shlex
+import time
+from pathlib import Path
+
+import pytest
+
+from condorbus.consumers.reports.why import explanation
+from condorbus.consumers.reports.why.reasons import VERDICTS
+from tests.consumers.web.asking import api, page
+from tests.servers.server import wait_for
+from tests.support import DATA, EPOCH, job, schedd
+
+from .ads import idle, node
+
+pytest.importorskip("htcondor2")
+SLEEPER = "executable = /bin/sleep\narguments = 3600\ntransfer_executable = false\nrequest_memory = 64\n"
+
+
+def account(name, **more):
+    return {"MyType": "Accounting", "Name": name, "NegotiatorName": "n", "Priority": 500.0} | more
+
+
+def group(name, quota, used=0, surplus="no"):
+    quotas = {"EffectiveQuota": quota, "SubtreeQuota": quota, "SurplusPolicy": surplus}
+    return account(name, IsAccountingGroup=True, WeightedResourcesUsed=used, **quotas)
+
+
+def held(number, code=34, **more):
+    basics = {
+        "JobStatus": 5,
+        "HoldReasonCode": code,
+        "HoldReason": "over the limit",
+        "MemoryProvisioned": 1024,
+    }
+    return idle(number, **basics | more)
+
+
+def reasons(groups):
+    return sorted((each["reason"], each["jobs"]) for each in groups)
+
+
+@pytest.mark.parametrize(
+    ("case", "name", "verdict", "reason", "words"),
+    [
+        ("deferred", "11.0", "waiting", "deferred", "until 2040-01-01"),
+        (
+            "parallel",
+            "12.0",
+            "unmatchable",
+            "too_few_nodes",
+            "needs 6 nodes at once, and the empty pool holds 2",
+        ),
+        ("backfill", "13.0", "waiting", "none", "fits now in 1 slot"),
+        ("schedd-full", "14.0", "waiting", "schedd_limit", "runs 200 of at most 200"),
+        ("ceiling", "15.0", "waiting", "user_ceiling", "40 of a ceiling of 40"),
+        ("quota-new-user", "16.0", "waiting", "group_quota", "0 of a quota of 0"),
+        ("scheduler-universe", "17.0", "waiting", "schedd_limit", "with 50 such jobs running"),
+        ("restart-loop", "18.0", "waiting", "restart_loop", "matched 40 times in 14 min, and lost each run"),
+        ("drained", "19.0", "busy", "drained", "A smaller job would not start"),
+        (
+            "gpu-property",
+            "20.0",
+            "unmatchable",
+            "gpu_property",
+            ">= 60000`, even when empty. The most GlobalMemoryMb",
+        ),
+        (
+            "dag",
+            "26.0",
+            "finished",
+            "dag_node_failed",
+            "2 never ran. The node `solve`, job 28.0, failed with exit code 9",
+        ),
+    ],
+)
+def test_each_known_case_gets_its_reason(cli, case, name, verdict, reason, words):
+    found = cli.json("why", name, "--ads", DATA / f"cases/why-{case}.ads")
+    assert (found["verdict"], found["reason"]) == (verdict, reason)
+    assert words in " ".join([found["says"], *found["advice"]])
+
+
+@pytest.mark.parametrize(
+    ("case", "name", "edits", "reason"),
+    [
+        ("deferred", "11.0", {"2208988800": "1796000001"}, "missed_start"),
+        ("deferred", "11.0", {"RequestMemory = 1024": "RequestMemory = 99999"}, "too_large"),
+        ("parallel", "12.0", {"Hosts = 6": "Hosts = 2"}, "none"),
+        (
+            "parallel",
+            "12.0",
+            {"Hosts = 6": "Hosts = 2", '\nScheduler = "Ded': '\nScheduler = "x'},
+            "too_few_nodes",
+        ),
+        ("schedd-full", "14.0", {"Running = 200": "Running = 0"}, "schedd_limit"),
+        ("ceiling", "15.0", {"Ceiling = 40": "Ceiling = -1"}, "none"),
+        ("quota-new-user", "16.0", {'"no"': '"byquota"'}, "none"),
+        ("scheduler-universe", "17.0", {"Running = 50": "Running = 49"}, "none"),
+        ("scheduler-universe", "17.0", {"RequestMemory = 1024": "RequestMemory = 99999"}, "requirements"),
+        (
+            "gpu-property",
+            "20.0",
+            {"{ GPUs_GPU_11aa11aa,GPUs_GPU_22bb22bb }": "{}", "\nGPUs = 2": "\nGPUs = 0"},
+            "gpu_property",
+        ),
+        (
+            "gpu-property",
+            "20.0",
+            {"{ GPUs_GPU_11aa11aa,GPUs_GPU_22bb22bb }": "{ GPUs_GPU_11aa11aa }", "60000": "30000"},
+            "no_room",
+        ),
+        ("gpu-property", "20.0", {"60000": "30000"}, "none"),
+    ],
+)
+def test_a_small_change_to_a_case_changes_its_reason(cli, case, name, edits, reason):
+    text = (DATA / f"cases/why-{case}.ads").read_text()
+    for old, new in edits.items():
+        assert old in text
+        text = text.replace(old, new)
+    assert cli.json("why", name, "--ads", write(cli, text))["reason"] == reason
+
+
+def write(cli, text):
+    (cli.directory / "case").write_text(text)
+    return cli.directory / "case"
+
+
+def test_fit_counts_a_backfill_slot_but_not_the_same_hardware_twice(cli):
+    text = (DATA / "cases/why-backfill.ads").read_text()
+    for each in (text, text.replace("CanResume = true", 'CanResume = true\nLab = "optics"')):
+        assert cli.json("fit", "13.0", "--ads", write(cli, each))[0]["now"] == 8
+
+
+def test_the_manual_lists_every_reason():
+    manual = (Path(__file__).parents[3] / "docs/why.md").read_text()
+    assert [reason for reason in VERDICTS if f"`{reason}`" not in manual] == []
+
+
+def test_jobs_take_their_turns_by_priority_and_are_told_how_many_are_ahead(why):
+    users = [account("ann", Priority=900.0), account("bo")]
+    jobs = [
+        idle(0),
+        idle(1, JobPrio=5),
+        *(idle(10 + n, Owner="bo") for n in range(3)),
+        idle(20, Owner="bo", RequestCpus=9),
+    ]
+    ads = [node("a", cpus=4), *users, *jobs]
+    told = [why(ads, name) for name in ("1.0", "0.1", "0.0")]
+    assert [(each["reason"], each["ahead"]) for each in told] == [("none", 0), ("none", 3), ("priority", 4)]
+    assert "ann has 900" in " ".join(told[2]["advice"])
+
+
+def test_many_jobs_ahead_are_sampled(why):
+    count = 3 * explanation.MAX_RIVALS
+    found = why(
+        [
+            node("a"),
+            *(idle(n, RequestCpus=1 if n < count // 2 or n == count else 9) for n in range(count + 1)),
+        ],
+        "90.0",
+    )
+    assert (found["reason"], found["ahead"]) == ("priority", count // 2)
+    assert f"About {count // 2} idle jobs are ahead of it" in found["advice"][-1]
+
+
+def test_a_range_of_the_waits_of_similar_jobs_is_given_with_its_cases(why):
+    now = int(time.time()) - 7200
+
+    def ran(number, wait, **more):
+        times = {"QDate": now - wait, "JobStartDate": now, "CompletionDate": now + 3600}
+        return job(number, **{"Owner": "ann", "RequestCpus": 1, "RequestMemory": 1024} | times | more)
+
+    others = [ran(30, 9000, RequestCpus=8), ran(31, 9000, RequestGPUs=1), ran(32, 9000, Owner="bo")]
+    found = why([idle(0), node("a", free=0), *(ran(10 + n, 60 * n) for n in range(11)), *others])
+    assert found["waited"] == {"cases": 11, "low_seconds": 60, "high_seconds": 540, "is_own": True}
+    assert "11 similar jobs of the same user mostly waited 1m 00s to 9m 00s" in found["advice"][-1]
+
+
+def test_a_subgroup_is_held_to_its_parents_quota_and_a_group_gets_its_first_job(why):
+    jobs = [idle(n, AccountingGroup="a.x.ann", RequestCpus=2) for n in range(3)]
+    found = why([node("a"), group("a", 4), group("a.x", 1, surplus="byquota"), *jobs], "0")
+    assert [(each["jobs"], each["setting"]) for each in found] == [(2, None), (1, "GROUP_ACCEPT_SURPLUS_a")]
+    assert reasons(why([node("a"), group("a.x", 1), *jobs], "0")) == [("group_quota", 2), ("none", 1)]
+
+
+def test_a_concurrency_limit_that_was_refused_to_one_job_holds_back_the_others(why):
+    refused = {"LastRejMatchReason": "concurrency limit matlab reached ", "LastRejMatchTime": EPOCH + 600}
+    jobs = [idle(0, ConcurrencyLimits="matlab:2", **refused), idle(10, ConcurrencyLimits="db,Matlab:3")]
+    ads = [node("a"), *jobs, idle(20, ConcurrencyLimits="matlab")]
+    assert [why(ads, name)["reason"] for name in ("1.0", "2.0")] == ["concurrency_limit", "not_tried"]
+
+
+def test_a_negotiator_that_has_fallen_silent_is_named(why):
+    negotiator = {"MyType": "Negotiator", "Name": "cm", "LastHeardFrom": EPOCH}
+    found = [why([idle(0), node("a", LastHeardFrom=EPOCH + age), negotiator])["reason"] for age in (400, 800)]
+    assert found == ["none", "no_negotiator"]
+
+
+def test_a_hold_goes_by_its_codes_and_its_figures(why):
+    def told(*ads):
+        found = why(ads)
+        return found["reason"], found["advice"][0]
+
+    assert told(held(0, 14, HoldReason="Cannot access /data/memory/run"))[0] == "held"
+    assert told(held(0, 26, HoldReason="memory policy", MemoryUsage=500))[0] == "held"
+    assert told(held(0, 26, MemoryUsage=2000))[0] == "out_of_memory"
+    assert "RequestDisk 2097152`" in told(held(0, HoldReasonSubCode=104, RequestDisk=1 << 20))[1]
+    assert told(held(0, MemoryUsage=1030, RequestMemory=1664)) == (
+        "needs_release",
+        "`RequestMemory` has been raised to 1.62 GiB since, so release it with `condor_release 0.0`.",
+    )
+
+
+def test_a_cluster_is_grouped_by_what_differs(why):
+    ended = [job(n, Owner="ann", ExitCode=n % 2 * 3, RemoteWallClockTime=60.0 * (n + 1)) for n in range(5)]
+    found = why(
+        [*ended, job(5, Owner="ann", ExitCode=4), held(6, MemoryUsage=1100), held(7, MemoryUsage=2000)], "0"
+    )
+    assert [each["says"] for each in found if each["verdict"] == "finished"] == [
+        "They succeeded with exit code 0, after running for 1m 00s to 5m 00s.",
+        "They failed with exit code 3, after running for 2m 00s to 4m 00s.",
+        "It failed with exit code 4, after running for 1h 00m.",
+    ]
+    assert "`condor_qedit 0.6 0.7 RequestMemory 3072`" in found[1]["advice"][0] + found[2]["advice"][0]
+
+
+def test_unused_gpus_and_a_dags_held_node_are_pointed_out(why):
+    running = {"JobStatus": 2, "JobCurrentStartDate": EPOCH, "ServerTime": EPOCH + 3600}
+    found = why([idle(0, RequestGPUs=2, GPUsAverageUsage=0.02, **running)])
+    assert (found["reason"], found["says"].endswith("It holds 2 GPUs and uses 1% of that.")) == (
+        "gpu_unused",
+        True,
+    )
+    found = why(
+        [idle(0, JobUniverse=7, DAG_NodesTotal=3, **running), held(10, DAGManJobId=0, DAGNodeName="b")]
+    )
+    assert (found["verdict"], found["reason"]) == ("running", "dag_node_held")
+    assert "The node `b`, job 1.0, is held: over the limit" in found["says"]
+
+
+def test_the_whole_pool_adds_up_by_reason_and_by_user(why, cli):
+    slots = [node("a", cpus=16), node("b", State="Drained", GPUs=2), node("c", cpus=4, memory=600)]
+    bio = [
+        idle(10 + n, Owner=["bo", "cy"][n % 2], AccountingGroup=f"bio.{['bo', 'cy'][n % 2]}")
+        for n in range(7)
+    ]
+    ads = [*slots, group("bio", 4, used=4), *bio, idle(0, RequestCpus=99), idle(1), schedd("ap")]
+    rows = why(ads, "--timezone", "UTC")
+    assert [(row["reason"], row["jobs"], row["cores"], row["gpus"], row["setting"]) for row in rows] == [
+        ("group_quota", 7, 0, 0, "GROUP_ACCEPT_SURPLUS_bio"),
+        ("too_large", 1, 0, 0, "RequestCpus"),
+        ("none", 1, 0, 0, None),
+        ("no_match", 0, 12, 0, None),
+        ("drained", 0, 8, 2, "condor_drain -cancel"),
+        ("group_quota", 0, 7, 0, "GROUP_ACCEPT_SURPLUS_bio"),
+        ("none", 0, 1, 0, None),
+    ]
+    assert (rows[0]["says"], rows[0]["users"]) == ("bio is at its quota of 4 cores", ["bo", "cy"])
+    assert [(row["user"], row["jobs"]) for row in why(ads, "--by", "user")[:2]] == [("bo", 4), ("cy", 3)]
+    assert "file: 28 idle cores and 2 idle GPUs" in cli("why", "--ads", "ads", "--format", "table").stdout
+    assert "no job and no --where" in cli("why", "1.0", "--by", "user", expect=2).stderr
+
+
+def test_a_service_follows_events_and_edits_and_stores_the_reasons(cli, condor):
+    pool = condor("COLLECTOR NEGOTIATOR SCHEDD STARTD", START="TARGET.Banned =!= true")
+    first = pool.submit(f"{SLEEPER}+Banned = true\nqueue")
+    cli.write_config(
+        f"[pools.p]\ncollectors = ['{pool.address}']\nads.job.interval = 3600\nads.job_event.interval = 1"
+    )
+    service = cli.start("run")
+
+    def reason_of(name):
+        done = cli("why", name, "--json", expect=None)
+        return done.stdout and json.loads(done.stdout)["reason"]
+
+    def becomes(name, reason):
+        wait_for(lambda: reason_of(name) == reason, f"{name} to be {reason}")
+
+    becomes(f"{first}.0", "slot_policy")
+    [total] = wait_for(
+        lambda: cli.ads("summary", "--where", "kind=reasons and key=slot_policy"), "the reasons"
+    )
+    assert total["jobs"] == 1
+    shown = api(cli.config, "why")
+    assert ([row["reason"] for row in shown["rows"]], "as of" in shown["remarks"][-1]) == (
+        ["slot_policy", "no_match"],
+        True,
+    )
+    assert "the slots refuse them" in page(cli.config, "pool", name="p")
+
+    # No poll of the queue comes now.
+    large = pool.submit(f"{SLEEPER}hold = true\nrequest_cpus = 99\nqueue")
+    becomes(f"{large}.0", "held")
+    pool.tool("condor_release", large)
+    becomes(f"{large}.0", "too_large")
+    pool.tool("condor_rm", large)
+    becomes(f"{large}.0", "removed")
+    late = pool.submit(f"{SLEEPER}max_idle = 1\nrequest_cpus = 99\nqueue 5")
+    becomes(f"{late}.3", "not_materialized")
+    assert reasons(cli.json("why", late)) == [("not_materialized", 4), ("too_large", 1)]
+    service.terminate()
+    service.wait()
+
+    cli.write_config(f"[pools.p]\ncollectors = ['{pool.address}']\nads.job.interval = 1")
+    cli.start("run")
+    wait_for(lambda: cli.ads("job", "--where", f"{first}.0")[0]["@timestamp"] > total["@timestamp"], "a poll")
+    pool.tool("condor_qedit", first, "Requirements", "TARGET.HasMatlab")
+    becomes(f"{first}.0", "requirements")
+    pool.tool("condor_qedit", first, "Requirements", "Wish")
+    pool.tool("condor_qedit", first, "Wish", "true")
+    becomes(f"{first}.0", "slot_policy")
+    pool.tool("condor_qedit", first, "Wish", "false")
+    becomes(f"{first}.0", "requirements")
+
+
+def test_the_advised_commands_mend_a_whole_group_on_a_real_schedd(cli, condor):
+    pool = condor("COLLECTOR SCHEDD")
+    cluster = pool.submit(f"{SLEEPER}hold = true\nqueue 13")
+    marks = ("HoldReasonCode", 34, "HoldReasonSubCode", 102, "MemoryProvisioned", 128, "MemoryUsage", 200)
+    pool.tool("condor_qedit", "-constraint", "ProcId > 0", *marks)
+    options = ("why", cluster, "--pool", f"p={pool.address}")
+    edit, _ = re.findall("`(.*?)`", cli.json(*options)[0]["advice"][0])
+    pool.tool(*shlex.split(edit))
+    assert pool.tool("condor_q", "-af", "RequestMemory").split() == ["64", *["384"] * 12]
+    found = cli.json(*options)[0]
+    assert (found["reason"], found["jobs"]) == ("needs_release", 12)
+    pool.tool(*shlex.split(re.findall("`(.*?)`", found["advice"][0])[-1]))
+    assert pool.tool("condor_q", "-af", "JobStatus").split() == ["5", *["1"] * 12]
