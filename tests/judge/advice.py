@@ -23,14 +23,17 @@ EDITS = {
     "RequireGPUs": {"RequireGPUs": "true"},
     "machine_count": {"MinHosts": 1, "MaxHosts": 1},
 }
-# Their remedy is that the running jobs end.
-CROWDED = ("no_room", "unavailable")
+
+
+def is_crowded(answer):
+    """Whether the only remedy is that running jobs end."""
+    return answer["reason"] in ("no_room", "unavailable", "group_quota") and not answer["setting"]
 
 
 def follow(pool, job, answer):
     """Returns false if the answer gives nothing to do."""
     reason, setting = answer["reason"], answer["setting"] or ""
-    if reason in CROWDED:
+    if is_crowded(answer):
         end_running_jobs(pool)
     elif reason == "drained":
         if pool.query("Startd", "Draining"):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from .advice import CROWDED, PLENTY, follow
+from .advice import PLENTY, follow, is_crowded
 from .pool import IDLE
 
 ROUNDS = 12
@@ -100,7 +100,7 @@ class Trial:
         for job, old in followed.items():
             # A full pool may have filled again, and only the negotiator's next try tells of a limit.
             may_stay = old["reason"] == "concurrency_limit" or (
-                old["reason"] in CROWDED and any(ad["State"] == "Claimed" for ad in self.pool.slots())
+                is_crowded(old) and any(ad["State"] == "Claimed" for ad in self.pool.slots())
             )
             if job in answers and _cause(answers[job]) == _cause(old) and not may_stay:
                 self.fault("the reason stays after its remedy", {job: answers[job]})
@@ -128,7 +128,7 @@ class Trial:
         ads = self.pool.jobs()
         reasons = {job: answer["reason"] for job, answer in forecast.items()}
         # A limit is known only from the negotiator's last try, and a remedy may have freed it since.
-        is_freed = any(answer["reason"] in (*CROWDED, "concurrency_limit") for answer in followed.values())
+        is_freed = any(is_crowded(old) or old["reason"] == "concurrency_limit" for old in followed.values())
         unknown = ("not_tried", "concurrency_limit") if is_freed else ("not_tried",)
         untried = {job for job in forecast if reasons[job] in unknown}
         # Cycles follow so closely here that one may not yet see what the one before gave away.
@@ -147,8 +147,8 @@ class Trial:
 
     def follow(self, answers):
         """Running jobs end last, since that would also free the quotas and limits of the others."""
-        chosen = {job: each for job, each in answers.items() if each["reason"] not in CROWDED} or answers
-        crowded = [job for job in chosen if chosen[job]["reason"] in CROWDED]
+        chosen = {job: each for job, each in answers.items() if not is_crowded(each)} or answers
+        crowded = [job for job in chosen if is_crowded(chosen[job])]
         for job, answer in chosen.items():
             if job not in crowded[1:] and not follow(self.pool, job, answer):
                 self.fault("it gives nothing to do", {job: answer})
