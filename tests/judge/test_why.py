@@ -10,7 +10,7 @@ from .trial import Trial
 
 FIRST = int(os.environ.get("CONDORBUS_TEST_FIRST_SEED", 0))
 COUNT = int(os.environ.get("CONDORBUS_TEST_POOLS", 0))
-SAMPLE = (0, 1)
+SAMPLE = (40, 46)  # one asks the pool and one the store
 
 
 @pytest.mark.timeout(1800)

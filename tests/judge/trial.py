@@ -136,11 +136,19 @@ class Trial:
         first = min(filter(None, matched.values()), default=0)
         untried |= {job for job in started if reasons[job] in RATIONED and matched[job] > first}
         contenders = {job for job in forecast if reasons[job] in PASSING} | untried
-        # Who wins between users is an estimate.
-        users = {ads[job].get("AccountingGroup") for job in contenders}
-        is_upset = len(users) > 1 and any(reasons[job] == "priority" for job in started)
-        wrong = {job for job in contenders if (job in started) != (reasons[job] == "none")}
-        return untried | (wrong if untried or is_upset else set())
+        # Who goes first among users, for room or for a quota, is an estimate.
+        users = {job: ads[job].get("AccountingGroup", "") for job in forecast}
+        losers = {job for job in forecast if reasons[job] == "none"} - started
+        winners = {job for job in started if reasons[job] in ("priority", *RATIONED, "schedd_limit")}
+
+        def is_contested(job):
+            rivals = {users[other] for other in contenders} - {users[job]}
+            if reasons[job] == "group_quota" and not losers:
+                return users[job].split(".")[0] in {rival.split(".")[0] for rival in rivals}
+            return rivals and (losers or reasons[job] == "priority")
+
+        excused = {job for job in winners if is_contested(job) or (untried and reasons[job] == "priority")}
+        return untried | excused | (losers if untried or excused else set())
 
     def is_lifted(self, answer):
         return answer["reason"] == "concurrency_limit" and self.pool.settings.get(answer["setting"]) == PLENTY
