@@ -37,6 +37,8 @@ class Shares:
             )
         self._users: list[Ad] = []
         self._groups: list[Ad] = []
+        self.is_root_full = False
+        """Whether the users of no group have as much as the groups' quotas leave."""
         ads = sorted(accounting, key=lambda ad: date(ad, "LastHeardFrom") or 0)
         groups = groups or Groups()
         ads += _without_account(ads, +idle_jobs)
@@ -53,7 +55,11 @@ class Shares:
                 self._users.append(
                     _row("user", ad) | {"key": user, "submitter": name, "group": group} | demand
                 )
-            elif name != _ROOT:
+            elif name == _ROOT:
+                self.is_root_full = (amount(ad, "WeightedResourcesUsed") or 0) >= (
+                    amount(ad, "EffectiveQuota") or 0
+                )
+            else:
                 quotas = {name: amount(ad, of) for name, of in _QUOTAS.items()}
                 self._groups.append(_row("group", ad) | quotas | {"surplus": text(ad, "SurplusPolicy")})
         for row in self._groups:

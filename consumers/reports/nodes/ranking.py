@@ -35,6 +35,10 @@ def rank(epochs: Selection, finished: Selection, field: str) -> dict[str, Ad]:
     frame, other = (each.frame([field, *_TEXTS, *_NUMBERS])[0] for each in (epochs, finished))
     unseen = other.table(f"FROM ({_runs(other, field)}) ANTI JOIN ({_runs(frame, field)}) USING (run)")
     runs = f"({_runs(frame, field)} UNION ALL FROM {unseen})"
+    for unit in ("cluster", "batch"):
+        if (quick := frame.table(_quick(runs, unit))).rows:
+            ending = f"CASE WHEN ending = {_SHORT} AND is_quick THEN 0 ELSE ending END AS ending"
+            runs = f"(SELECT * EXCLUDE (is_quick) REPLACE ({ending}) FROM {runs} LEFT JOIN {quick} USING ({unit}))"
     clusters = frame.table(_shares(runs, "cluster"))
     days = frame.table(_days(runs, clusters))
     recent = frame.table(f"FROM {runs} JOIN ({_horizons(days)}) USING (machine) WHERE ended >= horizon")
@@ -73,6 +77,15 @@ def _runs(frame: Frame, field: str) -> str:
         {end} AS ended, (CASE {ending} {endings} END)::TINYINT AS ending,
         ({wall} - coalesce({earlier}, 0)) * {cores} AS core_hours FROM {frame}
         ) WHERE machine != '' AND ending IS NOT NULL"""
+
+
+def _quick(runs: str, unit: str) -> str:
+    """The clusters or batches whose jobs are short on most machines. Their short runs are good ones."""
+    short, good = (f"count(DISTINCT hash(machine)) FILTER (ending = {each})" for each in (_SHORT, 0))
+    some = f"{runs} SEMI JOIN (FROM {runs} WHERE ending = {_SHORT}) USING ({unit})"
+    return (
+        f"SELECT {unit}, TRUE AS is_quick FROM {some} GROUP BY ALL HAVING {short} > greatest(1, 2 * {good})"
+    )
 
 
 def _shares(runs: str, unit: str) -> str:

@@ -83,5 +83,6 @@ def waste(jobs: Selection, by: Sequence[Term]) -> Iterator[tuple[Sequence[Any], 
         row = dict(zip(WASTE_COLUMNS, found[len(by) :], strict=True))
         for resource, (_, name, *_) in _WASTED.items():
             if (used := row[f"enough_{name}"]) is not None:
-                row[f"enough_{name}"] = request_for(resource, float(used))
+                enough, asked_for = request_for(resource, float(used)), row[f"requested_{name}"]
+                row[f"enough_{name}"] = min(enough, asked_for) if used <= asked_for else enough
         yield found[: len(by)], {name: tidy(value) for name, value in row.items()}

@@ -15,13 +15,15 @@ from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.store.conditions import Condition
 
 from . import states
-from .analysis import Analysis
-from .limits import OF_A_TURN, Negotiators
+from .commands import Commands
+from .idle.analysis import Analysis
+from .idle.causes import EDITABLE
+from .idle.limits import OF_A_TURN, Negotiators
+from .idle.negotiation import WEIGHT, Negotiation, Outcome
+from .idle.waits import Waits, recent_waits
 from .lookup import MAX_LISTED, UNMADE, id_of, idle_jobs
-from .negotiation import WEIGHT, Negotiation, Outcome
 from .reasons import VERDICTS, Cause
 from .timeline import Moment, timeline
-from .waits import Waits, recent_waits
 
 MAX_RIVALS = 300
 """Of more jobs ahead, a sample of this size is matched."""
@@ -66,19 +68,24 @@ def tell_story(dataset: Dataset, job: Ad) -> Explanation:
 def explain(dataset: Dataset, jobs: list[Ad]) -> list[Explanation]:
     """The largest group comes first."""
     idle, alike, found = list[Ad](), defaultdict[object, list[Ad]](list), list[Explanation]()
+    commands = Commands(dataset)
     for job in jobs:
         if UNMADE in job:
             found.append(_explained(_of_factory(job), job, [job["job_id"]], job[UNMADE]))
         elif number(job, "JobStatus") == IDLE:
             idle.append(job)
         else:
-            alike[job["pool"], str(job.get("Owner")), states.likeness(job)].append(job)
+            alike[job["pool"], text(job, "ScheddName"), text(job, "Owner"), states.likeness(job)].append(job)
     for group in alike.values():
         found.append(
-            _explained(states.cause_of(dataset, group), group[0], list(map(id_of, group)), len(group))
+            _explained(
+                states.cause_of(dataset, group, commands), group[0], list(map(id_of, group)), len(group)
+            )
         )
         found[-1].resources = states.comparison(group)
-    return sorted([*_of_idle(dataset, idle), *found] if idle else found, key=lambda each: -each.jobs)
+    return sorted(
+        [*_of_idle(dataset, idle, commands), *found] if idle else found, key=lambda each: -each.jobs
+    )
 
 
 def _explained(cause: Cause, job: Ad, ids: Sequence[str], count: int) -> Explanation:
@@ -96,7 +103,7 @@ def _explained(cause: Cause, job: Ad, ids: Sequence[str], count: int) -> Explana
     )
 
 
-def _of_idle(dataset: Dataset, jobs: list[Ad]) -> Iterator[Explanation]:
+def _of_idle(dataset: Dataset, jobs: list[Ad], commands: Commands) -> Iterator[Explanation]:
     """They take their turns among the other idle jobs."""
     negotiators = Negotiators(dataset)
     rivals, groups = _rivals(dataset, jobs, negotiators), defaultdict[object, list[Outcome]](list)
@@ -104,13 +111,17 @@ def _of_idle(dataset: Dataset, jobs: list[Ad]) -> Iterator[Explanation]:
     for each in Negotiation(dataset, partial(iter, jobs + rivals), negotiators).outcomes():
         if not each.place.is_rival:
             groups[each.place.demand, each.cause].append(each)
-    waits = iter(range(MAX_WAITS))
+    waits, named = iter(range(MAX_WAITS)), {(job.get("ScheddName"), id_of(job)): job for job in jobs}
     for group in sorted(groups.values(), key=len, reverse=True):
-        (place, cause, ahead), ids = group[0], [each.place.job_id for each in group[:MAX_LISTED]]
+        (place, cause, ahead), ids = group[0], [each.place.job_id for each in group]
+        if cause.reason in EDITABLE and cause.setting:
+            own = [named[place.demand.job.get("ScheddName"), each] for each in ids]
+            edit = f"{commands.of('condor_qedit', own, [cause.setting])} {cause.setting} VALUE"
+            cause = cause.plus(f"Change that with `{edit}`, or submit anew.")
         found = _explained(cause, place.demand.job, ids, len(group))
         found.resources, found.ahead = states.comparison([place.demand.job]), ahead
         found.match = place.demand.match.analysis if place.demand.match else None
-        if ahead is not None:
+        if ahead is not None and cause.reason in ("none", "priority", "no_room"):
             count = f"{'About ' * is_sample}{counted(ahead, 'idle job')}" if ahead else "No idle job"
             whom = "it" if len(group) == 1 else "the first of them"
             found.advice.append(f"{count} {'are' if ahead > 1 else 'is'} ahead of {whom} for the same slots.")
@@ -147,5 +158,7 @@ def _of_factory(job: Ad) -> Cause:
     advice = [f"The cluster has `{setting} = {limits[setting]:.0f}`."] if setting else []
     if number(job, "JobMaterializePaused"):
         advice.append(f"The cluster is paused: {text(job, 'JobMaterializePauseReason') or 'it is held'}.")
-    advice.append(f"`condorbus why {job['ClusterId']}` explains the jobs that it waits for.")
+    advice += [f"`condorbus why {job['ClusterId']}` explains the jobs that it waits for."] * (
+        job[UNMADE] == 1
+    )
     return Cause("not_materialized", says, tuple(advice), setting)

@@ -26,14 +26,14 @@ def id_of(job: Ad) -> str:
 
 def idle_jobs(dataset: Dataset, fields: Sequence[str] | None = None) -> Iterator[Ad]:
     """`fields` must have `key`."""
-    ended = _endings(dataset)
+    ended = endings(dataset)
     jobs = dataset.select("job", [Condition("JobStatus", "=", IDLE)]).documents(fields)
     return (job for job in jobs if job["key"] not in ended)
 
 
 def find_jobs(dataset: Dataset, ids: Sequence[str], where: Sequence[str]) -> list[Ad]:
     """Those in the queues, and with `ids` also those that have left. Of an id that was used again, the latest."""
-    found, ended = list(dataset.select("job", (), where, ids).documents()), _endings(dataset)
+    found, ended = list(dataset.select("job", (), where, ids).documents()), endings(dataset)
     if not ids:
         found = [job for job in found if job["key"] not in ended or _has_ended(job)]
     else:
@@ -85,7 +85,7 @@ def unmade_jobs(dataset: Dataset, name: str, where: Sequence[str], made: Sequenc
     return found
 
 
-def _endings(dataset: Dataset) -> dict[str, Ad]:
+def endings(dataset: Dataset) -> dict[str, Ad]:
     """The last events of the jobs that have lately ended, by their keys."""
     if not dataset.is_stored("job"):
         return {}

@@ -22,6 +22,8 @@ from .explanation import Explanation, explain, tell_story
 from .lookup import find_jobs, only_job, unmade_jobs
 
 MAX_GROUPS = 20
+TIMELINE_ENDS = 8
+"""A person gets so many moments from each end of a long timeline."""
 _PLAIN = ("none", "held", "running", "ended")
 """These reasons add nothing to their verdicts."""
 
@@ -58,7 +60,7 @@ class Why(Question, frozen=True, kw_only=True):
         """One row for a job, with `verdict` beside it, and otherwise one for each group of jobs."""
         if self.is_of_pool:
             return standing.answer(data, self.by, is_urgent=self.is_urgent)
-        jobs = self.find(data, with_unmade=True)
+        jobs = self.find(data)
         is_one = bool(self.job) and ("." in self.job or len(jobs) == 1)
         found = [tell_story(data, only_job(jobs, self.job))] if is_one else explain(data, jobs)
         return Result(
@@ -69,9 +71,9 @@ class Why(Question, frozen=True, kw_only=True):
             timezone=str(data.zone),
         ).covered_by(self._coverage(data, jobs, found))
 
-    def find(self, data: Dataset, *, with_unmade: bool = False) -> list[Ad]:
+    def find(self, data: Dataset) -> list[Ad]:
         jobs = find_jobs(data, [self.job] if self.job else [], self.where)
-        jobs += unmade_jobs(data, self.job, self.where, jobs) if with_unmade else []
+        jobs += unmade_jobs(data, self.job, self.where, jobs)
         if jobs or self.may_be_none:
             return jobs
         none = f"no job {self.job} was found, in the queues or in the history"
@@ -80,16 +82,17 @@ class Why(Question, frozen=True, kw_only=True):
             (none if self.job else "no job in the queues matches") + " ".join(["."] * bool(doubts) + doubts)
         )
 
-    def shown(self, result: Result) -> list[Column]:
-        return [each for each in result.columns if each.name not in ("of", *["users"] * bool(self.by))]
-
     def blocks(self, result: Result, *, for_people: bool) -> Iterator[Block]:
         if self.is_of_pool:
             yield from standing.tables(result, for_people=for_people)
             return
         for row in result.rows[:MAX_GROUPS]:
             if row["timeline"]:
-                yield _timeline(row["timeline"], result)
+                moments, left_out = row["timeline"], len(row["timeline"]) - 2 * TIMELINE_ENDS
+                if for_people and left_out > 1:
+                    gap = {"time": None, "event": "...", "detail": f"{left_out:,} more, which --json has"}
+                    moments = [*moments[:TIMELINE_ENDS], gap, *moments[-TIMELINE_ENDS:]]
+                yield _timeline(moments, result)
             first, owner = f"{row['job_ids'][0]} on {row['schedd']}", row["owner"] or "nobody known"
             jobs = (
                 f"Job {first}, of {owner}"

@@ -14,7 +14,7 @@ from condorbus.consumers.health.doubts import joined
 from condorbus.consumers.store import indices, latest
 from condorbus.consumers.summaries.standing import FIGURES, KIND, LONGEST_SECONDS, Standing
 
-from .pool import added_up, pool_rows
+from .idle.pool import added_up, pool_rows
 
 MANY_ADS = 20_000
 """With more jobs and slots, the stored reasons serve if they are current."""
@@ -40,9 +40,11 @@ def answer(data: Dataset, by: Sequence[str], *, is_urgent: bool) -> Result:
     stored = stored_reasons(data) if is_urgent or count > MANY_ADS else {}
     found = stored or worked_out(data)
     rows = added_up((row for each in found.values() for row in each.rows), by)
-    remarks = (
-        [f"The reasons are as of {ago(min(each.observed_at for each in stored.values()))}."] if stored else []
-    )
+    coverage = joined(map(data.coverage, ("job", "slot")))
+    times = [each.observed_at for each in stored.values()] or [
+        e.read_at for e in coverage.freshness if e.read_at
+    ]
+    remarks = [f"This is as of {ago(min(times))}."] if times and coverage.is_whole() else []
     if not rows:
         remarks.append(
             "No job and no core is idle."
@@ -57,7 +59,7 @@ def answer(data: Dataset, by: Sequence[str], *, is_urgent: bool) -> Result:
         totals={name: sum(row[name] for row in rows) for name in FIGURES},
         remarks=remarks,
         timezone=str(data.zone),
-    ).covered_by(joined(map(data.coverage, ("job", "slot"))))
+    ).covered_by(coverage)
 
 
 def tables(result: Result, *, for_people: bool) -> Iterator[Block]:
@@ -75,7 +77,6 @@ def tables(result: Result, *, for_people: bool) -> Iterator[Block]:
                 Column(name, name.replace("gpus", "GPUs"), is_figure=True): [r[name] for r in rows]
                 for name in sums
             },
-            Column("reason"): [row["reason"] for row in rows],
             Column("why"): [row["says"] for row in rows],
             Column("whose" if of == "jobs" else "wanted by"): [_users_of(row) for row in rows],
             Column("setting"): [row["setting"] for row in rows],

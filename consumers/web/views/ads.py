@@ -16,6 +16,7 @@ from condorbus.common.errors import NotFoundError
 from condorbus.consumers.engine.result import Column, Result
 from condorbus.consumers.health.coverage import imported_age, imported_doubt
 from condorbus.consumers.health.doubts import Coverage
+from condorbus.consumers.reports.why.lookup import UNMADE
 from condorbus.consumers.reports.why.question import Why
 from condorbus.consumers.store import Condition
 from condorbus.consumers.web import drilldown
@@ -65,7 +66,9 @@ def ad(request: Request, link: Link) -> Page:
 def job(request: Request, link: Link) -> Page:
     """A live or finished job's ad, with `why` in `parts`. An id of several jobs gives them all."""
     jobs = Why(job=link.subject, where=tuple(_where(link))).find(request.dataset(link))
-    if len(jobs) > 1:
+    if UNMADE in jobs[0]:
+        return Page("", moved_to=link.but(view="why"))
+    if len(jobs := [each for each in jobs if UNMADE not in each]) > 1:
         columns = [
             Column("job_id"),
             Column("ScheddName"),
@@ -94,9 +97,10 @@ def why(request: Request, link: Link) -> Page:
     is_idle = link.subject == "idle"
     where = [*_where(link), *["JobStatus==1"] * is_idle]
     question = request.question(link.but(subject="") if is_idle else link, Why, where=where)
-    result, _ = request.answer(link, replace(question, may_be_none=is_idle, is_urgent=True))
+    result, rows = request.answer(link, replace(question, may_be_none=is_idle, is_urgent=True))
     if question.is_of_pool:
-        page = Page("Why jobs and cores are idle", result, columns=question.shown(result), if_empty="")
+        page = Page("Why jobs and cores are idle", result, "reasons")
+        page.more = {"tables": list(question.blocks(replace(result, rows=rows), for_people=True))}
         page.related = {"By user": link.but(by="user"), "Each group of jobs": link.to("why", "idle")}
         return page
     title = "Why jobs wait" if is_idle else f"Why {link.subject}"

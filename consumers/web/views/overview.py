@@ -113,7 +113,7 @@ def pool(request: Request, link: Link) -> Page:
     ]
     if link.limit != 0 and totals.get("jobs", {}).get("idle"):
         is_costly = not stored_reasons(request.dataset(here)) and request.has_many("slot", "job")
-        parts.append(Part("why", "Why jobs and cores are idle", here.to("why", limit=_ROWS), is_costly))
+        parts.append(Part("why", "Why jobs and cores are idle", here.to("why"), is_costly))
     result = _of_totals(request, here, list(totals.values()))
     page = Page(f"Pool {link.name}", result, "pool", columns_in(result.rows), parts=parts)
     page.link_of = lambda row, figure: behind(here, row, figure)

@@ -96,7 +96,7 @@ def test_an_unmatchable_job_is_told_the_clause_or_the_pair_and_the_nearest_thing
     assert why([idle(0, 'OpSys == "WINDOWS"'), *pool])["advice"][0] == 'Slots have OpSys "LINUX" (2).'
     found = why([idle(0, RequestMemory=65536, RequestGPUs=1), *pool])
     assert (
-        "`TARGET.Memory >= RequestMemory` (1 do) and `TARGET.GPUs >= RequestGPUs` (1 do) together"
+        "`TARGET.Memory >= RequestMemory` (1 does) and `TARGET.GPUs >= RequestGPUs` (1 does) together"
         in found["says"]
     )
     assert "the most Memory that a slot has is 16 GiB" in found["advice"][0]

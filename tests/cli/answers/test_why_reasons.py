@@ -59,7 +59,13 @@ def reasons(groups):
         ("ceiling", "15.0", "waiting", "user_ceiling", "40 of a ceiling of 40"),
         ("quota-new-user", "16.0", "waiting", "group_quota", "0 of a quota of 0"),
         ("scheduler-universe", "17.0", "waiting", "schedd_limit", "with 50 such jobs running"),
-        ("restart-loop", "18.0", "waiting", "restart_loop", "matched 40 times in 14 min, and lost each run"),
+        (
+            "restart-loop",
+            "18.0",
+            "waiting",
+            "restart_loop",
+            "matched 40 times in 14 min, and no run has finished it",
+        ),
         ("drained", "19.0", "busy", "drained", "A smaller job would not start"),
         (
             "gpu-property",
@@ -96,7 +102,11 @@ def test_each_known_case_gets_its_reason(cli, case, name, verdict, reason, words
             "too_few_nodes",
         ),
         ("schedd-full", "14.0", {"Running = 200": "Running = 0"}, "schedd_limit"),
+        ("deferred", "11.0", {"2208988800": "time() + 86400"}, "requirements"),
         ("ceiling", "15.0", {"Ceiling = 40": "Ceiling = -1"}, "none"),
+        ("ceiling", "15.0", {"Ceiling = 40": "Ceiling = 47"}, "user_ceiling"),
+        ("ceiling", "15.0", {"Ceiling = 40": "Ceiling = 41", "\nCpus = 8": "\nCpus = 7"}, "none"),
+        ("dag", "26.0", {"Failed = 1": "Failed = 0"}, "failed"),
         ("quota-new-user", "16.0", {'"no"': '"byquota"'}, "none"),
         ("scheduler-universe", "17.0", {"Running = 50": "Running = 49"}, "none"),
         ("scheduler-universe", "17.0", {"RequestMemory = 1024": "RequestMemory = 99999"}, "requirements"),
@@ -113,6 +123,13 @@ def test_each_known_case_gets_its_reason(cli, case, name, verdict, reason, words
             "no_room",
         ),
         ("gpu-property", "20.0", {"60000": "30000"}, "none"),
+        (
+            "gpu-property",
+            "20.0",
+            {"GlobalMemoryMb >= GPUsMinMemory": "true", "{ GPUs_GPU_11aa11aa,GPUs_GPU_22bb22bb }": "{}"},
+            "no_room",
+        ),
+        ("restart-loop", "18.0", {"NumVacates = 40": "NumJobCompletions = 40\nExitCode = 0"}, "none"),
     ],
 )
 def test_a_small_change_to_a_case_changes_its_reason(cli, case, name, edits, reason):
@@ -174,12 +191,13 @@ def test_a_range_of_the_waits_of_similar_jobs_is_given_with_its_cases(why):
         return job(number, **{"Owner": "ann", "RequestCpus": 1, "RequestMemory": 1024} | times | more)
 
     others = [ran(30, 9000, RequestCpus=8), ran(31, 9000, RequestGPUs=1), ran(32, 9000, Owner="bo")]
-    found = why([idle(0), node("a", free=0), *(ran(10 + n, 60 * n) for n in range(11)), *others])
+    running = ran(20, 600, JobStatus=2, CompletionDate=None, JobCurrentStartDate=now)
+    found = why([idle(0), node("a", free=0), *(ran(10 + n, 60 * n) for n in range(10)), running, *others])
     assert found["waited"] == {"cases": 11, "low_seconds": 60, "high_seconds": 540, "is_own": True}
     assert "11 similar jobs of the same user mostly waited 1m 00s to 9m 00s" in found["advice"][-1]
 
 
-def test_a_subgroup_is_held_to_its_parents_quota_and_a_group_gets_its_first_job(why):
+def test_a_subgroup_is_held_to_its_parents_quota_and_the_last_job_may_pass_a_quota(why):
     jobs = [idle(n, AccountingGroup="a.x.ann", RequestCpus=2) for n in range(3)]
     found = why([node("a"), group("a", 4), group("a.x", 1, surplus="byquota"), *jobs], "0")
     assert [(each["jobs"], each["setting"]) for each in found] == [(2, None), (1, "GROUP_ACCEPT_SURPLUS_a")]
@@ -187,7 +205,10 @@ def test_a_subgroup_is_held_to_its_parents_quota_and_a_group_gets_its_first_job(
 
 
 def test_a_concurrency_limit_that_was_refused_to_one_job_holds_back_the_others(why):
-    refused = {"LastRejMatchReason": "concurrency limit matlab reached ", "LastRejMatchTime": EPOCH + 600}
+    refused = {
+        "LastRejMatchReason": "concurrency limit other, matlab reached ",
+        "LastRejMatchTime": EPOCH + 600,
+    }
     jobs = [idle(0, ConcurrencyLimits="matlab:2", **refused), idle(10, ConcurrencyLimits="db,Matlab:3")]
     ads = [node("a"), *jobs, idle(20, ConcurrencyLimits="matlab")]
     assert [why(ads, name)["reason"] for name in ("1.0", "2.0")] == ["concurrency_limit", "not_tried"]
@@ -206,12 +227,29 @@ def test_a_hold_goes_by_its_codes_and_its_figures(why):
 
     assert told(held(0, 14, HoldReason="Cannot access /data/memory/run"))[0] == "held"
     assert told(held(0, 26, HoldReason="memory policy", MemoryUsage=500))[0] == "held"
-    assert told(held(0, 26, MemoryUsage=2000))[0] == "out_of_memory"
+    assert told(held(0, 3, MemoryUsage=2000, PeriodicHold_EXPR="time() > QDate + 9"))[0] == "held"
+    assert (
+        told(held(0, 3, MemoryUsage=2000, PeriodicHold_EXPR="MemoryUsage > RequestMemory"))[0]
+        == "out_of_memory"
+    )
     assert "RequestDisk 2097152`" in told(held(0, HoldReasonSubCode=104, RequestDisk=1 << 20))[1]
     assert told(held(0, MemoryUsage=1030, RequestMemory=1664)) == (
         "needs_release",
         "`RequestMemory` has been raised to 1.62 GiB since, so release it with `condor_release 0.0`.",
     )
+
+
+def test_a_command_names_the_schedd_where_there_are_several(why):
+    found = why([idle(0, RequestMemory=99999), node("a"), schedd("ap"), schedd("other")])
+    assert found["advice"][1:] == [
+        "It asks for 97.7 GiB of Memory.",
+        "Change that with `condor_qedit -name ap 0.0 RequestMemory VALUE`, or submit anew.",
+    ]
+
+
+def test_a_dag_whose_scripts_decided_blames_no_node(cli):
+    text = (DATA / "cases/why-dag.ads").read_text().replace("Failed = 1", "Failed = 2")
+    assert "solve" not in json.dumps(cli.json("why", "26.0", "--ads", write(cli, text)))
 
 
 def test_a_cluster_is_grouped_by_what_differs(why):

@@ -32,6 +32,11 @@ def healthy(machines=20):
     return {f"good{m}": [run(100 * m + n, "good") for n in range(10)] for m in range(machines)}
 
 
+def test_a_batch_of_quick_jobs_hides_no_failures_and_makes_no_suspect():
+    runs = {f"good{m}": [run(100 * m + n, "short") for n in range(20)] for m in range(3)}
+    assert suspects(runs | {"bad": [run(900 + n, "failed") for n in range(15)]}) == {"bad"}
+
+
 def test_planted_black_holes_are_found_among_a_thousand_machines_and_good_ones_are_not_accused():
     found = planted = accused = 0
     for seed in range(4):

@@ -9,18 +9,24 @@ from condorbus.common.ads.values import Ad, amount, flag
 from condorbus.common.classad.matcher import chosen, union
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.reports.slots import offers
+from condorbus.consumers.reports.why.lookup import idle_jobs
+from condorbus.consumers.reports.why.reasons import LIMITS, Cause
 from condorbus.consumers.summaries.figures import tidy
 from condorbus.consumers.summaries.slots import use_of
 from condorbus.consumers.summaries.standing import FIGURES
 
 from .demands import Demand
 from .limits import Negotiators
-from .lookup import idle_jobs
 from .negotiation import SERVED, Negotiation
-from .reasons import LIMITS, Cause
 
 MAX_USERS = 10
 _RESOURCES = {"cores": "Cpus", "gpus": "GPUs"}
+_TOO_LITTLE = {
+    "Memory": "little memory is",
+    "Disk": "little disk is",
+    "GPUs": "few GPUs are",
+    "Cpus": "few cores are",
+}
 _SHUT = {
     "draining": Cause("drained", "", (), "condor_drain -cancel", "their machines are draining or drained"),
     "retiring": Cause("unavailable", "", brief="their glideins are retiring"),
@@ -88,11 +94,12 @@ def _idle_slots(
         yield line, {figure: sizes[name] for figure, name in _RESOURCES.items()}
     for figure, name in _RESOURCES.items():
         wanting = [each for each in unplaced if each.takes[name]]
-        suited = set(chosen(pools, union(each.match.willing for each in wanting if each.match)))
-        least = {n: min((each.takes[n] for each in wanting), default=0) for n in offers.RESOURCES}
+        willing = {each: each.match.willing for each in wanting if each.match and each.match.willing}
+        suited = set(chosen(pools, union(willing.values())))
+        least = {n: min((each.takes[n] for each in willing), default=0) for n in offers.RESOURCES}
         unused = {pool: _NO_MATCH for each in wanting for pool in each.limits}
         for at, pool in counted.items():
-            cause = _too_little(room.free[at], least) if at in suited else unused.get(pool, _NO_DEMAND)
+            cause = _too_little(market.slots[at], least) if at in suited else unused.get(pool, _NO_DEMAND)
             cause = _SHUT.get(
                 offers.obstacle(market.slots[at]) or "", _NOT_KNOWN if market.doubts[pool] else cause
             )
@@ -108,12 +115,7 @@ def _is_idle(slot: Ad) -> bool:
     return use_of(slot) == "idle" and not flag(slot, "BackfillSlot")
 
 
-def _too_little(free: dict[str, float], least: dict[str, float]) -> Cause:
-    words = {
-        "Memory": "little memory is",
-        "Disk": "little disk is",
-        "GPUs": "few GPUs are",
-        "Cpus": "few cores are",
-    }
-    short = next((word for name, word in words.items() if free[name] < least[name]), "little is")
-    return Cause("too_little_left", "", brief=f"too {short} left in their slots for any waiting job")
+def _too_little(slot: Ad, least: dict[str, float]) -> Cause:
+    short = (words for name, words in _TOO_LITTLE.items() if (amount(slot, name) or 0) < least[name])
+    words = next((f"too {each} left in their slots for any waiting job" for each in short), None)
+    return Cause("too_little_left", "", brief=words or "what is left in their slots suits no waiting job")

@@ -1,33 +1,38 @@
 """Says why an idle job waits, from its own ad and from its match with the slots."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from datetime import tzinfo
 
-from condorbus.common.ads.measures import DATE
+from condorbus.common.ads.measures import DATE, unit_of
 from condorbus.common.ads.readable import counted, readable
-from condorbus.common.ads.values import Ad, amount, date, text
-from condorbus.common.classad.raw import names_in
+from condorbus.common.ads.values import Ad, amount, date, number, text
+from condorbus.common.classad.raw import names_in, unescape
 from condorbus.common.config.addresses import collector_hosts
 from condorbus.common.system import clock
 from condorbus.common.units import brief
+from condorbus.consumers.reports.why.lookup import LATELY_SECONDS
+from condorbus.consumers.reports.why.reasons import Cause, sentence
 
-from .analysis import DEDICATED, GPU_PROPERTIES, SIZES, Analysis, Clause
-from .reasons import Cause, sentence
+from .analysis import DEDICATED, GPU_PROPERTIES, Analysis, Clause
 
+UNHINDERED = "nothing is in the way, and jobs should start soon"
+EDITABLE = ("too_large", "requirements", "gpu_property", "missed_start")
+"""For these reasons, `setting` is an attribute of the job."""
 LOOP_RUNS = 4
 LOOP_SECONDS = 900
 """A job is in a loop when it has lost so many runs, each within this time of the last."""
+_A_REQUEST = re.compile(r"TARGET\.(\w+) >= Request\1", re.IGNORECASE)
 
 
 def of_its_time(job: Ad, zone: tzinfo) -> Cause | None:
     now, start = clock.now(), date(job, "DeferralTime")
-    if start and now >= start + (amount(job, "DeferralWindow") or 0):
+    # It may have started since its queue was read.
+    was_idle_at = max(date(job, "ServerTime") or 0, now - LATELY_SECONDS)
+    if start and was_idle_at >= start + (amount(job, "DeferralWindow") or 0):
         says = f"It was to start at {readable(start, DATE, zone)}, and its `deferral_window` has passed."
-        advice = (
-            "Give it a new `DeferralTime` with `condor_qedit`, or submit it again with a longer window.",
-        )
-        return Cause("missed_start", says, advice, "DeferralTime", "their deferred start has passed")
+        return Cause("missed_start", says, (), "DeferralTime", "their deferred start has passed")
     if start and now < start - sum(amount(job, name) or 0 for name in ("DeferralPrepTime", "ScheddInterval")):
         by = ", by its cron schedule" * any(name.lower().startswith("cron") for name in job)
         says = f"It is deferred until {readable(start, DATE, zone)}{by}."
@@ -45,23 +50,24 @@ def of_its_time(job: Ad, zone: tzinfo) -> Cause | None:
 
 
 def of_its_runs(job: Ad) -> Cause | None:
-    """A run that ended in a hold is no part of a loop, and a cron job's runs are none."""
+    """A run that ended in a hold is no part of a loop, nor are those of a cron job or of one that exits with 0."""
     matches = int(max(amount(job, name) or 0 for name in ("NumShadowStarts", "NumJobStarts")))
     span = (date(job, "JobCurrentStartDate") or 0) - (date(job, "JobStartDate") or 0)
     lost = matches - (amount(job, "NumHolds") or 0)
     if lost < LOOP_RUNS or span > LOOP_SECONDS * (matches - 1) or "DeferralTime" in job:
         return None
-    if (date(job, "LastVacateTime") or 0) >= (date(job, "JobCurrentStartDate") or 1):
+    if (has_exited := bool(amount(job, "NumJobCompletions"))) and job.get("ExitCode") == 0:
+        return None
+    where = f", on {host}" if (host := text(job, "LastRemoteHost")) else ""
+    advice = f"Read the job's log, and the `StarterLog` of its last run{where}. `condorbus nodes` shows a bad machine."
+    if has_exited and number(job, "ExitCode") is not None:
+        how = f"It exits with code {job['ExitCode']}, and `max_retries` or `on_exit_remove` queues it again"
+        advice = "Read its standard error."
+    elif (date(job, "LastVacateTime") or 0) >= (date(job, "JobCurrentStartDate") or 1):
         how = f"The last ended so: {text(job, 'VacateReason') or 'it was evicted'}"
-    elif amount(job, "NumJobCompletions"):
-        how = (
-            f"It exits with code {job.get('ExitCode')}, and `max_retries` or `on_exit_remove` queues it again"
-        )
     else:
         how = "The ad does not say why"
-    where = f", on {host}" if (host := text(job, "LastRemoteHost")) else ""
-    says = f"It was matched {matches:,} times in {brief(max(span, 1))}, and lost each run. {how.rstrip('.')}."
-    advice = f"Read the job's log, and the `StarterLog` of its last run{where}. `condorbus nodes` shows a bad machine."
+    says = f"It was matched {matches:,} times in {brief(max(span, 1))}, and no run has finished it. {how.rstrip('.')}."
     return Cause("restart_loop", says, (advice,), None, "they start and lose their runs again and again")
 
 
@@ -84,21 +90,33 @@ def of_no_match(job: Ad, found: Analysis) -> Cause | None:
         return Cause(
             "too_few_nodes", says, tuple(advice), "DedicatedScheduler", "no slot is dedicated to their schedd"
         )
-    if all(each in SIZES for each in clauses):
-        reason, setting = "too_large", f"Request{SIZES[clauses[0]]}"
+    if "DeferralTime_EXPR" in job and any("deferraltime" in each.lower() for each in clauses):
+        says = (
+            f"Its `DeferralTime` is `{job['DeferralTime_EXPR']}`, which never comes. It must be a fixed time."
+        )
+        return Cause("requirements", says, (), "DeferralTime", "their deferred start never comes")
+    requests = [asks[1] for each in clauses if (asks := _A_REQUEST.fullmatch(each))]
+    if len(requests) == len(clauses):
+        reason, setting = "too_large", f"Request{requests[0]}"
     else:
-        is_picky = all(each in SIZES or each == GPU_PROPERTIES for each in clauses)
+        is_picky = len(requests) + (GPU_PROPERTIES in clauses) == len(clauses)
         reason, setting = ("gpu_property", "RequireGPUs") if is_picky else ("requirements", "Requirements")
     is_joint = all(each.slots for each in found.cause)
     unmet = (" and " if is_joint else ", nor ").join(_described(each, job) for each in found.cause)
     unmet += " together" * is_joint
     none = "The only slot does not meet" if found.slots == 1 else f"None of the {found.slots:,} slots meets"
-    advice = [
-        *map(sentence, found.nearest),
-        f"Change its `{setting}` with `condor_qedit`, or submit it anew.",
-    ]
+    advice = [*map(sentence, found.nearest), *(_asked_for(job, each) for each in requests)]
     return Cause(
         reason, f"{none} {unmet}, even when empty.", tuple(advice), setting, f"no slot meets {unmet}"
+    )
+
+
+def _asked_for(job: Ad, resource: str) -> str:
+    own = {name.lower(): value for name, value in job.items()}
+    if (size := amount(own, name := f"request{resource.lower()}")) is not None:
+        return f"It asks for {readable(size, unit_of(resource))} of {resource}."
+    return (
+        f"Its `Request{resource}` is `{own.get(f'{name}_expr', 'undefined')}`, which has no value of its own."
     )
 
 
@@ -119,17 +137,18 @@ def other_slots(schedd: Ad, *, has_glideins: bool) -> Iterator[str]:
         yield f"Its schedd reaches {', '.join(reached)}. Flocking may bring a slot from one that is not read here."
 
 
-def of_no_room(found: Analysis, draining: int, unavailable: int) -> Cause:
-    """`draining` and `unavailable` count the willing slots that no job can get, however small."""
+def of_no_room(found: Analysis, draining: list[str], unavailable: int) -> Cause:
+    """Of the willing slots that no job can get: the machines of those that drain, and how many others."""
     machines = counted(found.machines, "machine")
-    if draining + unavailable < found.willing:
+    if len(draining) + unavailable < found.willing:
         advice = ["Wait, or ask for less, since a smaller job finds room sooner."]
-        advice += [f"Of those slots, {draining:,} are draining."] * bool(draining)
+        advice += [f"Of the slots that suit it, {len(draining):,} are draining."] * bool(draining)
         says = f"It would fit on {machines} once there is room."
         return Cause("no_room", says, tuple(advice), None, "the slots that suit them are in use")
     if draining:
         says = f"It would fit on {machines}, but every slot that suits it is draining or drained."
-        advice = ["A smaller job would not start there either. `condor_drain -cancel` ends the draining."]
+        cancel = f"condor_drain -cancel {shlex.quote(draining[0])}"
+        advice = ["A smaller job would not start there either.", f"`{cancel}` ends the draining of one."]
         return Cause(
             "drained", says, tuple(advice), "condor_drain -cancel", "the slots that suit them are drained"
         )
@@ -149,7 +168,6 @@ def of_schedds_own(job: Ad, schedd: Ad, universe: str, found: Analysis) -> Cause
             sentence(each.replace("that a slot", "that it").replace("no slot has", "it has no"))
             for each in found.nearest
         ]
-        advice.append("Change its `Requirements` with `condor_qedit`, or submit it anew.")
         return Cause(
             "requirements", says, tuple(advice), "Requirements", f"their schedd does not meet {unmet}"
         )
@@ -160,23 +178,17 @@ def of_schedds_own(job: Ad, schedd: Ad, universe: str, found: Analysis) -> Cause
         advice = [f"It starts when that holds again, or when `{setting}` is changed."]
         at = f"the schedd {schedd['Name']} starts no more {universe.lower()} jobs"
         return Cause("schedd_limit", says, tuple(advice), setting, at)
-    return Cause(
-        "none",
-        "Its schedd starts it, and the ads show nothing in its way.",
-        (),
-        None,
-        "nothing is in the way, and jobs should start soon",
-    )
+    return Cause("none", "Its schedd starts it, and the ads show nothing in its way.", (), None, UNHINDERED)
 
 
 def _described(clause: Clause, job: Ad) -> str:
-    shown = f"`{clause.clause}`"
+    shown = f"`{unescape(clause.clause)}`"
     if clause.clause == GPU_PROPERTIES:
-        wanted = text(job, "RequireGPUs_EXPR") or ""
+        wanted = text(job, "RequireGPUs_EXPR") or str(job.get("RequireGPUs")).lower()
         values = {name.lower(): readable(each) for name, each in job.items() if type(each) in (int, float)}
         names = names_in(wanted)
         wanted = re.sub(
             r"(?i)(?:my\.)?(\w+)", lambda m: values.get(m[1].lower(), m[0]) if m[1] in names else m[0], wanted
         )
         shown = f"its request for {counted(int(amount(job, 'RequestGPUs') or 1), 'GPU')} with `{wanted}`"
-    return shown + f" ({clause.slots} do)" * bool(clause.slots)
+    return shown + f" ({clause.slots:,} {'does' if clause.slots == 1 else 'do'})" * bool(clause.slots)

@@ -1,22 +1,26 @@
 """Sorts idle jobs into those that stand alike, and finds what holds for each sort whatever else waits."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from condorbus.common.ads.jobs import RUNS
 from condorbus.common.ads.readable import counted
-from condorbus.common.ads.values import Ad, amount
-from condorbus.common.classad.matcher import Mask
+from condorbus.common.ads.values import Ad, amount, text
+from condorbus.common.classad.matcher import Mask, chosen
 from condorbus.common.errors import CondorbusError, TooCostlyError
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.reports.slots import offers
+from condorbus.consumers.reports.usage.hours import IS_JOB
+from condorbus.consumers.reports.why.reasons import VERDICTS, Cause
+from condorbus.consumers.store.conditions import Condition
 
-from . import idle
+from . import causes
 from .analysis import Match
-from .limits import REJECTIONS, Limit, last_rejection, limits_of_schedd, remarks_on
+from .limits import REJECTIONS, Limit, last_rejection, limits_of_schedd
 from .market import ON_THE_SCHEDD, Market, pools_of, universe_of
-from .reasons import VERDICTS, Cause
 from .room import ALL, Room
 
 MAX_LEAN_SHARE = 0.02
@@ -55,9 +59,9 @@ class Demands:
 
     def of(self, job: Ad) -> Demand:
         """A job in a loop has figures of its own, and the first stands for the others."""
-        cause = _of_its_ad(job, self._market) or idle.of_its_time(job, self._data.zone)
+        cause = _of_its_ad(job, self._market) or causes.of_its_time(job, self._data.zone)
         need = self._market.need_of(job) if cause is None or cause.reason == "deferred" else None
-        key = need, cause, bool(idle.of_its_runs(job)), str([job.get(name) for name in _OF_A_DEMAND])
+        key = need, cause, bool(causes.of_its_runs(job)), str([job.get(name) for name in _OF_A_DEMAND])
         if (demand := self._demands.get(key)) is None:
             demand = self._demands[key] = Demand(job, need, cause)
         elif last_rejection(job) and not last_rejection(demand.job):
@@ -79,7 +83,7 @@ class Demands:
                 reason, f"It cannot be matched here: {found}.", brief="they cannot be matched here"
             )
         elif found and (universe := universe_of(job)) in ON_THE_SCHEDD:
-            own = idle.of_schedds_own(job, market.schedd_of(job), universe, found.analysis)
+            own = causes.of_schedds_own(job, market.schedd_of(job), universe, found.analysis)
             demand.cause = own if own.reason == "requirements" else demand.cause or own
         elif found:
             demand.match, sizes = found, market.sizes_of(demand.need)
@@ -98,8 +102,8 @@ class Demands:
         own = self._market.negotiators.of_pool(pool)
         yield from own.of_negotiator(self._market.heard_at[pool])
         if universe_of(job) != "Parallel":
-            yield from limits_of_schedd(self._market.schedd_of(job))
-            yield from own.of_submitter(job, sizes.get("Cpus", 1))
+            yield from limits_of_schedd(self._market.schedd_of(job), self._running[job.get("ScheddName")])
+            yield from own.of_submitter(job, sizes.get("Cpus", 1), self._market.smallest[pool])
         yield from own.of_concurrency(job)
 
     def _unmatched(self, demand: Demand, match: Match) -> Cause | None:
@@ -112,20 +116,28 @@ class Demands:
         if doubts or not found.slots:
             says = f"It is idle, and the slots cannot tell why: {'; '.join(doubts) or 'no slot is known'}."
             return Cause("no_data", says, brief="the slots are not known well enough")
-        if cause := idle.of_no_match(job, found):
-            others = idle.other_slots(market.schedd_of(job), has_glideins=self._has_glideins)
+        if cause := causes.of_no_match(job, found):
+            others = causes.other_slots(market.schedd_of(job), has_glideins=self._has_glideins)
             new = [f"{counted(lean, 'new slot')} could not be looked at yet."] * bool(lean)
             return cause.plus(*(others if cause.reason != "slot_policy" else ()), *new)
         at_most = self._room.holds(match.willing, demand.takes, when_empty=True) if demand.nodes > 1 else 1
         if at_most < demand.nodes:
-            return idle.too_few_nodes(demand.nodes, at_most)
+            return causes.too_few_nodes(demand.nodes, at_most)
         if found.fit_now and (
             demand.nodes == 1 or self._room.holds(match.fit_now, demand.takes) >= demand.nodes
         ):
             return None
-        cause = idle.of_no_room(found, *((match.willing & each).bit_count() for each in self._shut))
-        reached = (each.cause.says for each in next(iter(pools.values())) if each.room < each.cost)
-        return cause.plus(*reached, *remarks_on(job))
+        draining, unavailable = (match.willing & each for each in self._shut)
+        machines = [text(slot, "Machine", "Name") or "" for slot in chosen(market.slots, draining)]
+        cause = causes.of_no_room(found, machines, unavailable.bit_count())
+        cause = cause.plus(loop.says) if (loop := causes.of_its_runs(job)) else cause
+        return cause.plus(*(each.cause.says for each in next(iter(pools.values())) if not each.admits(0)))
+
+    @cached_property
+    def _running(self) -> Counter[object]:
+        """By schedd, the jobs that have a shadow."""
+        jobs = self._data.select("job", [Condition("JobStatus", "in", RUNS), IS_JOB])
+        return Counter(job.get("ScheddName") for job in jobs.documents(["ScheddName"]))
 
     @cached_property
     def _shut(self) -> list[Mask]:

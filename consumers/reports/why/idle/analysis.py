@@ -13,7 +13,6 @@ from condorbus.common.ads.measures import unit_of
 from condorbus.common.ads.readable import readable
 from condorbus.common.ads.values import Ad, amount, text
 from condorbus.common.classad.matcher import Mask, Matcher, chosen, clauses_in, mask_of, union
-from condorbus.common.classad.matching import inputs_of
 from condorbus.common.classad.raw import RawAd, is_expression, names_in, unparse
 from condorbus.consumers.reports.slots import offers
 
@@ -156,9 +155,8 @@ def _clauses_of(need: Need) -> list[str]:
         if need.sizes.get(name) or "target" in unparse(job.get(f"request{name.lower()}")).lower()
     ]
     picky = [GPU_PROPERTIES] * ("requiregpus" in job and "GPUs" in map(SIZES.get, asked))
-    # The clauses on a deferred job's time are not about the slot.
-    own = (each for each in clauses_in(job) if "deferraltime" not in inputs_of(job, names_in(each)))
-    return list(dict.fromkeys(_OWN_SPELLING.get(c.lower(), c) for c in (*own, *asked, *picky, *need.more)))
+    found = (*clauses_in(job), *asked, *picky, *need.more)
+    return list(dict.fromkeys(_OWN_SPELLING.get(each.lower(), each) for each in found))
 
 
 def _meeting(met: dict[str, Mask], clauses: Iterable[str]) -> Mask:
@@ -167,9 +165,11 @@ def _meeting(met: dict[str, Mask], clauses: Iterable[str]) -> Mask:
 
 def _cause(met: dict[str, Mask]) -> list[str]:
     """Each that no slot meets; else a pair; else a set from which none can be left out."""
+    others = {each: mask for each, mask in met.items() if each != GPU_PROPERTIES}
+    # With too few GPUs, their kind is beside the point.
+    met = met if _meeting(others, others) else others
     if alone := [each for each, mask in met.items() if not mask]:
-        has_too_few = "GPUs" in map(SIZES.get, alone)
-        return [each for each in alone if each != GPU_PROPERTIES or not has_too_few]
+        return alone
     if pair := next((pair for pair in combinations(met, 2) if not _meeting(met, pair)), None):
         return list(pair)
     cause = list(met)
@@ -182,7 +182,7 @@ def _cause(met: dict[str, Mask]) -> list[str]:
 def _on_offer(clause: str, job: RawAd, ads: Sequence[RawAd], thing: str) -> Iterator[str]:
     targeted = set(re.findall(r"target\.(\w+)", clause.lower()))
     for name in sorted(names_in(clause)):
-        if (lower := name.lower()) not in targeted and (lower in job or lower == "currenttime"):
+        if (lower := name.lower()) not in targeted and (lower in job or lower in ("currenttime", "error")):
             continue
         values = [ad[lower] for ad in ads if lower in ad]
         if not values:

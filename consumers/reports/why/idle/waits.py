@@ -6,12 +6,14 @@ from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.readable import readable
 from condorbus.common.ads.values import Ad, amount, text
 from condorbus.common.system import clock
+from condorbus.common.units import iso
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.selection import within
 from condorbus.consumers.engine.terms import attribute
 from condorbus.consumers.reports.usage.hours import IS_JOB
+from condorbus.consumers.reports.why.lookup import endings
 from condorbus.consumers.store.aggregates import Figure
-from condorbus.consumers.store.conditions import Condition, Not, Predicate
+from condorbus.consumers.store.conditions import Condition, Not, Predicate, fields_in
 
 DAYS = 7
 MIN_CASES = 5
@@ -39,27 +41,24 @@ def recent_waits(data: Dataset, job: Ad) -> Waits | None:
     """Similar jobs asked for half to twice its cores and memory, and like it for GPUs or for none."""
     since, with_gpus = int(clock.now()) - DAYS * 86400, Condition("RequestGPUs", ">", 0)
     tests: list[Predicate] = [
-        *(
-            IS_JOB,
-            Condition("JobStartDate", ">=", since),
-            Condition("WaitHr", "exists"),
-            *within([job["pool"]]),
-        ),
+        *(IS_JOB, Condition("JobStartDate", ">=", since), Condition("WaitHr", "exists")),
+        *within([job["pool"]]),
         with_gpus if amount(job, "RequestGPUs") else Not(with_gpus),
     ]
     for name in ("RequestCpus", "RequestMemory"):
         if size := amount(job, name):
             tests += [Condition(name, ">=", size / 2), Condition(name, "<=", size * 2.0)]
-    live = list(data.select("job", tests).documents(["pool", "WaitHr", "EndUser", "GlobalJobId"]))
-    ended = data.in_history(live, since) if len(live) < 100 * MIN_CASES else set()
+    live = list(data.select("job", tests).documents(["EndUser", "key", *fields_in(tests)]))
     started = data.select("history", [*within((), since), *tests])
+    # One that has just ended can be in both.
+    ended = endings(data)
+    more = [each | {"@timestamp": iso(clock.now())} for each in live if each["key"] not in ended]
     term = attribute(started.filter.vocabulary, "WaitHr")
     figures = [
         (Figure("count"), None),
         *((Figure("percentile", term.key, percent=p), term) for p in (10, 90)),
     ]
     for own in [[Condition("EndUser", "is", text(job, "EndUser") or "")], []]:
-        more = [each for each in live if each["GlobalJobId"] not in ended]
         cases, low, high = next(started.narrowed(*own).plus(more).groups((), figures))
         if cases >= (MIN_CASES if own else 1):
             return Waits(int(cases), round(low * 3600), round(high * 3600), bool(own))

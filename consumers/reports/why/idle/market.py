@@ -13,7 +13,7 @@ from condorbus.common.classad import sandbox
 from condorbus.common.classad.budget import SECONDS_A_MATCH, Budget, Budgets
 from condorbus.common.classad.matcher import Mask, clauses_in, lowered, mask_of, union
 from condorbus.common.classad.matching import Narrower, inputs_of
-from condorbus.common.classad.raw import expression, names_in, unparse
+from condorbus.common.classad.raw import RawAd, expression, names_in, unparse
 from condorbus.common.errors import CondorbusError
 from condorbus.consumers.documents.jobfields import UNIVERSES
 from condorbus.consumers.engine.dataset import Dataset
@@ -57,10 +57,10 @@ class Market:
         self._data, narrowed, places = data, Narrower(_OF_A_NEED), dict[object, Ad]()
         is_picky = False
         for job in jobs:
-            is_picky |= "requiregpus_expr" in map(str.lower, narrowed(job))
+            is_picky |= any(name.lower().startswith("requiregpus") for name in narrowed(job))
             places.setdefault((job["pool"], job.get("ScheddName")), job)
         own = narrowed.wanted if is_picky else narrowed.wanted - {"requiregpus"}
-        attributes = [*offers.attributes_for(own), "GLIDEIN_Site", "DedicatedScheduler"]
+        attributes = [*offers.attributes_for(own), "GLIDEIN_Site", "DedicatedScheduler", "ChildCpus"]
         self.slots: list[Ad] = []
         """Without the dynamic ones, which no job is matched with, and those that are stored only lean."""
         self.others = defaultdict[str, list[Ad]](list)
@@ -68,6 +68,8 @@ class Market:
         self.lean, self.doubts, self.reach = dict[str, int](), dict[str, str](), dict[str, Mask]()
         self.heard_at: dict[str, float] = {}
         """The latest time on each collector's clock that its slots show."""
+        self.smallest: dict[str, float] = {}
+        """The cores of each pool's smallest slot."""
         self.negotiators = negotiators
         for pool in dict.fromkeys(
             [*pools, *(each for job in places.values() for each in pools_of(data, job))]
@@ -92,6 +94,7 @@ class Market:
             (self.others[pool] if is_lean or is_dynamic else self.slots).append(slot)
             self.lean[pool] = self.lean.get(pool, 0) + (is_lean and not is_dynamic)
         self.reach[pool], self.doubts[pool] = (1 << len(self.slots)) - (1 << first), found.doubt
+        self.smallest[pool] = min((each for slot in found.ads for each in _weights(slot)), default=0)
         self.heard_at[pool] = max((date(slot, "LastHeardFrom") or 0 for slot in found.ads), default=0)
 
     @cached_property
@@ -132,6 +135,9 @@ class Market:
 
     def _noted(self, job: Ad, part: Ad) -> object:
         universe, raw = universe_of(job), inputs_of(lowered(part), self._asked_of_jobs)
+        if date(job, "DeferralTime"):
+            # Those clauses are not about the slot, and have a reason of their own.
+            raw = inputs_of(_without(raw, {"deferraltime"}), self._asked_of_jobs)
         if self._is_schedd_asked:
             raw.setdefault("globaljobid", (text(job, "GlobalJobId") or "").partition("#")[0])
         sizes = {
@@ -143,12 +149,25 @@ class Market:
         reach = union(self.reach.get(pool, 0) for pool in pools_of(self._data, job))
         need, schedd = Need(raw, sizes, reach, (DEDICATED,) * (universe == "Parallel")), None
         if universe in ON_THE_SCHEDD:
-            known = (each for each in clauses_in(raw) if _NOT_ADVERTISED.isdisjoint(names_in(each.lower())))
-            own = raw | {"requirements": expression(" && ".join(["true", *map("({})".format, known)]))}
+            own = _without(raw, _NOT_ADVERTISED)
             need, schedd = Need(own, {}, 1 << ON_THE_SCHEDD.index(universe)), self.schedd_of(job)
         key = unparse(dict(sorted(need.job.items()))), need.reach, need.more, id(schedd)
         self._wanted.setdefault(key, Wanted(need, self._budgets.of(job), schedd))
         return key
+
+
+def _without(job: RawAd, names: set[str]) -> RawAd:
+    """Without the clauses of its `Requirements` that have these names."""
+    kept = (f"({each})" for each in clauses_in(job) if names.isdisjoint(names_in(each.lower())))
+    return job | {"requirements": expression(" && ".join(kept) or "true")}
+
+
+def _weights(slot: Ad) -> list[float]:
+    """Of the slot and of its dynamic ones, which are taken to be small where it does not list them."""
+    own, children = amount(slot, "Cpus") or 0, slot.get("ChildCpus")
+    if not isinstance(children, list):
+        children = [1] * (own < (amount(slot, "TotalSlotCpus") or 0))
+    return [own, *(each for each in children if isinstance(each, int | float))]
 
 
 def _as_slot(schedd: Ad, universe: str) -> Ad:

@@ -6,36 +6,33 @@ from contextlib import suppress
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
+from condorbus.common.ads.jobs import IDLE
 from condorbus.common.ads.readable import counted, readable
 from condorbus.common.ads.source import PoolAds
 from condorbus.common.ads.values import Ad, amount, date, flag, number, text
 from condorbus.common.errors import UnavailableError
 from condorbus.common.units import brief
 from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.engine.selection import within
+from condorbus.consumers.reports.why.reasons import Cause, sentence
 from condorbus.consumers.store.conditions import Condition
 from condorbus.consumers.summaries import fairshare
-
-from .reasons import Cause, sentence
 
 UPDATE_SECONDS = 300
 """How often a negotiator sends its ad by default."""
 REJECTION_SECONDS = 300
 """A rejection that is so much older than the negotiator's last cycle is no longer being repeated."""
 OF_A_TURN = (
-    "pool",
-    "key",
-    "ScheddName",
-    "Owner",
-    "User",
-    "AccountingGroup",
-    "JobPrio",
-    "ClusterId",
-    "ProcId",
+    *("pool", "key", "ScheddName", "Owner", "User", "AccountingGroup"),
+    *("JobPrio", "ClusterId", "ProcId"),
 )
+ANY = 1e-6
+"""As what a job needs of a limit: it may go past the limit if any is left."""
 USUAL_PRIORITY = 500
 """That of a user who has never run."""
 Turn = tuple[float, str, float, str, float, float]
 REJECTIONS = ("LastRejMatchReason", "LastRejMatchTime", "EnteredCurrentStatus", "ConcurrencyLimits")
+_AHEAD = "; the jobs ahead of it will take the rest"
 _OF_A_NEGOTIATOR = (
     *("LastHeardFrom", "DaemonStartTime", "UpdateSequenceNumber"),
     *("LastNegotiationCycleTime0", "LastNegotiationCycleDuration0"),
@@ -43,16 +40,22 @@ _OF_A_NEGOTIATOR = (
 
 
 class Limit(NamedTuple):
-    """Each job that starts takes `cost` of the `room` that is left under this `name`."""
+    """A job starts if it finds what it `needs` of the `room` under this `name`, and then takes `cost` of it."""
 
-    name: object
+    name: str
     room: float
+    needs: float
     cost: float
     cause: Cause
 
+    def admits(self, taken: float) -> float:
+        """How many more jobs, once so much of the room is taken."""
+        needs = min(self.needs, self.cost) if taken else self.needs
+        return 1 + (self.room - taken - needs) // self.cost if taken + needs <= self.room else 0
+
 
 def closed(cause: Cause) -> Limit:
-    return Limit(cause.brief, 0, 1, cause)
+    return Limit(cause.brief, 0, 1, 1, cause)
 
 
 def last_rejection(job: Ad) -> str:
@@ -61,25 +64,20 @@ def last_rejection(job: Ad) -> str:
     return (text(job, "LastRejMatchReason") or "").strip() if is_new else ""
 
 
-def remarks_on(job: Ad) -> Iterator[str]:
-    """That it found no match is no news, and is often out of date."""
-    if (said := last_rejection(job)) and not said.startswith(("no match found", "concurrency limit")):
-        yield f"The negotiator last said: {said}."
-
-
 def concurrency_limits(job: Ad) -> dict[str, float]:
     """Each with how much of it the job takes."""
     found = re.findall(r"([\w.]+)(?::(\d*\.?\d+))?", (text(job, "ConcurrencyLimits") or "").lower())
     return {name: float(weight or 1) for name, weight in found}
 
 
-def limits_of_schedd(schedd: Ad) -> Iterator[Limit]:
-    running, most = amount(schedd, "ShadowsRunning") or 0, amount(schedd, "MaxJobsRunning")
+def limits_of_schedd(schedd: Ad, running: float) -> Iterator[Limit]:
+    """`running` counts its jobs that are known to run, which may be newer than its ad."""
+    running, most = max(running, amount(schedd, "ShadowsRunning") or 0), amount(schedd, "MaxJobsRunning")
     if most is not None:
         at = f"the schedd {schedd['Name']} is at its limit of {counted(int(most), 'running job')}"
         advice = ("It starts when another job of that schedd ends, or when `MAX_JOBS_RUNNING` is raised.",)
-        says = f"Its schedd runs {running:,.0f} of at most {most:,.0f} jobs{_and_ahead(running, 1, most)}."
-        yield Limit(at, most - running, 1, Cause("schedd_limit", says, advice, "MAX_JOBS_RUNNING", at))
+        says = f"Its schedd runs {running:,.0f} of at most {most:,.0f} jobs{_AHEAD * (running < most)}."
+        yield Limit(at, most - running, 1, 1, Cause("schedd_limit", says, advice, "MAX_JOBS_RUNNING", at))
     if flag(schedd, "CurbMatchmaking"):
         curbed = f"the schedd {schedd['Name']} is overloaded, and takes no new matches"
         advice = ("It goes on by itself once its load or its queue of file transfers has fallen.",)
@@ -97,30 +95,42 @@ class PoolLimits:
             return self._data.read(self._pool, kind, names)
         return PoolAds(pool=self._pool, kind=kind, ads=[], observed_at=0, doubt="it cannot be read")
 
-    def of_submitter(self, job: Ad, cores: float) -> Iterator[Limit]:
+    def of_submitter(self, job: Ad, cores: float, smallest_slot: float) -> Iterator[Limit]:
         account = self.shares.account_of(job)
-        name, used, ceiling = account["submitter"], account["in_use"], account["ceiling"]
-        if ceiling is not None:
-            at = f"{name} is at the ceiling of {readable(ceiling)} cores"
-            says = f"Its user {name} has {readable(used)} of a ceiling of {readable(ceiling)}"
-            says += f"{_and_ahead(used, cores, ceiling)}."
-            setting = f"condor_userprio -setceiling {name}"
-            advice: tuple[str, ...] = (f"`{setting} N` raises the ceiling, and -1 lifts it.",)
-            advice += ("Otherwise it starts when other jobs of that user have ended.",) * (cores <= ceiling)
-            yield Limit(at, ceiling - used, cores, Cause("user_ceiling", says, advice, setting, at))
-        groups = self.shares.groups_above(name)
+        if account["ceiling"] is not None:
+            yield _ceiling(account, cores, smallest_slot)
+        groups = self.shares.groups_above(account["submitter"])
         for group in groups if groups and groups[0]["surplus"] != "regroup" else ():
             quota = group["quota"] if group["subtree_quota"] is None else group["subtree_quota"]
             if group["surplus"] == "no" and quota is not None:
                 yield _quota(group["key"], self.shares.use_within(group), quota, cores)
+        if not groups and self.shares.is_root_full and self._last_word(job) == "submitter limit exceeded":
+            full = "the jobs of no group have all the cores that the groups' quotas leave them"
+            advice = (
+                "It starts when one of those ends. Parallel jobs count among them, and ask for no surplus.",
+            )
+            yield closed(Cause("group_quota", sentence(full), advice, None, full))
 
     def of_concurrency(self, job: Ad) -> Iterator[Limit]:
-        """Only the negotiator knows how large a limit is. It names one that is used up on the jobs that it tried."""
-        for name, weight in concurrency_limits(job).items():
-            if self._used_up.get(name, weight + 1) <= weight:
-                full, setting = f"the concurrency limit {name} is used up", f"{name.upper()}_LIMIT"
-                advice = (f"It starts when a job that holds that limit ends, or when `{setting}` is raised.",)
-                yield closed(Cause("concurrency_limit", sentence(full), advice, setting, full))
+        """Only the negotiator knows how large a limit is. It names those that are used up on the jobs that it tried."""
+        own = concurrency_limits(job)
+        for refused in self._refused if own else ():
+            if all(own.get(name, 0) >= weight for name, weight in refused):
+                names, setting = " or ".join(name for name, _ in refused), f"{refused[0][0].upper()}_LIMIT"
+                full, weight = f"the concurrency limit {names} is used up", own[refused[0][0]]
+                says = (
+                    sentence(full)
+                    if weight == 1
+                    else sentence(f"{full}, or has less left than the {weight:g} it needs")
+                )
+                advice = (
+                    f"It starts when jobs that hold that limit make room, or when `{setting}` is raised.",
+                )
+                yield closed(Cause("concurrency_limit", says, advice, setting, full))
+                return
+
+    def _last_word(self, job: Ad) -> str:
+        return last_rejection(job).lower() if (date(job, "LastRejMatchTime") or 0) > self._lately else ""
 
     def of_negotiator(self, now: float) -> Iterator[Limit]:
         """One that was killed leaves its ad behind for a quarter of an hour. `now` is by the collector's clock."""
@@ -146,20 +156,25 @@ class PoolLimits:
         return self.read("negotiator", _OF_A_NEGOTIATOR)
 
     @cached_property
-    def _used_up(self) -> dict[str, float]:
-        """For each limit, the least amount that was refused."""
+    def _lately(self) -> int:
         cycle = max((date(ad, "LastNegotiationCycleTime0") or 0 for ad in self._negotiators.ads), default=0)
+        return max(0, int(cycle) - REJECTION_SECONDS)
+
+    @cached_property
+    def _refused(self) -> list[tuple[tuple[str, float], ...]]:
+        """Amounts of limits that were refused together, the fewest first. A rejection lists others' limits too."""
         tests = [
-            *(Condition("JobStatus", "=", 1), Condition("ConcurrencyLimits", "exists")),
-            Condition("LastRejMatchTime", ">", max(0, int(cycle) - REJECTION_SECONDS)),
+            Condition("JobStatus", "=", IDLE),
+            Condition("ConcurrencyLimits", "exists"),
+            *within([self._pool]),
         ]
-        least: dict[str, float] = {}
-        for job in self._data.select("job", tests).documents([*REJECTIONS, "pool"]):
-            refusal = re.match(r"concurrency limit (\S+) reached", last_rejection(job).lower())
-            if refusal and job["pool"] == self._pool:
-                weight = concurrency_limits(job).get(refusal[1], 1)
-                least[refusal[1]] = min(least.get(refusal[1], weight), weight)
-        return least
+        found = set()
+        for job in self._data.select("job", tests).documents(REJECTIONS):
+            if said := re.fullmatch(r"concurrency limit (.+) reached", self._last_word(job)):
+                found.add(
+                    tuple(each for each in concurrency_limits(job).items() if each[0] in said[1].split(", "))
+                )
+        return sorted(found - {()}, key=lambda each: (len(each), each))
 
 
 class Negotiators:
@@ -183,21 +198,30 @@ class Negotiators:
         )
 
 
+def _ceiling(account: Ad, cores: float, smallest_slot: float) -> Limit:
+    """The negotiator serves a user while the ceiling leaves room for some slot, whatever the size of the job."""
+    name, used, ceiling = account["submitter"], account["in_use"], account["ceiling"]
+    at, setting = (
+        f"{name} is at the ceiling of {readable(ceiling)} cores",
+        f"condor_userprio -setceiling {name}",
+    )
+    says = f"Its user {name} has {readable(used)} of a ceiling of {readable(ceiling)}"
+    if used < ceiling:
+        is_coarse = used + smallest_slot > ceiling
+        says += f", and the pool's smallest slot has {readable(smallest_slot)} cores" if is_coarse else _AHEAD
+    advice = [f"`{setting} N` raises the ceiling, and -1 lifts it."]
+    advice += ["Otherwise it starts when other jobs of that user have ended."] * bool(used)
+    cause = Cause("user_ceiling", f"{says}.", tuple(advice), setting, at)
+    return Limit(at, ceiling - used, max(ANY, smallest_slot), cores, cause)
+
+
 def _quota(group: str, used: float, quota: float, cores: float) -> Limit:
-    """A group that uses nothing gets its first job, however small its quota."""
     at, setting = f"{group} is at its quota of {readable(quota)} cores", f"GROUP_ACCEPT_SURPLUS_{group}"
-    room = max(quota, cores) if quota and not used else quota - used
     says = f"Its group {group} takes no surplus, and uses {readable(used)} of a quota of {readable(quota)}"
     advice = [f"`{setting} = true` lets the group use idle cores, or `GROUP_QUOTA_{group}` can be raised."]
     advice += ["Otherwise it starts when other jobs of the group have ended."] * bool(quota)
-    cause = Cause("group_quota", f"{says}{_and_ahead(used, cores, used + room)}.", tuple(advice), setting, at)
-    return Limit(at, room, cores, cause)
-
-
-def _and_ahead(used: float, cost: float, most: float) -> str:
-    if used + cost <= most:
-        return "; the jobs ahead of it will take the rest"
-    return f"; the job needs {readable(cost)}" * (used < most)
+    cause = Cause("group_quota", f"{says}{_AHEAD * (used < quota)}.", tuple(advice), setting, at)
+    return Limit(at, quota - used, ANY, cores, cause)
 
 
 def _longest_silence(negotiator: Ad) -> float:

@@ -8,13 +8,13 @@ from condorbus.common.ads.readable import counted, readable
 from condorbus.common.ads.values import Ad
 from condorbus.common.classad.matcher import Mask
 from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.reports.why.lookup import id_of
+from condorbus.consumers.reports.why.reasons import Cause
 
-from . import idle
+from . import causes
 from .demands import Demand, Demands
-from .limits import Negotiators, Turn, concurrency_limits, remarks_on
-from .lookup import id_of
+from .limits import Negotiators, Turn, concurrency_limits, last_rejection
 from .market import Market
-from .reasons import Cause
 from .room import Room
 
 WEIGHT = "stands for"
@@ -84,18 +84,18 @@ class Negotiation:
         for pool, limits in demand.limits.items():
             if not (fitting := demand.match.fit_now & self.market.reach[pool]):
                 continue
-            if reached := [each.cause for each in limits if used[each.name] + each.cost > each.room]:
+            if reached := [each.cause for each in limits if not each.admits(used[each.name])]:
                 stopped += reached
                 continue
             cause = _unhindered(job).after(fits)
-            most = min([place.jobs, *((each.room - used[each.name]) // each.cost for each in limits)])
+            most = min([place.jobs, *(each.admits(used[each.name]) for each in limits)])
             if (
                 taken := self.room.take(fitting, demand.takes, int(most) * demand.nodes, (cause, demand))
             ) >= demand.nodes:
                 used.update({each.name: each.cost * taken for each in limits})
                 return cause
         if stopped:
-            return stopped[0].after(fits).plus(*(each.says for each in stopped[1:]), *remarks_on(job))
+            return stopped[0].after(fits).plus(*(each.says for each in stopped[1:]))
         account, advice = self.market.negotiators.account_of(job), ["`condor_prio` orders one user's jobs."]
         if account["priority"]:
             advice.append(
@@ -106,13 +106,16 @@ class Negotiation:
 
 
 def _unhindered(job: Ad) -> Cause:
-    if loop := idle.of_its_runs(job):
+    if loop := causes.of_its_runs(job):
         return loop
     if limits := ", ".join(concurrency_limits(job)):
         says = f"It needs the concurrency limit {limits}, and only the negotiator knows what is left of that."
-        advice = "The negotiator has not turned a job away for it. Ask again after its next cycle."
-        return Cause("not_tried", says, (advice,), None, f"the negotiator has yet to try the limit {limits}")
-    advice = "The ads show nothing in its way, so it should start within a few cycles of the negotiator."
-    return Cause(
-        "none", "", (advice, *remarks_on(job)), None, "nothing is in the way, and jobs should start soon"
-    )
+        later = (
+            "When its queue was last read, no job had been turned away for that. Ask again in a few minutes."
+        )
+        return Cause("not_tried", says, (later,), None, f"the negotiator has yet to try the limit {limits}")
+    advice = ["The ads show nothing in its way, so it should start within a few cycles of the negotiator."]
+    # That it found no match is often out of date.
+    if (said := last_rejection(job)) and said != "no match found":
+        advice.append(f"The negotiator last said: {said}.")
+    return Cause("none", "", tuple(advice), None, causes.UNHINDERED)

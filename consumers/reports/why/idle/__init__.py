@@ -1,0 +1,1 @@
+"""Idle jobs: their match with the slots, the limits on them, and their turns."""
