@@ -1,5 +1,6 @@
 """A run of a job: the one of an epoch, or the last of a job. `usage`, `nodes` and the timeline all go by it."""
 
+import signal
 from typing import NamedTuple
 
 from condorbus.common.ads.derived import SHORT_SECONDS
@@ -59,7 +60,9 @@ def run_fields(ad: Ad, kind: str, total: float | None) -> Ad:
 def vacate_code(run: Ad) -> int | None:
     """Why this run was cut short, if it was and the ad tells. A job keeps the code of an earlier run."""
     code = number(run, "VacateReasonCode")
-    if "LastVacateTime" in run and not _was_vacated(run):
+    # HTCondor 25 leaves the earlier date when it stops a job's next run.
+    was_stopped = number(run, "ExitSignal") == signal.SIGTERM and number(run, "JobStatus") != COMPLETED
+    if "LastVacateTime" in run and not (_was_vacated(run) or was_stopped):
         return None
     return (_hold_code(run) if code in _BY_THE_SHADOW else None) or int(code or 0) or None
 

@@ -133,6 +133,10 @@ def test_a_resource_is_judged_as_a_site_is_and_no_other_dimension_is_taken(cli, 
         ({"VacateReasonCode": 1008, "LastVacateTime": EPOCH - 1}, "good"),
         *(({"VacateReasonCode": code}, None) for code in (1, 1005, 1010, 1013, 1014, 1015, 1016, 1037)),
         ({"VacateReasonCode": 0, "LastVacateTime": EPOCH + 600, "ExitBySignal": True}, None),
+        (
+            {"VacateReasonCode": 1023, "LastVacateTime": EPOCH - 1, "ExitBySignal": True, "ExitSignal": 15},
+            None,
+        ),
         ({"VacateReasonCode": 1009, "LastVacateTime": EPOCH + 600, "HoldReasonCode": 3}, "held"),
     ],
 )
