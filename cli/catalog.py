@@ -31,7 +31,9 @@ TASKS = {
         "slots": Entry("answers.slots", "List slots as a spreadsheet.", _POOL),
     },
     "Follow jobs": {
-        "why": Entry("answers.questions", "Explain why a job is idle, held or failed.", "1234.0"),
+        "why": Entry(
+            "answers.questions", "Explain a job, or why the pool has idle jobs and cores.", "1234.0"
+        ),
         "fit": Entry("answers.fit", "Count how many jobs of a size would fit.", "--cpus 4 --memory 16G"),
         "wait": Entry("answers.wait", "Wait for a job, cluster or DAG to end.", "1234 --give-up 12h"),
     },

@@ -80,7 +80,7 @@ def test_the_lean_projections_are_documented():
         re.findall(r"^- \*\*(\w+)\*\*: (.*?)(?=^- |\Z)", page("messages"), re.DOTALL | re.MULTILINE)
     )
     documented = {kind: tuple(re.findall(r"`(\w+)`", names)) for kind, names in listed.items()}
-    documented["epoch"] = (*(name for name in documented["job"] if "DAG_" not in name), *documented["epoch"])
+    documented["epoch"] = (*documented["job"][: documented["job"].index("DAG_Status")], *documented["epoch"])
     assert documented == {kind.name: kind.lean for kind in KINDS.values() if kind.lean}
 
 

@@ -37,8 +37,7 @@ class Shares:
             )
         self._users: list[Ad] = []
         self._groups: list[Ad] = []
-        self.is_root_full = False
-        """Whether the users of no group have as much as the groups' quotas leave."""
+        self._is_root_full = False
         ads = sorted(accounting, key=lambda ad: date(ad, "LastHeardFrom") or 0)
         groups = groups or Groups()
         ads += _without_account(ads, +idle_jobs)
@@ -56,7 +55,7 @@ class Shares:
                     _row("user", ad) | {"key": user, "submitter": name, "group": group} | demand
                 )
             elif name == _ROOT:
-                self.is_root_full = (amount(ad, "WeightedResourcesUsed") or 0) >= (
+                self._is_root_full = (amount(ad, "WeightedResourcesUsed") or 0) >= (
                     amount(ad, "EffectiveQuota") or 0
                 )
             else:
@@ -75,6 +74,11 @@ class Shares:
         total = {"by": "total", "key": "total"} | _sums(self._users, "in_use", "idle_jobs", "idle_demand")
         rows = [total, *self._users, *self._groups] if self._users or self._groups else []
         return [{name: tidy(value) for name, value in row.items() if value is not None} for row in rows]
+
+    @property
+    def is_root_full(self) -> bool:
+        """Whether there are groups, and the users of none have all that the groups' quotas leave."""
+        return self._is_root_full and bool(self._groups)
 
     def account_of(self, job: Ad) -> Ad:
         """The row of the job's submitter, or one for a submitter whom the negotiator has not listed."""

@@ -39,7 +39,7 @@ def answer(data: Dataset, by: Sequence[str], *, is_urgent: bool) -> Result:
     count = sum(data.store.count(indices.current(kind)) for kind in ("job", "slot")) if data.store else 0
     stored = stored_reasons(data) if is_urgent or count > MANY_ADS else {}
     found = stored or worked_out(data)
-    rows = added_up((row for each in found.values() for row in each.rows), by)
+    rows = added_up((row | {"pool": pool} for pool, each in found.items() for row in each.rows), by)
     coverage = joined(map(data.coverage, ("job", "slot")))
     times = [each.observed_at for each in stored.values()] or [
         e.read_at for e in coverage.freshness if e.read_at

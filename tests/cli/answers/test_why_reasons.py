@@ -12,9 +12,9 @@ from condorbus.consumers.reports.why import explanation
 from condorbus.consumers.reports.why.reasons import VERDICTS
 from tests.consumers.web.asking import api, page
 from tests.servers.server import wait_for
-from tests.support import DATA, EPOCH, job, schedd
+from tests.support import DATA, EPOCH, job, schedd, slot
 
-from .ads import idle, node
+from .ads import idle, long_form, node
 
 pytest.importorskip("htcondor2")
 SLEEPER = "executable = /bin/sleep\narguments = 3600\ntransfer_executable = false\nrequest_memory = 64\n"
@@ -300,6 +300,26 @@ def test_the_whole_pool_adds_up_by_reason_and_by_user(why, cli):
     assert [(row["user"], row["jobs"]) for row in why(ads, "--by", "user")[:2]] == [("bo", 4), ("cy", 3)]
     assert "file: 28 idle cores and 2 idle GPUs" in cli("why", "--ads", "ads", "--format", "table").stdout
     assert "no job and no --where" in cli("why", "1.0", "--by", "user", expect=2).stderr
+
+
+@pytest.mark.parametrize("servers", [(), ("search",)], ids=["embedded", "search"])
+def test_a_store_gives_the_answers_that_the_files_give(make_cli, servers):
+    cli, now = make_cli(*servers), int(time.time())
+    refused = {"LastRejMatchReason": "concurrency limit db reached", "LastRejMatchTime": now}
+    ran = {"RequestCpus": 1, "RequestMemory": 1024, "QDate": now - 9000, "JobStartDate": now - 8000}
+    ads = [node("a", cpus=3), slot("slot1_1@a", SlotType="Dynamic"), *map(idle, range(5))]
+    ads += [idle(10, ConcurrencyLimits="db", **refused), job(20, CompletionDate=now - 60, **ran)]
+    cli("import", write(cli, long_form(ads)), "--pool", "file")
+    for words in ((), ("0.4",), ("1",)):
+        assert cli.json("why", *words) == cli.json("why", *words, "--ads", "case")
+    found = cli.json("why", "0.4")
+    assert (found["reason"], found["ahead"], found["waited"]["low_seconds"]) == ("priority", 4, 1000)
+
+
+def test_a_negotiators_refusal_of_a_job_with_no_group_counts_where_groups_leave_it_nothing(why):
+    waiting = idle(0, LastRejMatchReason="submitter limit exceeded", LastRejMatchTime=EPOCH + 600)
+    ads = [waiting, node("a"), group("<none>", 4, used=4)]
+    assert [why(each)["reason"] for each in (ads, [*ads, group("bio", 4)])] == ["none", "group_quota"]
 
 
 def test_a_service_follows_events_and_edits_and_stores_the_reasons(cli, condor):
