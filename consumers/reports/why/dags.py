@@ -60,7 +60,7 @@ def cause_of(data: Dataset, dag: Ad, own: Cause) -> Cause:
 def _last_tries(data: Dataset, dag: Ad) -> list[Ad]:
     """The jobs of each node's latest cluster."""
     tests = [
-        Condition("DAGManJobId", "=", dag["ClusterId"]),
+        Condition("DAGManJobId", "=", dag.get("ClusterId", 0)),
         Condition("ScheddName", "is", dag.get("ScheddName", "")),
     ]
     found = [

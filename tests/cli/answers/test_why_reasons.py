@@ -220,6 +220,18 @@ def test_a_negotiator_that_has_fallen_silent_is_named(why):
     assert found == ["none", "no_negotiator"]
 
 
+def test_a_new_user_whom_an_old_negotiator_passes_over_is_promised_nothing(why):
+    def reason(version, cycle, *more):
+        negotiator = {
+            "CondorVersion": f"$CondorVersion: {version} $",
+            "LastNegotiationCycleTime0": EPOCH + cycle,
+        }
+        return why([idle(0), node("a"), {"MyType": "Negotiator", "Name": "cm"} | negotiator, *more])["reason"]
+
+    assert reason("23.9.6", 90) == "not_tried"
+    assert {reason("23.9.6", 9), reason("25.0.1", 90), reason("23.9.6", 90, account("ann"))} == {"none"}
+
+
 def test_a_hold_goes_by_its_codes_and_its_figures(why):
     def told(*ads):
         found = why(ads)

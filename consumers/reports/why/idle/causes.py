@@ -176,7 +176,7 @@ def of_schedds_own(job: Ad, schedd: Ad, universe: str, found: Analysis) -> Cause
         running = counted(int(amount(schedd, f"Total{universe}JobsRunning") or 0), "such job")
         says = f"Its schedd's `{policy}` is false, by `{found.objections[0].clause}`, with {running} running."
         advice = [f"It starts when that holds again, or when `{setting}` is changed."]
-        at = f"the schedd {schedd['Name']} starts no more {universe.lower()} jobs"
+        at = f"the schedd {text(schedd, 'Name')} starts no more {universe.lower()} jobs"
         return Cause("schedd_limit", says, tuple(advice), setting, at)
     return Cause("none", "Its schedd starts it, and the ads show nothing in its way.", (), None, UNHINDERED)
 

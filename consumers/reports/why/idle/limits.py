@@ -22,6 +22,7 @@ UPDATE_SECONDS = 300
 """How often a negotiator sends its ad by default."""
 REJECTION_SECONDS = 300
 """A rejection that is so much older than the negotiator's last cycle is no longer being repeated."""
+PASSED_OVER_SECONDS = 60
 OF_A_TURN = (
     *("pool", "key", "ScheddName", "Owner", "User", "AccountingGroup"),
     *("JobPrio", "ClusterId", "ProcId"),
@@ -34,7 +35,7 @@ Turn = tuple[float, str, float, str, float, float]
 REJECTIONS = ("LastRejMatchReason", "LastRejMatchTime", "EnteredCurrentStatus", "ConcurrencyLimits")
 _AHEAD = "; the jobs ahead of it will take the rest"
 _OF_A_NEGOTIATOR = (
-    *("LastHeardFrom", "DaemonStartTime", "UpdateSequenceNumber"),
+    *("CondorVersion", "LastHeardFrom", "DaemonStartTime", "UpdateSequenceNumber"),
     *("LastNegotiationCycleTime0", "LastNegotiationCycleDuration0"),
 )
 
@@ -58,6 +59,10 @@ def closed(cause: Cause) -> Limit:
     return Limit(cause.brief, 0, 1, 1, cause)
 
 
+def is_before_24(daemon: Ad) -> bool:
+    return bool(re.match(r"\$CondorVersion: (\d|10|23)\.", text(daemon, "CondorVersion") or ""))
+
+
 def last_rejection(job: Ad) -> str:
     """The reason stays in the ad after the job has started."""
     is_new = (date(job, "LastRejMatchTime") or 0) >= (date(job, "EnteredCurrentStatus") or 1)
@@ -74,12 +79,12 @@ def limits_of_schedd(schedd: Ad, running: float) -> Iterator[Limit]:
     """`running` counts its jobs that are known to run, which may be newer than its ad."""
     running, most = max(running, amount(schedd, "ShadowsRunning") or 0), amount(schedd, "MaxJobsRunning")
     if most is not None:
-        at = f"the schedd {schedd['Name']} is at its limit of {counted(int(most), 'running job')}"
+        at = f"the schedd {text(schedd, 'Name')} is at its limit of {counted(int(most), 'running job')}"
         advice = ("It starts when another job of that schedd ends, or when `MAX_JOBS_RUNNING` is raised.",)
         says = f"Its schedd runs {running:,.0f} of at most {most:,.0f} jobs{_AHEAD * (running < most)}."
         yield Limit(at, most - running, 1, 1, Cause("schedd_limit", says, advice, "MAX_JOBS_RUNNING", at))
     if flag(schedd, "CurbMatchmaking"):
-        curbed = f"the schedd {schedd['Name']} is overloaded, and takes no new matches"
+        curbed = f"the schedd {text(schedd, 'Name')} is overloaded, and takes no new matches"
         advice = ("It goes on by itself once its load or its queue of file transfers has fallen.",)
         yield closed(Cause("schedd_overloaded", sentence(curbed), advice, "CURB_MATCHMAKING", curbed))
 
@@ -128,6 +133,24 @@ class PoolLimits:
                 )
                 yield closed(Cause("concurrency_limit", says, advice, setting, full))
                 return
+
+    def unseen_ceiling(self, job: Ad) -> Cause | None:
+        """HTCondor 23 publishes none for a user who has never run. It passes her jobs over with no reason."""
+        account, since = (
+            self.shares.account_of(job),
+            (date(job, "EnteredCurrentStatus") or 0) + PASSED_OVER_SECONDS,
+        )
+        cycles = (
+            date(ad, "LastNegotiationCycleTime0") or 0 for ad in self._negotiators.ads if is_before_24(ad)
+        )
+        if account["priority"] or last_rejection(job) or max(cycles, default=0) < since:
+            return None
+        says = "The negotiator has run and not tried it. Its user has never run, and may have a ceiling."
+        advice = "`condor_userprio -negotiator -allusers -all` shows that, and the collector's ads do not."
+        setting = f"condor_userprio -setceiling {account['submitter']}"
+        return Cause(
+            "not_tried", says, (advice,), setting, "the negotiator has not tried them, perhaps for a ceiling"
+        )
 
     def _last_word(self, job: Ad) -> str:
         return last_rejection(job).lower() if (date(job, "LastRejMatchTime") or 0) > self._lately else ""

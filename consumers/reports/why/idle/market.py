@@ -20,7 +20,7 @@ from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.reports.slots import offers
 
 from .analysis import DEDICATED, Analyser, Match, Need
-from .limits import Negotiators
+from .limits import Negotiators, is_before_24
 
 ON_THE_SCHEDD = ("Scheduler", "Local")
 _OF_A_NEED = ("requirements", "requiregpus", "scheduler", *(f"request{n.lower()}" for n in offers.RESOURCES))
@@ -172,8 +172,10 @@ def _weights(slot: Ad) -> list[float]:
 
 def _as_slot(schedd: Ad, universe: str) -> Ad:
     """HTCondor 23 gives such a job one core to match with."""
-    is_old = (text(schedd, "CondorVersion") or "").startswith(("$CondorVersion: 23.", "$CondorVersion: 10."))
-    sizes = {"Memory": schedd.get("DetectedMemory"), "Cpus": 1 if is_old else schedd.get("DetectedCpus")}
+    sizes = {
+        "Memory": schedd.get("DetectedMemory"),
+        "Cpus": 1 if is_before_24(schedd) else schedd.get("DetectedCpus"),
+    }
     policy = f"Start{universe}Universe"
     has_policy = policy in schedd or f"{policy}_EXPR" in schedd
     return sizes | schedd | {"State": "Unclaimed", "Requirements_EXPR": policy if has_policy else "true"}

@@ -87,7 +87,9 @@ class Negotiation:
             if reached := [each.cause for each in limits if not each.admits(used[each.name])]:
                 stopped += reached
                 continue
-            cause = _unhindered(job).after(fits)
+            cause = (self.market.negotiators.of_pool(pool).unseen_ceiling(job) or _unhindered(job)).after(
+                fits
+            )
             most = min([place.jobs, *(each.admits(used[each.name]) for each in limits)])
             if (
                 taken := self.room.take(fitting, demand.takes, int(most) * demand.nodes, (cause, demand))
