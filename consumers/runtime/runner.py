@@ -69,6 +69,7 @@ class Runner:
         self._draining = threading.Event()
         self._on_empty: Callable[[], object] = tuple
         self._must_take_over = True
+        self._is_alone = False
         self._progress = (0, time.monotonic())
 
     def drain(self, on_empty: Callable[[], object] = tuple) -> None:
@@ -113,8 +114,18 @@ class Runner:
                 while len(group) < self._at_once and (more := self._receiver.get(JOIN_SECONDS)):
                     group.append(more)
                 self._deliver(inbox, group)
-            self._handler.tick(lambda: first is None and not draining and not inbox.has_company())
+            self._tick(inbox, is_idle=first is None and not draining)
             return True
+
+    def _tick(self, inbox: Inbox, *, is_idle: bool) -> None:
+        """A consumer that died during the wait had not given its messages back, so we must have been alone before."""
+        was_alone, self._is_alone = self._is_alone, False
+
+        def is_caught_up() -> bool:
+            self._is_alone = is_idle and not inbox.has_company()
+            return was_alone and self._is_alone
+
+        self._handler.tick(is_caught_up)
 
     def _deliver(self, inbox: Inbox, group: list[Received]) -> None:
         try:

@@ -157,8 +157,7 @@ def test_taking_over_reads_each_stored_job_once(configure, monkeypatch):
             indexer, seen = started(Indexer(config, store, Outbox())), []
             for number, jobs in enumerate(queues):
                 indexer.handle(message(jobs, "job", at, scope=f"s{number}"))
-    # A search passes over them to choose, and again to fetch.
-    assert len(seen) == 2 * 600
+    assert len(seen) == 600
 
 
 def discovery(at, schedds=(), **fields):
