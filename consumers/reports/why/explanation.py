@@ -26,7 +26,8 @@ from .reasons import VERDICTS, Cause
 from .timeline import Moment, timeline
 
 MAX_RIVALS = 300
-"""Of more jobs ahead, a sample of this size is matched."""
+SAMPLE = 60
+"""Of more jobs ahead than that, so many are matched."""
 MAX_WAITS = 3
 """So many groups are told how long similar jobs have waited."""
 
@@ -139,7 +140,7 @@ def _rivals(dataset: Dataset, jobs: list[Ad], negotiators: Negotiators) -> list[
         if each["key"] not in own
     )
     ahead = [key for turn, key in sorted(others) if turn < last]
-    step = math.ceil(len(ahead) / MAX_RIVALS) or 1
+    step = math.ceil(len(ahead) / SAMPLE) if len(ahead) > MAX_RIVALS else 1
     weights = {ahead[at]: len(ahead[at : at + step]) for at in range(0, len(ahead), step)}
     found = dataset.select("job", [Condition("key", "in", tuple(weights))]).documents() if weights else ()
     return [each | {WEIGHT: weights[each["key"]]} for each in found]

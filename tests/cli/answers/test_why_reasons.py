@@ -321,6 +321,7 @@ def test_a_store_gives_the_answers_that_the_files_give(make_cli, servers):
     ran = {"RequestCpus": 1, "RequestMemory": 1024, "QDate": now - 9000, "JobStartDate": now - 8000}
     ads = [node("a", cpus=3), slot("slot1_1@a", SlotType="Dynamic"), *map(idle, range(5))]
     ads += [idle(10, ConcurrencyLimits="db", **refused), job(20, CompletionDate=now - 60, **ran)]
+    ads += [slot("slot1_2@a", SlotType="Dynamic", State="Claimed")]
     cli("import", write(cli, long_form(ads)), "--pool", "file")
     for words in ((), ("0.4",), ("1",)):
         assert cli.json("why", *words) == cli.json("why", *words, "--ads", "case")
