@@ -44,4 +44,7 @@ class AdSource(Protocol):
     """`pool`, `file` or `store`."""
 
     def read(self, pool: str, kind: str, attributes: Sequence[str] = (), constraint: str = "") -> PoolAds:
-        """The ads by key, with at least these attributes; none means all, and a name may end in `*`. Raises UnavailableError."""
+        """The ads by key, with at least these attributes. None means all, and a name may end in `*`.
+
+        Raises UnavailableError.
+        """
