@@ -42,7 +42,9 @@ def items_of(kind: Kind, ad: Ad, schedd: str, converter: Converter, lean: Collec
 def _digest(ad: Ad, lean: Collection[str]) -> str:
     # A daemon spells projected names as they were asked for, so the case is left out.
     lowered = zip(map(str.lower, ad), ad.values(), strict=True)
-    return digest_of({name: value for name, value in lowered if name.removesuffix("_expr") in lean} if lean else ad)
+    return digest_of(
+        {name: value for name, value in lowered if name.removesuffix("_expr") in lean} if lean else ad
+    )
 
 
 def _transfers(ad: Ad, schedd: str) -> Iterator[tuple[str, Ad]]:
