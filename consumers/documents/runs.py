@@ -62,12 +62,12 @@ def vacate_code(run: Ad) -> int | None:
     code = number(run, "VacateReasonCode")
     # HTCondor 25 leaves the earlier date when it stops a job's next run.
     was_stopped = number(run, "ExitSignal") == signal.SIGTERM and number(run, "JobStatus") != COMPLETED
-    if "LastVacateTime" in run and not (_was_vacated(run) or was_stopped):
+    if "LastVacateTime" in run and not (was_vacated(run) or was_stopped):
         return None
     return (_hold_code(run) if code in _BY_THE_SHADOW else None) or int(code or 0) or None
 
 
-def _was_vacated(run: Ad) -> bool:
+def was_vacated(run: Ad) -> bool:
     return (date(run, "LastVacateTime") or 0) >= (date(run, "JobCurrentStartDate") or 1)
 
 
@@ -100,7 +100,7 @@ def _ending(ad: Ad, seconds: float) -> str | None:
             return "removed"
         if code := vacate_code(ad) or (None if is_running(ad) else _hold_code(ad)):
             return None if hold_name(code) in _NO_FAULT else "held" if code < FIRST_VACATE_CODE else "evicted"
-        if status == REMOVED or (_was_vacated(ad) and number(ad, "VacateReasonCode") == 0):
+        if status == REMOVED or (was_vacated(ad) and number(ad, "VacateReasonCode") == 0):
             return None
     exit_code = number(ad, "ExitCode")
     if flag(ad, "ExitBySignal") or exit_code not in (None, number(ad, "JobSuccessExitCode") or 0):

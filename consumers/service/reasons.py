@@ -25,7 +25,7 @@ from condorbus.common.system import interpreter
 from condorbus.consumers.store import Store, indices, latest, open_store
 from condorbus.consumers.store.rows import row_puts
 from condorbus.consumers.summaries.standing import KIND, LONGEST_SECONDS, Standing
-from condorbus.consumers.summaries.summariser import Summariser
+from condorbus.consumers.summaries.summariser import Summariser, keyed_rows
 
 log = logging.getLogger(__name__)
 FIRST_SECONDS = 15
@@ -88,8 +88,7 @@ class Explainer(Summariser):
                 observed_at=when,
                 complete=complete,
             )
-            shared = {"pool": pool, "kind": KIND, "complete": complete, "observed_at": when}
-            rows = {key: shared | row for key, row in found.summary_rows().items()}
+            rows = keyed_rows(header, found.summary_rows())
             puts = row_puts(self._store, indices.summaries(KIND, when), header, rows)
             self._store.write([*puts, latest.put(KIND, pool, KIND, when, found)])
             self._publisher.publish_rows(header, rows)

@@ -92,13 +92,16 @@ class Shares:
 
     def groups_above(self, name: str) -> list[Ad]:
         """The rows of the groups that a submitter or a group is in, innermost first."""
-        dotted = f"{name.partition('@')[0]}.".lower()
-        found = [each for each in self._groups if dotted.startswith(f"{each['key']}.".lower())]
+        found = [each for each in self._groups if _is_in(name, each)]
         return sorted(found, key=lambda each: -len(each["key"]))
 
     def use_within(self, group: Ad) -> float:
         """With that of its subgroups."""
-        return float(sum(each["in_use"] for each in self._groups if group in self.groups_above(each["key"])))
+        return float(sum(each["in_use"] for each in self._groups if _is_in(each["key"], group)))
+
+
+def _is_in(name: str, group: Ad) -> bool:
+    return f"{name.partition('@')[0]}.".lower().startswith(f"{group['key']}.".lower())
 
 
 def _without_account(accounting: list[Ad], submitters: Iterable[str]) -> list[Ad]:

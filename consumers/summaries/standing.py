@@ -18,13 +18,13 @@ class Standing(msgspec.Struct):
     rows: list[Ad]
     """One for each cause and user."""
 
-    def summary_rows(self) -> dict[str, Ad]:
-        """For charts, by their keys: the total and each reason."""
+    def summary_rows(self) -> list[Ad]:
+        """For charts: the total and each reason."""
         sums = defaultdict[tuple[str, str], Counter[str]](Counter, {("total", "total"): Counter()})
         for row in self.rows:
             for place in (("total", "total"), ("reason", row["reason"])):
                 sums[place].update({name: row[name] for name in FIGURES})
-        return {
-            f"{by}#{key}": {"by": by, "key": key} | {name: figures[name] for name in FIGURES}
+        return [
+            {"by": by, "key": key} | {name: figures[name] for name in FIGURES}
             for (by, key), figures in sums.items()
-        }
+        ]

@@ -166,9 +166,14 @@ class Summariser(Handler):
             complete=complete,
             imported=cause.imported,
         )
-        shared = {"pool": pool, "kind": kind, "complete": complete, "observed_at": when}
-        keyed = {f"{row['by']}#{row['key']}": shared | row for row in rows}
+        keyed = keyed_rows(header, rows)
         puts = [] if is_correction else row_puts(self._store, indices.summaries(kind, when), header, keyed)
         summary = Summary(when, list(keyed.values()), list(schedds))
         self._store.write([*puts, latest.put("summary", pool, kind, when, summary)])
         self._publisher.publish_rows(header, keyed)
+
+
+def keyed_rows(header: Message, rows: list[Ad]) -> dict[str, Ad]:
+    """As they are stored and published."""
+    shared = {name: getattr(header, name) for name in ("pool", "kind", "complete", "observed_at")}
+    return {f"{row['by']}#{row['key']}": shared | row for row in rows}

@@ -12,6 +12,7 @@ from condorbus.common.classad.raw import names_in, unescape
 from condorbus.common.config.addresses import collector_hosts
 from condorbus.common.system import clock
 from condorbus.common.units import brief
+from condorbus.consumers.documents.runs import was_vacated
 from condorbus.consumers.reports.why.lookup import LATELY_SECONDS
 from condorbus.consumers.reports.why.reasons import Cause, sentence
 
@@ -63,7 +64,7 @@ def of_its_runs(job: Ad) -> Cause | None:
     if has_exited and number(job, "ExitCode") is not None:
         how = f"It exits with code {job['ExitCode']}, and `max_retries` or `on_exit_remove` queues it again"
         advice = "Read its standard error."
-    elif (date(job, "LastVacateTime") or 0) >= (date(job, "JobCurrentStartDate") or 1):
+    elif was_vacated(job):
         how = f"The last ended so: {text(job, 'VacateReason') or 'it was evicted'}"
     else:
         how = "The ad does not say why"
