@@ -40,7 +40,7 @@ lock:
 
 schemas: .venv/installed
 	$(BIN)/condorbus --namespace condorbus schema >docs/api/asyncapi.json
-	for name in snapshot change record summary hostmap poll look gap count refill rename expiry check; do \
+	for name in snapshot change record summary hostmap poll look gap count refill rename expiry check finding; do \
 		$(BIN)/condorbus schema $$name >docs/api/$$name.schema.json; done
 
 reference: .venv/installed

@@ -38,6 +38,7 @@ TASKS = {
         "wait": Entry("answers.wait", "Wait for a job, cluster or DAG to end.", "1234 --give-up 12h"),
     },
     "Monitor": {
+        "findings": Entry("monitoring.findings", "List what is wrong, or what has happened.", "--since 2h"),
         "status": Entry("monitoring.status", "Show whether condorbus is keeping up.", "--pool mypool"),
         "check": Entry("monitoring.check", "Check a pool, as a Nagios plugin.", f"{_POOL} --daemon schedd"),
         "metrics": Entry(

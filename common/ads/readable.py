@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 
@@ -111,3 +112,10 @@ def _date(value: object, zone: tzinfo) -> str | None:
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def some_of(names: Iterable[str], count: int = 0, most: int = 5) -> str:
+    """The first few, and how many more there are. `count` is of all, where these are only some."""
+    names = list(dict.fromkeys(names))
+    more = max(count, len(names)) - len(names[:most])
+    return ", ".join(names[:most]) + f" and {more:,} more" * bool(more)

@@ -1,7 +1,9 @@
 """HTCondor addresses and server URLs as data. Nothing here resolves a name or connects."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
@@ -49,6 +51,18 @@ def home_pool(
             if parse_address(word) in map(parse_address, collectors):
                 return name
     return next((name for name in pools if name in listed_by), None)
+
+
+def guest_schedds(collector_host: Mapping[str, str], collectors: Sequence[str]) -> set[str]:
+    """Of a pool's schedds, each with its `CollectorHost`, those that only flock to it.
+
+    The config may call the collector by another name than its schedds do. Then most of them agree on theirs.
+    """
+    named = {name: set(map(parse_address, split_list(hosts))) for name, hosts in collector_host.items()}
+    counts = Counter(chain(*named.values()))
+    ours = counts.keys() & set(map(parse_address, collectors))
+    ours = ours or {address for address, count in counts.items() if 2 * count > len(named)}
+    return {name for name, addresses in named.items() if addresses and not addresses & ours}
 
 
 def parse_endpoint(option: str, value: str, default_port: int | None = None) -> Address:

@@ -263,6 +263,8 @@ def _check(config: Config) -> None:
         check_url("search", config.search, ("http", "https"), "http://localhost:9200")
     if config.kibana:
         check_url("Kibana", config.kibana, ("http", "https"), "http://localhost:5601")
+    if config.page_url:
+        check_url("page", config.page_url, ("http", "https"), "https://monitor.example.org/condorbus/")
     if config.listen:
         parse_endpoint("--listen", config.listen)
     for name, pool in config.pools.items():

@@ -9,6 +9,7 @@ import msgspec
 import platformdirs
 
 from condorbus.common.ads.kinds import DEFAULT_KINDS, KINDS, Kind
+from condorbus.common.messages.findings import Severity
 from condorbus.common.messages.topics import LOG_BYTES
 from condorbus.common.units import parse_zone
 
@@ -115,6 +116,40 @@ class Check(msgspec.Struct, frozen=True, kw_only=True):
     not_overloaded: list[str] = []
 
 
+class RuleOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """None leaves the choice to the rule. With a `kind`, it is a site's own rule."""
+
+    enabled: bool | None = None
+    severity: Severity | None = None
+    after: Duration | None = None
+    resolve_after: Duration | None = None
+    threshold: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    pools: list[str] | None = None
+    ignore: list[str] = []
+    kind: str = ""
+    where: str = ""
+    since: Duration = 0
+    by: list[str] = []
+    show: str = "count"
+    above: float | None = None
+    below: float | None = None
+    interval: Period = 60
+    says: str = ""
+    remedy: str = ""
+
+
+class Destination(msgspec.Struct, frozen=True, kw_only=True):
+    url: str = ""
+    url_file: str = ""
+    severity: Severity = "warning"
+    pools: list[str] | None = None
+    rules: list[str] | None = None
+    owners: str = ""
+    """A pattern for addresses. With it, the destination is for the owners of jobs, and gets no findings."""
+    schedds: list[str] | None = None
+    daily_cap: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 10
+
+
 class Reading(msgspec.Struct, frozen=True, kw_only=True):
     """The settings in force for one kind in one pool."""
 
@@ -149,6 +184,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     listen: str = ""
     page_listen: str = ""
     page_accounts: list[str | Uid] = []
+    page_url: str = ""
     page_open: bool = False
     page_timeout: Period = 30
     timezone: str = "UTC"
@@ -172,6 +208,8 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     slots: Slots = Slots()
     metrics: Metrics = Metrics()
     checks: dict[str, Check] = {}
+    rules: dict[str, RuleOptions] = {}
+    notify: dict[str, Destination] = {}
 
     @property
     def directory(self) -> Path:

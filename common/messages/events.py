@@ -143,7 +143,7 @@ class Rename(msgspec.Struct, kw_only=True):
         return f"{self.old}#{self.new}"
 
 
-class Finding(msgspec.Struct):
+class CheckResult(msgspec.Struct):
     """The result of one check."""
 
     check: str

@@ -9,7 +9,8 @@ import msgspec
 
 from condorbus.common.ads.kinds import KINDS
 
-from .events import Count, Expiry, Finding, Gap, Look, Poll, Refill, Rename
+from .events import CheckResult, Count, Expiry, Gap, Look, Poll, Refill, Rename
+from .findings import Finding
 from .message import VERSION, Message
 from .rows import HostRow, SummaryRow
 
@@ -40,7 +41,8 @@ CHANNELS = {
     "refill": Channel("event", ("refill",), "Asks a producer to send records again.", Refill),
     "rename": Channel("event", ("rename",), "A pool has a new name.", Rename),
     "expiry": Channel("event", ("expiry",), "The jobs of a schedd that has left were deleted.", Expiry),
-    "check": Channel("event", ("check",), "The results of a configured check.", Finding),
+    "check": Channel("event", ("check",), "The results of a configured check.", CheckResult),
+    "finding": Channel("event", ("finding",), "A finding has opened or ended.", Finding),
 }
 
 

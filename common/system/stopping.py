@@ -6,9 +6,12 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import TypeVar
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 STOP_SECONDS = 8
 
 
@@ -41,3 +44,17 @@ def on_stop(stop: threading.Event, action: Callable[[], None]) -> None:
         action()
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def aside(name: str, work: Callable[..., T], *arguments: object) -> Future[T]:
+    """In a thread that, unlike an executor's, does not keep the process from ending."""
+    outcome = Future[T]()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work(*arguments))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return outcome

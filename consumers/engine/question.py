@@ -46,6 +46,7 @@ class Question(msgspec.Struct, frozen=True, kw_only=True):
 
     reads_pools: ClassVar[bool] = True
     """Whether it has a use for a live pool."""
+    reads_files: ClassVar[bool] = True
     finds_pool: ClassVar[bool] = False
     """Whether, with an empty store, it asks the pool that `run` would."""
     in_a_pipe: ClassVar[str | None] = None

@@ -65,6 +65,10 @@ _LOST = (
 )
 
 
+def is_being_refilled(gap: Gap) -> bool:
+    return gap.reason == MISSING and gap.remedy != _LOST
+
+
 def open_gaps(store: Store, pools: Collection[str] = ()) -> list[tuple[str, Gap]]:
     gaps = {
         (pool, gap.key): gap

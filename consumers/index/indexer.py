@@ -119,6 +119,8 @@ class Indexer(Handler):
                 puts += note_poll(message, key, row, self._last_poll(message.pool, key))
             elif message.kind == "gap":
                 puts += note_gap(message.pool, msgspec.convert(row, Gap), message.observed_at)
+        if message.kind == "check":
+            puts.append(latest.put("check", message.pool, message.scope, message.observed_at, message.ads))
         self._store.write(puts)
         if any(each.ad_kind == DISCOVERY and each.complete for each in polls):
             expire(self._store, self._publisher, self._current, message, self._config.expire_after)

@@ -20,7 +20,7 @@ from condorbus.consumers.engine.terms import split_terms
 from condorbus.consumers.index.upgrade import upgrade_for_reading
 from condorbus.consumers.store import open_store
 
-from . import question_named
+from . import QUESTIONS, question_named
 
 log = logging.getLogger(__name__)
 _PLACES = ("search", "namespace", "data_dir")
@@ -83,4 +83,4 @@ def _parameter(option: Option) -> _Parameter:
     return _Parameter(option.name, kind, default=default)
 
 
-query, usage, why, nodes, summary = map(_function, ("query", "usage", "why", "nodes", "summary"))
+query, usage, why, nodes, summary, findings = map(_function, QUESTIONS)

@@ -17,4 +17,6 @@ ROLES: dict[str, tuple[tuple[Queue, ...], Callable[[Config, Store, Publisher], H
     "hostmap": ((HOSTMAP,), HostMapper),
     "summary": ((SUMMARY,), Explainer),
 }
-ALL_ROLES = tuple(ROLES)
+NOTIFY = "notify"
+"""This one reads the store, and no queue."""
+ALL_ROLES = (*ROLES, NOTIFY)

@@ -25,10 +25,11 @@ from condorbus.consumers.runtime.runner import Handler, Runner
 from condorbus.consumers.state.queueowner import QueueOwner, note_broker
 from condorbus.consumers.store import Store, open_store
 
-from .roles import ROLES
+from .roles import NOTIFY, ROLES
 
 if TYPE_CHECKING:
     from condorbus.consumers.export.metrics.gauges import Gauges
+    from condorbus.consumers.notify.notifier import Notifier
 
 T = TypeVar("T")
 C = TypeVar("C", bound="_Closing")
@@ -54,6 +55,8 @@ class Pipeline:
         self.last_polls: Callable[[], list[tuple[str, float, Poll]]] = list
         """Those of this process's producer, if it has one."""
         self._owner: QueueOwner | None = None
+        self._notifier: Notifier | None = None
+        self._notifying: list[threading.Thread] = []
         self._is_started = False
 
     def start(self, roles: Collection[str], *, only_listens: bool = False) -> None:
@@ -94,10 +97,25 @@ class Pipeline:
         self._confirm_store(roles)
         if "index" in roles:
             self._upgrade(self._open_store())
-        for role in roles:
+        if NOTIFY in roles:
+            self._start_notifier()
+        for role in (each for each in roles if each != NOTIFY):
             queues, make_handler = ROLES[role]
             for queue in queues:
                 self.consume(queue, make_handler(self.config, self._open_store(), self.publisher))
+
+    def _start_notifier(self) -> None:
+        """A command that ends by itself calls `notify_once`."""
+        from condorbus.consumers.notify.notifier import Notifier
+
+        self._notifier = Notifier(self.config, self.publisher, self.stop)
+        self._open_store()
+        if self._patience is None:
+            self._notifying.append(self._aside(NOTIFY, partial(self._reach, self._notifier.run)))
+
+    def notify_once(self, *, in_full: bool = False) -> None:
+        if self._notifier:
+            self._notifier.run_once(in_full=in_full)
 
     @contextmanager
     def starting_consumers(self, roles: Sequence[str]) -> Iterator[None]:
@@ -162,7 +180,7 @@ class Pipeline:
         """Stop the consumers, and raise what ended any of them."""
         self.stop.set()
         deadline = time.monotonic() + 2 * STOP_SECONDS
-        for thread in self._runners.values():
+        for thread in (*self._runners.values(), *self._notifying):
             thread.join(max(0, deadline - time.monotonic()))
         if self._failures:
             raise self._failures[0]

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 import msgspec
 
 from condorbus.common.ads.values import Ad
+from condorbus.common.system import clock
 
 KIND = "reasons"
 FIGURES = ("jobs", "cores", "gpus")
@@ -17,6 +18,10 @@ class Standing(msgspec.Struct):
     is_complete: bool
     rows: list[Ad]
     """One for each cause and user."""
+
+    @property
+    def is_current(self) -> bool:
+        return clock.now() - self.observed_at < 1.5 * LONGEST_SECONDS
 
     def summary_rows(self) -> list[Ad]:
         """For charts: the total and each reason."""

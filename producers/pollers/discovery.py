@@ -1,15 +1,13 @@
 """Finds a pool's schedds and startds for the roster. It publishes no ads."""
 
 import time
-from collections import Counter
-from itertools import chain
 
 import msgspec
 
 from condorbus.common.ads.derived import is_overloaded
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad, date, text
-from condorbus.common.config.addresses import parse_address, split_list
+from condorbus.common.config.addresses import guest_schedds
 from condorbus.common.config.settings import Reading
 from condorbus.common.messages.events import DISCOVERY, Poll
 from condorbus.producers.htcondor.interface import Place
@@ -69,7 +67,8 @@ class Discovery(Poller):
         )
         ads = self._ask(daemon, "", report)
         chosen = self._ask(daemon, constraint, report) if constraint else ads
-        guests = _guests(ads, self._settings.collectors) if daemon == "schedd" else set()
+        hosts = {name: text(ad, "CollectorHost") or "" for name, ad in ads.items()}
+        guests = guest_schedds(hosts, self._settings.collectors) if daemon == "schedd" else set()
         found = {
             name: Listing(
                 Place(name, address, text(ad, "CondorVersion") or ""),
@@ -106,18 +105,6 @@ class Discovery(Poller):
         return {
             _daemon_name(daemon, key): msgspec.json.decode(item.body) for key, item in answer.items.items()
         }
-
-
-def _guests(schedds: dict[str, Ad], collectors: list[str]) -> set[str]:
-    """The config may call the collector by another name than its schedds do. Then most of them agree on theirs."""
-    named = {
-        name: set(map(parse_address, split_list(text(ad, "CollectorHost") or "")))
-        for name, ad in schedds.items()
-    }
-    counts = Counter(chain(*named.values()))
-    ours = counts.keys() & set(map(parse_address, collectors))
-    ours = ours or {address for address, count in counts.items() if 2 * count > len(named)}
-    return {name for name, addresses in named.items() if addresses and not addresses & ours}
 
 
 def _daemon_name(daemon: str, name: str) -> str:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from condorbus.common.ads.derived import is_overloaded
 from condorbus.common.ads.values import Ad, text
-from condorbus.common.messages.events import Finding
+from condorbus.common.messages.events import CheckResult
 
 SEVERITY = ("OK", "WARNING", "UNKNOWN", "CRITICAL")
 MAX_NAMED = 20
 
 
-def worst(findings: Iterable[Finding]) -> str:
+def worst(findings: Iterable[CheckResult]) -> str:
     return max((finding.status for finding in findings), key=SEVERITY.index, default="OK")
 
 
@@ -18,18 +18,20 @@ def is_called(ad: Ad, name: str) -> bool:
     return name == "*" or name.lower() in _names(ad)
 
 
-def advertised(ads: Sequence[Ad], daemon: str, name: str) -> Finding:
+def advertised(ads: Sequence[Ad], daemon: str, name: str) -> CheckResult:
     check = f"daemon {daemon}:{name}" if name else f"daemon {daemon}"
     if any(is_called(ad, name or "*") for ad in ads):
-        return Finding(check, "OK", "it is advertised")
+        return CheckResult(check, "OK", "it is advertised")
     others = f"; the pool has {_listed(_name(ad) for ad in ads)}" if ads else ""
     remedy = (
         "start it, and see that its COLLECTOR_HOST names this pool and that the collector lets it advertise"
     )
-    return Finding(check, "CRITICAL", f"it is not advertised{others}", remedy)
+    return CheckResult(check, "CRITICAL", f"it is not advertised{others}", remedy)
 
 
-def machines(slots: Sequence[Ad], expected: Collection[str], state: str = "", activity: str = "") -> Finding:
+def machines(
+    slots: Sequence[Ad], expected: Collection[str], state: str = "", activity: str = ""
+) -> CheckResult:
     """A machine is there if one of its slots is, in that state and activity."""
     wanted = {name: value.lower() for name, value in (("State", state), ("Activity", activity)) if value}
     there = [
@@ -50,37 +52,37 @@ def machines(slots: Sequence[Ad], expected: Collection[str], state: str = "", ac
         if names
     ]
     if missing:
-        return Finding(check, "CRITICAL", "; ".join(said), "look at the StartLog of the missing ones")
+        return CheckResult(check, "CRITICAL", "; ".join(said), "look at the StartLog of the missing ones")
     if unexpected:
-        return Finding(check, "WARNING", said[0], "add them to the list, or stop their startds")
-    return Finding(check, "OK", f"all {len(expected)} are there")
+        return CheckResult(check, "WARNING", said[0], "add them to the list, or stop their startds")
+    return CheckResult(check, "OK", f"all {len(expected)} are there")
 
 
-def required(slots: Sequence[Ad], expression: str, holds: Callable[[str, Ad], bool]) -> Finding:
+def required(slots: Sequence[Ad], expression: str, holds: Callable[[str, Ad], bool]) -> CheckResult:
     check = f"require {expression}"
     if not slots:
-        return Finding(
+        return CheckResult(
             check, "UNKNOWN", "there is no slot to test", "check the constraint, and that the startds are up"
         )
     if failing := [_name(ad) for ad in slots if not holds(expression, ad)]:
         detail = f"not true of {len(failing)} of {len(slots)} slots: {_listed(failing)}"
-        return Finding(
+        return CheckResult(
             check, "CRITICAL", detail, "see their values with `condorbus slots --all --columns ...`"
         )
-    return Finding(check, "OK", f"true of all {len(slots)} slots")
+    return CheckResult(check, "OK", f"true of all {len(slots)} slots")
 
 
-def not_overloaded(schedds: Sequence[Ad], name: str, trouble_of: Callable[[Ad], str]) -> Finding:
+def not_overloaded(schedds: Sequence[Ad], name: str, trouble_of: Callable[[Ad], str]) -> CheckResult:
     """`trouble_of` says why a schedd cannot be read, which counts as overloaded."""
     check = "not overloaded" if name == "*" else f"not overloaded {name}"
     chosen = [ad for ad in schedds if is_called(ad, name)]
     if not chosen:
-        return Finding(check, "CRITICAL", "no such schedd is advertised", "start it, or check its name")
+        return CheckResult(check, "CRITICAL", "no such schedd is advertised", "start it, or check its name")
     troubles = {_name(ad): "overloaded" if is_overloaded(ad) else trouble_of(ad) for ad in chosen}
     if found := [f"{schedd} ({trouble})" for schedd, trouble in troubles.items() if trouble]:
         remedy = "hold back new jobs, and see its duty cycle and shadows with `condorbus summary --by schedd`"
-        return Finding(check, "CRITICAL", _listed(found), remedy)
-    return Finding(check, "OK", f"{len(chosen)} schedds have room")
+        return CheckResult(check, "CRITICAL", _listed(found), remedy)
+    return CheckResult(check, "OK", f"{len(chosen)} schedds have room")
 
 
 def _name(ad: Ad) -> str:

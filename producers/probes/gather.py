@@ -10,7 +10,7 @@ from condorbus.common.ads.values import Ad, text
 from condorbus.common.classad import matching
 from condorbus.common.config.settings import Check
 from condorbus.common.errors import UnavailableError
-from condorbus.common.messages.events import Finding
+from condorbus.common.messages.events import CheckResult
 from condorbus.producers.htcondor.interface import LOCATION
 from condorbus.producers.sources.livepools import LivePools
 
@@ -19,39 +19,39 @@ from . import checks
 _NAMES = ("Name", "Machine")
 
 
-def check_collectors(source: LivePools, pool: str) -> list[Finding]:
+def check_collectors(source: LivePools, pool: str) -> list[CheckResult]:
     """One that is down is a warning while another answers."""
     hosts = source.config.pools[pool].collectors
     with ThreadPoolExecutor(len(hosts) or 1) as threads:
         troubles = list(threads.map(partial(source.trouble_of_collector, pool), hosts))
     remedy = "see that it runs, and that the address, the firewall and this pool's token are right"
     return [
-        Finding(f"collector {host}", "CRITICAL" if all(troubles) else "WARNING", trouble, remedy)
+        CheckResult(f"collector {host}", "CRITICAL" if all(troubles) else "WARNING", trouble, remedy)
         if trouble
-        else Finding(f"collector {host}", "OK", "it answers")
+        else CheckResult(f"collector {host}", "OK", "it answers")
         for host, trouble in zip(hosts, troubles, strict=True)
     ]
 
 
-def check_pool(source: AdSource, pool: str, check: Check) -> list[Finding]:
+def check_pool(source: AdSource, pool: str, check: Check) -> list[CheckResult]:
     checks = []
     for name, run in _steps(source, pool, check):
         try:
             checks.append(run())
         except UnavailableError as error:
             detail = f"the pool cannot be read: {error}"
-            checks.append(Finding(name, "CRITICAL" if name == "not overloaded" else "UNKNOWN", detail))
+            checks.append(CheckResult(name, "CRITICAL" if name == "not overloaded" else "UNKNOWN", detail))
     return checks
 
 
-def _steps(source: AdSource, pool: str, check: Check) -> Iterator[tuple[str, Callable[[], Finding]]]:
+def _steps(source: AdSource, pool: str, check: Check) -> Iterator[tuple[str, Callable[[], CheckResult]]]:
     def slots(*attributes: str) -> list[Ad]:
         return source.read(pool, "slot", (*_NAMES, *attributes), check.constraint).ads
 
-    def machines() -> Finding:
+    def machines() -> CheckResult:
         return checks.machines(slots("State", "Activity"), check.expect_machines, check.state, check.activity)
 
-    def required() -> Finding:
+    def required() -> CheckResult:
         return checks.required(
             slots(*sorted(matching.names_in(check.require))),
             check.require,
@@ -68,7 +68,7 @@ def _steps(source: AdSource, pool: str, check: Check) -> Iterator[tuple[str, Cal
         yield "not overloaded", partial(_not_overloaded, source, pool, schedd)
 
 
-def _advertised(source: AdSource, pool: str, daemon: str) -> Finding:
+def _advertised(source: AdSource, pool: str, daemon: str) -> CheckResult:
     kind, _, name = daemon.partition(":")
     kind = next((each for each in COLLECTOR_KINDS if KINDS[each].my_type.lower() == kind.lower() != ""), kind)
     if kind.lower() not in COLLECTOR_KINDS:
@@ -82,7 +82,7 @@ def _advertised(source: AdSource, pool: str, daemon: str) -> Finding:
     return checks.advertised(ads, kind, name)
 
 
-def _not_overloaded(source: AdSource, pool: str, name: str) -> Finding:
+def _not_overloaded(source: AdSource, pool: str, name: str) -> CheckResult:
     load = ("ShadowsRunning", "MaxJobsRunning", "RecentDaemonCoreDutyCycle", "CurbMatchmaking")
     schedds = [ad for ad in source.read(pool, "schedd", (*LOCATION, *load)).ads if checks.is_called(ad, name)]
     troubles = {}

@@ -1,6 +1,7 @@
 """Makes a command of a question's declaration."""
 
 import inspect
+from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any
 
@@ -15,23 +16,28 @@ from condorbus.common.ads.kinds import KINDS
 from condorbus.consumers.engine.question import Option, Texts
 from condorbus.consumers.reports import question_named
 
-_OF_ALL = {"as_json": (AsJson, False), "output": (Output, None), "ads": (AdFiles, None)}
+_OF_ALL = {"as_json": (AsJson, False), "output": (Output, None)}
+_OF_FILES = {"ads": (AdFiles, None)}
 _OF_POOLS = {"stored": (Stored, False), "timeout": (Timeout, None)}
 
 
 @cache
-def add_command(name: str) -> None:
+def add_command(name: str, act: Callable[..., bool] | None = None) -> None:
+    """The parameters of `act`, after its `Options`, are options too. It returns True if they were all to be done."""
     declared = question_named(name)
+    of_act = list(inspect.signature(act).parameters.values())[1:] if act else []
 
     def ask(
         options: Options,
         as_json: bool,
         output: Format | None,
-        ads: list[str] | None,
+        ads: list[str] | None = None,
         stored: bool = False,
         timeout: str | None = None,
         **given: Any,
     ) -> None:
+        if act and act(options, **{each.name: given.pop(each.name) for each in of_act}):
+            return
         config, question = options.load(timeout=timeout), declared.of(**given)
         live = not (ads or stored) and question.is_live
         live = live and (
@@ -40,8 +46,10 @@ def add_command(name: str) -> None:
         with open_dataset(options, config, ads, live=live, unwanted=question.unwanted) as data:
             print_answer(question, data, output, as_json=as_json)
 
-    shared = _OF_ALL | (_OF_POOLS if declared.reads_pools else {})
-    parameters = [_parameter("options", Options, None), *map(_of_option, declared.options())]
+    shared = (
+        _OF_ALL | (_OF_FILES if declared.reads_files else {}) | (_OF_POOLS if declared.reads_pools else {})
+    )
+    parameters = [_parameter("options", Options, None), *map(_of_option, declared.options()), *of_act]
     parameters += [_parameter(each, *shared[each]) for each in shared]
     ask.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     ask.__doc__ = declared.__doc__

@@ -19,7 +19,7 @@ from condorbus.common.classad.matching import check_expression
 from condorbus.common.config.addresses import split_list
 from condorbus.common.config.settings import Check, Config
 from condorbus.common.errors import CondorbusError, UsageError
-from condorbus.common.messages.events import Finding
+from condorbus.common.messages.events import CheckResult
 from condorbus.common.units import parse_duration
 from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.health.servers import check_records, check_servers
@@ -29,7 +29,7 @@ from condorbus.producers.sources.livepools import LivePools
 
 EXIT_STATUS = {"OK": 0, "WARNING": 1, "CRITICAL": 2, "UNKNOWN": 3}
 RETRY_SECONDS = 1
-Results = list[tuple[str, Finding]]
+Results = list[tuple[str, CheckResult]]
 
 
 class CheckCommand(Command):
@@ -111,9 +111,9 @@ def check(
                 break
             time.sleep(RETRY_SECONDS)
     except CondorbusError as error:
-        results.append(("", Finding("condorbus", "UNKNOWN", str(error))))
+        results.append(("", CheckResult("condorbus", "UNKNOWN", str(error))))
     results = results or [
-        ("", Finding("condorbus", "UNKNOWN", "there is nothing to check", "give --pool NAME=HOST"))
+        ("", CheckResult("condorbus", "UNKNOWN", "there is nothing to check", "give --pool NAME=HOST"))
     ]
     try:
         _print(results, as_json, output)
@@ -126,7 +126,7 @@ def check(
 
 def _check_pools(
     options: Options, config: Config, checks: list[Check], files: list[str] | None, live: bool
-) -> Iterator[tuple[str, Finding]]:
+) -> Iterator[tuple[str, CheckResult]]:
     """Findings come one by one, so that they outlive an error at the end, such as unreadable ads."""
 
     def check_one(source: AdSource, pool: str) -> Results:
@@ -146,7 +146,7 @@ def _check_pools(
 
 
 def _print(results: Results, as_json: bool, output: Format | None) -> None:
-    def line(pool: str, finding: Finding) -> str:
+    def line(pool: str, finding: CheckResult) -> str:
         text = f"{finding.status}: {pool + ': ' if pool else ''}{finding.check}: {finding.detail}"
         # To Nagios a bar begins the performance data.
         return printable(text + (f". To mend: {finding.remedy}" if finding.remedy else "")).replace("|", "¦")

@@ -98,6 +98,7 @@ def demo(
             jobs = f"{counts['job']} jobs, {counts['history']} newly finished"
             say(f"poll {number} of {POLLS}: {counts['slot']} slots, {jobs}")
         pipeline.drain()
+        pipeline.notify_once(in_full=True)
     say("")
     with closing(open_store(config)) as store:
         print_answer(Summary(), Dataset(config, store, pools=[POOL]), None, as_json=False)

@@ -21,7 +21,7 @@ from condorbus.common.config.settings import Access
 from condorbus.common.errors import CondorbusError, StoppedError, UsageError
 from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.index.renaming import check_name
-from condorbus.consumers.service.roles import ALL_ROLES
+from condorbus.consumers.service.roles import ROLES
 from condorbus.consumers.service.supervisor import Pipeline, running
 from condorbus.consumers.store import open_store
 from condorbus.producers.service.importer import Importer
@@ -74,7 +74,7 @@ def import_files(
         from .adstash import Adstash
 
         adstash = Adstash(config, url, Access(password_file=password_file, ca_file=ca_file))
-    with running(config, ALL_ROLES) as pipeline:
+    with running(config, list(ROLES)) as pipeline:
         check_name(pipeline.open(lambda: open_store(config)), pools[0])
         importer = Importer(config, pipeline.publisher, pools[0], KINDS.get((kind or "").lower()), schedd)
         problems = sum(_import_file(pipeline, importer, name) for name in files)

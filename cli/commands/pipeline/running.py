@@ -79,7 +79,7 @@ command("produce")(_polling((), "Poll the pools and publish, with no consumer.")
 @command("consume")
 def consume(
     options: Options,
-    role: Annotated[str, typer.Argument(metavar="index|hostmap|summary", help="Which consumer.")],
+    role: Annotated[str, typer.Argument(metavar="index|hostmap|summary|notify", help="Which consumer.")],
     drain: Annotated[bool, typer.Option("--drain", help="Exit when nothing is waiting.")] = False,
     listen: Listen = None,
 ) -> None:
@@ -93,6 +93,7 @@ def consume(
     with suppress(StoppedError), running(config, [role], forever=not drain, listen=listen) as pipeline:
         if drain:
             pipeline.drain()
+            pipeline.notify_once(in_full=True)
         else:
             log.info("the %s consumer is running", role)
             pipeline.wait()
@@ -160,6 +161,7 @@ def _poll(
             reports += refills
             pipeline.start_consumers({"index"}.intersection(roles))
             pipeline.drain()
+        pipeline.notify_once()
         print_rows(output, [_table_of(reports)])
         if not all(report.ok for _, report in reports):
             raise typer.Exit(1)

@@ -37,7 +37,7 @@ def _row_fields(view: View) -> dict[str, FieldType]:
     """Those of summaries and events, which no template has: they are mapped as they are written."""
     types: dict[str, object] = {}
     if view in (EVENTS, POLLS):
-        structs = (events.Poll, events.Gap, events.Expiry, events.Finding)
+        structs = (events.Poll, events.Gap, events.Expiry, events.CheckResult)
         types = {field.name: field.type for struct in structs for field in msgspec.structs.fields(struct)}
     elif view in (SLOT_SUMMARIES, JOB_SUMMARIES):
         rows = summarise("slot", [{"Cpus": 1, "GPUs": 1}]) if view == SLOT_SUMMARIES else summarise("job", [])

@@ -126,7 +126,7 @@ class Nodes(Question, frozen=True, kw_only=True):
 
     def blocks(self, result: Result, *, for_people: bool) -> Iterator[Block]:
         rows, when = result.rows, f", {result.when}" * for_people
-        suspects: list[Ad] = [row | {"evidence": _evidence(row)} for row in rows if row["suspect"]]
+        suspects: list[Ad] = [row | {"evidence": evidence_of(row)} for row in rows if row["suspect"]]
         if suspects:
             columns = self._columns("since", "jobs_lost", "core_hours_lost", "evidence")
             lost = {"core_hours_lost": sum(row["core_hours_lost"] for row in suspects)}
@@ -146,7 +146,7 @@ class Nodes(Question, frozen=True, kw_only=True):
         return [Column(self.by), *(_COLUMNS[name] for name in names)]
 
 
-def _evidence(row: Ad) -> str:
+def evidence_of(row: Ad) -> str:
     endings = ", ".join(f"{row[name]} {name}" for name in SPOILED if row[name])
     shares = f"{row['spoiled_share']:.0%} since then, against {row['share_elsewhere']:.0%} elsewhere"
     return f"of {row['runs']} runs {endings}; {shares}"

@@ -12,7 +12,7 @@ from condorbus.consumers.engine.result import Column, Result
 from condorbus.consumers.engine.tables import Block, Table
 from condorbus.consumers.health.doubts import joined
 from condorbus.consumers.store import indices, latest
-from condorbus.consumers.summaries.standing import FIGURES, KIND, LONGEST_SECONDS, Standing
+from condorbus.consumers.summaries.standing import FIGURES, KIND, Standing
 
 from .idle.pool import added_up, pool_rows
 
@@ -98,9 +98,5 @@ def stored_reasons(data: Dataset) -> dict[str, Standing]:
     if data.source or (store := data.store) is None:
         return {}
     found = {pool: latest.get(store, KIND, pool, KIND, Standing) for pool in data.ads.pools}
-    current = {
-        pool: each
-        for pool, each in found.items()
-        if each and clock.now() - each.observed_at < 1.5 * LONGEST_SECONDS
-    }
+    current = {pool: each for pool, each in found.items() if each and each.is_current}
     return current if current.keys() == found.keys() else {}

@@ -21,7 +21,8 @@ _NAMES = """
     JobBatchName StartdName Status ClusterId ProcId JobStatus DAGManJobId QDate EnteredCurrentStatus JobStartDate
     RequestCpus RequestGPUs RequestMemory Name Machine State Activity SlotType RemoteOwner Cpus Memory Disk GPUs
     SlotBrokenReason LastDrainStartTime Draining EnteredCurrentState LastHeardFrom User AccountingGroup JobPrio
-    LastRejMatchReason LastRejMatchTime ConcurrencyLimits WaitHr
+    LastRejMatchReason LastRejMatchTime ConcurrencyLimits WaitHr HoldCause Cmd DaemonStartTime CondorVersion
+    GLIDEIN_ToRetire
 """
 FIELDS = frozenset(name + end for name in _NAMES.split() for end in ("", "_EXPR", "_STRING", "_NUMBER"))
 """A stored brief has all of these that its documents have, so a longer list is a new format."""

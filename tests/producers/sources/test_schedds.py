@@ -1,4 +1,4 @@
-"""Finding schedds and following their queues, against real daemons."""
+"""CheckResult schedds and following their queues, against real daemons."""
 
 import signal
 import time

@@ -1,0 +1,120 @@
+"""Remembers a pool's daemons and machines, and says which came, went, restarted or changed."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from condorbus.common.ads.values import date
+from condorbus.common.messages.findings import Happening
+from condorbus.consumers.store import Put, latest
+
+from .watch import Watch
+
+KIND = "census"
+DAEMONS = ("schedd", "negotiator", "collector")
+MAX_NAMES = 5
+RETIRED_SECONDS = 7 * 86400
+"""A daemon that stays away for so long is taken to be retired."""
+LOST_SECONDS = 86400
+"""The same, for a machine."""
+
+
+class Member(msgspec.Struct, array_like=True):
+    """A daemon or a machine."""
+
+    version: str = ""
+    started_at: float = 0
+    is_glidein: bool = False
+    is_draining: bool = False
+    may_go: bool = False
+    """Its going would be no loss."""
+    came_at: float = 0
+    went_at: float = 0
+
+
+Census = dict[str, Member]
+"""By name. One that is lost stays in it for a while."""
+
+
+class _Change(NamedTuple):
+    what: Any
+    of: Any
+    detail: str = ""
+
+
+def stored_census(watch: Watch, of: str) -> Census | None:
+    return latest.get(watch.store, KIND, watch.pool, of, Census)
+
+
+def count_daemons(watch: Watch) -> Iterator[Put | Happening]:
+    for kind in filter(watch.is_current, DAEMONS):
+        found = {
+            name: Member(
+                _version(ad.get("CondorVersion")),
+                date(ad, "DaemonStartTime") or 0,
+                may_go=name in watch.guests,
+            )
+            for name, ad in watch.daemons(kind, "CondorVersion", "DaemonStartTime").items()
+        }
+        yield from _compare(watch, kind, found, RETIRED_SECONDS)
+
+
+def count_machines(watch: Watch) -> Iterator[Put | Happening]:
+    """A glidein may go once it is idle or past its time. Any machine may go once it is drained."""
+    if not watch.is_current("slot"):
+        return
+    found, by = Census(), "Machine State Draining site GlideinResource CondorVersion"
+    rows = watch.groups("slot", (), by, "max(DaemonStartTime) max(GLIDEIN_ToRetire)")
+    for name, state, draining, site, resource, version, started, retires in rows:
+        member = found.setdefault(str(name), Member(may_go=True))
+        member.version, member.started_at = (
+            max(member.version, _version(version)),
+            max(member.started_at, started or 0),
+        )
+        member.is_glidein |= bool(site or resource or retires)
+        member.is_draining |= state == "Drained" or draining in (True, b"true")
+        is_needed = not member.is_glidein or (state == "Claimed" and (retires or watch.now) >= watch.now)
+        member.may_go = member.is_draining or (member.may_go and not is_needed)
+    yield from _compare(watch, "machine", found, LOST_SECONDS)
+
+
+def _compare(watch: Watch, of: str, found: Census, kept_for: float) -> Iterator[Put | Happening]:
+    """The first census has nothing to be compared with."""
+    before, changes = stored_census(watch, of), defaultdict[_Change, list[tuple[float, str]]](list)
+    for name in sorted(found.keys() | before.keys()) if before is not None else ():
+        old, new = before and before.get(name), found.get(name)
+        known = old if old and not old.went_at else None
+        for change, when in _changes(known, new, watch.now):
+            changes[change._replace(of="glidein" if change.of else of)].append((when, name))
+        if new:
+            new.came_at = known.came_at if known else watch.now
+        elif old and not old.may_go and watch.now - (went_at := old.went_at or watch.now) < 2 * kept_for:
+            found[name] = msgspec.structs.replace(old, went_at=went_at)
+    for change, own in changes.items():
+        for some in [own] if of == "machine" else ([each] for each in own):
+            names = [name for _, name in some[:MAX_NAMES]]
+            yield Happening(time=min(some)[0], count=len(some), names=names, **change._asdict())
+    if found != before:
+        yield latest.put(KIND, watch.pool, of, watch.now, found)
+
+
+def _changes(old: Member | None, new: Member | None, now: float) -> Iterator[tuple[_Change, float]]:
+    """Each with its time, and with `of` true for a glidein. Those come and go on one machine, and never restart."""
+    if not (old and new):
+        if only := old or new:
+            yield _Change("went" if old else "came", only.is_glidein), now
+        return
+    if new.is_draining > old.is_draining:
+        yield _Change("drained", new.is_glidein), now
+    if not new.is_glidein and old.version and new.version not in ("", old.version):
+        yield _Change("version", False, f"{new.version}, from {old.version}"), min(now, new.started_at or now)
+    elif not new.is_glidein and 0 < old.started_at < new.started_at - 1:
+        yield _Change("restarted", False), min(now, new.started_at)
+
+
+def _version(text: object) -> str:
+    found = re.search(r"\d+\.\d+\.\d+", str(text))
+    return found[0] if found else ""

@@ -1,0 +1,270 @@
+"""The role's loop. In each round it judges the rules, stores the list, and hands out the letters.
+
+It reads the store and no queue, so a replay of messages is no news to it. One process at a time holds its lock.
+"""
+
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+
+import msgspec
+
+from condorbus.common.ads.values import Ad
+from condorbus.common.bus import open_bus
+from condorbus.common.bus.publisher import Publisher
+from condorbus.common.config.settings import Config
+from condorbus.common.errors import RejectedError, UnavailableError
+from condorbus.common.messages.findings import FINDING, HAPPENING, NO_POOL, Happening
+from condorbus.common.messages.message import Message
+from condorbus.common.system import clock
+from condorbus.common.system.stopping import STOP_SECONDS, aside
+from condorbus.consumers.health.findings import FINDINGS, silenced_until, silences
+from condorbus.consumers.health.freshness import LastPoll, lifetime
+from condorbus.consumers.store import Put, indices, latest, open_store
+from condorbus.consumers.store.rows import row_puts
+
+from .courier import Courier
+from .destinations import destinations_of
+from .ledger import Ledger
+from .letters import Letter
+from .rules import DESTINATION_FAILING, RULE_FAILING, rules_of
+from .tasks import Outcome, Task, carry_out, polls_by_pool, tasks_of
+from .watch import Symptom, Watch
+
+log = logging.getLogger(__name__)
+LOCK = "notify.0"
+BUS = ""
+"""Among the destinations, the topic of findings."""
+ROUND_SECONDS = 10
+FRESH_SECONDS = 90
+FIRST_SECONDS = 20
+"""With a new list, what runs aside waits so long for the first polls."""
+REST = 150
+"""What runs aside waits so many times as long as it took, which bounds its share of a core."""
+LONGEST_REST = 1800
+ONCE_SECONDS = 60
+"""How long a single round waits for its messages to go out."""
+
+
+class Notifier:
+    """Raises UsageError for a config with a wrong rule or destination."""
+
+    def __init__(self, config: Config, publisher: Publisher, stop: threading.Event) -> None:
+        self._config, self._publisher, self._stop = config, publisher, stop
+        self._rules, self._destinations = rules_of(config), destinations_of(config)
+        # Pools that are polled more often than usual are judged as much more often.
+        self._pace = max(0.05, min(1, (config.interval or 60) / 60))
+        senders = {BUS: self._publish} | {name: each.send for name, each in self._destinations.items()}
+        self._courier = Courier(senders, ROUND_SECONDS * self._pace)
+        self._id = uuid.uuid4().hex
+        self._ledger: Ledger | None = None
+        self._polls: dict[str, list[LastPoll]] = {}
+        self._silences: dict[str, float] = {}
+        self._errors: dict[str, str] = {}
+        self._aside: Future[Outcome] | None = None
+        self._unsaved: list[Put | tuple[Message, str, Ad]] = []
+
+    def run(self) -> None:
+        """Until it is stopped."""
+        with self._connected():
+            due_at = 0.0
+            while not self._stop.is_set():
+                if time.monotonic() >= due_at:
+                    due_at = time.monotonic() + ROUND_SECONDS * self._pace
+                    if ledger := self._in_charge(resumes=True):
+                        self._round(ledger)
+                if self._ledger:
+                    self._take_turns(self._ledger)
+                self._bus.tick()
+                self._stop.wait(0.05 if self._aside or self._courier.is_busy else 0.5)
+            self._flush(STOP_SECONDS, starts_more=False)
+
+    def run_once(self, *, in_full: bool = False) -> None:
+        """After a single poll. Nothing happens where a service has the lock."""
+        with self._connected():
+            if ledger := self._in_charge(resumes=False):
+                self._round(ledger)
+                for task in self._tasks():
+                    if task.interval and (in_full or self._is_due(ledger, task)):
+                        self._note(ledger, carry_out(task, self._watch(ledger, task.pool)))
+                        self._save(ledger)
+                lifetimes = (lifetime(last.poll) for polls in self._polls.values() for last in polls)
+                ledger.fresh_until = clock.now() + max(FRESH_SECONDS, min(lifetimes, default=0))
+                self._write_letters(ledger)
+                self._save(ledger)
+                self._flush(ONCE_SECONDS, starts_more=True)
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        with (
+            closing(open_store(self._config)) as self._store,
+            closing(open_store(self._config)) as self._second_store,
+            closing(open_bus(self._config)) as self._bus,
+        ):
+            yield
+
+    def _in_charge(self, *, resumes: bool) -> Ledger | None:
+        """Without the broker, the last holder goes on until the list names another, and so can tell of that."""
+        is_held = None
+        with suppress(UnavailableError):
+            is_held = self._bus.hold(LOCK)
+        with suppress(UnavailableError):
+            if is_held is not False and bool(is_held) != bool(self._ledger):
+                stored = latest.get(self._store, FINDINGS, "", "", Ledger) or Ledger()
+                if is_held:
+                    self._ledger, stored.holder = stored, self._id
+                    if resumes and clock.now() > stored.fresh_until:
+                        stored.resume()
+                elif stored.holder != self._id:
+                    is_held = False
+        if is_held is False:
+            self._ledger, self._aside, self._unsaved = None, None, []
+        return self._ledger
+
+    def _round(self, ledger: Ledger) -> None:
+        with suppress(UnavailableError):
+            self._polls, self._silences = polls_by_pool(self._store), silences(self._store)
+        tasks, now = self._tasks(), clock.now()
+        keys = {task.key for task in tasks}
+        for entry in [each for each in ledger.findings if f"{each.rule}:{each.pool}" not in keys]:
+            ledger.drop(entry, now)
+        first = now + FIRST_SECONDS * self._pace
+        ledger.due = {task.key: ledger.due.get(task.key, first) for task in tasks if task.interval}
+        self._errors = {key: error for key, error in self._errors.items() if key in keys and error}
+        for task in (each for each in tasks if not each.interval):
+            own = self._own_symptoms(task.name)
+            self._note(
+                ledger, Outcome(task, [*own], 0) if own else carry_out(task, self._watch(ledger, task.pool))
+            )
+        ledger.observed_at, ledger.fresh_until = now, now + FRESH_SECONDS
+        self._write_letters(ledger)
+        self._save(ledger)
+
+    def _own_symptoms(self, rule: str) -> list[Symptom]:
+        errors = {RULE_FAILING: self._errors, DESTINATION_FAILING: self._courier.errors}.get(rule, {})
+        says = (
+            "The rule {} cannot be judged: {}."
+            if rule == RULE_FAILING
+            else "Messages to {} cannot be sent ({})."
+        )
+        remedy = (
+            "Correct it in the config."
+            if rule == RULE_FAILING
+            else "Try it with `condorbus findings --test`."
+        )
+        return [
+            Symptom(name, says.format(name, error), remedy)
+            for name, error in errors.items()
+            if name and error
+        ]
+
+    def _take_turns(self, ledger: Ledger) -> None:
+        """Between rounds: what runs aside, one task at a time, and the messages."""
+        if self._aside and self._aside.done():
+            outcome, self._aside = self._aside.result(), None
+            self._note(ledger, outcome)
+            if self._unsaved:
+                self._save(ledger)
+        # A survey begins from what the last one has stored.
+        if not (self._aside or self._unsaved):
+            due = (task for task in self._tasks() if task.interval and self._is_due(ledger, task))
+            if task := min(due, key=lambda each: ledger.due[each.key], default=None):
+                watch = replace(self._watch(ledger, task.pool), store=self._second_store, bus=None)
+                self._aside = aside("rules", carry_out, task, watch)
+        self._collect(ledger)
+        self._courier.dispatch(ledger.letters, ledger.observed_at - ROUND_SECONDS * self._pace / 2)
+
+    def _flush(self, seconds: float, *, starts_more: bool) -> None:
+        deadline = time.monotonic() + seconds
+        while (ledger := self._ledger) and time.monotonic() < deadline:
+            self._collect(ledger)
+            if starts_more:
+                self._courier.dispatch(ledger.letters, clock.now())
+            if not self._courier.is_busy and (self._aside is None or self._aside.done()):
+                return
+            time.sleep(0.01)
+
+    def _collect(self, ledger: Ledger) -> None:
+        if sent := self._courier.delivered():
+            ledger.letters = [each for each in ledger.letters if each not in sent]
+            self._save(ledger)
+
+    def _tasks(self) -> list[Task]:
+        return list(tasks_of(self._config, self._rules, self._polls, self._pace))
+
+    def _is_due(self, ledger: Ledger, task: Task) -> bool:
+        """Also after the clock was set back."""
+        return not 0 < ledger.due[task.key] - clock.now() <= max(LONGEST_REST, task.interval)
+
+    def _watch(self, ledger: Ledger, pool: str) -> Watch:
+        return Watch(self._config, self._store, pool, self._polls.get(pool, ()), ledger.copies(), self._bus)
+
+    def _note(self, ledger: Ledger, outcome: Outcome) -> None:
+        task, items, now = outcome.task, outcome.items, clock.now()
+        self._errors[task.key] = outcome.error
+        if task.interval:
+            rest = max(task.interval, min(LONGEST_REST, REST * outcome.seconds * self._pace))
+            ledger.due[task.key] = now + rest * self._pace
+        if task.rule:
+            symptoms = None if items is None else [each for each in items if isinstance(each, Symptom)]
+            ledger.judge(task.name, task.rule, task.pool, symptoms, now)
+        for each in items or ():
+            if isinstance(each, Letter):
+                ledger.letters.append(each)
+            elif isinstance(each, Put):
+                self._unsaved.append(each)
+            elif isinstance(each, Happening):
+                key = "#".join((each.what, each.of, *(() if each.of == "job" else each.names[:1])))
+                self._keep_row(HAPPENING, task.pool, each.time, key, each)
+
+    def _write_letters(self, ledger: Ledger) -> None:
+        """Whoever was told of a finding is told of its end. A silence holds back only its opening."""
+        now = clock.now()
+        for entry in (each for each in ledger.findings if each.state != "pending"):
+            finding, is_silenced = entry.finding, silenced_until(entry, self._silences)
+            wanting = [
+                name for name, each in self._destinations.items() if each.wants(entry) and not is_silenced
+            ]
+            untold = [name for name in (BUS, *wanting) if entry.told.get(name, -1) < entry.rank]
+            for name in dict.fromkeys([BUS, *entry.told]) if entry.ended_at else untold:
+                entry.told[name] = entry.rank
+                ledger.letters.append(Letter(name, now, finding))
+                if name == BUS:
+                    log.info(
+                        "%s %s: %s", "opened" if entry.state == "open" else entry.state, entry.id, entry.says
+                    )
+                    self._keep_row(FINDING, entry.pool, entry.since, entry.id, finding)
+        ledger.take_ended()
+        ledger.letters = self._courier.kept(ledger.letters, now)
+
+    def _keep_row(self, kind: str, pool: str, when: float, key: str, row: msgspec.Struct) -> None:
+        """For the timeline. It takes the place of one with that time and key."""
+        header = Message(stream="event", pool=pool, kind=kind, origin=self._config.origin, observed_at=when)
+        self._unsaved.append((header, key, msgspec.to_builtins(row)))
+
+    def _save(self, ledger: Ledger) -> None:
+        """While the store is down, people are told all the same, and the next round tries again."""
+        try:
+            puts = [latest.put(FINDINGS, "", "", clock.now(), ledger)]
+            for each in self._unsaved:
+                if isinstance(each, Put):
+                    puts.append(each)
+                else:
+                    header, key, row = each
+                    puts += row_puts(self._store, indices.events(header.observed_at), header, {key: row})
+            self._store.write(puts)
+        except UnavailableError as error:
+            log.debug("the findings are not stored: %s", error)
+            return
+        except RejectedError as error:
+            log.warning("the store refused a part of the findings: %s", error)
+        self._unsaved = []
+
+    def _publish(self, letters: Sequence[Letter]) -> None:
+        for each in (letter.finding for letter in letters if letter.finding):
+            self._publisher.publish_events(each.pool or NO_POOL, FINDING, {each.id: each}, clock.now())

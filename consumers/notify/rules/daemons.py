@@ -1,0 +1,149 @@
+"""Rules about a pool's collectors, schedds and negotiator."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from condorbus.common.ads.derived import MAX_DUTY_CYCLE, MAX_SHADOW_SHARE
+from condorbus.common.ads.jobevents import JOB_EVENT
+from condorbus.common.ads.kinds import COLLECTOR_KINDS, KINDS
+from condorbus.common.ads.readable import counted, some_of
+from condorbus.common.messages.events import DISCOVERY
+from condorbus.common.messages.findings import Severity
+from condorbus.consumers.health.freshness import LastPoll
+from condorbus.consumers.notify.census import RETIRED_SECONDS, stored_census
+from condorbus.consumers.notify.watch import NotKnownError, Symptom, Watch
+from condorbus.consumers.reports.why.idle.limits import PoolLimits
+from condorbus.consumers.reports.why.reasons import sentence
+
+_OF_A_QUEUE = ("job", JOB_EVENT)
+
+
+def collectors_down(watch: Watch) -> Iterator[Symptom]:
+    """The empty subject is all of them. One of several has its name, and is only a warning."""
+    polls = [last for last in watch.polls if last.poll.ad_kind in (*COLLECTOR_KINDS, DISCOVERY)]
+    remedy = "See that it runs, and that the address, the firewall and this pool's token are right."
+    if failed := _failure(polls):
+        down = counted(sum(bool(_schedd_failure(each)) for each in _by_schedd(watch).values()), "schedd")
+        says = f"No collector of {watch.pool} answers{_last_answer(watch, polls)}: {failed.poll.error}."
+        yield Symptom(
+            "", says + f" {down} cannot be read either." * (down[0] != "0"), remedy, watch.link("sources")
+        )
+        for name in watch.open.keys() - {""}:
+            yield from watch.kept(name)
+    elif len(collectors := list(_absent(watch, "collector", remedy))) < len(
+        stored_census(watch, "collector") or ()
+    ):
+        yield from (each._replace(severity="warning") for each in collectors)
+
+
+def schedds_down(watch: Watch) -> Iterator[Symptom]:
+    """Its polls tell within seconds, while its ad can outlive it by a quarter of an hour."""
+    schedds = _by_schedd(watch)
+    remedy = "See that it runs, with `condor_on -schedd` on its machine, and read its `SchedLog`."
+    failures = {name: failed for name, polls in schedds.items() if (failed := _schedd_failure(polls))}
+    if not schedds and not watch.open.keys() - (stored_census(watch, "schedd") or {}).keys():
+        yield from _absent(watch, "schedd", remedy)
+        return
+    # Where all fail along with the collector, the fault is that of the network or the central manager.
+    is_cut_off = "" in watch.seen("collector_down") and len(failures) == len(schedds)
+    for name, failed in failures.items():
+        error = failed.poll.error.removeprefix(f"schedd {name}: ")
+        says = f"The schedd {name} does not answer{_last_answer(watch, schedds[name])}: {error}."
+        if name in watch.open or not is_cut_off:
+            severity: Severity | None = "warning" if name in watch.guests else None
+            yield Symptom(name, says, remedy, watch.link("schedd", name=name), severity)
+    for name in watch.open.keys() - schedds.keys():
+        yield _gone(watch, "schedd", name, watch.open[name].since, remedy)
+
+
+def schedds_overloaded(watch: Watch) -> Iterator[Symptom]:
+    """One that is read under another pool is that pool's."""
+    polled, down = _by_schedd(watch), watch.seen("schedd_down")
+    for row in watch.summary("schedds")[1:]:
+        if (name := row["key"]) in down:
+            yield from watch.kept(name)
+        elif row.get("overloaded") and (name in polled or not polled):
+            if (row.get("shadow_share") or 0) > MAX_SHADOW_SHARE:
+                cause = f"it runs {row['shadows']:,.0f} jobs, and its `MAX_JOBS_RUNNING` is {row['max_running']:,.0f}"
+                remedy = "Raise that limit if its machine has the memory, or send jobs to another schedd."
+            elif (row.get("duty_cycle") or 0) > MAX_DUTY_CYCLE:
+                cause = f"it is busy {row['duty_cycle']:.1%} of the time"
+                remedy = (
+                    "Look for very short jobs, for scripts that call `condor_q` often, and for a slow spool."
+                )
+            else:
+                cause = "its `CURB_MATCHMAKING` is true, which by default means that file transfers queue up"
+                remedy = (
+                    "See them with `condor_q -io`, and the setting with `condor_config_val CURB_MATCHMAKING`."
+                )
+            yield Symptom(
+                name, f"The schedd {name} is overloaded: {cause}.", remedy, watch.link("schedd", name=name)
+            )
+
+
+def sources_failing(watch: Watch) -> Iterator[Symptom]:
+    """Of daemons that are not down. A kind that is no longer polled at all was taken out of the config."""
+    failing, down = defaultdict[str, list[LastPoll]](list), watch.seen("schedd_down")
+    polled = {last.poll.ad_kind for last in watch.polls if not last.is_overdue}
+    for last in watch.polls:
+        if last.poll.ad_kind != "check" and (
+            last.poll.ad_kind in polled if last.is_overdue else not last.poll.ok
+        ):
+            failing[last.poll.scope].append(last)
+    listed = {name for last in watch.polls for name in last.schedds}
+    for name, polls in failing.items():
+        if name in down:
+            yield from watch.kept(name)
+        elif name in ("", *listed) or not polls[0].is_overdue:
+            kinds, cause = some_of(last.poll.ad_kind for last in polls), polls[0].cause
+            says = f"The {kinds} of {name or 'the collector'} cannot be read: {cause}."
+            yield Symptom(name, says, "`condorbus status` has each source's error.", watch.link("sources"))
+
+
+def negotiator_down(watch: Watch) -> Iterator[Symptom]:
+    """A pool that never had one needs none, unless it has both slots and schedds."""
+    if not watch.is_current("negotiator"):
+        raise NotKnownError
+    for limit in PoolLimits(watch.data, watch.pool).of_negotiator(watch.now):
+        is_needed = watch.open or stored_census(watch, "negotiator")
+        if is_needed or (watch.summary("slots")[0]["slots"] and watch.summary("schedds")[0]["schedds"]):
+            says = sentence(f"no job is matched: {limit.cause.brief}")
+            yield Symptom("", says, limit.cause.advice[0], watch.link("query", "negotiator"))
+
+
+def _by_schedd(watch: Watch) -> dict[str, list[LastPoll]]:
+    found = defaultdict[str, list[LastPoll]](list)
+    for last in watch.polls:
+        if (kind := KINDS.get(last.poll.ad_kind)) and kind.daemon == "schedd":
+            found[last.poll.scope].append(last)
+    return found
+
+
+def _schedd_failure(polls: Sequence[LastPoll]) -> LastPoll | None:
+    """Its history can be read from files, or fail by itself."""
+    return _failure([last for last in polls if last.poll.ad_kind in _OF_A_QUEUE] or polls)
+
+
+def _failure(polls: Sequence[LastPoll]) -> LastPoll | None:
+    """The poll that ended last, if it failed. The others may be resting after an earlier failure."""
+    last = max(polls, key=lambda each: each.observed_at + each.poll.seconds, default=None)
+    return last if last and not last.poll.ok else None
+
+
+def _last_answer(watch: Watch, polls: Sequence[LastPoll]) -> str:
+    answered = max(last.ok_at or 0 for last in polls)
+    return f", and was last read at {watch.time(answered)}" if answered else ""
+
+
+def _absent(watch: Watch, kind: str, remedy: str) -> Iterator[Symptom]:
+    for name, each in (stored_census(watch, kind) or {}).items():
+        if each.went_at:
+            yield _gone(watch, kind, name, each.went_at, remedy)
+
+
+def _gone(watch: Watch, kind: str, name: str, since: float, remedy: str) -> Symptom:
+    says = f"The {kind} {name} has been gone from the pool since {watch.time(since)}."
+    remedy += " If it is retired, silence this finding: it is dropped after a week."
+    return Symptom(
+        name, says, remedy, watch.link("query", kind), is_dropped=watch.now - since > RETIRED_SECONDS
+    )

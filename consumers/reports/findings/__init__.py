@@ -1,0 +1,1 @@
+"""`findings`: what is wrong now, and the timeline of a pool."""
