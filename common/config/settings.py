@@ -220,6 +220,11 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     def zone(self) -> tzinfo:
         return parse_zone(self.timezone)
 
+    @property
+    def pace(self) -> float:
+        """Where pools are polled more often than usual, what follows from the polls takes this share of its time."""
+        return max(0.05, min(1, (self.interval or 60) / 60))
+
     def kinds_of(self, pool: Pool) -> list[str]:
         return list(dict.fromkeys(pool.kinds or self.kinds or DEFAULT_KINDS))
 

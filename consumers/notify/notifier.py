@@ -57,10 +57,8 @@ class Notifier:
     def __init__(self, config: Config, publisher: Publisher, stop: threading.Event) -> None:
         self._config, self._publisher, self._stop = config, publisher, stop
         self._rules, self._destinations = rules_of(config), destinations_of(config)
-        # Pools that are polled more often than usual are judged as much more often.
-        self._pace = max(0.05, min(1, (config.interval or 60) / 60))
         senders = {BUS: self._publish} | {name: each.send for name, each in self._destinations.items()}
-        self._courier = Courier(senders, ROUND_SECONDS * self._pace)
+        self._courier = Courier(senders, ROUND_SECONDS * self._config.pace)
         self._id = uuid.uuid4().hex
         self._ledger: Ledger | None = None
         self._polls: dict[str, list[LastPoll]] = {}
@@ -75,7 +73,7 @@ class Notifier:
             due_at = 0.0
             while not self._stop.is_set():
                 if time.monotonic() >= due_at:
-                    due_at = time.monotonic() + ROUND_SECONDS * self._pace
+                    due_at = time.monotonic() + ROUND_SECONDS * self._config.pace
                     if ledger := self._in_charge(resumes=True):
                         self._round(ledger)
                 if self._ledger:
@@ -133,7 +131,7 @@ class Notifier:
         keys = {task.key for task in tasks}
         for entry in [each for each in ledger.findings if f"{each.rule}:{each.pool}" not in keys]:
             ledger.drop(entry, now)
-        first = now + FIRST_SECONDS * self._pace
+        first = now + FIRST_SECONDS * self._config.pace
         ledger.due = {task.key: ledger.due.get(task.key, first) for task in tasks if task.interval}
         self._errors = {key: error for key, error in self._errors.items() if key in keys and error}
         for task in (each for each in tasks if not each.interval):
@@ -177,7 +175,7 @@ class Notifier:
                 watch = replace(self._watch(ledger, task.pool), store=self._second_store, bus=None)
                 self._aside = aside("rules", carry_out, task, watch)
         self._collect(ledger)
-        self._courier.dispatch(ledger.letters, ledger.observed_at - ROUND_SECONDS * self._pace / 2)
+        self._courier.dispatch(ledger.letters, ledger.observed_at - ROUND_SECONDS * self._config.pace / 2)
 
     def _flush(self, seconds: float, *, starts_more: bool) -> None:
         deadline = time.monotonic() + seconds
@@ -195,7 +193,7 @@ class Notifier:
             self._save(ledger)
 
     def _tasks(self) -> list[Task]:
-        return list(tasks_of(self._config, self._rules, self._polls, self._pace))
+        return list(tasks_of(self._config, self._rules, self._polls))
 
     def _is_due(self, ledger: Ledger, task: Task) -> bool:
         """Also after the clock was set back."""
@@ -208,8 +206,8 @@ class Notifier:
         task, items, now = outcome.task, outcome.items, clock.now()
         self._errors[task.key] = outcome.error
         if task.interval:
-            rest = max(task.interval, min(LONGEST_REST, REST * outcome.seconds * self._pace))
-            ledger.due[task.key] = now + rest * self._pace
+            rest = max(task.interval, min(LONGEST_REST, REST * outcome.seconds * self._config.pace))
+            ledger.due[task.key] = now + rest * self._config.pace
         if task.rule:
             symptoms = None if items is None else [each for each in items if isinstance(each, Symptom)]
             ledger.judge(task.name, task.rule, task.pool, symptoms, now)

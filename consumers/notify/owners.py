@@ -92,10 +92,10 @@ class _News(NamedTuple):
     body: str
 
 
-def write_to_owners(name: str, settings: Destination, pace: float, watch: Watch) -> Iterator[Put | Letter]:
+def write_to_owners(name: str, settings: Destination, watch: Watch) -> Iterator[Put | Letter]:
     """Batches that ended before the destination was first used are not told."""
     memory = latest.get(watch.store, KIND, watch.pool, name, _Memory) or _Memory(watch.now, watch.now)
-    survey, news = _Survey(watch, settings, memory, pace), defaultdict[str, list[_News]](list)
+    survey, news = _Survey(watch, settings, memory), defaultdict[str, list[_News]](list)
     for batch, each in (*survey.troubles(), *survey.endings()):
         news[batch.owner].append(each)
     if memory.day != (today := datetime.fromtimestamp(watch.now, watch.config.zone).date().isoformat()):
@@ -116,8 +116,8 @@ def write_to_owners(name: str, settings: Destination, pace: float, watch: Watch)
 
 
 class _Survey:
-    def __init__(self, watch: Watch, settings: Destination, memory: _Memory, pace: float) -> None:
-        self._watch, self._pace = watch, pace
+    def __init__(self, watch: Watch, settings: Destination, memory: _Memory) -> None:
+        self._watch, self._pace = watch, watch.config.pace
         self._schedds = (
             watch.schedds.keys() - watch.guests if settings.schedds is None else set(settings.schedds)
         )

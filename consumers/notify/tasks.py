@@ -54,7 +54,7 @@ def polls_by_pool(store: Store) -> dict[str, list[LastPoll]]:
     return found
 
 
-def tasks_of(config: Config, rules: Mapping[str, Rule], pools: Iterable[str], pace: float) -> Iterator[Task]:
+def tasks_of(config: Config, rules: Mapping[str, Rule], pools: Iterable[str]) -> Iterator[Task]:
     """The surveys come first, since rules read what they store."""
     pools = list(pools)
     for pool in pools:
@@ -63,7 +63,7 @@ def tasks_of(config: Config, rules: Mapping[str, Rule], pools: Iterable[str], pa
         yield Task("bursts", find_bursts, 60, pool)
         for name, each in config.notify.items():
             if each.owners and (each.pools is None or pool in each.pools):
-                yield Task(f"notify.{name}", partial(write_to_owners, name, each, pace), 60, pool)
+                yield Task(f"notify.{name}", partial(write_to_owners, name, each), 60, pool)
     for name, rule in rules.items():
         for pool in pools if rule.of_pool else [""]:
             if not pool or rule.pools is None or pool in rule.pools:
