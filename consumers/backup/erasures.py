@@ -27,7 +27,11 @@ class Erasures:
                 self._users[document["pool"]].update(text(document, n) for n in ("Owner", "User", "EndUser"))
                 if index.startswith("records-"):
                     self._erased.note(document["kind"], document["key"], document)
-            elif left := self._unnamed(document) if index.startswith(("samples-", "summary-")) else document:
+            elif (
+                left := self._unnamed(document)
+                if index.startswith(("samples-", "summary-", "events-"))
+                else document
+            ):
                 yield Entry(index, name, left)
         self._erased.save()
 

@@ -17,6 +17,8 @@ from condorbus.consumers.store import Delete, Put, Store, indices
 
 BATCH = 500
 
+_QUOTING = ("example", "detail", "error", "says", "subject", "remedy")
+
 
 class Rewriter:
     """`redact` gives a document without its secrets."""
@@ -82,11 +84,13 @@ def key_after(kind: str, key: str, old: Ad, new: Ad) -> str:
 
 def with_texts(value: Ad, redact: Callable[[Ad], Ad]) -> Ad:
     """The names in a row are ours, so only the texts that can quote an ad are looked at."""
-    texts = {name: value[name] for name in ("example", "detail", "error") if isinstance(value.get(name), str)}
+    texts = {name: value[name] for name in _QUOTING if isinstance(value.get(name), str)}
     inner = {
         name: with_texts(value[name], redact)
         for name in ("value", "poll")
         if isinstance(value.get(name), dict)
     }
     rows = {"rows": [with_texts(row, redact) for row in value["rows"]]} if "rows" in value else {}
-    return value | redact(texts) | inner | rows
+    # A finding's link has its subject in the form of a URL.
+    link = {"link": "findings"} if "link" in value and redact(texts) != texts else {}
+    return value | redact(texts) | inner | rows | link

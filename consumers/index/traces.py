@@ -9,6 +9,7 @@ from typing import Any
 
 from condorbus.common.ads.derived import NONE
 from condorbus.common.ads.values import Ad, text
+from condorbus.common.messages.findings import FINDING, HAPPENING
 from condorbus.consumers.state.erased import FIELDS, Erased
 from condorbus.consumers.state.groups import stored_groups
 from condorbus.consumers.store import Delete, Put, Store, indices
@@ -20,7 +21,7 @@ _OF_USERS = ("submitter", "accounting")
 _OF_JOBS = ("records-*", indices.current("job"), "samples-job-*")
 _OF_OTHERS = (
     *(pattern for kind in ("slot", *_OF_USERS) for pattern in (indices.current(kind), f"samples-{kind}-*")),
-    *("summary-*", indices.STATE),
+    *("summary-*", "events-*", indices.STATE),
 )
 _NAMES_A_USER = re.compile(r"(owner|user|accountinggroup)(_string)?$", re.IGNORECASE)
 _ROW_OF_A_USER = re.compile(r"(?:\w+#)?(?:user|owner)#(.*)")
@@ -55,7 +56,18 @@ class Traces:
         return name not in self._staying and self._is_meant(name)
 
     def unnamed(self, kind: str, ad: Ad) -> Ad | None:
-        """What may stay of an ad that is no job, or of a row of a summary."""
+        """What may stay of an ad that is no job, or of a row of a summary or the timeline."""
+        if kind in (FINDING, HAPPENING):
+            named = (
+                *ad.get("names", ()),
+                ad.get("subject"),
+                *re.findall(r"[\w.-]+@[\w.-]*\w", ad.get("says", "")),
+            )
+            return None if any(map(self.is_user, named)) or self._quotes_user(ad.get("detail")) else ad
+        if kind == "owners":
+            batches = [each for each in ad["value"]["batches"] if not self.is_user(each[0][1])]
+            sent = {owner: count for owner, count in ad["value"]["sent"].items() if not self.is_user(owner)}
+            return ad | {"value": ad["value"] | {"batches": batches, "sent": sent}}
         if kind in _OF_USERS:
             return None if "@" in (name := text(ad, "Name") or "") and self.is_user(name) else ad
         return self._slot(ad) if kind == "slot" else None if self._is_row(ad) else self._pruned(ad)

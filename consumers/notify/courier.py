@@ -26,6 +26,7 @@ class _Failure(NamedTuple):
     error: str
     pause: float
     retry_at: float
+    since: float
 
 
 class Courier:
@@ -34,6 +35,7 @@ class Courier:
     def __init__(self, senders: Mapping[str, Send], pause: float) -> None:
         self._senders, self._pause = senders, pause
         self._under_way: dict[str, tuple[list[Letter], Future[None]]] = {}
+        self._worked_at: dict[str, float] = {}
         self._failures: dict[Address, _Failure] = {}
 
     @property
@@ -42,8 +44,9 @@ class Courier:
 
     @property
     def errors(self) -> dict[str, str]:
-        """By destination."""
-        return {name: each.error for (name, _), each in self._failures.items()}
+        """By destination. One that has served another owner since then works, and only that address is wrong."""
+        failures = self._failures.items()
+        return {name: each.error for (name, _), each in failures if each.since > self._worked_at.get(name, 0)}
 
     def dispatch(self, letters: Sequence[Letter], written_before: float) -> None:
         """An address gets all its letters in one message, once the first was written before that time."""
@@ -53,7 +56,7 @@ class Courier:
         self._failures = {address: each for address, each in self._failures.items() if address in waiting}
         for address, own in sorted(waiting.items(), key=lambda each: self._retry_at(each[0])):
             is_due = own[0].written_at <= written_before and self._retry_at(address) <= time.monotonic()
-            if is_due and address[0] not in self._under_way:
+            if is_due and address[0] in self._senders.keys() - self._under_way.keys():
                 self._under_way[address[0]] = own, aside("notify", self._senders[address[0]], own)
 
     def delivered(self) -> list[Letter]:
@@ -64,19 +67,21 @@ class Courier:
             before = self._failures.pop(address := (name, letters[0].owner), None)
             if (error := outcome.exception()) is None:
                 sent += letters
+                self._worked_at[name] = time.monotonic()
                 continue
             cause = str(error) if isinstance(error, CondorbusError) else f"it crashed: {type(error).__name__}"
             if not before or before.error != cause:
                 log.warning("%s; the message is kept, and tried again", cause)
             pause = min(LONGEST_PAUSE, 2 * before.pause if before else self._pause)
-            self._failures[address] = _Failure(cause, pause, time.monotonic() + pause)
+            now = time.monotonic()
+            self._failures[address] = _Failure(cause, pause, now + pause, before.since if before else now)
         return sent
 
     def kept(self, letters: Sequence[Letter], now: float) -> list[Letter]:
-        """Without those that are too old or too many, or whose destination has left the config."""
+        """Without those that are too old or too many."""
         own = defaultdict[str, list[Letter]](list)
         for each in letters:
-            if each.destination in self._senders and now - each.written_at < KEEP_SECONDS:
+            if now - each.written_at < KEEP_SECONDS:
                 own[each.destination].append(each)
         kept = [each for some in own.values() for each in some[-MAX_WAITING:]]
         if len(kept) < len(letters):

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 
 import msgspec
@@ -12,11 +12,10 @@ from condorbus.common.messages.findings import Finding
 from condorbus.consumers.health.findings import FindingList
 
 from .letters import Letter
-from .watch import Rule, Symptom
+from .watch import OTHERS, Rule, Symptom
 
 MAX_FINDINGS = 20
 """Of one rule in one pool. The others become one."""
-OTHERS = "others"
 MAX_TEXT = 1000
 
 
@@ -72,6 +71,11 @@ class Ledger(FindingList, kw_only=True):
             self.findings.remove(entry)
         elif entry.state == "open":
             entry.state, entry.ended_at = "dropped", now
+
+    def keep_only(self, watched: Collection[str], now: float) -> None:
+        """By `RULE:POOL`. The other rules were switched off, or their pools forgotten."""
+        for entry in [each for each in self.findings if f"{each.rule}:{each.pool}" not in watched]:
+            self.drop(entry, now)
 
     def take_ended(self) -> None:
         self.findings = [each for each in self.findings if not each.ended_at]

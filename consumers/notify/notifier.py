@@ -12,27 +12,23 @@ from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
-import msgspec
-
-from condorbus.common.ads.values import Ad
 from condorbus.common.bus import open_bus
 from condorbus.common.bus.publisher import Publisher
 from condorbus.common.config.settings import Config
-from condorbus.common.errors import RejectedError, UnavailableError
-from condorbus.common.messages.findings import FINDING, HAPPENING, NO_POOL, Happening
-from condorbus.common.messages.message import Message
+from condorbus.common.errors import UnavailableError
+from condorbus.common.messages.findings import FINDING, NO_POOL
 from condorbus.common.system import clock
 from condorbus.common.system.stopping import STOP_SECONDS, aside
-from condorbus.consumers.health.findings import FINDINGS, silenced_until, silences
+from condorbus.consumers.health.findings import silenced_until, silences
 from condorbus.consumers.health.freshness import LastPoll, lifetime
-from condorbus.consumers.store import Put, indices, latest, open_store
-from condorbus.consumers.store.rows import row_puts
+from condorbus.consumers.store import open_store
 
 from .courier import Courier
 from .destinations import destinations_of
+from .keeper import Keeper
 from .ledger import Ledger
 from .letters import Letter
-from .rules import DESTINATION_FAILING, RULE_FAILING, rules_of
+from .rules import rules_of
 from .tasks import Outcome, Task, carry_out, polls_by_pool, tasks_of
 from .watch import Symptom, Watch
 
@@ -65,7 +61,7 @@ class Notifier:
         self._silences: dict[str, float] = {}
         self._errors: dict[str, str] = {}
         self._aside: Future[Outcome] | None = None
-        self._unsaved: list[Put | tuple[Message, str, Ad]] = []
+        self._tasks: list[Task] = []
 
     def run(self) -> None:
         """Until it is stopped."""
@@ -87,14 +83,14 @@ class Notifier:
         with self._connected():
             if ledger := self._in_charge(resumes=False):
                 self._round(ledger)
-                for task in self._tasks():
+                for task in self._tasks:
                     if task.interval and (in_full or self._is_due(ledger, task)):
                         self._note(ledger, carry_out(task, self._watch(ledger, task.pool)))
-                        self._save(ledger)
+                        self._keeper.save(ledger)
                 lifetimes = (lifetime(last.poll) for polls in self._polls.values() for last in polls)
                 ledger.fresh_until = clock.now() + max(FRESH_SECONDS, min(lifetimes, default=0))
                 self._write_letters(ledger)
-                self._save(ledger)
+                self._keeper.save(ledger)
                 self._flush(ONCE_SECONDS, starts_more=True)
 
     @contextmanager
@@ -104,73 +100,51 @@ class Notifier:
             closing(open_store(self._config)) as self._second_store,
             closing(open_bus(self._config)) as self._bus,
         ):
+            self._keeper = Keeper(self._store, self._config.origin)
             yield
 
     def _in_charge(self, *, resumes: bool) -> Ledger | None:
         """Without the broker, the last holder goes on until the list names another, and so can tell of that."""
-        is_held = None
+        is_held, own = None, self._ledger
         with suppress(UnavailableError):
             is_held = self._bus.hold(LOCK)
         with suppress(UnavailableError):
-            if is_held is not False and bool(is_held) != bool(self._ledger):
-                stored = latest.get(self._store, FINDINGS, "", "", Ledger) or Ledger()
-                if is_held:
-                    self._ledger, stored.holder = stored, self._id
-                    if resumes and clock.now() > stored.fresh_until:
-                        stored.resume()
-                elif stored.holder != self._id:
-                    is_held = False
-        if is_held is False:
-            self._ledger, self._aside, self._unsaved = None, None, []
+            stored = self._keeper.load() if is_held or own else Ledger()
+            if own is None or (stored.holder != self._id and stored.observed_at > own.observed_at):
+                self._ledger, stored.holder = stored if is_held else None, self._id
+                if resumes and clock.now() > stored.fresh_until:
+                    stored.resume()
+        self._ledger = None if is_held is False else self._ledger
+        if self._ledger is not own:
+            self._aside, self._keeper.unsaved = None, []
         return self._ledger
 
     def _round(self, ledger: Ledger) -> None:
+        now = clock.now()
         with suppress(UnavailableError):
             self._polls, self._silences = polls_by_pool(self._store), silences(self._store)
-        tasks, now = self._tasks(), clock.now()
-        keys = {task.key for task in tasks}
-        for entry in [each for each in ledger.findings if f"{each.rule}:{each.pool}" not in keys]:
-            ledger.drop(entry, now)
+            self._tasks = list(tasks_of(self._config, self._rules, self._polls))
+            ledger.keep_only({task.key for task in self._tasks}, now)
         first = now + FIRST_SECONDS * self._config.pace
-        ledger.due = {task.key: ledger.due.get(task.key, first) for task in tasks if task.interval}
-        self._errors = {key: error for key, error in self._errors.items() if key in keys and error}
-        for task in (each for each in tasks if not each.interval):
-            own = self._own_symptoms(task.name)
-            self._note(
-                ledger, Outcome(task, [*own], 0) if own else carry_out(task, self._watch(ledger, task.pool))
-            )
+        ledger.due = {task.key: ledger.due.get(task.key, first) for task in self._tasks if task.interval}
+        self._errors = {task.key: self._errors.get(task.key, "") for task in self._tasks}
+        for task in (each for each in self._tasks if not each.interval):
+            self._note(ledger, carry_out(task, self._watch(ledger, task.pool)))
         ledger.observed_at, ledger.fresh_until = now, now + FRESH_SECONDS
         self._write_letters(ledger)
-        self._save(ledger)
-
-    def _own_symptoms(self, rule: str) -> list[Symptom]:
-        errors = {RULE_FAILING: self._errors, DESTINATION_FAILING: self._courier.errors}.get(rule, {})
-        says = (
-            "The rule {} cannot be judged: {}."
-            if rule == RULE_FAILING
-            else "Messages to {} cannot be sent ({})."
-        )
-        remedy = (
-            "Correct it in the config."
-            if rule == RULE_FAILING
-            else "Try it with `condorbus findings --test`."
-        )
-        return [
-            Symptom(name, says.format(name, error), remedy)
-            for name, error in errors.items()
-            if name and error
-        ]
+        self._keeper.save(ledger)
 
     def _take_turns(self, ledger: Ledger) -> None:
         """Between rounds: what runs aside, one task at a time, and the messages."""
         if self._aside and self._aside.done():
             outcome, self._aside = self._aside.result(), None
-            self._note(ledger, outcome)
-            if self._unsaved:
-                self._save(ledger)
+            if outcome.task.key in ledger.due:
+                self._note(ledger, outcome)
+            if self._keeper.unsaved:
+                self._keeper.save(ledger)
         # A survey begins from what the last one has stored.
-        if not (self._aside or self._unsaved):
-            due = (task for task in self._tasks() if task.interval and self._is_due(ledger, task))
+        if not (self._aside or self._keeper.unsaved):
+            due = (task for task in self._tasks if task.interval and self._is_due(ledger, task))
             if task := min(due, key=lambda each: ledger.due[each.key], default=None):
                 watch = replace(self._watch(ledger, task.pool), store=self._second_store, bus=None)
                 self._aside = aside("rules", carry_out, task, watch)
@@ -190,17 +164,15 @@ class Notifier:
     def _collect(self, ledger: Ledger) -> None:
         if sent := self._courier.delivered():
             ledger.letters = [each for each in ledger.letters if each not in sent]
-            self._save(ledger)
-
-    def _tasks(self) -> list[Task]:
-        return list(tasks_of(self._config, self._rules, self._polls))
+            self._keeper.save(ledger)
 
     def _is_due(self, ledger: Ledger, task: Task) -> bool:
         """Also after the clock was set back."""
         return not 0 < ledger.due[task.key] - clock.now() <= max(LONGEST_REST, task.interval)
 
     def _watch(self, ledger: Ledger, pool: str) -> Watch:
-        return Watch(self._config, self._store, pool, self._polls.get(pool, ()), ledger.copies(), self._bus)
+        polls, errors = self._polls.get(pool, ()), {"rules": self._errors, "notify": self._courier.errors}
+        return Watch(self._config, self._store, pool, polls, ledger.copies(), self._bus, errors)
 
     def _note(self, ledger: Ledger, outcome: Outcome) -> None:
         task, items, now = outcome.task, outcome.items, clock.now()
@@ -214,11 +186,8 @@ class Notifier:
         for each in items or ():
             if isinstance(each, Letter):
                 ledger.letters.append(each)
-            elif isinstance(each, Put):
-                self._unsaved.append(each)
-            elif isinstance(each, Happening):
-                key = "#".join((each.what, each.of, *(() if each.of == "job" else each.names[:1])))
-                self._keep_row(HAPPENING, task.pool, each.time, key, each)
+            elif not isinstance(each, Symptom):
+                self._keeper.unsaved.append((task.pool, each))
 
     def _write_letters(self, ledger: Ledger) -> None:
         """Whoever was told of a finding is told of its end. A silence holds back only its opening."""
@@ -233,35 +202,10 @@ class Notifier:
                 entry.told[name] = entry.rank
                 ledger.letters.append(Letter(name, now, finding))
                 if name == BUS:
-                    log.info(
-                        "%s %s: %s", "opened" if entry.state == "open" else entry.state, entry.id, entry.says
-                    )
-                    self._keep_row(FINDING, entry.pool, entry.since, entry.id, finding)
+                    log.info("%s is %s: %s", entry.id, entry.state, entry.says)
+                    self._keeper.unsaved.append((entry.pool, finding))
         ledger.take_ended()
         ledger.letters = self._courier.kept(ledger.letters, now)
-
-    def _keep_row(self, kind: str, pool: str, when: float, key: str, row: msgspec.Struct) -> None:
-        """For the timeline. It takes the place of one with that time and key."""
-        header = Message(stream="event", pool=pool, kind=kind, origin=self._config.origin, observed_at=when)
-        self._unsaved.append((header, key, msgspec.to_builtins(row)))
-
-    def _save(self, ledger: Ledger) -> None:
-        """While the store is down, people are told all the same, and the next round tries again."""
-        try:
-            puts = [latest.put(FINDINGS, "", "", clock.now(), ledger)]
-            for each in self._unsaved:
-                if isinstance(each, Put):
-                    puts.append(each)
-                else:
-                    header, key, row = each
-                    puts += row_puts(self._store, indices.events(header.observed_at), header, {key: row})
-            self._store.write(puts)
-        except UnavailableError as error:
-            log.debug("the findings are not stored: %s", error)
-            return
-        except RejectedError as error:
-            log.warning("the store refused a part of the findings: %s", error)
-        self._unsaved = []
 
     def _publish(self, letters: Sequence[Letter]) -> None:
         for each in (letter.finding for letter in letters if letter.finding):

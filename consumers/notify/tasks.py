@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from condorbus.common.config.settings import Config
-from condorbus.common.errors import CondorbusError, UnavailableError
+from condorbus.common.errors import CondorbusError
 from condorbus.common.messages.findings import Happening
 from condorbus.common.system import clock
 from condorbus.consumers.health.freshness import LastPoll, last_polls
@@ -78,7 +78,7 @@ def carry_out(task: Task, watch: Watch) -> Outcome:
         if not (rule and causes.intersection(rule.unless)):
             threshold = (rule and rule.threshold) or 0
             items = list(task.work(replace(watch, rule=task.name, threshold=threshold, now=clock.now())))
-    except (NotKnownError, UnavailableError):
+    except NotKnownError:
         pass
     except CondorbusError as failure:
         error = str(failure)

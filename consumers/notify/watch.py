@@ -1,6 +1,6 @@
 """What a rule or a survey is given to look at, and what a rule says."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -21,6 +21,9 @@ from condorbus.consumers.store.conditions import Condition, Predicate
 from condorbus.consumers.summaries import standing
 from condorbus.consumers.summaries.current import Summary
 from condorbus.consumers.web.link import Link
+
+OTHERS = "(others)"
+"""The subject of the finding that stands for those past the limit."""
 
 
 class NotKnownError(Exception):
@@ -52,13 +55,16 @@ class Watch:
     findings: Sequence[Finding]
     """Of all rules, the pending ones too."""
     bus: Bus | None = None
+    errors: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The notifier's own: of its `rules` by `NAME:POOL`, and of `notify` by destination."""
     rule: str = ""
     threshold: float = 0
     now: float = field(default_factory=clock.now)
 
     def seen(self, rule: str) -> dict[str, Finding]:
         """This pool's findings of that rule, by their subjects."""
-        return {each.subject: each for each in self.findings if (each.rule, each.pool) == (rule, self.pool)}
+        own = (each for each in self.findings if (each.rule, each.pool) == (rule, self.pool))
+        return {each.subject: each for each in own if each.subject != OTHERS}
 
     @cached_property
     def open(self) -> dict[str, Finding]:

@@ -11,7 +11,7 @@ from condorbus.consumers.notify.watch import Rule
 
 from . import daemons, jobs, machines, pipeline, queries
 
-SERVER_DOWN, RULE_FAILING, DESTINATION_FAILING = "server_down", "rule_failing", "destination_failing"
+SERVER_DOWN = "server_down"
 ALL = "all"
 """In the config, stands for every rule."""
 _OURS = (SERVER_DOWN, "pool_stale")
@@ -22,7 +22,7 @@ _TUNING = ("severity", "after", "resolve_after", "threshold", "pools", "ignore")
 RULES = {
     SERVER_DOWN: Rule(pipeline.servers_down, "critical", 60, of_pool=False),
     "damage": Rule(pipeline.damage, "critical", 0, 0, of_pool=False),
-    "dead_letters": Rule(pipeline.dead_letters, "warning", 0, of_pool=False),
+    "dead_letters": Rule(pipeline.dead_letters, "warning", 0, unless=(SERVER_DOWN,), of_pool=False),
     "backlog": Rule(pipeline.backlogs, "warning", 600, threshold=500, unless=(SERVER_DOWN,), of_pool=False),
     "pool_stale": Rule(pipeline.stale_pool, "critical", 60, unless=(SERVER_DOWN,)),
     "gap": Rule(pipeline.gaps, "warning", 0, 0),
@@ -40,9 +40,8 @@ RULES = {
     "jobs_unmatchable": Rule(jobs.unmatchable, "warning", 3600, 300, 1, 60, (*BLIND, "machines_lost")),
     "cores_idle": Rule(jobs.idle_cores, "warning", 1800, 600, 0.1, 60, (*BLIND, "negotiator_down")),
     "gpus_unused": Rule(jobs.unused_gpus, "warning", 600, 600, 2, 300, _OURS),
-    # The notifier itself sees these.
-    RULE_FAILING: Rule(lambda _: (), "warning", 300, of_pool=False),
-    DESTINATION_FAILING: Rule(lambda _: (), "warning", 600, 0, of_pool=False),
+    "rule_failing": Rule(pipeline.rules_failing, "warning", 300, unless=(SERVER_DOWN,), of_pool=False),
+    "destination_failing": Rule(pipeline.destinations_failing, "warning", 600, 0, of_pool=False),
 }
 
 

@@ -83,7 +83,8 @@ def schedds_overloaded(watch: Watch) -> Iterator[Symptom]:
 
 def sources_failing(watch: Watch) -> Iterator[Symptom]:
     """Of daemons that are not down. A kind that is no longer polled at all was taken out of the config."""
-    failing, down = defaultdict[str, list[LastPoll]](list), watch.seen("schedd_down")
+    failing, down = defaultdict[str, list[LastPoll]](list), set(watch.seen("schedd_down"))
+    down.update(name for name, polls in _by_schedd(watch).items() if _schedd_failure(polls))
     polled = {last.poll.ad_kind for last in watch.polls if not last.is_overdue}
     for last in watch.polls:
         if last.poll.ad_kind != "check" and (

@@ -114,3 +114,20 @@ def checks(watch: Watch) -> Iterator[Symptom]:
                 link,
                 "critical" if is_critical else None,
             )
+
+
+def rules_failing(watch: Watch) -> Iterator[Symptom]:
+    for key, error in watch.errors["rules"].items():
+        if error:
+            name = key.partition(":")[0]
+            yield Symptom(
+                name, f"The rule {name} cannot be judged: {error}.", "Correct it, or switch it off."
+            )
+
+
+def destinations_failing(watch: Watch) -> Iterator[Symptom]:
+    """The bus has a rule of its own."""
+    for name, error in watch.errors["notify"].items():
+        if name:
+            remedy = f"They are sent once it works, which `condorbus findings --test {name}` shows."
+            yield Symptom(name, f"Messages cannot be sent to {error}.", remedy)

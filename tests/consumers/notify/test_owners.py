@@ -1,0 +1,99 @@
+"""What the owners of jobs are told, on a real pool and by real mail."""
+
+import re
+import time
+
+import pytest
+
+from tests.servers.condor import RELEASE
+from tests.servers.server import wait_for
+from tests.support import index, job, message, schedd
+
+SMALL = "transfer_executable = false\nrequest_memory = 16\nrequest_disk = 16\n"
+
+
+def subjects(mailbox):
+    return [each["Subject"].partition("] ")[2] for each in mailbox.messages]
+
+
+@pytest.mark.timeout(900)
+def test_an_owner_hears_once_of_each_batch_with_the_advice(cli, condor, mailbox):
+    pool = condor("COLLECTOR NEGOTIATOR SCHEDD STARTD", DAGMAN_USER_LOG_SCAN_INTERVAL=1)
+    cli.write_config(f"""
+        interval = 2
+        pools.p.collectors = ['{pool.address}']
+        notify.users = {{url = '{mailbox.url}', owners = '{{owner}}@example.org', daily_cap = 20}}
+    """)
+    service = cli.start("run")
+    wait_for(lambda: "No finding is open" in cli("findings", expect=None).stderr, "the list")
+    time.sleep(3)
+    true, asks = f"executable = /bin/true\n{SMALL}", "notify_user = thief@example.net\n"
+    pool.submit(
+        f"executable = /bin/sh\narguments = \"-c 'exit $(Process)'\"\n{SMALL}{asks}batch_name = mixed\nqueue 2"
+    )
+    for _ in range(3):
+        pool.submit(f"{true}queue")
+    pool.submit(f"{true}batch_name = quiet\n+CondorbusNotify = false\nqueue 2")
+    pool.submit(f"{true}batch_name = parked\nhold = true\nqueue")
+    pool.submit(f"{true}batch_name = huge\nrequest_cpus = 99\nqueue 5")
+    stuck = pool.submit(
+        f"{true}batch_name = stuck\ntransfer_input_files = /etc/hostname\nperiodic_hold = true\nqueue 4"
+    )
+    work = pool.directory / "work"
+    (work / "a.sub").write_text(f"{true}queue")
+    (work / "b.sub").write_text(f"executable = /bin/false\n{SMALL}queue")
+    (work / "two.dag").write_text("JOB A a.sub\nJOB B b.sub\nPARENT A CHILD B\n")
+    pool.tool("condor_submit_dag", "-no_submit", "-dagman", RELEASE / "bin/condor_dagman", "two.dag")
+    pool.submit((work / "two.dag.condor.sub").read_text())
+
+    def headings():
+        bodies = "\n".join(each.get_content() for each in mailbox.messages)
+        return sorted(
+            re.sub(r"\+\d+", "", each) for each in re.findall(r"(?m)^((?:Your|Jobs of your) .*), on ", bodies)
+        )
+
+    expected = [
+        "Jobs of your batch huge can never match",
+        "Jobs of your batch stuck are held",
+        "Your DAG two.dag has ended: failed",
+        "Your batch mixed has ended: 1 failed, 1 succeeded",
+        "Your batch true has ended: 3 succeeded",
+    ]
+    wait_for(lambda: len(headings()) >= len(expected), "the mails", 200)
+    service.terminate()
+    service.wait()
+    cli.start("run")
+    pool.tool("condor_rm", stuck)
+    wait_for(lambda: len(headings()) > len(expected), "the last mail", 200)
+    assert headings() == sorted([*expected, "Your batch stuck has ended: 4 removed"])
+    owner = pool.tool("condor_history", "-limit", "1", "-af", "Owner").strip()
+    assert {address for each in mailbox.messages for address in each.recipients} == {f"{owner}@example.org"}
+    text = "\n".join(each.get_content() for each in mailbox.messages)
+    assert all(part in text for part in ("condor_qedit", "condor_release", "The node `B`", "exit code 1"))
+
+
+def test_there_is_a_cap_for_each_day_and_no_mail_for_a_guest_or_an_odd_owner(desk, mailbox):
+    desk.configure(
+        f"notify.users = {{url = '{mailbox.url}', owners = '{{owner}}@example.org', daily_cap = 2}}"
+    )
+    desk.schedds, desk.now = ["ap", "ap2", "guest"], desk.now // 86400 * 86400 - 86400
+    schedds = [schedd(name, "far.example" if name == "guest" else "cm.example") for name in desk.schedds]
+    index(desk.config, message(schedds, "schedd", desk.now))
+    desk.round(in_full=True)
+
+    def end(number, *more):
+        times = dict.fromkeys(("QDate", "EnteredCurrentStatus", "CompletionDate"), int(desk.now) + 1)
+        for at, owner in (("ap", "ann"), *more):
+            ad = job(number * 10, at, Owner=owner, JobBatchName=f"b{number}\r\nBcc: x@example.net", **times)
+            index(desk.config, message([ad], "history", desk.now, stream="record", scope=at))
+        for _ in range(3):
+            desk.round(100, in_full=True)
+
+    end(1, ("guest", "bob"), ("ap2", "eve@example.net,x"))
+    end(2), end(3)
+    assert [each.recipients for each in mailbox.messages] == [["ann@example.org"]] * 2
+    assert subjects(mailbox)[1] == "Your batch b2 Bcc: x@example.net has ended: 1 succeeded"
+    assert "the last such message for today" in mailbox.messages[1].get_content()
+    desk.now += 86400
+    end(4)
+    assert len(mailbox.messages) == 3
