@@ -8,7 +8,7 @@ from tests.servers.rabbitmq import RabbitMQ
 from tests.servers.search import usual_server
 from tests.support import compile_source
 
-from . import answers, audit, events, history, live, pages, questions, service
+from . import answers, audit, events, findings, history, live, pages, questions, service
 from .ads import has_corpus
 from .bench import TRIAL_SCALE, Bench
 
@@ -16,7 +16,7 @@ BENCHMARKS = {
     each.__name__: each
     for each in (
         *(history.history, history.backlog, history.indexers, audit.audit, live.slots, live.jobs),
-        *(events.events, events.schedds),
+        *(events.events, events.schedds, findings.notify),
         *(service.hung, service.latency, service.idle, service.memory, questions.room),
         *(questions.questions, questions.searches, answers.why, answers.reasons, pages.pages),
     )

@@ -14,6 +14,8 @@ from condorbus.common.messages.message import Message
 from condorbus.common.messages.topics import QUEUES
 from condorbus.common.units import MIB
 from condorbus.consumers.documents.jobfields import compatible_fields
+from condorbus.consumers.notify.destinations import destinations_of
+from condorbus.consumers.notify.rules import RULES
 from condorbus.consumers.reports.slots.spreadsheet import GPU_COLUMNS
 from condorbus.consumers.reports.summary import history
 from condorbus.consumers.runtime.runner import Handler
@@ -56,6 +58,11 @@ def test_every_config_key_is_documented():
     assert unmentioned(field_names(*structs), page("configuration")) == []
 
 
+def test_every_rule_and_its_keys_are_documented():
+    names = [*RULES, *field_names(settings.RuleOptions, settings.Destination)]
+    assert unmentioned(names, page("findings")) == []
+
+
 def test_the_example_configs_load(tmp_path):
     examples = [
         text for each in PAGES for text in re.findall(r"```toml\n(.*?)```", each.read_text(), re.DOTALL)
@@ -63,7 +70,8 @@ def test_the_example_configs_load(tmp_path):
     assert examples
     for text in examples:
         (tmp_path / "c.toml").write_text(text)
-        assert loading.load({"config": str(tmp_path / "c.toml")}) != loading.load()
+        assert (config := loading.load({"config": str(tmp_path / "c.toml")})) != loading.load()
+        assert destinations_of(config).keys() == config.notify.keys()
 
 
 def test_every_message_field_kind_and_queue_is_documented():

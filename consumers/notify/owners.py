@@ -1,7 +1,7 @@
 """Writes to the owners of jobs: when a batch or a DAG ends, and when its jobs are held or can never match."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -155,7 +155,7 @@ class _Survey:
             ):
                 if self._known[batch].matched_at < watch.now - MATCH_SECONDS * self._pace:
                     self._known[batch].matched_at = watch.now
-                    yield from self._trouble(batch, idle, NEVER, "can never match")
+                    yield from self._trouble(batch, idle, NEVER, "match no slot")
 
     def endings(self) -> Iterator[tuple[Batch, _News]]:
         """Once a poll of its queue has had none of its jobs, and a later one of the history has read them all."""
@@ -166,10 +166,10 @@ class _Survey:
             elif not known.empty_at:
                 known.empty_at = queue
             elif history > known.empty_at and self._watch.now - known.ended_at > SETTLE_SECONDS * self._pace:
-                tests = [*batch.tests, _IS_NO_NODE, *within((), max(known.queued_at, known.told_until + 1))]
+                tests = [*batch.tests, *within((), max(known.queued_at, known.told_until + 1))]
                 self._known[batch] = _Known(ended_at=known.ended_at, told_until=known.ended_at)
                 if not self._has_opted_out("history", tests):
-                    yield batch, self._ending(batch, tests)
+                    yield batch, self._ending(batch, [*tests, _IS_NO_NODE])
 
     def _trouble(
         self, batch: Batch, chosen: Sequence[Predicate], verdicts: tuple[str, ...], state: str
@@ -188,19 +188,17 @@ class _Survey:
                 yield batch, _News(title, "\n".join([f"{title}, on {batch.schedd}.", *_lines(found)]))
 
     def _ending(self, batch: Batch, tests: list[Predicate]) -> _News:
-        outcomes = Counter(dict(self._watch.groups("history", tests, "Outcome")))
-        amiss = self._jobs("history", [*tests, Not(Condition("Outcome", "is", "succeeded"))])
-        jobs = amiss or self._jobs("history", tests)
-        is_dag = len(jobs) == outcomes.total() == 1 and "DAG_NodesTotal" in jobs[0]
-        how = ", ".join(f"{count:,} {outcome or 'ended'}" for outcome, count in outcomes.most_common())
-        title = (
-            f"Your DAG {batch.label} has ended: {how[2:]}"
-            if is_dag
-            else f"Your batch {batch.label} has ended: {how}"
-        )
-        return _News(
-            title, "\n".join([f"{title}, on {batch.schedd}.", *_lines(explain(self._watch.data, jobs))])
-        )
+        """It explains the jobs that did not succeed, if there are any."""
+        groups = self._watch.groups("history", tests, "Outcome")
+        outcomes = {outcome or "ended": count for outcome, count in groups}
+        jobs = self._jobs("history", [*tests, Not(Condition("Outcome", "is", "succeeded"))])
+        jobs = jobs or self._jobs("history", tests)
+        how = ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(outcomes.items()))
+        title = f"Your batch {batch.label} has ended: {how}"
+        if sum(outcomes.values()) == 1 and "condor_dagman" in str(jobs[0].get("Cmd")):
+            title = f"Your DAG {batch.label} has ended: {min(outcomes)}"
+        lines = _lines(explain(self._watch.data, jobs))
+        return _News(title, "\n".join([f"{title}, on {batch.schedd}.", *lines]))
 
     def _batches(self, kind: str, tests: Sequence[Predicate]) -> dict[Batch, tuple[float, float]]:
         """Each with its first `QDate` and its last change. An `Owner` on a guest schedd is not this site's."""

@@ -18,7 +18,7 @@ def subjects(mailbox):
 
 @pytest.mark.timeout(900)
 def test_an_owner_hears_once_of_each_batch_with_the_advice(cli, condor, mailbox):
-    pool = condor("COLLECTOR NEGOTIATOR SCHEDD STARTD", DAGMAN_USER_LOG_SCAN_INTERVAL=1)
+    pool = condor("COLLECTOR NEGOTIATOR SCHEDD STARTD", DAGMAN_USER_LOG_SCAN_INTERVAL=1, DAGMAN_USE_STRICT=0)
     cli.write_config(f"""
         interval = 2
         pools.p.collectors = ['{pool.address}']
@@ -53,7 +53,7 @@ def test_an_owner_hears_once_of_each_batch_with_the_advice(cli, condor, mailbox)
         )
 
     expected = [
-        "Jobs of your batch huge can never match",
+        "Jobs of your batch huge match no slot",
         "Jobs of your batch stuck are held",
         "Your DAG two.dag has ended: failed",
         "Your batch mixed has ended: 1 failed, 1 succeeded",
