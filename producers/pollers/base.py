@@ -44,6 +44,7 @@ class Poller(ABC):
 
     changes: Changes | None = None
     """Sends the whole ads, where the ads are live ones."""
+    max_slowdown = MAX_SLOWDOWN
 
     def __init__(self, context: Context, pool: str, kind: str, interval: float, scope: str = "") -> None:
         self.context = context
@@ -96,6 +97,10 @@ class Poller(ABC):
         self.context.publisher.publish_rows(header, {f"{report.ad_kind}#{report.scope}": report})
 
     @property
+    def has_failed(self) -> bool:
+        return self.last is not None and not self.last[1].ok
+
+    @property
     def is_running(self) -> bool:
         return self._running.locked()
 
@@ -130,7 +135,7 @@ class Poller(ABC):
             report.ok = report.complete = False
             report.error = str(error) or type(error).__name__
         report.seconds = round(time.monotonic() - began, 3)
-        limit = max(1, min(MAX_SLOWDOWN, int(MAX_BACKOFF_SECONDS / self.interval)))
+        limit = max(1, min(self.max_slowdown, int(MAX_BACKOFF_SECONDS / self.interval)))
         self._slowdown = max(self.turns_to_rest(report), 1 if report.ok else min(limit, self._slowdown * 2))
         report.interval = self.interval * self._slowdown
         self._try_to_announce(observed_at, report)

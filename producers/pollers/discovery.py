@@ -22,6 +22,9 @@ _PLACE = ("Name", "MyAddress", "CondorVersion", "DaemonStartTime")
 
 
 class Discovery(Poller):
+    max_slowdown = 1
+    """It is the one poll that sees when the collectors are back."""
+
     def __init__(self, context: Context, pool: str, collectors: Collectors, roster: Roster) -> None:
         config, self._settings = context.config, context.config.pools[pool]
         schedds = config.reading(self._settings, KINDS["schedd"])

@@ -253,6 +253,7 @@ class Producer:
         self._follow(schedule)
 
     def _turn(self, schedule: "Schedule", poller: Poller) -> None:
+        had_failed = poller.has_failed
         if report := poller.run_if_due(self._locks.holds):
             self._journal.record(poller.pool, poller.name, report)
         if isinstance(poller, Discovery) and not self._context.stop.is_set():
@@ -260,8 +261,10 @@ class Producer:
                 # A pool that is another producer's is not waited for.
                 self._roster.resolve(poller.pool)
             self._reconcile(schedule)
+            is_back = had_failed and not poller.has_failed
             for each in self._pollers():
-                if isinstance(each, MemberPoller) and each.has_restarted:
+                is_resting = is_back and each.pool == poller.pool and each.has_failed
+                if is_resting or (isinstance(each, MemberPoller) and each.has_restarted):
                     each.is_overdue = True
 
     def _counts_turn(self, counts: Counts) -> None:
