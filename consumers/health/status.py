@@ -1,15 +1,17 @@
 """The state of the pipeline, gathered from the bus and the store."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import msgspec
 
 from condorbus.common.bus import Bus
 from condorbus.common.messages.events import Gap, Poll
+from condorbus.common.messages.findings import Finding
 from condorbus.common.messages.topics import DEAD, QUEUES, Queue
 from condorbus.consumers.store import Condition, Store
 from condorbus.consumers.store.indices import FIELDS
 
+from .findings import current_findings, loud
 from .freshness import LastPoll, last_polls
 from .gaps import open_gaps
 from .recordlog import LogHealth
@@ -36,6 +38,12 @@ class PoolHealth(msgspec.Struct):
     def ok_at(self) -> float | None:
         return max((each.ok_at for each in self.sources if each.ok_at), default=None)
 
+    def state_given(self, findings: Iterable[Finding]) -> str:
+        """With sources that are all ok, the severity of the worst of its findings that asks for attention."""
+        own = (each for each in loud(findings) if each.pool == self.pool)
+        worst = max(own, key=lambda each: each.rank, default=None)
+        return worst.severity if worst and self.state == "ok" else self.state
+
 
 class PoolGap(Gap, kw_only=True):
     pool: str
@@ -56,6 +64,7 @@ class Unfinished(msgspec.Struct):
 
 
 class Health(msgspec.Struct, kw_only=True):
+    findings: list[Finding]
     store: str
     pools: list[PoolHealth]
     queues: list[QueueHealth]
@@ -71,6 +80,7 @@ def gather(store: Store, bus: Bus, namespace: str, pools: Collection[str] = ()) 
     queues = queue_health(bus, namespace)
     dead = queues.pop(DEAD)
     return Health(
+        findings=current_findings(store, pools),
         store=description,
         pools=pool_health(store, pools),
         queues=list(queues.values()),

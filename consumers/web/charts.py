@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, tzinfo
 from itertools import pairwise
 from statistics import median
+from textwrap import shorten
 from typing import Literal, NamedTuple
 
 from condorbus.common.ads.derived import NONE
@@ -14,11 +15,18 @@ from condorbus.common.ads.values import Ad
 from condorbus.common.units import parse_time
 from condorbus.consumers.store.aggregates import DAYS, PERIODS, period_end
 
+from .link import Link
+
 HOLE = 5
 """A line breaks where its points are this many times further apart than usual."""
 MAX_SERIES = 7
 MAX_BARS = 12
 MAX_COLUMNS = 800
+MARK_WIDTH = 4
+"""Lines of the timeline that are closer share a mark, which bounds their number."""
+MAX_MARKED = 5
+AROUND_SECONDS = 300
+_TONES = ("critical", "warning", "resolved", "")
 Sums = Counter[str]
 
 
@@ -31,6 +39,15 @@ class Spot(NamedTuple):
     values: list[str]
 
 
+class Mark(NamedTuple):
+    """Lines of the timeline, with the text that they show on hover."""
+
+    at: float
+    tone: str
+    lines: list[str]
+    link: Link
+
+
 class Chart(NamedTuple):
     shape: Literal["lines", "columns", "bars"]
     unit: str
@@ -40,9 +57,12 @@ class Chart(NamedTuple):
     paths: Mapping[str, str] = {}
     """Of each series."""
     times: Sequence[str] = ()
+    marks: Sequence[Mark] = ()
 
 
-def lines(unit: str, rows: list[Ad], series: Mapping[str, str], zone: tzinfo) -> Chart:
+def lines(
+    unit: str, rows: list[Ad], series: Mapping[str, str], zone: tzinfo, marked: list[Ad], timeline: Link
+) -> Chart:
     """Of two rows or more, in order of `observed_at`. `series` has each line's figure by its name."""
     times = [row["observed_at"] for row in rows]
     top, ticks = _scale(max(row[figure] for row in rows for figure in series.values()), is_count=True)
@@ -67,7 +87,37 @@ def lines(unit: str, rows: list[Ad], series: Mapping[str, str], zone: tzinfo) ->
         )
         for (left, right), row in zip(pairwise(edges), rows, strict=True)
     ]
-    return Chart("lines", unit, ticks, spots, paths, _times(times[0], times[-1], zone))
+    marks = list(_marks(marked, times[0], times[-1], zone, timeline))
+    return Chart("lines", unit, ticks, spots, paths, _times(times[0], times[-1], zone), marks)
+
+
+def _marks(marked: list[Ad], start: float, end: float, zone: tzinfo, timeline: Link) -> Iterator[Mark]:
+    """A line from before the first point or after the last is at that edge: it may be why the points end."""
+
+    def tone(line: Ad) -> str:
+        word = line["severity"] if line["what"] == "opened" else line["what"]
+        return word if word in _TONES else ""
+
+    def text(line: Ad) -> str:
+        what = f"{line['what']}: " * (line["of"] == "finding")
+        when = datetime.fromtimestamp(line["time"], zone)
+        return f"{when:%b %d %H:%M} {what}{shorten(line['says'], 200, placeholder='…')}"
+
+    groups: list[tuple[float, list[Ad]]] = []
+    for line in marked:
+        at = min(100, max(0, 100 * (line["time"] - start) / (end - start)))
+        if not groups or at - groups[-1][0] >= MARK_WIDTH:
+            groups.append((at, []))
+        groups[-1][1].append(line)
+    for at, own in groups:
+        worst = sorted(own, key=lambda line: _TONES.index(tone(line)))[:MAX_MARKED]
+        texts = [text(line) for line in sorted(worst, key=lambda line: line["time"])]
+        texts += [f"and {len(own) - len(worst):,} more"] * (len(own) > len(worst))
+        since, until = (
+            datetime.fromtimestamp(each, zone).isoformat(timespec="minutes")
+            for each in (own[0]["time"] - AROUND_SECONDS, own[-1]["time"] + AROUND_SECONDS)
+        )
+        yield Mark(at, tone(worst[0]), texts, timeline.but(since=since, until=until))
 
 
 def of_groups(figures: Mapping[str, str], rows: list[Ad], by: Sequence[str], zone: tzinfo) -> list[Chart]:

@@ -10,12 +10,13 @@ from msgspec.structs import replace
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UsageError
-from condorbus.common.units import parse_zone
+from condorbus.common.units import parse_range, parse_zone
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.question import Question, Texts
 from condorbus.consumers.engine.result import Result
 from condorbus.consumers.engine.terms import split_terms
 from condorbus.consumers.health.freshness import LastPoll, last_polls
+from condorbus.consumers.reports.findings.timeline import timeline
 from condorbus.consumers.reports.query.options import QueryOptions
 from condorbus.consumers.store import Store
 from condorbus.consumers.store.aggregates import Key
@@ -40,6 +41,7 @@ class Request:
         self._pools = pools
         self._counts: dict[str, int] = {}
         self._datasets: dict[object, Dataset] = {}
+        self._timelines: dict[object, list[Ad]] = {}
 
     def pools(self, link: Link) -> tuple[str, ...]:
         if self._pools and (others := set(link.pool) - set(self._pools)):
@@ -67,6 +69,15 @@ class Request:
     def polls(self, link: Link) -> list[tuple[str, LastPoll]]:
         pools = self.pools(link)
         return [each for each in self._polls if not pools or each[0] in pools]
+
+    def timeline(self, pool: str, since: str, until: str, zone: tzinfo) -> list[Ad]:
+        """The lines that a chart marks. Glideins come and go all the time, and would hide the rest."""
+        if (key := (pool, since, until, zone)) not in self._timelines:
+            lines = timeline(self.store, [pool], *parse_range(since, until, zone))
+            self._timelines[key] = [
+                each for each in lines if each["what"] != "ongoing" and each["of"] != "glidein"
+            ]
+        return self._timelines[key]
 
     def known_pools(self, link: Link) -> list[str]:
         """Those with live ads or polls."""

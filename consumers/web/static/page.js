@@ -66,7 +66,7 @@ function filterAttributes() {
 }
 
 function showValues(spot) {
-  document.querySelector(".spot.chosen")?.classList.remove("chosen");
+  document.querySelector(".chosen")?.classList.remove("chosen");
   tip.hidden = !spot;
   if (!spot) return;
   spot.classList.add("chosen");
@@ -80,7 +80,7 @@ function showValues(spot) {
   tip.style.top = `${scrollY + box.top}px`;
 }
 
-document.addEventListener("pointerover", (event) => showValues(event.target.closest(".spot")));
+document.addEventListener("pointerover", (event) => showValues(event.target.closest(".spot, .mark")));
 document.addEventListener("focusout", () => showValues(null));
 document.addEventListener("keydown", (event) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from condorbus.consumers.engine.question import Option, Question
 from condorbus.consumers.reports import QUESTIONS, question_named
+from condorbus.consumers.reports.findings.question import Findings
 from condorbus.consumers.reports.nodes.question import Nodes
 from condorbus.consumers.reports.query.question import Query
 from condorbus.consumers.reports.summary.question import Summary
@@ -58,7 +59,8 @@ def _plain(declared: type[Question]) -> View:
 VIEWS = {
     **{name: _plain(question_named(name)) for name in QUESTIONS},
     "overview": View(overview.overview, "since until"),
-    "attention": View(overview.attention),
+    "attention": View(health.attention),
+    "findings": View(health.findings, question=Findings),
     "pool": View(overview.pool, "name since until"),
     "trend": View(overview.trend, "name since until", "summary"),
     "summary": View(summaries.summary, "", "summary", Summary, needs_subject=False),

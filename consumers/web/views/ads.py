@@ -97,14 +97,17 @@ def why(request: Request, link: Link) -> Page:
     is_idle = link.subject == "idle"
     where = [*_where(link), *["JobStatus==1"] * is_idle]
     question = request.question(link.but(subject="") if is_idle else link, Why, where=where)
-    result, rows = request.answer(link, replace(question, may_be_none=is_idle, is_urgent=True))
+    # A finding's link outlives its jobs.
+    is_many = is_idle or not link.subject
+    result, rows = request.answer(link, replace(question, may_be_none=is_many, is_urgent=True))
     if question.is_of_pool:
         page = Page("Why jobs and cores are idle", result, "reasons")
         page.more = {"tables": list(question.blocks(replace(result, rows=rows), for_people=True))}
         page.related = {"By user": link.but(by="user"), "Each group of jobs": link.to("why", "idle")}
         return page
-    title = "Why jobs wait" if is_idle else f"Why {link.subject}"
-    return Page(title, result, "why", if_empty="No job is idle.", is_live=result.verdict != "finished")
+    title = "Why jobs wait" if is_many else f"Why {link.subject}"
+    none = "No job is idle." if is_idle else "No job in the queues matches."
+    return Page(title, result, "why", if_empty=none, is_live=result.verdict != "finished")
 
 
 def _where(link: Link) -> list[str]:

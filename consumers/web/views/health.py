@@ -1,4 +1,4 @@
-"""The pipeline's health, as `status` shows it, and the host map."""
+"""The pipeline's health, as `status` shows it, the findings, and the host map."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -8,12 +8,14 @@ import msgspec
 from condorbus.common.ads.measures import DATE, Unit
 from condorbus.common.ads.values import Ad
 from condorbus.common.bus import open_bus
+from condorbus.common.config.addresses import hide_passwords
 from condorbus.common.errors import CondorbusError, UnavailableError
 from condorbus.common.messages.topics import DEAD
 from condorbus.consumers.engine.result import Column, Result
 from condorbus.consumers.health.gaps import open_gaps
 from condorbus.consumers.health.status import QueueHealth, pool_health, queue_health
 from condorbus.consumers.hostmap.stored import stored_entries
+from condorbus.consumers.reports.findings.question import Findings
 from condorbus.consumers.web.link import Link
 from condorbus.consumers.web.page import Page, Part
 from condorbus.consumers.web.request import Request
@@ -24,7 +26,7 @@ BROKER_SECONDS = 3
 
 
 def health(request: Request, link: Link) -> Page:
-    """The store. `parts` has the sources, gaps, queues, failed polls and the host map."""
+    """The store. `parts` has the findings, sources, gaps, queues, failed polls and the host map."""
     failed = link.to("query", "events", where=("kind=poll and ok=false",), since="24h")
     parts = [
         Part("attention", "Needs attention", link.to("attention")),
@@ -36,6 +38,25 @@ def health(request: Request, link: Link) -> Page:
     ]
     result = Result(rows=[{"store": request.store.check(), "namespace": request.config.namespace}], total=1)
     return Page("Health", result, "parts", [Column("store"), Column("namespace")], parts=parts)
+
+
+def findings(request: Request, link: Link) -> Page:
+    """The rows of `condorbus findings`: what is wrong now, or with `since` or `until` the timeline."""
+    question = request.question(link, Findings)
+    result, _ = request.answer(link, question)
+    title = "Timeline" if question.is_past else "Findings"
+    return Page(title, result, "findings", is_live=not link.until, more={"is_past": question.is_past})
+
+
+def attention(request: Request, link: Link) -> Page:
+    """The open findings, each also with a `level` (`bad` or `warning`), `what` it says and where to `see` more."""
+    page = findings(request, link)
+    for row in page.result.rows:
+        level = "bad" if row["severity"] == "critical" and not row["silenced_until"] else "warning"
+        row |= {"level": level, "what": row["says"], "see": row["link"]}
+    page.result.columns[:0] = [Column("level"), Column("what")]
+    page.moved_to = link.but(view="findings")
+    return page
 
 
 def sources(request: Request, link: Link) -> Page:
@@ -76,7 +97,14 @@ def queues(request: Request, link: Link) -> Page:
         Column("messages", "waiting", None, True),
         Column("consumers", is_figure=True),
     ]
-    return Page("Queues", request.paged(link, msgspec.to_builtins(pipeline(request))), columns=columns)
+    try:
+        rows = msgspec.to_builtins(_queues(request))
+    except UnavailableError as error:
+        # The finding that the broker is down leads to the page of health, which has this as a part.
+        if request.form != "html":
+            raise
+        return Page("Queues", if_empty=f"The queues cannot be seen: {hide_passwords(str(error))}")
+    return Page("Queues", request.paged(link, rows), columns=columns)
 
 
 def hostmap(request: Request, link: Link) -> Page:
@@ -94,7 +122,7 @@ def hostmap(request: Request, link: Link) -> Page:
     return page
 
 
-def pipeline(request: Request) -> list[QueueHealth]:
+def _queues(request: Request) -> list[QueueHealth]:
     """The dead letters come last. A broker that hangs holds up no page for long."""
 
     def ask() -> list[QueueHealth]:

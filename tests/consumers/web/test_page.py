@@ -14,6 +14,7 @@ from condorbus.consumers.web.request import MANY
 from tests.servers.server import program
 from tests.support import job, message, schedd, slot
 
+from .test_findings import finding, store_findings, store_past
 from .test_server import serve
 from .test_views import live, publish
 
@@ -106,11 +107,27 @@ def test_a_reader_gets_from_the_overview_to_a_job_and_on_a_phone_too(cli, page):
         "user?name=sim_fold",
         "usage?by=user,day",
         "nodes",
+        "findings",
+        "findings?since=7d",
         "health",
     ):
         page.goto(url + address)
         widths = page.locator("html, .scroll").evaluate_all("all => all.map(each => each.scrollWidth)")
         assert max(widths) <= 360, address
+
+
+def test_a_mark_on_a_chart_says_what_happened_and_leads_to_the_timeline(cli, page):
+    store_findings(cli.config, opened := finding("a", "critical", says=MARKUP, since=time.time() - 9000))
+    store_past(cli.config, opened)
+    page.goto(serve(cli).url + "trend/slots?name=p")
+    page.hover(".mark")
+    assert page.inner_text("#tip").endswith(f"opened: {MARKUP}")
+    follow(page, ".mark")
+    assert MARKUP in page.inner_text(".timeline")
+    enter(page, "input[name=since]", "1d")
+    assert "since=1d" in page.url
+    follow(page, "text=open now")
+    assert MARKUP in page.inner_text(".finding")
 
 
 def test_a_live_page_refreshes_in_place_and_costly_parts_follow(cli, page):

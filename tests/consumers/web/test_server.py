@@ -97,8 +97,9 @@ def test_a_locked_store_gives_an_error_page(cli):
 
 
 def test_the_page_outlives_the_broker(cli):
-    status, text = http_get(serve(cli, "serve", "--broker", f"amqp://127.0.0.1:{free_port()}/").url)
-    assert (status, "The queues cannot be seen" in text) == (200, True)
+    url = serve(cli, "serve", "--broker", f"amqp://127.0.0.1:{free_port()}/").url
+    status, text = http_get(url + "health")
+    assert (http_get(url)[0], status, "The queues cannot be seen" in text) == (200, 200, True)
 
 
 def test_the_demo_goes_on_behind_its_page(cli):
