@@ -1,9 +1,14 @@
+import html
+import json
 import signal
+import time
 
 import pytest
 
+from tests.consumers.web.asking import api, page
+from tests.consumers.web.test_findings import finding, store_findings
 from tests.servers.server import free_port, wait_for
-from tests.support import DATA, schedd, slot
+from tests.support import DATA, samples, schedd, slot
 
 FILE = ("--ads", DATA / "pool.ads")
 
@@ -105,3 +110,70 @@ def test_an_unreadable_ad_hides_no_critical_finding(cli):
         "check", "--ads", "-", "--require", "Cpus > 1", input="Cpus = 1\n\nCpus = (\n", expect=2
     ).stdout
     assert [line.split(":")[0] for line in said.splitlines()] == ["CRITICAL", "UNKNOWN"]
+
+
+def test_a_critical_check_of_the_config_is_in_every_display(cli, condor):
+    pool = condor()
+    pool.advertise(slot("s@m", Cpus=0))
+    cli.write_config(
+        f"pools.p.collectors = ['{pool.address}']\nchecks.cores.require = 'Cpus > 0'\nrules.all.after = 0"
+    )
+    cli("run", "--once", "--kinds", "slot")
+    [row] = cli.json("findings")
+    assert (row["id"], row["severity"], "s@m" in row["says"]) == ("check:p:cores", "critical", True)
+    assert [each["says"] for each in cli.json("status")["findings"]] == [row["says"]]
+    said = cli("status").stdout
+    assert said.index(row["says"]) < said.index("pool p: critical")
+    assert cli("check", expect=2).stdout.count("not true of 1") == 1
+    pool.signal(signal.SIGKILL)
+    summary, line = cli("check", "--stored", expect=2).stdout.splitlines()
+    assert summary == "CRITICAL: findings: 1 finding to attend to: check:p:cores"
+    assert line == f"CRITICAL: p: check:p:cores: {row['says']} To mend: {row['remedy']}"
+    for address in ("./", "health", "findings", "pool?name=p"):
+        assert html.unescape(page(cli.config, address)).count(row["says"]) == 1
+    assert api(cli.config, "findings")["rows"] == [row]
+    labels = 'pool="p",rule="check",severity="critical",silenced="{}",subject="cores"'
+    for silenced in ("false", "true"):
+        gauges = samples(cli("metrics", "--once", "--stored").stdout)
+        found = {name: value for name, value in gauges.items() if name.startswith("condorbus_finding")}
+        assert found == {f"condorbus_finding{{{labels.format(silenced)}}}": "1.0"}
+        cli("findings", "--silence", "check", "--for", "1h")
+    assert "pool p: ok" in cli("status").stdout
+    assert "silenced and not counted: check:p:cores" in cli("check", "--stored").stdout
+
+
+def test_the_stored_check_counts_only_what_asks_for_attention_and_needs_a_current_list(cli):
+    assert cli("check", "--stored", expect=3).stdout.startswith("UNKNOWN: condorbus: no poll is stored")
+    quiet = [finding("a", "info"), finding("b", "critical", state="pending")]
+    store_findings(cli.config, *quiet)
+    assert cli("check", "--stored").stdout == (
+        "OK: findings: nothing needs attention;"
+        " pending and not counted: gap:p:b; info and not counted: gap:p:a\n"
+    )
+    assert "UNKNOWN: q: " in cli("check", "--stored", "--pool", "p", "--pool", "q", expect=3).stdout
+    store_findings(cli.config, *quiet, finding("c", says="One | two."))
+    assert "gap:p:c: One ¦ two. To mend: Mend it." in cli("check", expect=1).stdout
+    assert [list(row) for row in json.loads(cli("check", "--stored", "--json", expect=1).stdout)] == [
+        ["pool", "check", "status", "detail", "remedy"]
+    ] * 2
+    store_findings(cli.config, at=time.time() - 1000)
+    assert "The list of findings is out of date" in cli("check", "--stored", expect=2).stdout
+
+
+def test_a_pool_with_slots_needs_a_negotiator_and_schedds_that_answer(cli, condor):
+    pool = condor()
+    options = ("--pool", f"p={pool.address}", "--timeout", "5")
+    cli("check", *options)
+    pool.advertise(slot("s@m"))
+    said = cli("check", *options, expect=2).stdout
+    assert [line.split(": ")[2] for line in said.splitlines()[:2]] == ["daemon negotiator", "daemon schedd"]
+    pool.advertise({"MyType": "Negotiator", "Name": "n"}, schedd("guest", "elsewhere.example"))
+    submit = condor("SCHEDD", SCHEDD_NAME="a@x", COLLECTOR_HOST=pool.address)
+    wait_for(lambda: len(pool.query("Schedd")) == 2, "the schedd")
+    assert "1 of 1 answer" in cli("check", *options).stdout
+    store_findings(cli.config, at=time.time() - 1000)
+    assert "findings_out_of_date" in cli("check", *options, expect=2).stdout
+    submit.signal(signal.SIGKILL)
+    store_findings(cli.config, finding("a@x", "critical", rule="schedd_down", says="Said twice."))
+    said = cli("check", *options, expect=2).stdout
+    assert (said.startswith("CRITICAL: p: schedd a@x: it does not answer"), "twice" in said) == (True, False)

@@ -10,6 +10,7 @@ import pytest
 from condorbus.common.bus import open_bus
 from condorbus.common.messages.message import Envelope
 from condorbus.consumers.store.local import duck
+from tests.consumers.web.test_findings import finding, store_findings
 from tests.support import job, schedd, slot, table_rows
 
 FIT = "fit --cpus 2 --jobs 10 --duration 25m"
@@ -94,10 +95,12 @@ def test_fit_has_each_pools_total_and_its_machines(cli):
 
 def test_status_has_all_that_its_json_has(cli):
     cli("demo", "--namespace", cli.config.namespace)
+    store_findings(cli.config, finding("a"))
     whole, parts = cli.json("status"), {}
     for row in rows(cli, "status"):
         parts.setdefault(row.pop("part"), []).append(row)
     assert parts["sources"] == [{"pool": p["pool"]} | each for p in whole["pools"] for each in p["sources"]]
+    assert parts["findings"] == whole["findings"] != []
     assert (parts["queues"], parts["logs"]) == (whole["queues"], whole["logs"])
     assert parts["store"] == [{name: whole[name] for name in ("store", "dead_letters", "fields")}]
 

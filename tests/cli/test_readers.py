@@ -33,6 +33,7 @@ READERS = {
     "fit": "--cpus 1",
     "wait": "1 --give-up 1",
     "check": "",
+    "findings": "",
     "metrics": "--once",
     "schema": "",
     "kibana export": "",

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import typer
@@ -14,21 +14,29 @@ from condorbus.cli.output.controls import printable
 from condorbus.cli.output.printing import Format, discard_output, print_json
 from condorbus.cli.output.results import print_rows
 from condorbus.cli.sources import has_only_local_pool, open_dataset
+from condorbus.common.ads.readable import counted, some_of
 from condorbus.common.ads.source import AdSource
 from condorbus.common.classad.matching import check_expression
 from condorbus.common.config.addresses import split_list
 from condorbus.common.config.settings import Check, Config
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.messages.events import CheckResult
+from condorbus.common.messages.findings import Finding
 from condorbus.common.units import parse_duration
 from condorbus.consumers.engine.tables import Table
-from condorbus.consumers.health.servers import check_records, check_servers
+from condorbus.consumers.health.findings import current_findings, loud
+from condorbus.consumers.health.freshness import last_polls
+from condorbus.consumers.health.servers import SEARCH_SERVER, check_servers
+from condorbus.consumers.store import existing_store
 from condorbus.producers.probes.checks import SEVERITY, worst
-from condorbus.producers.probes.gather import check_collectors, check_pool
+from condorbus.producers.probes.gather import check_collectors, check_daemons, check_pool
 from condorbus.producers.sources.livepools import LivePools
 
 EXIT_STATUS = {"OK": 0, "WARNING": 1, "CRITICAL": 2, "UNKNOWN": 3}
+_STATUS: dict[str, Literal["WARNING", "CRITICAL"]] = {"warning": "WARNING", "critical": "CRITICAL"}
 RETRY_SECONDS = 1
+SUMMARY = "findings"
+"""The result that sums up the list of findings."""
 Results = list[tuple[str, CheckResult]]
 
 
@@ -97,16 +105,25 @@ def check(
         check_expression("--require", require)
         check_expression("--constraint", constraint)
         config, deadline = options.load(timeout=timeout), time.monotonic() + parse_duration(wait)
-        checks = list(config.checks.values()) if asked == Check() else [asked]
+        is_bare, pools = asked == Check(), options.chosen_pools(config)
+        checks = list(config.checks.values()) if is_bare else [asked]
         live = not (ads or stored) and (
             options.is_live(config, by_default=True) or has_only_local_pool(options, config)
         )
         while True:
             results = [] if ads else [("", each) for each in check_servers(config)]
-            if not ads and asked == Check() and worst(each for _, each in results) == "OK":
-                results += check_records(config, options.chosen_pools(config))
-            for result in _check_pools(options, config, checks, ads, live):
-                results.append(result)
+            is_store_down = any(each.check == SEARCH_SERVER and each.status != "OK" for _, each in results)
+            polled, found = _read_list(config, pools) if is_bare and not (ads or is_store_down) else ([], [])
+            if is_bare and not (live or ads) and (stored or pools or polled):
+                # The list has the results of the config's checks.
+                results += [] if is_store_down else _not_polled(pools, polled)
+                results[:0] = _of_list(found, []) if polled else []
+            else:
+                try:
+                    for result in _check_pools(options, config, checks, ads, live, is_bare):
+                        results.append(result)
+                finally:
+                    results += _of_list(found, results) if polled else []
             if worst(each for _, each in results) == "OK" or time.monotonic() + RETRY_SECONDS > deadline:
                 break
             time.sleep(RETRY_SECONDS)
@@ -124,17 +141,67 @@ def check(
     raise typer.Exit(EXIT_STATUS[worst(each for _, each in results)])
 
 
+def _read_list(config: Config, pools: list[str]) -> tuple[list[str], list[Finding]]:
+    """Those of the pools that are polled, and their findings."""
+    with existing_store(config) as store:
+        if store is None:
+            return [], []
+        polled = [pool for pool, _ in last_polls(store, pools)]
+        return polled, current_findings(store, pools, with_pending=True)
+
+
+def _not_polled(pools: list[str], polled: list[str]) -> Results:
+    remedy = "start `condorbus run --pool NAME=HOST`"
+    unknown = CheckResult("condorbus", "UNKNOWN", "no poll is stored, so nothing is watched", remedy)
+    return [(pool, unknown) for pool in pools or [""] * (not polled) if pool not in polled]
+
+
+def _of_list(found: list[Finding], others: Results) -> Results:
+    """Of findings with the worst first: a summary, and each that counts and that no other result has just said."""
+    counts = loud(found)
+    results = [
+        (each, CheckResult(each.id, _STATUS[each.severity], each.says.removesuffix("."), each.remedy))
+        for each in counts
+    ]
+    quiet: dict[str, list[str]] = {}
+    for each in (each for each in found if each not in counts):
+        why = "silenced" if each.silenced_until else "pending" if each.state == "pending" else "info"
+        quiet.setdefault(why, []).append(each.id)
+    said = [
+        f"{counted(len(counts), 'finding')} to attend to: {some_of(each.id for each in counts)}"
+        if counts
+        else "nothing needs attention",
+        *(f"{why} and not counted: {some_of(names)}" for why, names in quiet.items()),
+    ]
+    return [
+        ("", CheckResult(SUMMARY, _STATUS[counts[0].severity] if counts else "OK", "; ".join(said))),
+        *((each.pool, result) for each, result in results if not any(_is_same(each, *o) for o in others)),
+    ]
+
+
+def _is_same(finding: Finding, pool: str, result: CheckResult) -> bool:
+    if pool != finding.pool or result.status == "OK":
+        return False
+    if finding.rule == "check":
+        return f"{result.check}: {result.detail}" in finding.says
+    daemon = finding.rule.removesuffix("_down")
+    if daemon == "collector":
+        return result.check.startswith("collector ") and result.status == "CRITICAL"
+    return result.check in (f"daemon {daemon}", f"{daemon} {finding.subject}")
+
+
 def _check_pools(
-    options: Options, config: Config, checks: list[Check], files: list[str] | None, live: bool
+    options: Options, config: Config, checks: list[Check], files: list[str] | None, live: bool, is_bare: bool
 ) -> Iterator[tuple[str, CheckResult]]:
-    """Findings come one by one, so that they outlive an error at the end, such as unreadable ads."""
+    """Results come one by one, so that they outlive an error at the end, such as unreadable ads."""
 
     def check_one(source: AdSource, pool: str) -> Results:
-        findings = check_collectors(source, pool) if isinstance(source, LivePools) else []
-        if worst(findings) != "CRITICAL":
-            for each in checks:
-                findings += check_pool(source, pool, each) if each.pools is None or pool in each.pools else []
-        return [(pool, finding) for finding in findings]
+        found = check_collectors(source, pool) if isinstance(source, LivePools) else []
+        if worst(found) != "CRITICAL":
+            found += check_daemons(source, pool) if is_bare and isinstance(source, LivePools) else []
+            for each in (each for each in checks if each.pools is None or pool in each.pools):
+                found += [result for result in check_pool(source, pool, each) if result not in found]
+        return [(pool, result) for result in found]
 
     if not (live or files or checks):
         return
@@ -158,7 +225,7 @@ def _print(results: Results, as_json: bool, output: Format | None) -> None:
     elif output:
         print_rows(output, [Table("", list(records[0]), [list(each.values()) for each in records])])
     else:
-        if ordered[0][1].status == "OK":
+        if ordered[0][1].status == "OK" and ordered[0][1].check != SUMMARY:
             print(f"OK: all {len(ordered)} checks hold")
         for pool, finding in ordered:
             print(line(pool, finding))

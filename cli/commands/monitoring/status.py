@@ -19,7 +19,7 @@ from condorbus.consumers.store import open_store
 
 @command("status")
 def status(options: Options, as_json: AsJson = False, output: Output = None) -> None:
-    """Show each pool's last polls, the queues, the record log, gaps and dead letters."""
+    """Show the findings, each pool's last polls, the queues, the record log, gaps and dead letters."""
     config = options.load()
     with closing(open_store(config)) as store, closing(open_bus(config)) as bus:
         health = gather(store, bus, config.namespace, options.chosen_pools(config))
@@ -29,13 +29,15 @@ def status(options: Options, as_json: AsJson = False, output: Output = None) -> 
         return
     if not health.pools:
         say("No poll is stored yet. Start with `condorbus run --pool NAME=HOST`, or `condorbus demo`.")
-    tables = [*_pool_tables(health, is_for_people(output)), *_gap_tables(health), *_pipeline_tables(health)]
+    tables = [*_finding_tables(health), *_pool_tables(health, is_for_people(output))]
+    tables += [*_gap_tables(health), *_pipeline_tables(health)]
     print_rows(output, tables, _records(health), ("part", "pool"))
 
 
 def _records(health: Health) -> list[Ad]:
     sources = [{"pool": pool.pool} | asdict(each) for pool in health.pools for each in pool.sources]
     return [
+        *({"part": "findings"} | asdict(each) for each in health.findings),
         *({"part": "sources"} | each for each in sources),
         *({"part": "gaps"} | asdict(gap) for gap in health.gaps),
         *({"part": "unfinished"} | asdict(each) for each in health.unfinished),
@@ -48,6 +50,19 @@ def _records(health: Health) -> list[Ad]:
             "fields": health.fields,
         },
     ]
+
+
+def _finding_tables(health: Health) -> Iterator[Table]:
+    rows = [
+        (
+            each.severity + ", silenced" * bool(each.silenced_until),
+            ago(each.since),
+            f"{each.id}: {each.says} {each.remedy}".rstrip(),
+        )
+        for each in health.findings
+    ]
+    if rows:
+        yield Table("findings", ("severity", "began", "what"), rows)
 
 
 def _pool_tables(health: Health, for_people: bool) -> Iterator[Table]:
@@ -65,7 +80,7 @@ def _pool_tables(health: Health, for_people: bool) -> Iterator[Table]:
             for each in pool.sources
         ]
         yield Table(
-            f"pool {pool.pool}: {state(pool.state)}",
+            f"pool {pool.pool}: {state(pool.state_given(health.findings))}",
             ("kind", "source", "state", "ads", "polled", "last good"),
             rows,
         )

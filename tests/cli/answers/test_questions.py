@@ -189,7 +189,7 @@ def test_with_an_empty_store_the_local_pool_is_asked(cli, condor):
     cli.write_config(f"htcondor.COLLECTOR_HOST = '{pool.address}'")
     assert [row["cpus"] for row in cli.json("summary", "--by", "state")] == [4]
     assert cli.json("fit")[0]["now"] == 1
-    assert cli("check").stdout.startswith("OK")
+    assert "daemon negotiator: it is not advertised" in cli("check", expect=2).stdout
     wait_for(lambda: pool.query("Schedd"), "the schedd")
     assert cli.json("why", "1.0")["verdict"] == "held"
     assert cli.json("summary", "--stored") == []

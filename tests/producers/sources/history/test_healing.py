@@ -103,7 +103,7 @@ def test_what_the_daemon_no_longer_holds_is_a_gap_with_its_count_until_it_is_imp
     )
     assert "a second read of the daemon did not bring them" in gap["remedy"]
     assert cli.json("summary", "--history", "--by", "total", "--since", "2026-01-02")[0]["complete"]
-    assert "WARNING: p: records: gap in the history" in cli("check", expect=1).stdout
+    assert "WARNING: p: gap:p: There is a gap in the history" in cli("check", expect=1).stdout
     assert samples(cli("metrics", "--once").stdout)['condorbus_missing_records{pool="p"}'] == "100.0"
     assert site.run() == 0
     cli("import", backup, "--pool", "p")
