@@ -91,6 +91,10 @@ services:
     <<: *condorbus
     command: [consume, summary]
 
+  notify:
+    <<: *condorbus
+    command: [consume, notify]
+
   page:
     <<: *condorbus
     command: [serve, --listen, "0.0.0.0:9118"]

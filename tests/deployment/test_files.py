@@ -129,6 +129,7 @@ def test_the_services_of_compose_yaml_store_the_small_pools_jobs(make_cli, rabbi
     wait_for(lambda: cli.ads("history", "--where", "Outcome=succeeded"), "a job to end", 300)
     wait_for(lambda: cli.summary("slots").get(("total", "total"), {}).get("cpus") == 8, "the summary")
     wait_for(lambda: cli.json("hostmap", "show"), "the host map")
+    wait_for(lambda: cli("check", "--stored", expect=None).returncode == 0, "a current list of findings")
     assert cli.json("status")["queues"][0]["consumers"] == 2
     assert 'id="pool-local"' in http_get(f"http://127.0.0.1:{started['page'].port}/")[1]
     assert all(json.loads(line) for each in started.values() for line in each.err.read_text().splitlines())
@@ -153,7 +154,7 @@ def test_the_producer_of_site_yaml_publishes_under_its_own_names(make_cli, rabbi
 UNITS = [
     "condorbus@produce",
     "condorbus@serve",
-    *(f"condorbus-consume@{r}" for r in ("index", "hostmap", "summary")),
+    *(f"condorbus-consume@{r}" for r in ("index", "hostmap", "summary", "notify")),
 ]
 
 

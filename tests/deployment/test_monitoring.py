@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -67,19 +68,23 @@ def test_a_real_consumers_metrics_fire_the_rules(each_cli, tmp_path):
     values = wait_for(
         lambda: (found := metrics(indexer)).items() >= wanted.items() and found, "the metrics", 400
     )
+    never = 'pool="",rule="findings_out_of_date",severity="critical",silenced="false",subject=""'
+    assert values[f"condorbus_finding{{{never}}}"] == "1.0"
     assert values[f'condorbus_handled_messages_total{{queue="{config.namespace}.v1.live"}}'] == "505.0"
-    counts = {"PoolStale": 2, "Gap": 1, "Backlog": 2, "DeadLetters": 1}
+    each_cli.write_config("rules.all.after = 0")
+    each_cli("consume", "notify", "--drain")
+    values, found = metrics(indexer), each_cli.json("findings")
+    assert {"pool_stale:silent", "gap:ok", "dead_letters"} <= {row["id"] for row in found}
+    counts = Counter(row["severity"] for row in found)
     test = {
         "input_series": [
             {"series": name, "values": f"{float(value):f}x20"} for name, value in values.items()
         ],
         "promql_expr_test": [
             {
-                "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+                "expr": 'count by (severity) (ALERTS{alertstate="firing"})',
                 "eval_time": "20m",
-                "exp_samples": [
-                    {"labels": f'{{alertname="Condorbus{k}"}}', "value": v} for k, v in counts.items()
-                ],
+                "exp_samples": [{"labels": f'{{severity="{k}"}}', "value": v} for k, v in counts.items()],
             }
         ],
         "interval": "1m",
@@ -106,7 +111,7 @@ def test_a_real_prometheus_scrapes_the_service_and_fires_an_alert(cli, condor):
         with closing(Publisher(cli.config, threading.Event())) as publisher:
             publisher.publish_gap("p", Gap(reason="rotation", start=1, end=2), time.time())
         assert wait_for(firing, "the alert") == [
-            {"alertname": "CondorbusGap", "pool": "p", "severity": "warning"}
+            {"alertname": "CondorbusFinding", "pool": "p", "rule": "gap", "severity": "warning"}
         ]
 
 

@@ -154,8 +154,13 @@ def test_a_producer_says_to_run_init_and_then_works(pipeline, north, alice, plai
     north.cli(*produce)
     pipeline.cli("consume", "index", "--drain")
     assert "north\thistory\t8\tok" in north.cli(*produce).stdout
-    for role in ("index", "hostmap", "summary"):
-        pipeline.cli("consume", role, "--drain")
+    told = alice.cli.tail("event.*.finding")
+    (pipeline.cli.directory / "rule.toml").write_text(
+        "rules.ended = {kind = 'history', since = '9999d', above = 1, after = 0}"
+    )
+    for role in ("index", "hostmap", "summary", "notify"):
+        pipeline.cli("consume", role, "--drain", "--config", "rule.toml")
+    wait_for(lambda: any(each["ads"][0]["rule"] == "ended" for each in told()), "the finding")
     assert len(pipeline.cli.keys("history")) == 8
     assert pipeline.cli.json("status")["pools"][0]["pool"] == "north"
 

@@ -64,12 +64,15 @@ def test_a_writer_and_a_reader_need_only_their_roles(cli, secure, condor, by_key
     act_as(cli, secure, WRITER, by_key=by_key)
     run("import - --pool p", input=ADS)
     run(f"demo --namespace {cli.config.namespace}", f"run --once {live}", "consume index --drain")
-    run(f"verify --repair {live}")
+    run(f"verify --repair {live}", "consume notify --drain", "findings --silence * --for 1h")
 
     act_as(cli, secure, READER, by_key=by_key)
     assert len(cli.keys("slot", "--pool", "p")) == 1001
     run("query history --by day", "summary", "summary --history", "status", "usage", "nodes", "why 15.0")
-    run("hostmap show", "hostmap export map.json", "slots", "fit --cpus 1", "metrics --once", "check")
+    run("hostmap show", "hostmap export map.json", "slots", "fit --cpus 1", "metrics --once", "findings")
+    run("findings --since 1d")
+    used.add("check")
+    assert ": findings: " in cli("check", "--stored", expect=None).stdout
     run(f"verify {live}", "backup file")
     run("wait 1 --give-up 1s", expect=3)
     port = free_port()

@@ -88,7 +88,7 @@ def read_pipeline(config: Config, store: Store, pools: Collection[str], gauges: 
     # A pool that was forgotten keeps its gaps, for its totals, and alerts no more.
     gaps = {each.pool: [gap for gap in health.gaps if gap.pool == each.pool] for each in health.pools}
     depths[f"{config.namespace}.{DEAD.name}"] = health.dead_letters
-    gauges.set_pipeline(depths, gaps, {each.pool: each.stale for each in health.pools})
+    gauges.set_pipeline(depths, gaps, {each.pool: each.stale for each in health.pools}, health.findings)
 
 
 def read_depths(config: Config, gauges: Gauges) -> None:

@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from condorbus.common.ads.values import Ad
 from condorbus.common.messages.events import Gap, Poll
+from condorbus.common.messages.findings import Finding
 from condorbus.consumers.health.freshness import LastPoll, lifetime, why_old
 
 from .labels import distinct
@@ -115,8 +116,9 @@ class Gauges(Collector):
         depths: Mapping[str, int],
         gaps: Mapping[str, Sequence[Gap]] | None = None,
         stale: Mapping[str, bool] | None = None,
+        findings: Sequence[Finding] = (),
     ) -> None:
-        """`depths` is by queue, the dead letters' included, and the others are by pool."""
+        """`depths` is by queue, the dead letters' included, and `gaps` and `stale` are by pool."""
         families = _Families()
         for queue, depth in depths.items():
             families.add("queue_messages", "Messages waiting in a queue", {"queue": queue}, depth)
@@ -128,6 +130,12 @@ class Gauges(Collector):
             )
         for pool, is_stale in (stale or {}).items():
             families.add("pool_stale", "Whether no source has been read in time", {"pool": pool}, is_stale)
+        # The notify role keeps only so many findings of a rule in a pool, which bounds the labels.
+        for each in findings:
+            labels = {"pool": each.pool, "rule": each.rule, "severity": each.severity}
+            labels["subject"] = distinct(each.subject, each.subject, MAX_LABEL)
+            labels["silenced"] = "true" if each.silenced_until else "false"
+            families.add("finding", "A finding that is open", labels, 1)
         self._pipeline = list(families.values())
 
     def set_process(self, healthy: bool, published: Mapping[str, int], handled: Mapping[str, int]) -> None:
