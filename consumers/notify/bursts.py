@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import groupby
 from typing import Any
 
 from condorbus.common.ads.jobevents import JOB_EVENT
@@ -55,11 +54,14 @@ def _bursts(watch: Watch, event: str, minutes: dict[int, int], since: float) -> 
     if sum(minutes.values()) < MIN_JOBS:
         return
     usual = 60 * usual_rate(watch, JOB_EVENT, [Condition("event", "is", event)], since)
-    busy = sorted(at for at, count in minutes.items() if count >= max(MIN_A_MINUTE, TIMES_USUAL * usual))
-    for _, run in groupby(enumerate(busy), lambda each: (each[1] - 60 * each[0], each[1] // LONGEST_BURST)):
-        own = [at for _, at in run]
-        if sum(map(minutes.__getitem__, own)) >= MIN_JOBS:
-            yield own[0], own[-1] + 60
+    runs: list[list[int]] = []
+    for at in sorted(at for at, count in minutes.items() if count >= TIMES_USUAL * usual):
+        if not (runs and at == runs[-1][-1] + 60 < runs[-1][0] + LONGEST_BURST):
+            runs.append([])
+        runs[-1].append(at)
+    for run in runs:
+        if sum(minutes[at] for at in run) >= max(MIN_JOBS, MIN_A_MINUTE * len(run)):
+            yield run[0], run[-1] + 60
 
 
 def _described(watch: Watch, event: Any, start: int, end: int) -> Happening:

@@ -36,7 +36,7 @@ class Member(msgspec.Struct, array_like=True):
 
 
 Census = dict[str, Member]
-"""By name. One that is lost stays in it for a while."""
+"""By name. One that went stays in it for a while, unless it is a glidein that may go."""
 
 
 class _Change(NamedTuple):
@@ -85,14 +85,16 @@ def _compare(watch: Watch, of: str, found: Census, kept_for: float) -> Iterator[
     """The first census has nothing to be compared with."""
     before, changes = stored_census(watch, of), defaultdict[_Change, list[tuple[float, str]]](list)
     for name in sorted(found.keys() | before.keys()) if before is not None else ():
-        old, new = before and before.get(name), found.get(name)
-        known = old if old and not old.went_at else None
-        for change, when in _changes(known, new, watch.now):
+        old, new, now = (before or {}).get(name), found.get(name), watch.now
+        for change, when in _changes(old, new, now):
             changes[change._replace(of="glidein" if change.of else of)].append((when, name))
-        if new:
-            new.came_at = known.came_at if known else watch.now
-        elif old and not old.may_go and watch.now - (went_at := old.went_at or watch.now) < 2 * kept_for:
-            found[name] = msgspec.structs.replace(old, went_at=went_at)
+        if new and old and not old.went_at:
+            # A collector's first ad has no start time.
+            new.came_at, new.started_at = old.came_at, new.started_at or old.started_at
+        elif new:
+            new.came_at = now
+        elif old and not (old.may_go and old.is_glidein) and now - (old.went_at or now) < 2 * kept_for:
+            found[name] = msgspec.structs.replace(old, went_at=old.went_at or now)
     for change, own in changes.items():
         for some in [own] if of == "machine" else ([each] for each in own):
             names = [name for _, name in some[:MAX_NAMES]]
@@ -103,15 +105,16 @@ def _compare(watch: Watch, of: str, found: Census, kept_for: float) -> Iterator[
 
 def _changes(old: Member | None, new: Member | None, now: float) -> Iterator[tuple[_Change, float]]:
     """Each with its time, and with `of` true for a glidein. Those come and go on one machine, and never restart."""
+    was_here = old and not old.went_at
+    if (either := new or old) and bool(new) != bool(was_here):
+        yield _Change("came" if new else "went", either.is_glidein), now
     if not (old and new):
-        if only := old or new:
-            yield _Change("went" if old else "came", only.is_glidein), now
         return
     if new.is_draining > old.is_draining:
         yield _Change("drained", new.is_glidein), now
     if not new.is_glidein and old.version and new.version not in ("", old.version):
         yield _Change("version", False, f"{new.version}, from {old.version}"), min(now, new.started_at or now)
-    elif not new.is_glidein and 0 < old.started_at < new.started_at - 1:
+    elif not new.is_glidein and was_here and 0 < old.started_at < new.started_at - 1:
         yield _Change("restarted", False), min(now, new.started_at)
 
 

@@ -56,7 +56,7 @@ class Explainer(Summariser):
         super().handle(message)
         if (message.stream, message.kind, message.imported) == ("snapshot", "job", False):
             self._polled.add(message.pool)
-            self._due_at = self._due_at or time.monotonic() + FIRST_SECONDS
+            self._due_at = self._due_at or time.monotonic() + FIRST_SECONDS * self._config.pace
 
     def tick(self, is_caught_up: Callable[[], bool], *, is_last: bool = False) -> None:
         now = time.monotonic()
@@ -66,7 +66,7 @@ class Explainer(Summariser):
         elif renewal.process.poll() is not None:
             self._keep(renewal)
             self._due_at = renewal.began + min(
-                LONGEST_SECONDS, max(SHORTEST_SECONDS, REST * (now - renewal.began))
+                LONGEST_SECONDS, max(SHORTEST_SECONDS * self._config.pace, REST * (now - renewal.began))
             )
             self._abandon()
 

@@ -10,7 +10,7 @@ from condorbus.common.ads.readable import counted, some_of
 from condorbus.common.messages.events import DISCOVERY
 from condorbus.common.messages.findings import Severity
 from condorbus.consumers.health.freshness import LastPoll
-from condorbus.consumers.notify.census import RETIRED_SECONDS, stored_census
+from condorbus.consumers.notify.census import RETIRED_SECONDS, Census, Member, stored_census
 from condorbus.consumers.notify.watch import NotKnownError, Symptom, Watch
 from condorbus.consumers.reports.why.idle.limits import PoolLimits
 from condorbus.consumers.reports.why.reasons import sentence
@@ -23,37 +23,39 @@ def collectors_down(watch: Watch) -> Iterator[Symptom]:
     polls = [last for last in watch.polls if last.poll.ad_kind in (*COLLECTOR_KINDS, DISCOVERY)]
     remedy = "See that it runs, and that the address, the firewall and this pool's token are right."
     if failed := _failure(polls):
-        down = counted(sum(bool(_schedd_failure(each)) for each in _by_schedd(watch).values()), "schedd")
+        down = counted(sum(bool(_failure(each)) for each in _by_schedd(watch).values()), "schedd")
         says = f"No collector of {watch.pool} answers{_last_answer(watch, polls)}: {failed.poll.error}."
         yield Symptom(
             "", says + f" {down} cannot be read either." * (down[0] != "0"), remedy, watch.link("sources")
         )
         for name in watch.open.keys() - {""}:
             yield from watch.kept(name)
-    elif len(collectors := list(_absent(watch, "collector", remedy))) < len(
-        stored_census(watch, "collector") or ()
-    ):
-        yield from (each._replace(severity="warning") for each in collectors)
+    elif (census := stored_census(watch, "collector")) and not all(e.went_at for e in census.values()):
+        yield from (each._replace(severity="warning") for each in _gone(watch, "collector", census, remedy))
 
 
 def schedds_down(watch: Watch) -> Iterator[Symptom]:
-    """Its polls tell within seconds, while its ad can outlive it by a quarter of an hour."""
-    schedds = _by_schedd(watch)
+    """Its polls tell within seconds, while its ad can outlive it by a quarter of an hour.
+
+    One that flocks here is only a warning, and is watched while the collector lists it.
+    """
+    schedds, census = _by_schedd(watch), stored_census(watch, "schedd") or {}
     remedy = "See that it runs, with `condor_on -schedd` on its machine, and read its `SchedLog`."
-    failures = {name: failed for name, polls in schedds.items() if (failed := _schedd_failure(polls))}
-    if not schedds and not watch.open.keys() - (stored_census(watch, "schedd") or {}).keys():
-        yield from _absent(watch, "schedd", remedy)
-        return
+    failures = {name: failed for name, polls in schedds.items() if (failed := _failure(polls))}
     # Where all fail along with the collector, the fault is that of the network or the central manager.
     is_cut_off = "" in watch.seen("collector_down") and len(failures) == len(schedds)
     for name, failed in failures.items():
-        error = failed.poll.error.removeprefix(f"schedd {name}: ")
+        error, known = _error(failed), census.get(name, Member())
         says = f"The schedd {name} does not answer{_last_answer(watch, schedds[name])}: {error}."
         if name in watch.open or not is_cut_off:
-            severity: Severity | None = "warning" if name in watch.guests else None
-            yield Symptom(name, says, remedy, watch.link("schedd", name=name), severity)
-    for name in watch.open.keys() - schedds.keys():
-        yield _gone(watch, "schedd", name, watch.open[name].since, remedy)
+            severity: Severity | None = "warning" if known.may_go or name in watch.guests else None
+            link, has_left = watch.link("schedd", name=name), known.may_go and known.went_at > 0
+            yield Symptom(name, says, remedy, link, severity, is_dropped=has_left)
+    unread = {
+        name: census.get(name) or Member(went_at=watch.open[name].since)
+        for name in {*watch.open, *(() if schedds else census)} - schedds.keys()
+    }
+    yield from _gone(watch, "schedd", unread, remedy)
 
 
 def schedds_overloaded(watch: Watch) -> Iterator[Symptom]:
@@ -84,21 +86,23 @@ def schedds_overloaded(watch: Watch) -> Iterator[Symptom]:
 def sources_failing(watch: Watch) -> Iterator[Symptom]:
     """Of daemons that are not down. A kind that is no longer polled at all was taken out of the config."""
     failing, down = defaultdict[str, list[LastPoll]](list), set(watch.seen("schedd_down"))
-    down.update(name for name, polls in _by_schedd(watch).items() if _schedd_failure(polls))
+    down.update(name for name, polls in _by_schedd(watch).items() if _failure(polls))
     polled = {last.poll.ad_kind for last in watch.polls if not last.is_overdue}
     for last in watch.polls:
         if last.poll.ad_kind != "check" and (
             last.poll.ad_kind in polled if last.is_overdue else not last.poll.ok
         ):
             failing[last.poll.scope].append(last)
-    listed = {name for last in watch.polls for name in last.schedds}
     for name, polls in failing.items():
         if name in down:
             yield from watch.kept(name)
-        elif name in ("", *listed) or not polls[0].is_overdue:
-            kinds, cause = some_of(last.poll.ad_kind for last in polls), polls[0].cause
-            says = f"The {kinds} of {name or 'the collector'} cannot be read: {cause}."
-            yield Symptom(name, says, "`condorbus status` has each source's error.", watch.link("sources"))
+        elif name in ("", *_listed(watch)) or not polls[0].is_overdue:
+            kinds, cause = some_of(last.poll.ad_kind for last in polls), _error(polls[0]) or polls[0].cause
+            says = f"The {kinds} ads of {name or 'the collector'} cannot be read: {cause}."
+            # A source rests after a failure, so it must be given the time to be tried again.
+            after = 1.5 * min(last.poll.interval for last in polls)
+            remedy = "`condorbus status` has each source's error."
+            yield Symptom(name, says, remedy, watch.link("sources"), after=after)
 
 
 def negotiator_down(watch: Watch) -> Iterator[Symptom]:
@@ -112,23 +116,33 @@ def negotiator_down(watch: Watch) -> Iterator[Symptom]:
             yield Symptom("", says, limit.cause.advice[0], watch.link("query", "negotiator"))
 
 
+def _listed(watch: Watch) -> set[str]:
+    return {name for last in watch.polls for name in last.schedds}
+
+
 def _by_schedd(watch: Watch) -> dict[str, list[LastPoll]]:
-    found = defaultdict[str, list[LastPoll]](list)
+    """The polls that tell whether each schedd is up. Its history can be read from files, or fail by itself."""
+    found, listed = defaultdict[str, list[LastPoll]](list), _listed(watch)
     for last in watch.polls:
-        if (kind := KINDS.get(last.poll.ad_kind)) and kind.daemon == "schedd":
+        is_asked = last.poll.scope in listed or (last.poll.ad_kind in _OF_A_QUEUE and not last.is_overdue)
+        if is_asked and (kind := KINDS.get(last.poll.ad_kind)) and kind.daemon == "schedd":
             found[last.poll.scope].append(last)
-    return found
-
-
-def _schedd_failure(polls: Sequence[LastPoll]) -> LastPoll | None:
-    """Its history can be read from files, or fail by itself."""
-    return _failure([last for last in polls if last.poll.ad_kind in _OF_A_QUEUE] or polls)
+    return {name: [e for e in own if e.poll.ad_kind in _OF_A_QUEUE] or own for name, own in found.items()}
 
 
 def _failure(polls: Sequence[LastPoll]) -> LastPoll | None:
-    """The poll that ended last, if it failed. The others may be resting after an earlier failure."""
-    last = max(polls, key=lambda each: each.observed_at + each.poll.seconds, default=None)
+    """The poll that ended last, if it failed. The others may be resting after an earlier failure.
+
+    A source that went out of date while others were read fails by itself, and tells nothing of the daemon.
+    """
+    answered = max((last.ok_at or 0 for last in polls), default=0)
+    telling = (last for last in polls if last.fresh_until >= answered)
+    last = max(telling, key=lambda each: each.observed_at + each.poll.seconds, default=None)
     return last if last and not last.poll.ok else None
+
+
+def _error(last: LastPoll) -> str:
+    return "" if last.poll.ok else last.poll.error.removeprefix(f"schedd {last.poll.scope}: ")
 
 
 def _last_answer(watch: Watch, polls: Sequence[LastPoll]) -> str:
@@ -136,15 +150,10 @@ def _last_answer(watch: Watch, polls: Sequence[LastPoll]) -> str:
     return f", and was last read at {watch.time(answered)}" if answered else ""
 
 
-def _absent(watch: Watch, kind: str, remedy: str) -> Iterator[Symptom]:
-    for name, each in (stored_census(watch, kind) or {}).items():
-        if each.went_at:
-            yield _gone(watch, kind, name, each.went_at, remedy)
-
-
-def _gone(watch: Watch, kind: str, name: str, since: float, remedy: str) -> Symptom:
-    says = f"The {kind} {name} has been gone from the pool since {watch.time(since)}."
+def _gone(watch: Watch, kind: str, census: Census, remedy: str) -> Iterator[Symptom]:
     remedy += " If it is retired, silence this finding: it is dropped after a week."
-    return Symptom(
-        name, says, remedy, watch.link("query", kind), is_dropped=watch.now - since > RETIRED_SECONDS
-    )
+    for name, each in census.items():
+        if each.went_at:
+            says = f"The {kind} {name} has been gone from the pool since {watch.time(each.went_at)}."
+            is_dropped = each.may_go or watch.now - each.went_at > RETIRED_SECONDS
+            yield Symptom(name, says, remedy, watch.link("query", kind), is_dropped=is_dropped)

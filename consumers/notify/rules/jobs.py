@@ -26,7 +26,9 @@ IS_HELD: list[Predicate] = [
 """And not on purpose."""
 NEVER = ("unmatchable", "refused")
 """The verdicts of jobs that no slot would run."""
-_HAVE_OWN_RULES = ("no_negotiator", "schedd_overloaded")
+_LIMITS = tuple(each for each in LIMITS if each not in ("no_negotiator", "schedd_overloaded"))
+"""Those two have their own rules."""
+_CROWDED = ("no_room", "priority")
 _MISFITS = ("no_match", "too_little_left")
 
 
@@ -96,20 +98,28 @@ def unmatchable(watch: Watch) -> Iterator[Symptom]:
 
 
 def idle_cores(watch: Watch) -> Iterator[Symptom]:
-    """Cores that suit no job count only as far as jobs wait for room, so that one large job raises nothing."""
+    """Cores that suit no job count only as far as jobs wait for room, so that one large job raises nothing.
+
+    Jobs that wait for GPUs are not among those, since cores alone are of no use to them.
+    """
     rows, cores = watch.reasons().rows, watch.summary("slots")[0]["cpus"]
-    waiting = sum(row["jobs"] for row in rows if row["reason"] in (*LIMITS, "no_room", "priority"))
-    causes, settings, spare = Counter[str](), list[str](), waiting
+    limited, crowded = (
+        sum(row["jobs"] for row in rows if row["reason"] in own) for own in (_LIMITS, _CROWDED)
+    )
+    causes, settings = Counter[str](), list[str]()
+    spare = max(0, crowded - (watch.summary("jobs")[0].get("idle_gpus") or 0))
     for row in sorted((each for each in rows if each["cores"]), key=lambda each: -each["cores"]):
         if row["reason"] in _MISFITS:
             causes[row["says"]] += min(spare, row["cores"])
             spare -= min(spare, row["cores"])
-        elif row["reason"] in LIMITS and row["reason"] not in _HAVE_OWN_RULES:
+        elif row["reason"] in _LIMITS:
             causes[row["says"]] += row["cores"]
             settings += [f"`{row['setting']}`"] * bool(row["setting"])
     if causes.total() >= max(1, watch.threshold_of("") * cores):
-        idle = f"{causes.total():,.0f} of {counted(round(cores), 'core')} are idle"
-        says = f"{idle} while {counted(waiting, 'job')} wait: {_most(+causes, '; ')}."
+        idle = f"{causes.total():,.0f} of its {counted(round(cores), 'core')} are kept idle"
+        says = (
+            f"The pool has {counted(limited + crowded, 'job')} waiting, and {idle}: {_most(+causes, '; ')}."
+        )
         remedy = "`condorbus why` has every reason." + f" To change it, see {some_of(settings)}." * bool(
             settings
         )
@@ -135,7 +145,7 @@ def unused_gpus(watch: Watch) -> Iterator[Symptom]:
             yield Symptom(
                 user,
                 f"{user} holds {counted(round(gpus), 'GPU')} with {counted(jobs, 'job')} and has used {used / held:.0%}"
-                f" of {held:,.1f} GPU hours, while {counted(others, 'GPU job')} of others wait.",
+                f" of {held:,.1f} GPU hours, while others have {counted(others, 'GPU job')} waiting.",
                 "Ask whether the program finds its GPUs, or free them with `condor_vacate_job`.",
                 watch.link("why", where=(where,)),
             )

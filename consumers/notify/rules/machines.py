@@ -5,6 +5,8 @@ from typing import Any
 
 from condorbus.common.ads.readable import counted, some_of
 from condorbus.common.ads.values import Ad
+from condorbus.common.classad.raw import unparse
+from condorbus.consumers.documents.runs import SPOILED
 from condorbus.consumers.engine.selection import within
 from condorbus.consumers.notify.census import LOST_SECONDS, stored_census
 from condorbus.consumers.notify.watch import NotKnownError, Symptom, Watch
@@ -25,54 +27,60 @@ def lost(watch: Watch) -> Iterator[Symptom]:
         raise NotKnownError
     known = watch.seen(watch.rule).get("")
     start = (known.since if known else watch.now) - SUDDEN_SECONDS
-    went = {name: each for name, each in census.items() if each.went_at >= start}
-    went = {name: each for name, each in went.items() if each.went_at < start + 3 * SUDDEN_SECONDS}
+    went = {
+        name: each
+        for name, each in census.items()
+        if start <= each.went_at < start + (3 * SUDDEN_SECONDS if each.is_glidein else LOST_SECONDS)
+        and not each.may_go
+    }
     here = [each for each in census.values() if not each.went_at]
     machines = [name for name, each in went.items() if not each.is_glidein]
-    glideins = max(0, len(went) - len(machines) - sum(e.is_glidein and e.came_at >= start for e in here))
-    count, whole = len(machines) + glideins, len(machines) + glideins + len(here)
-    is_many = (
-        count >= min(FEW, whole / 2)
-        and len(machines) + GLIDEIN_SHARE * glideins >= watch.threshold_of("") * whole
-    )
-    if count and is_many:
-        first = min(each.went_at for each in went.values())
-        says = f"{count:,} of {counted(whole, 'machine')} left the pool from {watch.time(first)} on, and not after a"
-        says += f" drain: {some_of(machines or went, count)}."
+    came = sum(each.is_glidein and each.came_at >= start for each in (*here, *went.values()))
+    glideins = sorted(went.keys() - machines, key=lambda name: (went[name].went_at, name))[came:]
+    names = machines + glideins
+    whole = len(names) + len(here)
+    least = max(min(FEW, whole / 2), watch.threshold_of("") * whole)
+    if names and len(machines) + GLIDEIN_SHARE * len(glideins) >= least:
+        first = watch.time(min(went[name].went_at for name in names))
+        says = f"{len(names):,} of {counted(whole, 'machine')} left the pool from {first} on, and not after a"
+        says += f" drain: {some_of(names)}."
         remedy = "See what they share, such as a rack, a switch or a site, and read the `MasterLog` of one."
         link = watch.link("findings", since=str(int(start)))
         yield Symptom("", says, remedy, link, is_dropped=watch.now - start > LOST_SECONDS)
 
 
 def suspect_sites(watch: Watch) -> Iterator[Symptom]:
-    """One whose spoiled runs are mostly those of one machine is left to that machine's finding."""
-    if (
-        not any(row["by"] == "site" and row["key"] != "(none)" for row in watch.summary("slots"))
-        and not watch.open
-    ):
+    """One that is no suspect without its worst machine is left to that machine's finding."""
+    if not _runs(watch, [Condition("site", "exists"), *within((), watch.now - RUNS_SECONDS)], "site"):
         return
     for row in _suspects(watch, "site"):
-        tests = [
-            Condition("site", "is", row["site"]),
-            Condition("RunEnding", "!=", "good"),
-            *within((), row["since"]),
-        ]
-        counts = [count for _, count in _runs(watch, tests, "machine")]
-        if row["site"] in watch.open or 2 * max(counts, default=0) <= sum(counts):
-            yield _symptom(watch, "site", row, "Tell the site's administrators")
+        if (site := row["site"]) not in watch.open:
+            tests = [Condition("site", "is", site), Condition("RunEnding", "in", SPOILED)]
+            counts = _runs(watch, [*tests, *within((), row["since"])], "machine")
+            worst, _ = max(counts, key=lambda each: each[1], default=("", 0))
+            if all(
+                each["site"] != site for each in _suspects(watch, "site", f"StartdName =!= {unparse(worst)}")
+            ):
+                continue
+        yield _symptom(watch, "site", row, "Tell the site's administrators")
 
 
 def suspect_nodes(watch: Watch) -> Iterator[Symptom]:
-    sites = tuple(watch.seen("suspect_site"))
-    tests = [Condition("site", "in", sites), *within((), watch.now - RUNS_SECONDS)]
-    of_sites = {name for name, _ in _runs(watch, tests, "machine")} if sites else set()
-    for row in _suspects(watch, "machine"):
-        if row["machine"] in watch.open or row["machine"] not in of_sites:
-            yield _symptom(watch, "machine", row, "Drain it with `condor_drain`, and read its `StarterLog`")
+    """One at a site must be seen twice, so that the site is judged in between."""
+    rows = {row["machine"]: row for row in _suspects(watch, "machine")}
+    tests = [Condition("StartdName", "in", tuple(rows)), *within((), watch.now - RUNS_SECONDS)]
+    sites = {name: site for name, site, _ in (_runs(watch, tests, "machine site") if rows else ()) if site}
+    for name, row in rows.items():
+        if name in watch.open or sites.get(name) not in watch.seen("suspect_site"):
+            symptom = _symptom(
+                watch, "machine", row, "Drain it with `condor_drain`, and read its `StarterLog`"
+            )
+            yield symptom._replace(after=1 if name in sites else None)
 
 
-def _suspects(watch: Watch, by: str) -> list[Ad]:
-    return [row for row in Nodes(by=by, since=f"{RUNS_SECONDS}s").answer(watch.data).rows if row["suspect"]]
+def _suspects(watch: Watch, by: str, *where: str) -> list[Ad]:
+    rows = Nodes(by=by, since=f"{RUNS_SECONDS}s", where=where).answer(watch.data).rows
+    return [row for row in rows if row["suspect"]]
 
 
 def _runs(watch: Watch, tests: list[Any], by: str) -> list[tuple[Any, ...]]:

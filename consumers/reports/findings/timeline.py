@@ -55,12 +55,13 @@ def _of_happenings(store: Store, pools: Collection[str], since: float, until: fl
         each = msgspec.convert(row, Happening)
         if max(each.time, each.until) < since:
             continue
-        place = row["pool"], each.what, each.of, each.detail
+        place = row["pool"], each.what, each.of, "" if each.of == "job" else each.detail
         before = last.get(place) if each.of in ("machine", "glidein") else None
         if before and each.time < min(before.until + PAUSE_SECONDS, before.time + LONGEST_SECONDS):
-            before.count, before.until = before.count + each.count, each.time
-            before.names += each.names
-        else:
+            before.count += each.count - len(set(each.names).intersection(before.names))
+            before.names, before.until = before.names + each.names, each.time
+        # A burst is stored a second time when late events give it an earlier beginning.
+        elif not (each.of == "job" and place in last and each.time <= last[place].until):
             each.until, last[place] = each.until or each.time, each
             lines.append((row["pool"], each))
     for pool, each in lines:
@@ -71,7 +72,7 @@ def _sentence(each: Happening) -> str:
     within = f" within {brief(each.until - each.time)}" * (each.until > each.time)
     if each.of == "job":
         were = f"{counted(each.count, 'job')} of {some_of(each.names)} were {each.what}{within}"
-        return f"{were}{f', most of them so: {each.detail}' * bool(each.detail)}".rstrip(".") + "."
+        return f"{were}{f', most with the reason: {each.detail}' * bool(each.detail)}".rstrip(".") + "."
     did = f"{_VERBS[each.what]} {each.detail}".strip()
     if each.count == 1:
         return f"The {each.of} {each.names[0]} {did}."
