@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from condorbus.common.ads.values import date
+from condorbus.common.ads.values import Ad, date, number
 from condorbus.common.messages.findings import Happening
 from condorbus.consumers.store import Put, latest
 
@@ -20,6 +20,7 @@ RETIRED_SECONDS = 7 * 86400
 """A daemon that stays away for so long is taken to be retired."""
 LOST_SECONDS = 86400
 """The same, for a machine."""
+_OF_A_DAEMON = ("CondorVersion", "DaemonStartTime", "StatsLastUpdateTime", "StatsLifetime")
 
 
 class Member(msgspec.Struct, array_like=True):
@@ -52,12 +53,8 @@ def stored_census(watch: Watch, of: str) -> Census | None:
 def count_daemons(watch: Watch) -> Iterator[Put | Happening]:
     for kind in filter(watch.is_current, DAEMONS):
         found = {
-            name: Member(
-                _version(ad.get("CondorVersion")),
-                date(ad, "DaemonStartTime") or 0,
-                may_go=name in watch.guests,
-            )
-            for name, ad in watch.daemons(kind, "CondorVersion", "DaemonStartTime").items()
+            name: Member(_version(ad.get("CondorVersion")), _started_at(ad), may_go=name in watch.guests)
+            for name, ad in watch.daemons(kind, *_OF_A_DAEMON).items()
         }
         yield from _compare(watch, kind, found, RETIRED_SECONDS)
 
@@ -88,11 +85,8 @@ def _compare(watch: Watch, of: str, found: Census, kept_for: float) -> Iterator[
         old, new, now = (before or {}).get(name), found.get(name), watch.now
         for change, when in _changes(old, new, now):
             changes[change._replace(of="glidein" if change.of else of)].append((when, name))
-        if new and old and not old.went_at:
-            # A collector's first ad has no start time.
-            new.came_at, new.started_at = old.came_at, new.started_at or old.started_at
-        elif new:
-            new.came_at = now
+        if new:
+            new.came_at = old.came_at if old and not old.went_at else now
         elif old and not (old.may_go and old.is_glidein) and now - (old.went_at or now) < 2 * kept_for:
             found[name] = msgspec.structs.replace(old, went_at=old.went_at or now)
     for change, own in changes.items():
@@ -116,6 +110,12 @@ def _changes(old: Member | None, new: Member | None, now: float) -> Iterator[tup
         yield _Change("version", False, f"{new.version}, from {old.version}"), min(now, new.started_at or now)
     elif not new.is_glidein and was_here and 0 < old.started_at < new.started_at - 1:
         yield _Change("restarted", False), min(now, new.started_at)
+
+
+def _started_at(daemon: Ad) -> float:
+    """A collector's own ad may have only the age of its statistics."""
+    updated, age = date(daemon, "StatsLastUpdateTime"), number(daemon, "StatsLifetime")
+    return date(daemon, "DaemonStartTime") or (updated - age if updated and age is not None else 0)
 
 
 def _version(text: object) -> str:
