@@ -172,7 +172,7 @@ class Notifier:
 
     def _watch(self, ledger: Ledger, pool: str) -> Watch:
         polls, errors = self._polls.get(pool, ()), {"rules": self._errors, "notify": self._courier.errors}
-        return Watch(self._config, self._store, pool, polls, ledger.copies(), self._bus, errors)
+        return Watch(self._config, self._store, pool, polls, ledger.copies(), self._bus, errors, self._rules)
 
     def _note(self, ledger: Ledger, outcome: Outcome) -> None:
         task, items, now = outcome.task, outcome.items, clock.now()

@@ -73,7 +73,9 @@ def tasks_of(config: Config, rules: Mapping[str, Rule], pools: Iterable[str]) ->
 def carry_out(task: Task, watch: Watch) -> Outcome:
     """A rule that fails, even by a bug, must stop neither the others nor the indexer beside it."""
     began, items, error, rule = time.monotonic(), None, "", task.rule
-    causes = {each.rule for each in watch.findings if each.pool in ("", task.pool)}
+    # One collector of several is a warning, and hides nothing.
+    own = (each for each in watch.findings if each.pool in ("", task.pool))
+    causes = {each.rule for each in own if not (each.rule == "collector_down" and each.subject)}
     try:
         if not (rule and causes.intersection(rule.unless)):
             threshold = (rule and rule.threshold) or 0

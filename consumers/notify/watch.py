@@ -1,6 +1,6 @@
 """What a rule or a survey is given to look at, and what a rule says."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -57,6 +57,8 @@ class Watch:
     bus: Bus | None = None
     errors: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """The notifier's own: of its `rules` by `NAME:POOL`, and of `notify` by destination."""
+    rules: Collection[str] = ()
+    """Those that are switched on."""
     rule: str = ""
     threshold: float = 0
     now: float = field(default_factory=clock.now)

@@ -73,10 +73,8 @@ class Request:
     def timeline(self, pool: str, since: str, until: str, zone: tzinfo) -> list[Ad]:
         """The lines that a chart marks. Glideins come and go all the time, and would hide the rest."""
         if (key := (pool, since, until, zone)) not in self._timelines:
-            lines = timeline(self.store, [pool], *parse_range(since, until, zone))
-            self._timelines[key] = [
-                each for each in lines if each["what"] != "ongoing" and each["of"] != "glidein"
-            ]
+            lines = timeline(self.store, [pool], *parse_range(since, until, zone), with_glideins=False)
+            self._timelines[key] = [each for each in lines if each["what"] != "ongoing"]
         return self._timelines[key]
 
     def known_pools(self, link: Link) -> list[str]:

@@ -35,8 +35,9 @@ RULES = {
     "machines_lost": Rule(machines.lost, "warning", 300, 120, 0.1, 60, BLIND),
     "suspect_site": Rule(machines.suspect_sites, "warning", 0, 1800, None, 300, _OURS),
     "suspect_node": Rule(machines.suspect_nodes, "warning", 0, 1800, None, 300, _OURS),
-    "holds_jump": Rule(jobs.holds, "warning", 300, 300, 20, 60, _OURS),
-    "failures_jump": Rule(jobs.failures, "warning", 300, 300, 20, 60, _OURS),
+    # These two wait for a suspect to be found, and a suspect outlasts the half hour that they look back.
+    "holds_jump": Rule(jobs.holds, "warning", 600, 300, 20, 60, _OURS),
+    "failures_jump": Rule(jobs.failures, "warning", 600, 300, 20, 60, _OURS),
     "jobs_unmatchable": Rule(jobs.unmatchable, "warning", 3600, 300, 1, 60, (*BLIND, "machines_lost")),
     "cores_idle": Rule(jobs.idle_cores, "warning", 1800, 600, 0.1, 60, (*BLIND, "negotiator_down")),
     "gpus_unused": Rule(jobs.unused_gpus, "warning", 600, 600, 2, 300, _OURS),

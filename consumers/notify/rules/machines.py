@@ -50,32 +50,34 @@ def lost(watch: Watch) -> Iterator[Symptom]:
 
 
 def suspect_sites(watch: Watch) -> Iterator[Symptom]:
+    return (_symptom(watch, "site", row, "Tell the site's administrators") for row in _bad_sites(watch))
+
+
+def suspect_nodes(watch: Watch) -> Iterator[Symptom]:
+    """Those of a suspect site are left to its finding, unless that rule is switched off."""
+    rows = {row["machine"]: row for row in _suspects(watch, "machine")}
+    if (new := rows.keys() - watch.open.keys()) and "suspect_site" in watch.rules:
+        tests = [Condition("StartdName", "in", tuple(new)), *within((), watch.now - RUNS_SECONDS)]
+        sites = {name: site for name, site, _ in _runs(watch, tests, "machine site") if site}
+        bad = {*watch.seen("suspect_site"), *(row["site"] for row in (_bad_sites(watch) if sites else ()))}
+        rows = {name: row for name, row in rows.items() if sites.get(name) not in bad}
+    remedy = "Drain it with `condor_drain`, and read its `StarterLog`"
+    return (_symptom(watch, "machine", row, remedy) for row in rows.values())
+
+
+def _bad_sites(watch: Watch) -> Iterator[Ad]:
     """One that is no suspect without its worst machine is left to that machine's finding."""
     if not _runs(watch, [Condition("site", "exists"), *within((), watch.now - RUNS_SECONDS)], "site"):
         return
     for row in _suspects(watch, "site"):
-        if (site := row["site"]) not in watch.open:
+        if (site := row["site"]) not in watch.seen("suspect_site"):
             tests = [Condition("site", "is", site), Condition("RunEnding", "in", SPOILED)]
             counts = _runs(watch, [*tests, *within((), row["since"])], "machine")
             worst, _ = max(counts, key=lambda each: each[1], default=("", 0))
-            if all(
-                each["site"] != site for each in _suspects(watch, "site", f"StartdName =!= {unparse(worst)}")
-            ):
+            others = _suspects(watch, "site", f"StartdName =!= {unparse(worst)}")
+            if all(each["site"] != site for each in others):
                 continue
-        yield _symptom(watch, "site", row, "Tell the site's administrators")
-
-
-def suspect_nodes(watch: Watch) -> Iterator[Symptom]:
-    """One at a site must be seen twice, so that the site is judged in between."""
-    rows = {row["machine"]: row for row in _suspects(watch, "machine")}
-    tests = [Condition("StartdName", "in", tuple(rows)), *within((), watch.now - RUNS_SECONDS)]
-    sites = {name: site for name, site, _ in (_runs(watch, tests, "machine site") if rows else ()) if site}
-    for name, row in rows.items():
-        if name in watch.open or sites.get(name) not in watch.seen("suspect_site"):
-            symptom = _symptom(
-                watch, "machine", row, "Drain it with `condor_drain`, and read its `StarterLog`"
-            )
-            yield symptom._replace(after=1 if name in sites else None)
+        yield row
 
 
 def _suspects(watch: Watch, by: str, *where: str) -> list[Ad]:

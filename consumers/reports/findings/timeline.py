@@ -1,6 +1,6 @@
 """What happened in a period: the findings that began or ended, and the other changes, each in a line."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import msgspec
 
@@ -28,9 +28,14 @@ _VERBS = {
 }
 
 
-def timeline(store: Store, pools: Collection[str], since: float, until: float) -> list[Ad]:
+def timeline(
+    store: Store, pools: Collection[str], since: float, until: float, *, with_glideins: bool = True
+) -> list[Ad]:
     """Oldest first. A finding that began earlier and lasted into the period has the `what` of `ongoing`."""
-    lines = [*_of_findings(store, pools, since, until), *_of_happenings(store, pools, since, until)]
+    tests = [Condition("kind", "is", HAPPENING), *within(pools, since - LONGEST_BURST, until)]
+    tests += [] if with_glideins else [Not(Condition("of", "is", "glidein"))]
+    happenings = _of_happenings(store.search(EVENTS, tests, order=[TIME]), since)
+    lines = [*_of_findings(store, pools, since, until), *happenings]
     return sorted(lines, key=lambda line: line["time"])
 
 
@@ -44,14 +49,14 @@ def _of_findings(store: Store, pools: Collection[str], since: float, until: floa
             what = "opened" if each.since >= since else "ongoing"
             yield line | {"time": each.since, "what": what, "says": each.says}
         if each.ended_at and each.ended_at < until:
-            says = f"After {brief(each.ended_at - each.since)}: {each.id}."
+            how = "over" if each.state == "resolved" else "no longer watched"
+            says = f"This is {how} after {brief(each.ended_at - each.since)}: {each.says}"
             yield line | {"time": each.ended_at, "what": each.state, "says": says}
 
 
-def _of_happenings(store: Store, pools: Collection[str], since: float, until: float) -> Iterator[Ad]:
-    tests = [Condition("kind", "is", HAPPENING), *within(pools, since - LONGEST_BURST, until)]
+def _of_happenings(rows: Iterable[Ad], since: float) -> Iterator[Ad]:
     lines, last = list[tuple[str, Happening]](), dict[object, Happening]()
-    for row in store.search(EVENTS, tests, order=[TIME]):
+    for row in rows:
         each = msgspec.convert(row, Happening)
         if max(each.time, each.until) < since:
             continue

@@ -161,6 +161,20 @@ def test_a_stale_pool_is_one_finding_and_resolves_nothing(desk):
     assert desk.round(10) == []
 
 
+def test_one_lost_collector_of_two_hides_nothing(desk):
+    desk.configure("rules.all.after = 0")
+    for names in (["cm1", "cm2"], ["cm1"]):
+        desk.now += 1
+        index(
+            desk.config, message([{"MyType": "Collector", "Name": n} for n in names], "collector", desk.now)
+        )
+        desk.events("poll", {"collector#": Poll(ad_kind="collector", interval=60)})
+        desk.round(in_full=True)
+    desk.events("check", {"c#x": CheckResult("x", "CRITICAL", "wrong")}, scope="c")
+    desk.events("poll", {"check#c": Poll(ad_kind="check", scope="c", interval=300)})
+    assert desk.round(1) == ["check:p:c", "collector_down:p:cm2"]
+
+
 def test_the_list_says_when_it_is_out_of_date(desk):
     desk.poll()
     assert [each.id for each in desk.findings()] == ["findings_out_of_date"]
