@@ -27,6 +27,8 @@ ASKED = [
     ("why", ["15.0"], {}),
     ("why", [], {"where": "Status=Held"}),
     ("nodes", [], {"since": "0"}),
+    ("findings", [], {}),
+    ("findings", [], {"since": "0"}),
     ("summary", [], {"by": "user,total"}),
     ("summary", [], {"history": True, "by": "day,owner"}),
 ]

@@ -1,8 +1,8 @@
 """What the looks at a schedd cover, and what they leave alone."""
 
-from condorbus.producers.pollers.discovery import _guests
+from condorbus.common.config.addresses import guest_schedds
 from tests.servers.server import wait_for
-from tests.support import EPOCH, append_history, job, schedd
+from tests.support import EPOCH, append_history, job
 
 
 def test_a_look_heeds_the_config_and_the_full_poll_supplies_what_it_missed(condor, cli):
@@ -40,7 +40,6 @@ def test_a_look_heeds_the_config_and_the_full_poll_supplies_what_it_missed(condo
 
 
 def test_a_schedd_that_names_other_collectors_is_a_guest_by_whatever_name_we_know_ours():
-    hosts = {"a": "cm", "b": "CM:9618", "c": "cm, other", "d": "other", "e": None}
-    schedds = {name: schedd(name, host) for name, host in hosts.items()}
-    assert _guests(schedds, ["cm"]) == _guests(schedds, ["10.0.0.1"]) == {"d"}
-    assert _guests(schedds, ["other"]) == {"a", "b"}
+    hosts = {"a": "cm", "b": "CM:9618", "c": "cm, other", "d": "other", "e": ""}
+    assert guest_schedds(hosts, ["cm"]) == guest_schedds(hosts, ["10.0.0.1"]) == {"d"}
+    assert guest_schedds(hosts, ["other"]) == {"a", "b"}
