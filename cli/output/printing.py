@@ -1,6 +1,7 @@
 """Tables for people and plain data for pipes. Text from ads stays text in all of them."""
 
 import os
+import re
 import shutil
 import sys
 import textwrap
@@ -68,9 +69,17 @@ def print_paragraph(text: str, start: str = "") -> None:
     text = printable(text)
     if is_terminal():
         width, indent = shutil.get_terminal_size().columns, " " * len(start)
-        print(
-            textwrap.fill(text, width, initial_indent=start, subsequent_indent=indent, break_on_hyphens=False)
+        # A command in backticks stays on one line, so that it can be pasted.
+        joined = re.sub(r"`[^`]*`", lambda found: found[0].replace(" ", "\0"), text)
+        lines = textwrap.fill(
+            joined,
+            width,
+            initial_indent=start,
+            subsequent_indent=indent,
+            break_on_hyphens=False,
+            break_long_words=False,
         )
+        print(lines.replace("\0", " "))
     else:
         print(start + text)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Self, cast
 
 from condorbus.common.ads.values import Ad
@@ -43,6 +43,8 @@ class _OnServer(Selection):
     def documents(
         self, fields: Sequence[str] | None = None, order: Order = "any", limit: int | None = None
     ) -> Iterator[Ad]:
+        if self._more and order == "any":
+            return islice(chain(self._passing_more(), self._search(fields, order, limit)), limit)
         if self._more:
             return Selection.documents(self._but(_may_use_values=False), fields, order, limit)
         return self._search(fields, order, limit)
@@ -75,17 +77,19 @@ class _OnServer(Selection):
     def frame(self, fields: Iterable[str] | None, terms: Sequence[Term] = ()) -> tuple[Frame, Cells]:
         is_whole = fields is None or any(term.evaluation and term.evaluation.is_unbounded for term in terms)
         is_calculated = is_whole or not self._may_use_values or any(term.evaluation for term in terms)
-        is_within = in_python(AllOf(tuple(self._within))).by_whole
 
         def handed_over(wanted: list[str]) -> Segments:
-            more = (each for each in self._more if is_within(each) and self.filter.passes(each))
             names = list(dict.fromkeys([TIME.field, *wanted]))
             found = None if is_calculated else self._values(names)
             found = found or self._search(None if is_whole else names, "any", None)
-            return Segments().plus(chain(found, more))
+            return Segments().plus(chain(found, self._passing_more()))
 
         frame, led_to = self._loaded(handed_over, list(fields or ()), terms)
         return frame, self._cells(frame, terms, led_to)
+
+    def _passing_more(self) -> Iterator[Ad]:
+        is_within = in_python(AllOf(tuple(self._within))).by_whole
+        return (each for each in self._more if is_within(each) and self.filter.passes(each))
 
     def _values(self, names: list[str]) -> Iterator[Ad] | None:
         """None where the server's index does not have them exactly. There 4 and 4.0 are one."""

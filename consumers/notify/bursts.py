@@ -1,6 +1,6 @@
 """Finds the minutes in which far more jobs than usual were submitted, held or evicted."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -39,14 +39,17 @@ def find_bursts(watch: Watch) -> Iterator[Put | Happening]:
     settled = (watch.now - LATE_SECONDS) // 60 * 60
     since = max(latest.get(watch.store, KIND, watch.pool, "", float) or settled, settled - DAY)
     tests = [*within((), since), Condition("event", "in", tuple(_CAUSES))]
-    counts = defaultdict[Any, dict[int, int]](dict)
+    counts: dict[str, dict[int, int]] = {event: {} for event in _CAUSES}
     for event, minute, count in watch.groups(JOB_EVENT, tests, "event minute"):
         counts[event][minute] = count
     again_from = settled
     for event, minutes in counts.items():
         for start, end in _bursts(watch, event, minutes, since):
             again_from = min(again_from, start) if end >= settled else again_from
-            yield _described(watch, event, start, end)
+            own, held = (sum(n for at, n in counts[e].items() if start <= at < end) for e in (event, "held"))
+            # A hold ends a run too.
+            if event != "evicted" or own - held >= MIN_JOBS:
+                yield _described(watch, event, start, end)
     yield latest.put(KIND, watch.pool, "", watch.now, again_from)
 
 

@@ -51,7 +51,8 @@ def stored_census(watch: Watch, of: str) -> Census | None:
 
 
 def count_daemons(watch: Watch) -> Iterator[Put | Happening]:
-    for kind in filter(watch.is_current, DAEMONS):
+    """A poll that is incomplete will do, since it deletes no ad."""
+    for kind in (each for each in DAEMONS if watch.is_current(each, if_incomplete=True)):
         found = {
             name: Member(_version(ad.get("CondorVersion")), _started_at(ad), may_go=name in watch.guests)
             for name, ad in watch.daemons(kind, *_OF_A_DAEMON).items()
@@ -61,7 +62,7 @@ def count_daemons(watch: Watch) -> Iterator[Put | Happening]:
 
 def count_machines(watch: Watch) -> Iterator[Put | Happening]:
     """A glidein may go once it is idle or past its time. Any machine may go once it is drained."""
-    if not watch.is_current("slot"):
+    if not watch.is_current("slot", if_incomplete=True):
         return
     found, by = Census(), "Machine State Draining site GlideinResource CondorVersion"
     rows = watch.groups("slot", (), by, "max(DaemonStartTime) max(GLIDEIN_ToRetire)")

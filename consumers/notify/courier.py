@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 Send = Callable[[Sequence[Letter]], None]
 Address = tuple[str, str]
 """A destination, and an owner or none."""
+NO_MAILBOX = "SMTP 550"
 LONGEST_PAUSE = 120
 MAX_WAITING = 1000
 """For each destination. Past it, the oldest letters go."""
@@ -45,8 +46,11 @@ class Courier:
     @property
     def errors(self) -> dict[str, str]:
         """By destination. One that has served another owner since then works, and only that address is wrong."""
-        failures = self._failures.items()
-        return {name: each.error for (name, _), each in failures if each.since > self._worked_at.get(name, 0)}
+        return {
+            name: each.error
+            for (name, owner), each in self._failures.items()
+            if each.since > self._worked_at.get(name, 0) and not (owner and NO_MAILBOX in each.error)
+        }
 
     def dispatch(self, letters: Sequence[Letter], written_before: float) -> None:
         """An address gets all its letters in one message, once the first was written before that time."""
@@ -71,7 +75,8 @@ class Courier:
                 continue
             cause = str(error) if isinstance(error, CondorbusError) else f"it crashed: {type(error).__name__}"
             if not before or before.error != cause:
-                log.warning("%s; the message is kept, and tried again", cause)
+                whose = f" to {letters[0].owner}" * bool(letters[0].owner)
+                log.warning("%s; the message%s is kept, and tried again", cause, whose)
             pause = min(LONGEST_PAUSE, 2 * before.pause if before else self._pause)
             now = time.monotonic()
             self._failures[address] = _Failure(cause, pause, now + pause, before.since if before else now)

@@ -65,7 +65,9 @@ def send_trial(config: Config, name: str, owner: str) -> None:
         raise unknown("destination", name, config.notify) if config.notify else none
     destination = destinations_of(config)[name]
     if destination.settings.owners and not re.fullmatch(LOGIN, owner):
-        raise UsageError(f"notify.{name} is for the owners of jobs, so name one with --owner LOGIN")
+        raise UsageError(
+            f"notify.{name} is for the owners of jobs, so give --owner, of letters, digits, . _ and -"
+        )
     if owner and not destination.settings.owners:
         raise UsageError(f"--owner is for a destination with `owners`, and notify.{name} has none")
     body = f"This is a trial of notify.{name}, sent from {config.origin} by `condorbus findings --test`."

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from textwrap import shorten
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -66,7 +67,9 @@ def _word(finding: Finding) -> str:
 
 
 def _heading(finding: Finding) -> str:
-    where = f" in {finding.pool}" * bool(finding.pool) + f": {finding.subject[:80]}" * bool(finding.subject)
+    where = f" in {finding.pool}" * bool(
+        finding.pool
+    ) + f": {shorten(finding.subject, 100, placeholder='…')}" * bool(finding.subject)
     return f"{_word(finding)}: {finding.rule.replace('_', ' ')}{where}"
 
 

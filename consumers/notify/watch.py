@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from condorbus.common.config.settings import Config
 from condorbus.common.messages.findings import Finding, Severity
 from condorbus.common.system import clock
 from condorbus.consumers.engine.dataset import Dataset
+from condorbus.consumers.engine.selection import Selection
 from condorbus.consumers.engine.terms import figure, group_key
 from condorbus.consumers.health.freshness import LastPoll
 from condorbus.consumers.store import Store, indices, latest
@@ -85,18 +87,14 @@ class Watch:
     def data(self) -> Dataset:
         return Dataset(self.config, self.store, None, [self.pool])
 
-    def is_current(self, kind: str, scope: str = "") -> bool:
+    def is_current(self, kind: str, scope: str = "", *, if_incomplete: bool = False) -> bool:
         polls = (last for last in self.polls if (last.poll.ad_kind, last.poll.scope) == (kind, scope))
-        return any(last.poll.complete and not last.why_old() for last in polls)
+        return any((last.poll.complete or if_incomplete) and not last.why_old() for last in polls)
 
     def groups(
         self, kind: str, tests: Sequence[Predicate], by: str, show: str = "count", where: Iterable[str] = ()
     ) -> list[tuple[Any, ...]]:
-        """As `query` with `--by` and `--show`, whose words have spaces between them."""
-        vocabulary, zone = self.data.vocabulary(kind), self.config.zone
-        keys = [group_key(vocabulary, each, zone) for each in by.split()]
-        figures = [figure(vocabulary, each, zone) for each in show.split()]
-        return list(self.data.select(kind, tests, where).groups(keys, figures))
+        return groups_of(self.data.select(kind, tests, where), by, show)
 
     def daemons(self, kind: str, *fields: str) -> dict[str, Ad]:
         own = [Condition("pool", "is", self.pool)]
@@ -135,6 +133,12 @@ class Watch:
     def time(self, when: float) -> str:
         """A sentence is read later, so it has no "ago"."""
         return readable(when, DATE, self.config.zone)
+
+
+def groups_of(ads: Selection, by: str, show: str = "count") -> list[tuple[Any, ...]]:
+    """As `query` with `--by` and `--show`, whose words have spaces between them."""
+    keys = [group_key(ads.filter.vocabulary, each, UTC) for each in by.split()]
+    return list(ads.groups(keys, [figure(ads.filter.vocabulary, each, UTC) for each in show.split()]))
 
 
 class Rule(NamedTuple):

@@ -224,7 +224,10 @@ def _diagnose(address: str, error: Exception) -> str:
         socket.create_connection(parse_address(address), timeout=3).close()
     except (OSError, UnicodeError) as cause:
         return f"cannot connect: {getattr(cause, 'strerror', None) or cause}"
-    return f"{str(error).strip().rstrip('.')}; the port is open, so check the token and the security settings"
+    said = str(error).strip().rstrip(".")
+    return (
+        f"{said}; the port is open, so check the token and the security settings, and that it does not hang"
+    )
 
 
 def _constraint(kind: Kind, selection: Selection) -> str:

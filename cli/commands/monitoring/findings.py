@@ -16,6 +16,7 @@ from condorbus.common.errors import UsageError
 from condorbus.common.system import clock
 from condorbus.common.units import parse_duration
 from condorbus.consumers.health.findings import current_findings, is_meant, silence, silences
+from condorbus.consumers.health.freshness import last_polls
 from condorbus.consumers.store import open_store
 
 LONGEST_SILENCE = 366 * 86400
@@ -66,6 +67,10 @@ def _silence(config: Config, pattern: str, seconds: float) -> None:
             )
         if seconds and not any(is_meant(each, rule) for each in rules):
             raise unknown("rule", rule, sorted(rules))
+        pools, pool = sorted({name for name, _ in last_polls(store)}), f"{pattern}:".split(":")[1]
+        is_of_pool = pool and rule in rules and (rule not in RULES or RULES[rule].of_pool)
+        if seconds and is_of_pool and pools and not any(is_meant(each, pool) for each in pools):
+            raise unknown("pool", pool, pools)
         silence(store, pattern, until := clock.now() + seconds)
     meant = counted(sum(is_meant(each.id, pattern) for each in found), "open finding")
     lasting = (

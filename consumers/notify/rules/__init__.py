@@ -18,6 +18,7 @@ _OURS = (SERVER_DOWN, "pool_stale")
 BLIND = (*_OURS, "collector_down")
 """With one of these, what is stored of a pool is out of date."""
 _TUNING = ("severity", "after", "resolve_after", "threshold", "pools", "ignore")
+_SHARES = ("machines_lost", "cores_idle")
 # A cause comes before its effects.
 RULES = {
     SERVER_DOWN: Rule(pipeline.servers_down, "critical", 60, of_pool=False),
@@ -64,6 +65,8 @@ def rules_of(config: Config) -> dict[str, Rule]:
         takes |= set(options.__struct_fields__) - {"threshold"} if name in own else set()
         if strangers := msgspec.to_builtins(options).keys() - takes:
             raise UsageError(f"rules.{name} takes no {min(strangers)}, only {', '.join(sorted(takes))}")
+        if name in _SHARES and (options.threshold or 0) > 1:
+            raise UsageError(f"rules.{name}.threshold is a share, such as 0.1 for a tenth")
     return {name: tuned for name, rule in rules.items() if (tuned := _tuned(config, name, rule))}
 
 

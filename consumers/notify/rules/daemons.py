@@ -40,7 +40,7 @@ def schedds_down(watch: Watch) -> Iterator[Symptom]:
     One that flocks here is only a warning, and is watched while the collector lists it.
     """
     schedds, census = _by_schedd(watch), stored_census(watch, "schedd") or {}
-    remedy = "See that it runs, with `condor_on -schedd` on its machine, and read its `SchedLog`."
+    remedy = "Read its `SchedLog`. If it does not run, start it with `condor_on -schedd` on its machine."
     failures = {name: failed for name, polls in schedds.items() if (failed := _failure(polls))}
     # Where all fail along with the collector, the fault is that of the network or the central manager.
     is_cut_off = "" in watch.seen("collector_down") and len(failures) == len(schedds)

@@ -46,11 +46,11 @@ def holds(watch: Watch) -> Iterator[Symptom]:
             continue
         usual = usual_rate(watch, JOB_EVENT, [Condition("event", "is", "held"), same], start) * JUMP_SECONDS
         if users.total() >= TIMES_USUAL * usual:
+            against = f", against {usual:,.0f} in a usual half hour" * (usual >= 1)
             where = f"Status=Held and HoldCause == {unparse(cause)}"
             yield Symptom(
                 cause,
-                f"{counted(users.total(), 'job')} of {_most(users)} went on hold, against {usual:,.0f} in a usual"
-                f" half hour: {cause.rstrip('.')}.",
+                f"{counted(users.total(), 'job')} of {_most(users)} went on hold{against}: {cause.rstrip('.')}.",
                 f"`condorbus why --where {shlex.quote(where)}` says how to mend and release them.",
                 watch.link("why", where=(where,)),
                 is_dropped=watch.now - start > DAY,

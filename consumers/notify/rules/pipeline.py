@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from condorbus.common.ads.readable import counted
+from condorbus.common.ads.readable import counted, some_of
 from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.events import CheckResult
 from condorbus.common.messages.topics import DEAD, LIVE, QUEUES, RECORDS
@@ -117,6 +117,14 @@ def checks(watch: Watch) -> Iterator[Symptom]:
 
 
 def rules_failing(watch: Watch) -> Iterator[Symptom]:
+    """A pool's name that is mistyped would switch a rule or a destination off without a word."""
+    tables = {f"rules.{name}": each.pools for name, each in watch.config.rules.items()}
+    tables |= {f"notify.{name}": each.pools for name, each in watch.config.notify.items()}
+    polled = {key.partition(":")[2] for key in watch.errors["rules"]}
+    for table, pools in tables.items():
+        if strangers := sorted(set(pools or ()) - polled):
+            says = f"{table}.pools has {some_of(strangers)}, and no pool of that name is polled."
+            yield Symptom(table, says, "Correct the config.")
     for key, error in watch.errors["rules"].items():
         if error:
             name = key.partition(":")[0]

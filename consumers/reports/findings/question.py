@@ -55,9 +55,8 @@ class Findings(Question, frozen=True, kw_only=True):
         if self.is_past:
             times = parse_range(self.since, self.until, data.zone)
             rows = timeline(data.store, pools, *times)
-            result = Result(
-                period=Period.of(*times), remarks=["Nothing is on record for that time."] * (not rows)
-            )
+            result = Result(period=Period.of(*times), timezone=str(data.zone))
+            result.remarks = [f"Nothing is on record for {result.when}."] * (not rows)
             old = [each for each in old if each.since < times[1]]
         else:
             rows = msgspec.to_builtins([each for each in found if each.state == "open"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import tzinfo
+from pathlib import PurePosixPath
 
 from condorbus.common.ads.holds import hold_cause
 from condorbus.common.ads.jobs import HELD, REMOVED, SUSPENDED, as_it_ended, is_running
@@ -51,9 +52,18 @@ def cause_of(data: Dataset, jobs: Sequence[Ad], commands: Commands) -> Cause:
         )
     else:
         outcome, how = job.get("Outcome", "ended"), f" with {ending}" if (ending := exit_of(job)) else ""
-        advice = [f"Read {its} standard error."] * (outcome == "failed")
+        advice = [f"Read {its} standard error{_error_file(jobs)}."] * (outcome == "failed")
+        if advice and "condor_dagman" in (text(job, "Cmd") or ""):
+            advice = ["Read the DAG's `.dagman.out` file."]
         cause = Cause(outcome, f"{it} {outcome}{how}{after}.", (*advice, *_better(jobs)))
     return dags.cause_of(data, job, cause) if "DAG_NodesTotal" in job else cause
+
+
+def _error_file(jobs: Sequence[Ad]) -> str:
+    if (name := text(jobs[0], "Err")) == "/dev/null":
+        return ", which `error = FILE` in the submit file would keep"
+    path = PurePosixPath(text(jobs[0], "Iwd") or "", name or "")
+    return f", {'such as ' * (len(jobs) > 1)}`{path}`" if name else ""
 
 
 def _of_running(jobs: Sequence[Ad], commands: Commands, zone: tzinfo) -> Cause:

@@ -7,7 +7,6 @@ import stat
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ MEMORY = "600MB"
 MAX_THREADS = 8
 FETCH = 2048
 _numbers = itertools.count()
+_databases: dict[int, Any] = {}
 _unused: list[tuple[int, str]] = []
 
 
@@ -106,9 +106,15 @@ def all_of(tests: Iterable[str]) -> str:
     return f"({' AND '.join(tests) or 'TRUE'})"
 
 
-@cache
 def _database(pid: int) -> Any:
-    """A fork gets one of its own, since it does not have the threads of its parent's."""
+    """A fork gets one of its own, since it does not have the threads of its parent's.
+
+    Two threads can each make one at first. Both then use the same, or a table would be in the other.
+    """
+    return _databases.get(pid) or _databases.setdefault(pid, _connect(pid))
+
+
+def _connect(pid: int) -> Any:
     import duckdb
 
     settings = {

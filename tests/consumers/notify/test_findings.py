@@ -81,7 +81,7 @@ def test_a_destination_chooses_by_severity_pool_and_rule(desk, webhook):
         "gaps": "rules = ['gap']",
     }
     desk.configure(
-        "rules.all.after = 0\n"
+        "rules.all.after = 0\nrules.rule_failing.severity = 'info'\n"
         + "".join(
             f"[notify.{name}]\nurl = '{webhook.url}?:name={name}'\n{more}\n" for name, more in tables.items()
         )
@@ -91,7 +91,7 @@ def test_a_destination_chooses_by_severity_pool_and_rule(desk, webhook):
     )
     desk.round()
     desk.down = {"ap"}
-    desk.round(1)
+    assert "rule_failing:notify.other" in desk.round(1)
     assert sorted(
         (each["name"], title) for each, title in zip(webhook.messages, titles(webhook), strict=True)
     ) == [
@@ -136,6 +136,7 @@ def test_a_silence_can_come_first_and_what_outlasts_it_is_told(desk, webhook):
         "did you mean 'schedd_down'"
         in desk.cli("findings", "--silence", "shed_down:p", "--for", "1h", expect=2).stderr
     )
+    assert "unknown pool" in desk.cli("findings", "--silence", "gap:typo", "--for", "1h", expect=2).stderr
     assert "go together" in desk.cli("findings", "--silence", DOWN, expect=2).stderr
 
 
@@ -249,6 +250,7 @@ def test_a_sites_own_rule_is_any_query_with_a_threshold(each_cli, monkeypatch, w
     ("config", "cause"),
     [
         ("rules.shedd_down.after = 1", "did you mean 'schedd_down'"),
+        ("rules.cores_idle.threshold = 10", "is a share"),
         ("rules.gap.threshold = 1", "rules.gap takes no threshold"),
         ("rules.gap = {kind = 'job', above = 1}", "rules.gap takes no"),
         ("rules.mine.kind = 'job'", "rules.mine: give either `above` or `below`"),

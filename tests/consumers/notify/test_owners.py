@@ -17,7 +17,8 @@ def subjects(mailbox):
 
 
 @pytest.mark.timeout(900)
-def test_an_owner_hears_once_of_each_batch_with_the_advice(cli, condor, mailbox):
+def test_an_owner_hears_once_of_each_batch_with_the_advice(make_cli, condor, mailbox):
+    cli = make_cli("search")
     pool = condor("COLLECTOR NEGOTIATOR SCHEDD STARTD", DAGMAN_USER_LOG_SCAN_INTERVAL=1, DAGMAN_USE_STRICT=0)
     cli.write_config(f"""
         interval = 2
@@ -39,6 +40,7 @@ def test_an_owner_hears_once_of_each_batch_with_the_advice(cli, condor, mailbox)
     stuck = pool.submit(
         f"{true}batch_name = stuck\ntransfer_input_files = /etc/hostname\nperiodic_hold = true\nqueue 4"
     )
+    kept = pool.submit(f"{true}batch_name = kept\nleave_in_queue = JobStatus == 4\nqueue 2")
     work = pool.directory / "work"
     (work / "a.sub").write_text(f"{true}queue")
     (work / "b.sub").write_text(f"executable = /bin/false\n{SMALL}queue")
@@ -56,6 +58,7 @@ def test_an_owner_hears_once_of_each_batch_with_the_advice(cli, condor, mailbox)
         "Jobs of your batch huge match no slot",
         "Jobs of your batch stuck are held",
         "Your DAG two.dag has ended: failed",
+        "Your batch kept has ended: 2 succeeded",
         "Your batch mixed has ended: 1 failed, 1 succeeded",
         "Your batch true has ended: 3 succeeded",
     ]
@@ -63,6 +66,7 @@ def test_an_owner_hears_once_of_each_batch_with_the_advice(cli, condor, mailbox)
     service.terminate()
     service.wait()
     cli.start("run")
+    pool.tool("condor_rm", kept)
     pool.tool("condor_rm", stuck)
     wait_for(lambda: len(headings()) > len(expected), "the last mail", 200)
     assert headings() == sorted([*expected, "Your batch stuck has ended: 4 removed"])
@@ -97,3 +101,24 @@ def test_there_is_a_cap_for_each_day_and_no_mail_for_a_guest_or_an_odd_owner(des
     desk.now += 86400
     end(4)
     assert len(mailbox.messages) == 3
+
+
+def test_each_cause_of_a_hold_is_told_once_and_a_loop_of_short_holds_too(desk, mailbox):
+    desk.configure(f"notify.users = {{url = '{mailbox.url}', owners = '{{owner}}@example.org'}}")
+    index(desk.config, message([schedd("ap")], "schedd", desk.now))
+
+    def is_told(reason, since, holds=1, after=60):
+        desk.now, before = desk.now + after, len(mailbox.messages)
+        hold = {"HoldReason": reason, "HoldReasonCode": 3, "NumHolds": holds, "CompletionDate": None}
+        ad = job(10, JobStatus=5, JobBatchName="b", EnteredCurrentStatus=int(desk.now - since), **hold)
+        index(desk.config, message([ad], "job", desk.now, scope="ap"))
+        desk.round(in_full=True)
+        return len(mailbox.messages) > before and reason in mailbox.messages[-1].get_content()
+
+    assert [is_told("too slow", 10), is_told("too slow", 200), is_told("too slow", 300)] == [
+        False,
+        True,
+        False,
+    ]
+    assert [is_told("too large", 10, holds=3), is_told("too large", 10, holds=4)] == [True, False]
+    assert is_told("too slow", 200, after=4000)

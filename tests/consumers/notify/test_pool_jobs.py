@@ -68,7 +68,7 @@ def test_bursts_are_lines_and_each_trouble_of_jobs_is_one_finding(make_cli, cond
                 " limit license is used up.",
                 "failures_jump:p:fay": "Of 5 jobs of fay@localhost that ended .+, 5 failed, with exit code 1.",
                 "gpus_unused:p:gus": "gus@localhost holds 2 GPUs with 1 job and has used 0% .+ 1 GPU job waiting.",
-                "holds_jump:p:": "5 jobs of hal@localhost went on hold, against 0 .+: Transfer input files .+",
+                "holds_jump:p:": "5 jobs of hal@localhost went on hold: Transfer input files .+",
                 "jobs_unmatchable:p:lea": "No slot would run 2 idle jobs of lea@localhost: .+",
             }
         )
