@@ -14,7 +14,7 @@ from .bench import Bench, Site
 from .meter import Meter
 
 FINISHED = 100_000
-SECONDS = 900
+SECONDS = 600
 DAY = 86400
 
 

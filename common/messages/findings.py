@@ -27,6 +27,8 @@ class Finding(msgspec.Struct, kw_only=True):
     """One that is `dropped` is no longer watched, and may still be wrong. One that is `pending` is not published."""
     since: float
     """When it began, in epoch seconds."""
+    calm_since: float | None = None
+    """Since when its rule no longer sees it. It is resolved if that lasts."""
     ended_at: float | None = None
     says: str
     remedy: str = ""

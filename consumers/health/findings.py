@@ -34,6 +34,8 @@ def current_findings(
         for each in stored.findings
         if (not pools or each.pool in ("", *pools)) and (with_pending or each.state == "open")
     ]
+    for each in (each for each in found if each.calm_since):
+        each.says = f"This is no longer seen, and is resolved if that lasts: {each.says}"
     found.sort(key=lambda each: (bool(each.silenced_until), -each.rank, -each.since, each.id))
     is_old = clock.now() > stored.fresh_until and (stored.observed_at or last_polls(store, pools))
     return [_out_of_date(stored), *found] if is_old else found

@@ -20,7 +20,6 @@ MAX_TEXT = 1000
 
 
 class Entry(Finding, kw_only=True):
-    calm_since: float | None = None
     told: dict[str, int] = msgspec.field(default_factory=dict)
     """By destination, the rank of the severity that it was told."""
 

@@ -198,12 +198,12 @@ class Notifier:
                 name for name, each in self._destinations.items() if each.wants(entry) and not is_silenced
             ]
             untold = [name for name in (BUS, *wanting) if entry.told.get(name, -1) < entry.rank]
+            if entry.ended_at or BUS not in entry.told:
+                log.info("%s is %s: %s", entry.id, entry.state, entry.says)
+                self._keeper.unsaved.append((entry.pool, finding))
             for name in dict.fromkeys([BUS, *entry.told]) if entry.ended_at else untold:
                 entry.told[name] = entry.rank
                 ledger.letters.append(Letter(name, now, finding))
-                if name == BUS:
-                    log.info("%s is %s: %s", entry.id, entry.state, entry.says)
-                    self._keeper.unsaved.append((entry.pool, finding))
         ledger.take_ended()
         ledger.letters = self._courier.kept(ledger.letters, now)
 

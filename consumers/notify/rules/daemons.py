@@ -12,7 +12,7 @@ from condorbus.common.messages.findings import Severity
 from condorbus.consumers.health.freshness import LastPoll
 from condorbus.consumers.notify.census import RETIRED_SECONDS, Census, Member, stored_census
 from condorbus.consumers.notify.watch import NotKnownError, Symptom, Watch
-from condorbus.consumers.reports.why.idle.limits import PoolLimits
+from condorbus.consumers.reports.why.idle.limits import START_NEGOTIATOR, UPDATE_SECONDS, PoolLimits
 from condorbus.consumers.reports.why.reasons import sentence
 
 _OF_A_QUEUE = ("job", JOB_EVENT)
@@ -24,7 +24,9 @@ def collectors_down(watch: Watch) -> Iterator[Symptom]:
     remedy = "See that it runs, and that the address, the firewall and this pool's token are right."
     if failed := _failure(polls):
         down = counted(sum(bool(_failure(each)) for each in _by_schedd(watch).values()), "schedd")
-        says = f"No collector of {watch.pool} answers{_last_answer(watch, polls)}: {failed.poll.error}."
+        says = (
+            f"The collector of {watch.pool} does not answer{_last_answer(watch, polls)}: {failed.poll.error}."
+        )
         yield Symptom(
             "", says + f" {down} cannot be read either." * (down[0] != "0"), remedy, watch.link("sources")
         )
@@ -40,7 +42,7 @@ def schedds_down(watch: Watch) -> Iterator[Symptom]:
     One that flocks here is only a warning, and is watched while the collector lists it.
     """
     schedds, census = _by_schedd(watch), stored_census(watch, "schedd") or {}
-    remedy = "Read its `SchedLog`. If it does not run, start it with `condor_on -schedd` on its machine."
+    remedy = "If it does not run, start it with `condor_on -schedd` on its machine. Read its `SchedLog`."
     failures = {name: failed for name, polls in schedds.items() if (failed := _failure(polls))}
     # Where all fail along with the collector, the fault is that of the network or the central manager.
     is_cut_off = "" in watch.seen("collector_down") and len(failures) == len(schedds)
@@ -107,13 +109,21 @@ def sources_failing(watch: Watch) -> Iterator[Symptom]:
 
 def negotiator_down(watch: Watch) -> Iterator[Symptom]:
     """A pool that never had one needs none, unless it has both slots and schedds."""
-    if not watch.is_current("negotiator"):
+    if not watch.is_current("negotiator", if_incomplete=True):
         raise NotKnownError
+    link = watch.link("query", "negotiator")
+    if not watch.is_current("negotiator"):
+        # The store keeps its ad while a restarted collector warms up, but by now it would have sent a new one.
+        is_absent = not any(last.poll.ads for last in watch.polls if last.poll.ad_kind == "negotiator")
+        if is_absent and (watch.open or stored_census(watch, "negotiator")):
+            says = "No job is matched: the collector has restarted, and no negotiator has reported to it."
+            yield Symptom("", says, START_NEGOTIATOR, link, after=(UPDATE_SECONDS + 60) * watch.config.pace)
+        return
     for limit in PoolLimits(watch.data, watch.pool).of_negotiator(watch.now):
         is_needed = watch.open or stored_census(watch, "negotiator")
         if is_needed or (watch.summary("slots")[0]["slots"] and watch.summary("schedds")[0]["schedds"]):
             says = sentence(f"no job is matched: {limit.cause.brief}")
-            yield Symptom("", says, limit.cause.advice[0], watch.link("query", "negotiator"))
+            yield Symptom("", says, START_NEGOTIATOR, link)
 
 
 def _listed(watch: Watch) -> set[str]:

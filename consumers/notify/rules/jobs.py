@@ -114,7 +114,9 @@ def idle_cores(watch: Watch) -> Iterator[Symptom]:
             spare -= min(spare, row["cores"])
         elif row["reason"] in _LIMITS:
             causes[row["says"]] += row["cores"]
-            settings += [f"`{row['setting']}`"] * bool(row["setting"])
+            settings += [f"`{row['setting']}{' N' * (row['reason'] == 'user_ceiling')}`"] * bool(
+                row["setting"]
+            )
     if causes.total() >= max(1, watch.threshold_of("") * cores):
         idle = f"{causes.total():,.0f} of its {counted(round(cores), 'core')} are kept idle"
         says = (

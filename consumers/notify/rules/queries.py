@@ -32,6 +32,9 @@ def checked(name: str, options: RuleOptions) -> RuleOptions:
 def symptoms(options: RuleOptions, watch: Watch) -> Iterator[Symptom]:
     """One for each group. Too little is no finding where the figure may lack something."""
     result = (query := _query(options)).answer(watch.data)
+    # A misspelt name matches nothing, which would switch the rule off without a word.
+    if slips := [each for each in result.remarks if "did you mean" in each.lower()]:
+        raise UsageError(slips[0].rstrip("."))
     if options.below is not None and not result.complete:
         raise NotKnownError
     column, is_low = result.columns[-1], options.below is not None

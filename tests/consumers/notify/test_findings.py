@@ -176,6 +176,29 @@ def test_one_lost_collector_of_two_hides_nothing(desk):
     assert desk.round(1) == ["check:p:c", "collector_down:p:cm2"]
 
 
+def test_a_negotiator_is_missed_while_a_restarted_collector_warms_up(desk):
+    def after(seconds, **poll):
+        desk.now += seconds
+        desk.events("poll", {"negotiator#": Poll(ad_kind="negotiator", interval=600, **poll)})
+        return desk.round(in_full=True)
+
+    index(desk.config, message([{"MyType": "Negotiator", "Name": "cm"}], "negotiator", desk.now))
+    assert after(0, ads=1) == after(60, complete=False) == after(300, complete=False) == []
+    assert after(61, complete=False) == after(1, complete=False, ads=1) == ["negotiator_down:p"]
+    assert desk.findings()[0].says.startswith("This is no longer seen")
+    assert after(60, complete=False, ads=1) == []
+
+
+@pytest.mark.parametrize("slip", ["where = 'Stauts=Running'", "show = 'sum(RequestCpu)'"])
+def test_a_misspelt_rule_is_a_finding(desk, slip):
+    desk.configure(f"interval = 3\nrules.all.after = 0\nrules.mine = {{kind = 'job', above = 9, {slip}}}")
+    index(desk.config, message([job(1, JobStatus=5)], "job", scope="ap"))
+    desk.poll()
+    desk.cli.start("consume", "notify")
+    [finding] = wait_for(lambda: [each for each in desk.findings() if each.rule == "rule_failing"], "it", 30)
+    assert (finding.subject, "id you mean" in finding.says) == ("mine", True)
+
+
 def test_the_list_says_when_it_is_out_of_date(desk):
     desk.poll()
     assert [each.id for each in desk.findings()] == ["findings_out_of_date"]
@@ -191,6 +214,7 @@ def test_a_check_takes_its_severity_from_its_result(desk, webhook):
         desk.events("poll", {"check#gpus": Poll(ad_kind="check", scope="gpus", interval=300)})
         assert desk.round(1) == ["check:p:gpus"] * (status != "OK")
     assert titles(webhook) == [f"{word}: check in p: gpus" for word in ("WARNING", "CRITICAL", "RESOLVED")]
+    assert [line["severity"] for line in findings(since=0, config=desk.config)] == ["warning"] * 2
 
 
 def test_a_backlog_and_dead_letters_open_and_resolve(each_cli, monkeypatch):

@@ -80,7 +80,9 @@ def test_each_daemon_that_fails_makes_one_finding_and_a_restart_makes_none(cli, 
         service.ends(*found)
 
         service.admin("condor_off", "-collector")
-        service.opens({"collector_down:p": f"No collector of p answers, and was last read at {TIME}: .+"})
+        service.opens(
+            {"collector_down:p": f"The collector of p does not answer, and was last read at {TIME}: .+"}
+        )
         service.admin("condor_on", "-collector")
         service.ends("collector_down:p")
         service.shows(r"The collector .+ restarted\.", of=["collector", "machine"])

@@ -22,6 +22,9 @@ UPDATE_SECONDS = 300
 """How often a negotiator sends its ad by default."""
 REJECTION_SECONDS = 300
 """A rejection that is so much older than the negotiator's last cycle is no longer being repeated."""
+START_NEGOTIATOR = (
+    "Start it on the central manager with `condor_on -negotiator`, and read its `NegotiatorLog`."
+)
 PASSED_OVER_SECONDS = 60
 OF_A_TURN = (
     *("pool", "key", "ScheddName", "Owner", "User", "AccountingGroup"),
@@ -169,10 +172,7 @@ class PoolLimits:
         else:
             return
         says = f"No job is matched: {gone}" + f", and was last heard {brief(silence)} ago" * bool(found.ads)
-        advice = (
-            "Start it on the central manager with `condor_on -negotiator`, and read its `NegotiatorLog`.",
-        )
-        yield closed(Cause("no_negotiator", f"{says}.", advice, "condor_on -negotiator", gone))
+        yield closed(Cause("no_negotiator", f"{says}.", (START_NEGOTIATOR,), "condor_on -negotiator", gone))
 
     @cached_property
     def _negotiators(self) -> PoolAds:
