@@ -92,7 +92,7 @@ class Ledger(FindingList, kw_only=True):
 def _bounded(symptoms: Iterable[Symptom], rule: Rule, known: dict[str, Entry]) -> Iterator[Symptom]:
     """Those that have a finding keep it."""
     wanted = {each.subject: each for each in symptoms if not _is_ignored(each.subject, rule)}
-    ordered = sorted(wanted.values(), key=lambda each: each.subject not in known)
+    ordered = sorted(wanted.values(), key=lambda each: (each.subject not in known, each.is_dropped))
     yield from ordered[:MAX_FINDINGS]
     if rest := [each for each in ordered[MAX_FINDINGS:] if not each.is_dropped]:
         says = f"There are {len(rest):,} more like these: {some_of(each.subject for each in rest)}."

@@ -67,10 +67,8 @@ def _word(finding: Finding) -> str:
 
 
 def _heading(finding: Finding) -> str:
-    where = f" in {finding.pool}" * bool(
-        finding.pool
-    ) + f": {shorten(finding.subject, 100, placeholder='…')}" * bool(finding.subject)
-    return f"{_word(finding)}: {finding.rule.replace('_', ' ')}{where}"
+    rule = finding.rule.replace("_", " ") + f" in {finding.pool}" * bool(finding.pool)
+    return ": ".join(filter(None, (_word(finding), rule, shorten(finding.subject, 100, placeholder="…"))))
 
 
 def _lines(finding: Finding, config: Config, has_heading: bool) -> Iterator[str]:
