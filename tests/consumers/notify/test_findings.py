@@ -321,3 +321,29 @@ def test_an_erased_user_leaves_the_timeline_and_does_not_come_back(desk):
     assert desk.round(1, in_full=True) == ["busy:p:bob@x.org"]
     with closing(open_store(desk.config)) as store:
         assert [each for each in store.indices("*") if "qzj7xk" in repr(list(store.scan(each)))] == []
+
+
+def test_failures_jump_only_where_they_are_three_times_as_many_as_usual(desk):
+    desk.configure("rules.all.after = 0")
+
+    def failed(owner, first, ages):
+        times = (
+            dict.fromkeys(("EnteredCurrentStatus", "CompletionDate"), int(desk.now - age)) for age in ages
+        )
+        return [job(first + n, Owner=owner, ExitCode=1, **each) for n, each in enumerate(times)]
+
+    usual = failed("always", 0, range(60, 7200, 60))
+    index(
+        desk.config,
+        message([*usual, *failed("sudden", 500, range(60, 90))], "history", stream="record", scope="ap"),
+    )
+    assert desk.round(in_full=True) == ["failures_jump:p:sudden"]
+
+
+def test_a_schedd_that_has_left_stays_a_finding_and_is_dropped_after_a_week(desk, webhook):
+    desk.configure(f"notify.ops.url = '{webhook.url}'\nrules.all = {{after = 0, resolve_after = 0}}")
+    desk.down = {"ap"}
+    desk.round()
+    desk.schedds = []
+    assert (desk.round(6 * 86400), desk.round(2 * 86400)) == ([DOWN], [])
+    assert titles(webhook) == [f"{word}: schedd down in p: ap" for word in ("CRITICAL", "DROPPED")]

@@ -76,3 +76,18 @@ def test_people_are_told_when_a_server_of_ours_is_down(request, make_cli, real_t
             assert told(webhook, 2)[1:] == [f"RESOLVED: server down: {name}"]
             lines = lambda: [(e["what"], e["id"]) for e in direct.json("findings", "--since", "1h")]  # noqa: E731
             wait_for(lambda: ("resolved", f"server_down:{name}") in lines(), "the timeline")
+
+
+def test_a_destination_that_fails_is_a_finding_for_the_others(cli, real_time, webhook, mailbox):
+    desk, webhook.status = Desk(cli, real_time), 503
+    desk.configure(f"{QUICK}notify.hook.url = '{webhook.url}'\nnotify.mail.url = '{mailbox.url}'")
+    poll(desk, "ap")
+    cli.start("consume", "notify")
+
+    def mails():
+        return "\n".join(f"{each['Subject']}\n{each.get_content()}" for each in mailbox.messages)
+
+    wait_for(lambda: "Messages cannot be sent to notify.hook: HTTP 503." in mails(), "the finding")
+    webhook.status = 200
+    wait_for(lambda: "RESOLVED: destination failing: hook" in mails(), "its end")
+    assert (str(webhook.messages).count("Finding schedd_down:p:ap,"), "secret" in mails()) == (1, False)
