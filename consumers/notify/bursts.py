@@ -46,10 +46,9 @@ def find_bursts(watch: Watch) -> Iterator[Put | Happening]:
     for event, minutes in counts.items():
         for start, end in _bursts(watch, event, minutes, since):
             again_from = min(again_from, start) if end >= settled else again_from
-            own, held = (sum(n for at, n in counts[e].items() if start <= at < end) for e in (event, "held"))
-            # A hold ends a run too.
-            if event != "evicted" or own - held >= MIN_JOBS:
-                yield _described(watch, event, start, end)
+            burst = _described(watch, event, start, end)
+            if event != "evicted" or burst.count - _held_in_runs(watch, start, end) >= MIN_JOBS:
+                yield burst
     yield latest.put(KIND, watch.pool, "", watch.now, again_from)
 
 
@@ -65,6 +64,12 @@ def _bursts(watch: Watch, event: str, minutes: dict[int, int], since: float) -> 
     for run in runs:
         if sum(minutes[at] for at in run) >= max(MIN_JOBS, MIN_A_MINUTE * len(run)):
             yield run[0], run[-1] + 60
+
+
+def _held_in_runs(watch: Watch, start: int, end: int) -> int:
+    """Such a hold is an eviction too, and is told once."""
+    tests = [*within((), start, end), Condition("event", "is", "held"), Condition("RemoteHost", "exists")]
+    return int(watch.groups(JOB_EVENT, tests, "")[0][0])
 
 
 def _described(watch: Watch, event: Any, start: int, end: int) -> Happening:

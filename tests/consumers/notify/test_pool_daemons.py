@@ -60,7 +60,7 @@ def test_each_daemon_that_fails_makes_one_finding_and_a_restart_makes_none(cli, 
         # These three have causes of their own. None is a reason for cores_idle, although a job waits.
         pool.config.write_text(f"{config}CURB_MATCHMAKING = true\n")
         service.admin("condor_reconfig", "-schedd")
-        service.admin("condor_off", "-negotiator")
+        service.admin("condor_off", "-fast", "-negotiator")
         pool.submit(f"{SLEEPER}queue 4")
         epochs.unlink()
         found = service.opens(
@@ -73,13 +73,14 @@ def test_each_daemon_that_fails_makes_one_finding_and_a_restart_makes_none(cli, 
         negotiator, overloaded, _ = (found[key] for key in sorted(found))
         assert "INPUT" in service.follow(overloaded)
         assert "epoch" in service.cli("status", expect=None).stdout
-        service.follow(negotiator)
+        # On a busy machine, one `condor_on` does not always start it.
+        wait_for(lambda: (service.follow(negotiator), pool.query("Negotiator"))[1], "the negotiator")
         pool.config.write_text(config)
         service.admin("condor_reconfig", "-schedd")
         epochs.touch()
         service.ends(*found)
 
-        service.admin("condor_off", "-collector")
+        service.admin("condor_off", "-fast", "-collector")
         service.opens(
             {"collector_down:p": f"The collector of p does not answer, and was last read at {TIME}: .+"}
         )
