@@ -195,7 +195,9 @@ def test_a_misspelt_rule_is_a_finding(desk, slip):
     index(desk.config, message([job(1, JobStatus=5)], "job", scope="ap"))
     desk.poll()
     desk.cli.start("consume", "notify")
-    [finding] = wait_for(lambda: [each for each in desk.findings() if each.rule == "rule_failing"], "it", 30)
+    [finding] = wait_for(
+        lambda: [each for each in desk.findings() if each.rule == "rule_failing"], "the finding"
+    )
     assert (finding.subject, "id you mean" in finding.says) == ("mine", True)
 
 

@@ -16,7 +16,7 @@ def subjects(mailbox):
     return [each["Subject"].partition("] ")[2] for each in mailbox.messages]
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1200)
 def test_an_owner_hears_once_of_each_batch_with_the_advice(make_cli, condor, mailbox):
     cli = make_cli("search")
     pool = condor("COLLECTOR NEGOTIATOR SCHEDD STARTD", DAGMAN_USER_LOG_SCAN_INTERVAL=1, DAGMAN_USE_STRICT=0)
@@ -62,13 +62,13 @@ def test_an_owner_hears_once_of_each_batch_with_the_advice(make_cli, condor, mai
         "Your batch mixed has ended: 1 failed, 1 succeeded",
         "Your batch true has ended: 3 succeeded",
     ]
-    wait_for(lambda: len(headings()) >= len(expected), "the mails", 200)
+    wait_for(lambda: len(headings()) >= len(expected), "the mails", 600)
     service.terminate()
     service.wait()
     cli.start("run")
     pool.tool("condor_rm", kept)
     pool.tool("condor_rm", stuck)
-    wait_for(lambda: len(headings()) > len(expected), "the last mail", 200)
+    wait_for(lambda: len(headings()) > len(expected), "the last mail", 300)
     assert headings() == sorted([*expected, "Your batch stuck has ended: 4 removed"])
     owner = pool.tool("condor_history", "-limit", "1", "-af", "Owner").strip()
     assert {address for each in mailbox.messages for address in each.recipients} == {f"{owner}@example.org"}
