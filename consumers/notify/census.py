@@ -9,7 +9,7 @@ import msgspec
 
 from condorbus.common.ads.values import Ad, date, number
 from condorbus.common.messages.findings import Happening
-from condorbus.consumers.store import Put, latest
+from condorbus.consumers.store import Put, indices, latest
 
 from .watch import Watch
 
@@ -51,8 +51,7 @@ def stored_census(watch: Watch, of: str) -> Census | None:
 
 
 def count_daemons(watch: Watch) -> Iterator[Put | Happening]:
-    """A poll that is incomplete will do, since it deletes no ad."""
-    for kind in (each for each in DAEMONS if watch.is_current(each, if_incomplete=True)):
+    for kind in (each for each in DAEMONS if _can_count(watch, each, each)):
         found = {
             name: Member(_version(ad.get("CondorVersion")), _started_at(ad), may_go=name in watch.guests)
             for name, ad in watch.daemons(kind, *_OF_A_DAEMON).items()
@@ -62,7 +61,7 @@ def count_daemons(watch: Watch) -> Iterator[Put | Happening]:
 
 def count_machines(watch: Watch) -> Iterator[Put | Happening]:
     """A glidein may go once it is idle or past its time. Any machine may go once it is drained."""
-    if not watch.is_current("slot", if_incomplete=True):
+    if not _can_count(watch, "slot", "machine"):
         return
     found, by = Census(), "Machine State Draining site GlideinResource CondorVersion"
     rows = watch.groups("slot", (), by, "max(DaemonStartTime) max(GLIDEIN_ToRetire)")
@@ -77,6 +76,15 @@ def count_machines(watch: Watch) -> Iterator[Put | Happening]:
         is_needed = not member.is_glidein or (state == "Claimed" and (retires or watch.now) >= watch.now)
         member.may_go = member.is_draining or (member.may_go and not is_needed)
     yield from _compare(watch, "machine", found, LOST_SECONDS)
+
+
+def _can_count(watch: Watch, kind: str, of: str) -> bool:
+    """A poll that is incomplete will do, since it deletes no ad."""
+    is_current = watch.is_current(kind, if_incomplete=True)
+    if is_current and not watch.store.get(indices.STATE, [indices.document_id(KIND, watch.pool, of)]):
+        # A search server can show the first poll before its ads, which would then seem to have just come.
+        watch.store.refresh(indices.current(kind))
+    return is_current
 
 
 def _compare(watch: Watch, of: str, found: Census, kept_for: float) -> Iterator[Put | Happening]:
