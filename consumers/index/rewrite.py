@@ -91,6 +91,7 @@ def with_texts(value: Ad, redact: Callable[[Ad], Ad]) -> Ad:
         if isinstance(value.get(name), dict)
     }
     rows = {"rows": [with_texts(row, redact) for row in value["rows"]]} if "rows" in value else {}
+    redacted = redact(texts)
     # A finding's link has its subject in the form of a URL.
-    link = {"link": "findings"} if "link" in value and redact(texts) != texts else {}
-    return value | redact(texts) | inner | rows | link
+    link = {"link": "findings"} if "link" in value and redacted != texts else {}
+    return value | redacted | inner | rows | link

@@ -5,13 +5,14 @@ import re
 import threading
 import unicodedata
 import warnings
-from typing import Literal
 
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType, OverflowMode
 from apprise.plugins import url_to_dict
 
 from condorbus.common.config.credentials import read_secret
 from condorbus.common.errors import UnavailableError, UsageError
+
+from .letters import Tone
 
 SILENCE_SECONDS = 10
 DEADLINE_SECONDS = 30
@@ -117,9 +118,7 @@ class Channel:
             raise UsageError(f"{self._name}: url_file must name a file; an address goes in url")
         self._open("")
 
-    def send(
-        self, title: str, body: str, tone: Literal["info", "warning", "critical", "resolved"], to: str = ""
-    ) -> None:
+    def send(self, title: str, body: str, tone: Tone, to: str = "") -> None:
         """Blocks for DEADLINE_SECONDS at most. Raises UnavailableError unless the service took the message."""
         if self._overdue and self._overdue.is_alive():
             raise UnavailableError(f"{self._name}: still no answer to an earlier message")

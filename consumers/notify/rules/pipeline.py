@@ -35,11 +35,8 @@ def servers_down(watch: Watch) -> Iterator[Symptom]:
 
 
 def damage(watch: Watch) -> Iterator[Symptom]:
-    if (
-        lost := [gap for _, gap in open_gaps(watch.store) if gap.reason == DAMAGED]
-        if watch.store.damage()
-        else []
-    ):
+    known = open_gaps(watch.store) if watch.store.damage() else []
+    if lost := [gap for _, gap in known if gap.reason == DAMAGED]:
         says = f"The store has lost data in {counted(len(lost), 'place')}. There is a {lost[0].describe()}."
         yield Symptom("", says, sentence(lost[0].remedy), watch.link("gaps"))
     for each in unfinished_transfers(watch.store)[:1]:

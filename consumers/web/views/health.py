@@ -1,6 +1,5 @@
 """The pipeline's health, as `status` shows it, the findings, and the host map."""
 
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import msgspec
@@ -11,6 +10,7 @@ from condorbus.common.bus import open_bus
 from condorbus.common.config.addresses import hide_passwords
 from condorbus.common.errors import CondorbusError, UnavailableError
 from condorbus.common.messages.topics import DEAD
+from condorbus.common.system.stopping import aside
 from condorbus.consumers.engine.result import Column, Result
 from condorbus.consumers.health.gaps import open_gaps
 from condorbus.consumers.health.status import QueueHealth, pool_health, queue_health
@@ -130,12 +130,9 @@ def _queues(request: Request) -> list[QueueHealth]:
             found = queue_health(bus, request.config.namespace)
         return [found[each] for each in sorted(found, key=lambda each: each == DEAD)]
 
-    threads = ThreadPoolExecutor(1)
     try:
-        return threads.submit(ask).result(BROKER_SECONDS)
+        return aside("queues", ask).result(BROKER_SECONDS)
     except TimeoutError as error:
         raise UnavailableError(f"the broker did not answer within {BROKER_SECONDS} s") from error
     except CondorbusError as error:
         raise UnavailableError(str(error)) from error
-    finally:
-        threads.shutdown(wait=False)

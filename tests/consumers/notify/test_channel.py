@@ -12,7 +12,6 @@ from markdown_it import MarkdownIt
 from condorbus.common.errors import UnavailableError, UsageError
 from condorbus.consumers.notify import channel
 from condorbus.consumers.notify.channel import Channel
-from tests.servers.receivers import Mailbox, Webhook
 from tests.servers.server import wait_for
 
 ADVICE = """Ask alice@example.org, or run:
@@ -41,18 +40,6 @@ CHATS = {
     "matrix": "matrix://user:token@127.0.0.1:PORT?mode=matrix",
     "telegram": "tgram://123456789:abcdefg_hijklmnop/100",
 }
-
-
-@pytest.fixture
-def mailbox():
-    with Mailbox() as mailbox:
-        yield mailbox
-
-
-@pytest.fixture
-def webhook():
-    with Webhook() as webhook:
-        yield webhook
 
 
 @pytest.fixture
