@@ -38,8 +38,10 @@ class Service:
     def start(self, settings="", **after):
         """Or restarts it. The rules that are named open after so many seconds, and resolve at once."""
         self.stop()
+        # A poll each second takes over half a core with a search server, so a busy machine would fall behind.
+        interval = 1 if self._store.is_embedded else 5
         lines = [
-            f"interval = 1\nwarmup = 10\npools.p.collectors = ['{self.pool.address}']\n{settings}",
+            f"interval = {interval}\nwarmup = 10\npools.p.collectors = ['{self.pool.address}']\n{settings}",
             f"notify.mail.url = '{self._mailbox.url}'\nnotify.hook.url = '{self._webhook.url}'",
             *(f"rules.{name}.after = {each}\nrules.{name}.resolve_after = 0" for name, each in after.items()),
         ]

@@ -21,7 +21,7 @@ def test_an_owner_hears_once_of_each_batch_with_the_advice(make_cli, condor, mai
     cli = make_cli("search")
     pool = condor("COLLECTOR NEGOTIATOR SCHEDD STARTD", DAGMAN_USER_LOG_SCAN_INTERVAL=1, DAGMAN_USE_STRICT=0)
     cli.write_config(f"""
-        interval = 2
+        interval = 5
         pools.p.collectors = ['{pool.address}']
         notify.users = {{url = '{mailbox.url}', owners = '{{owner}}@example.org', daily_cap = 20}}
     """)
