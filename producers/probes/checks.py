@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from condorbus.common.ads.derived import is_overloaded
+from condorbus.common.ads.readable import some_of
 from condorbus.common.ads.values import Ad, text
 from condorbus.common.messages.events import CheckResult
 
@@ -94,6 +95,4 @@ def _names(ad: Ad) -> set[str]:
 
 
 def _listed(names: Iterable[str]) -> str:
-    ordered = sorted(set(names))
-    more = f" and {len(ordered) - MAX_NAMED} more" if len(ordered) > MAX_NAMED else ""
-    return ", ".join(ordered[:MAX_NAMED]) + more
+    return some_of(sorted(names), most=MAX_NAMED)

@@ -95,10 +95,11 @@ def sources_failing(watch: Watch) -> Iterator[Symptom]:
             last.poll.ad_kind in polled if last.is_overdue else not last.poll.ok
         ):
             failing[last.poll.scope].append(last)
+    listed = {"", *_listed(watch)}
     for name, polls in failing.items():
         if name in down:
             yield from watch.kept(name)
-        elif name in ("", *_listed(watch)) or not polls[0].is_overdue:
+        elif name in listed or not polls[0].is_overdue:
             kinds, cause = some_of(last.poll.ad_kind for last in polls), _error(polls[0]) or polls[0].cause
             says = f"The {kinds} ads of {name or 'the collector'} cannot be read: {cause}."
             # A source rests after a failure, so it must be given the time to be tried again.

@@ -1,8 +1,10 @@
 """Decides when the wait is over, and how. It is told what happens, and does no input or output."""
 
 from collections.abc import Collection, Iterable
+from functools import partial
 from typing import NamedTuple
 
+from condorbus.common.ads.readable import some_of
 from condorbus.common.ads.values import Ad
 from condorbus.common.system import clock
 from condorbus.common.units import iso
@@ -15,7 +17,7 @@ FIRST_WORD_SECONDS = 20
 UNSEEN_SECONDS = 300
 LONG_AGO_SECONDS = 86400
 ABSENT_POLLS = 3
-LISTED = 3
+_listed = partial(some_of, most=3)
 
 
 class Verdict(NamedTuple):
@@ -131,8 +133,3 @@ class Wait:
             for name, cluster in self.jobs.clusters.items()
             if name.number == int(cluster_number) and (not proc or int(proc) in cluster.jobs)
         )
-
-
-def _listed(items: list[str]) -> str:
-    more = len(items) - LISTED
-    return ", ".join(items[:LISTED]) + (f" and {more} more" if more > 0 else "")
