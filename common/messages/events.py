@@ -27,6 +27,8 @@ class Poll(msgspec.Struct, kw_only=True):
     """Why the poll failed, or why it is not complete."""
     notes: dict[str, int] = {}
     """What was cut, skipped or merged, each with its count."""
+    collectors: dict[str, str] = {}
+    """In the poll of the kind `collector`, where a pool has several: each, with why it did not answer or nothing."""
 
 
 class Look(msgspec.Struct, kw_only=True):

@@ -2,29 +2,30 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
 
-from condorbus.common.ads.jobs import COMPLETED, IDLE, REMOVED
+from condorbus.common.ads.holds import hold_cause
+from condorbus.common.ads.jobevents import JOB_EVENT
+from condorbus.common.ads.jobs import COMPLETED, HELD, IDLE, REMOVED
 from condorbus.common.ads.readable import counted, some_of
 from condorbus.common.ads.values import Ad
 from condorbus.consumers.engine.filter import Filter
 from condorbus.consumers.engine.selection import Selection, within
 from condorbus.consumers.reports.why.explanation import Explanation, explain
+from condorbus.consumers.reports.why.holds import MANY_HOLDS, in_their_loops
 from condorbus.consumers.reports.why.reasons import VERDICTS
 from condorbus.consumers.store.conditions import AnyOf, Condition, Not, Predicate
 
 from .destinations import LOGIN
-from .rules.jobs import IS_HELD, NEVER
+from .rules.jobs import IS_HELD, JUMP_SECONDS, NEVER
 from .watch import NotKnownError, Watch, groups_of
 
 OPT_OUT = "CondorbusNotify"
 SETTLE_SECONDS = 120
-"""A hold that a policy lifts sooner is not told. Nor is the end of a batch that gets more jobs so soon."""
-MANY_HOLDS = 3
-"""From then on a hold is told however short it is."""
+"""A shorter hold is told only as one of many. The end of a batch that gets more jobs so soon is not told."""
 MATCH_SECONDS = 600
 """A job has so long to match before it is looked at, and is looked at so often."""
 MENDED_SECONDS = 3600
@@ -129,6 +130,24 @@ class Batches:
             jobs = held.narrowed(Condition("HoldCause", "in", tuple(new)))
             yield from self._trouble(batch, jobs, new, ("held",), "are held")
 
+    def looping(self) -> Iterator[News]:
+        """Jobs that a policy releases at once are seldom found held, so their events name them."""
+        tests = [Condition("event", "is", "held"), Condition("ordinal", ">=", float(MANY_HOLDS)), *IS_HELD]
+        events = self._watch.data.select(JOB_EVENT, [*tests, *within((), self._watch.now - JUMP_SECONDS)])
+        if not (ids := tuple(each[0] for each in groups_of(events, "GlobalJobId"))[: 10 * MAX_JOBS]):
+            return
+        named, causes = Condition("GlobalJobId", "in", ids), defaultdict[Batch, list[str]](list)
+        released = self._queue.narrowed(named, _IS_LIVE, Not(Condition("JobStatus", "=", HELD)))
+        for *names, reason, _ in groups_of(released, f"{_BY} LastHoldReason"):
+            if (
+                (batch := self._batch(*names))
+                and reason
+                and self._is_news(batch, cause := hold_cause(str(reason)))
+            ):
+                causes[batch].append(cause)
+        for batch, new in causes.items():
+            yield from self._trouble(batch, released, new, ("held",), "are held", in_their_loops)
+
     def unmatched(self) -> Iterator[News]:
         """The standing reasons name the users, and `why` then finds the batches."""
         watch = self._watch
@@ -176,13 +195,21 @@ class Batches:
         return False
 
     def _trouble(
-        self, batch: Batch, chosen: Selection, troubles: list[str], verdicts: tuple[str, ...], state: str
+        self,
+        batch: Batch,
+        chosen: Selection,
+        troubles: list[str],
+        verdicts: tuple[str, ...],
+        state: str,
+        seen_as: Callable[[list[Ad]], Iterable[Ad]] = iter,
     ) -> Iterator[News]:
         jobs = _some(chosen.narrowed(*batch.tests))
         # Only a whole ad shows whether its job has opted out.
         if not self._watch.is_current("job", batch.schedd) or any(job.get("partial") for job in jobs):
             return
-        if found := [each for each in explain(self._watch.data, jobs) if each.verdict in verdicts]:
+        if found := [
+            each for each in explain(self._watch.data, list(seen_as(jobs))) if each.verdict in verdicts
+        ]:
             self._known[batch].troubles |= dict.fromkeys(troubles, self._watch.now)
             if not _has_opted_out(self._queue.narrowed(*batch.tests)):
                 yield News(batch, f"Jobs of your batch {batch.label} {state}", found)

@@ -56,7 +56,12 @@ def count_daemons(watch: Watch) -> Iterator[Put | Happening]:
             name: Member(_version(ad.get("CondorVersion")), _started_at(ad), may_go=name in watch.guests)
             for name, ad in watch.daemons(kind, *_OF_A_DAEMON).items()
         }
-        yield from _compare(watch, kind, found, RETIRED_SECONDS)
+        for each in _compare(watch, kind, found, RETIRED_SECONDS):
+            # Collectors need not list each other, so which are seen depends on which was asked.
+            if not (
+                kind == "collector" and watch.collectors and getattr(each, "what", "") in ("came", "went")
+            ):
+                yield each
 
 
 def count_machines(watch: Watch) -> Iterator[Put | Happening]:

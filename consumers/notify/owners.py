@@ -39,7 +39,7 @@ def write_to_owners(name: str, settings: Destination, watch: Watch) -> Iterator[
     schedds = watch.schedds.keys() - watch.guests if settings.schedds is None else set(settings.schedds)
     since = max(memory.began_at, memory.looked_at - LATE_SECONDS, watch.now - KEEP_SECONDS)
     batches, news = Batches(watch, schedds, memory.batches, since), defaultdict[str, list[News]](list)
-    for each in (*batches.held(), *batches.unmatched(), *batches.ended()):
+    for each in (*batches.held(), *batches.looping(), *batches.unmatched(), *batches.ended()):
         news[each.batch.owner].append(each)
     if memory.day != (today := datetime.fromtimestamp(watch.now, watch.config.zone).date().isoformat()):
         memory.day, memory.sent = today, {}

@@ -114,6 +114,11 @@ class Watch:
         settings = self.config.pools.get(self.pool)
         return guest_schedds(self.schedds, settings.collectors if settings else ())
 
+    @cached_property
+    def collectors(self) -> dict[str, str]:
+        """Where several are asked: each, with why it does not answer or nothing."""
+        return {host: error for last in self.polls for host, error in last.poll.collectors.items()}
+
     def summary(self, kind: str) -> list[Ad]:
         """The total is first."""
         found = latest.get(self.store, "summary", self.pool, kind, Summary)

@@ -1,5 +1,6 @@
 """Publishes a collector's ads: a snapshot of everything, and the whole ads that changed."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -25,6 +26,7 @@ class CollectorPoller(Poller):
         self._collectors = collectors
 
     def poll(self, observed_at: float, report: Poll) -> None:
+        began = time.monotonic()
         answer, is_lean = self._collectors.snapshot(self.reading), self.reading.lean
         report.source, report.ads = answer.host, len(answer.items)
         report.notes = Counter(report.notes) | answer.notes
@@ -43,6 +45,12 @@ class CollectorPoller(Poller):
         whole = partial(self._collectors.whole, answer.host, self.reading)
         fetch = whole if is_lean else partial(_part_of, answer)
         self.changes.publish_snapshot(header, answer.items.values(), fetch)
+        if self.kind == "collector" and len(hosts := self._collectors.hosts) > 1:
+            # No other poll asks a standby, and its ad outlives it.
+            report.collectors = {
+                host: "" if host == answer.host else self._collectors.trouble_of(host, self.reading, began)
+                for host in hosts
+            }
 
 
 def _part_of(answer: Answer, keys: Sequence[str]) -> Page:

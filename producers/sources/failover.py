@@ -112,9 +112,13 @@ class Collectors:
                 self._state.put(self._key, self._memory)
             return best
 
-    def probe(self, host: str, reading: Reading) -> None:
-        """Raises UnavailableError unless this very collector answers."""
-        self._ask(host, reading, time.monotonic(), read_range, [(reading, self._secrets, EVERYTHING)])
+    def trouble_of(self, host: str, reading: Reading, since: float) -> str:
+        """Why this very collector does not answer, or nothing. One that has hung `since` is not waited for again."""
+        try:
+            self._ask(host, reading, since, read_range, [(reading, self._secrets, EVERYTHING)])
+        except UnavailableError as error:
+            return str(error)
+        return ""
 
     def whole(self, host: str, reading: Reading, names: Sequence[str]) -> Page:
         asked_at, call = time.monotonic(), (reading, self._secrets, tuple(names))

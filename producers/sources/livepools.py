@@ -1,5 +1,6 @@
 """Collects the ads of live pools for one-shot commands, which need no bus and no store."""
 
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -45,11 +46,8 @@ class LivePools:
 
     def trouble_of_collector(self, pool: str, host: str) -> str:
         """Why it does not answer, or nothing."""
-        try:
-            self._collectors[pool].probe(host, self._reading(pool, "collector", ("Name",), ""))
-        except UnavailableError as error:
-            return str(error)
-        return ""
+        reading = self._reading(pool, "collector", ("Name",), "")
+        return self._collectors[pool].trouble_of(host, reading, time.monotonic())
 
     def trouble_of_schedd(self, pool: str, schedd: Ad) -> str:
         reading = self._reading(pool, "job", ("ClusterId",), "false")

@@ -7,13 +7,14 @@ from msgspec.structs import asdict
 
 from condorbus.cli.options import AsJson, Options, Output, command
 from condorbus.cli.output.printing import print_json, say
-from condorbus.cli.output.results import is_for_people, print_rows
+from condorbus.cli.output.results import is_for_people, print_blocks, print_rows
 from condorbus.common.ads.values import Ad
 from condorbus.common.bus import open_bus
 from condorbus.common.units import ago
 from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.health.recordlog import log_health
 from condorbus.consumers.health.status import Health, gather, in_words
+from condorbus.consumers.reports.findings.question import paragraphs_of
 from condorbus.consumers.store import open_store
 
 
@@ -29,7 +30,10 @@ def status(options: Options, as_json: AsJson = False, output: Output = None) -> 
         return
     if not health.pools:
         say("No poll is stored yet. Start with `condorbus run --pool NAME=HOST`, or `condorbus demo`.")
-    tables = [*_finding_tables(health), *_pool_tables(health, is_for_people(output))]
+    if for_people := is_for_people(output):
+        for each in health.findings:
+            print_blocks(output, paragraphs_of(asdict(each), config.zone), config.zone)
+    tables = [*(() if for_people else _finding_tables(health)), *_pool_tables(health, for_people)]
     tables += [*_gap_tables(health), *_pipeline_tables(health)]
     print_rows(output, tables, _records(health), ("part", "pool"))
 

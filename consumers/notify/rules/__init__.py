@@ -19,6 +19,7 @@ BLIND = (*_OURS, "collector_down")
 """With one of these, what is stored of a pool is out of date."""
 _TUNING = ("severity", "after", "resolve_after", "threshold", "pools", "ignore")
 _SHARES = ("machines_lost", "cores_idle")
+_COUNTS = ("backlog", "holds_jump", "failures_jump", "jobs_unmatchable")
 # A cause comes before its effects.
 RULES = {
     SERVER_DOWN: Rule(pipeline.servers_down, "critical", 60, of_pool=False),
@@ -67,6 +68,8 @@ def rules_of(config: Config) -> dict[str, Rule]:
             raise UsageError(f"rules.{name} takes no {min(strangers)}, only {', '.join(sorted(takes))}")
         if name in _SHARES and (options.threshold or 0) > 1:
             raise UsageError(f"rules.{name}.threshold is a share, such as 0.1 for a tenth")
+        if name in _COUNTS and 0 < (options.threshold or 0) < 1:
+            raise UsageError(f"rules.{name}.threshold is a count, by default {RULES[name].threshold}")
     return {name: tuned for name, rule in rules.items() if (tuned := _tuned(config, name, rule))}
 
 

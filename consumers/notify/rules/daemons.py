@@ -32,6 +32,13 @@ def collectors_down(watch: Watch) -> Iterator[Symptom]:
         )
         for name in watch.open.keys() - {""}:
             yield from watch.kept(name)
+    elif watch.collectors:
+        for host, error in (each for each in watch.collectors.items() if each[1]):
+            says = f"The collector {host} does not answer, though another one does: {error}."
+            yield Symptom(host, says, remedy, watch.link("sources"), "warning")
+    elif any(last.poll.ad_kind == "collector" and not last.poll.ok for last in polls):
+        for name in watch.open.keys() - {""}:
+            yield from watch.kept(name)
     elif (census := stored_census(watch, "collector")) and not all(e.went_at for e in census.values()):
         yield from (each._replace(severity="warning") for each in _gone(watch, "collector", census, remedy))
 
@@ -118,7 +125,7 @@ def negotiator_down(watch: Watch) -> Iterator[Symptom]:
         is_absent = not any(last.poll.ads for last in watch.polls if last.poll.ad_kind == "negotiator")
         if is_absent and (watch.open or stored_census(watch, "negotiator")):
             says = "No job is matched: the collector has restarted, and no negotiator has reported to it."
-            yield Symptom("", says, START_NEGOTIATOR, link, after=(UPDATE_SECONDS + 60) * watch.config.pace)
+            yield Symptom("", says, START_NEGOTIATOR, link, after=UPDATE_SECONDS + 60)
         return
     for limit in PoolLimits(watch.data, watch.pool).of_negotiator(watch.now):
         is_needed = watch.open or stored_census(watch, "negotiator")

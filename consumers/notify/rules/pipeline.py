@@ -7,7 +7,7 @@ from condorbus.common.errors import UnavailableError
 from condorbus.common.messages.events import CheckResult
 from condorbus.common.messages.topics import DEAD, LIVE, QUEUES, RECORDS
 from condorbus.consumers.health.damage import DAMAGED
-from condorbus.consumers.health.freshness import lifetime
+from condorbus.consumers.health.freshness import last_polls, lifetime
 from condorbus.consumers.health.gaps import is_being_refilled, open_gaps
 from condorbus.consumers.health.transfers import unfinished_transfers
 from condorbus.consumers.notify.watch import Symptom, Watch
@@ -114,13 +114,15 @@ def checks(watch: Watch) -> Iterator[Symptom]:
 
 
 def rules_failing(watch: Watch) -> Iterator[Symptom]:
-    """A pool's name that is mistyped would switch a rule or a destination off without a word."""
-    tables = {f"rules.{name}": each.pools for name, each in watch.config.rules.items()}
-    tables |= {f"notify.{name}": each.pools for name, each in watch.config.notify.items()}
-    polled = {key.partition(":")[2] for key in watch.errors["rules"]}
-    for table, pools in tables.items():
-        if strangers := sorted(set(pools or ()) - polled):
-            says = f"{table}.pools has {some_of(strangers)}, and no pool of that name is polled."
+    """A pool's or a schedd's name that is mistyped would switch a rule or a destination off without a word."""
+    config, polls = watch.config, last_polls(watch.store)
+    polled = {"pool": {pool for pool, _ in polls}, "schedd": {last.poll.scope for _, last in polls}}
+    lists = [(f"rules.{name}", "pool", each.pools) for name, each in config.rules.items()]
+    for name, each in config.notify.items():
+        lists += [(f"notify.{name}", "pool", each.pools), (f"notify.{name}", "schedd", each.schedds)]
+    for table, of, names in lists:
+        if strangers := sorted(set(names or ()) - polled[of]):
+            says = f"{table}.{of}s has {some_of(strangers)}, and no {of} of that name is polled."
             yield Symptom(table, says, "Correct the config.")
     for key, error in watch.errors["rules"].items():
         if error:

@@ -34,7 +34,7 @@ def symptoms(options: RuleOptions, watch: Watch) -> Iterator[Symptom]:
     result = (query := _query(options)).answer(watch.data)
     # A misspelt name matches nothing, which would switch the rule off without a word.
     if slips := [each for each in result.remarks if "did you mean" in each.lower()]:
-        raise UsageError(slips[0].rstrip("."))
+        raise UsageError(slips[0].rstrip(".?"))
     if options.below is not None and not result.complete:
         raise NotKnownError
     column, is_low = result.columns[-1], options.below is not None

@@ -1,12 +1,14 @@
 """The declaration of `findings`."""
 
 from collections.abc import Iterator
+from datetime import tzinfo
 from typing import Annotated, ClassVar
 
 import msgspec
 
 from condorbus.common.ads.measures import DATE
 from condorbus.common.ads.readable import readable, some_of
+from condorbus.common.ads.values import Ad
 from condorbus.common.units import TIMES, ago, parse_range
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.question import Question, Until, option
@@ -92,9 +94,14 @@ class Findings(Question, frozen=True, kw_only=True):
             yield table_of(result.when, shown, result.rows)
         else:
             for row in result.rows:
-                silenced = ", silenced" * bool(row["silenced_until"])
-                since = f"since {readable(row['since'], DATE, result.zone)} ({ago(row['since'])})"
-                yield Paragraph(f"{row['severity'].upper()} {row['id']}, {since}{silenced}")
-                yield Paragraph(row["says"], "  ")
-                yield from [Paragraph(row["remedy"], "  - ")] * bool(row["remedy"])
-                yield Paragraph("")
+                yield from paragraphs_of(row, result.zone)
+
+
+def paragraphs_of(finding: Ad, zone: tzinfo) -> Iterator[Paragraph]:
+    """A table would break the commands in its remedy."""
+    silenced = ", silenced" * bool(finding["silenced_until"])
+    since = f"since {readable(finding['since'], DATE, zone)} ({ago(finding['since'])})"
+    yield Paragraph(f"{finding['severity'].upper()} {finding['id']}, {since}{silenced}")
+    yield Paragraph(finding["says"], "  ")
+    yield from [Paragraph(finding["remedy"], "  - ")] * bool(finding["remedy"])
+    yield Paragraph("")

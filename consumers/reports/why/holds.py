@@ -1,8 +1,11 @@
 """Says why jobs are held and how to mend that, by the hold's codes and the jobs' figures."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from condorbus.common.ads.holds import hold_fields
+from condorbus.common.ads.jobevents import OF_A_HOLD
+from condorbus.common.ads.jobs import HELD
 from condorbus.common.ads.measures import unit_of
 from condorbus.common.ads.readable import readable
 from condorbus.common.ads.values import Ad, amount, number, text
@@ -13,6 +16,8 @@ from .reasons import Cause
 
 MORE = 1.5
 """A job that was stopped at its limit has not shown how much it needs."""
+MANY_HOLDS = 3
+_BY_A_POLICY = re.compile("periodic_?release", re.IGNORECASE)
 _OUT_OF = {0: "Memory", 102: "Memory", 104: "Disk"}
 """By the subcode of `JobOutOfResources`. Older versions have none, and that code only for memory."""
 _CODES = ("HoldReasonCode", "HoldReasonSubCode")
@@ -80,7 +85,14 @@ _BY_NAME = {name: remedy for names, remedy in _REMEDIES for name in names.split(
 
 def likeness(job: Ad) -> object:
     resource = _exceeded(job)
-    return job.get("HoldReasonCode"), job.get("HoldCause"), resource, _is_mended(job, resource)
+    return job.get("HoldReasonCode"), job.get("HoldCause"), resource, _is_mended(job, resource), _loops(job)
+
+
+def in_their_loops(jobs: Iterable[Ad]) -> Iterator[Ad]:
+    """Of jobs that are not held now, those that a policy keeps releasing, each as it was in its last hold."""
+    for job in filter(_loops, jobs):
+        hold = {name: job.get(f"Last{name}") for name in OF_A_HOLD}
+        yield job | hold | hold_fields(hold) | {"JobStatus": HELD}
 
 
 def cause_of(jobs: Sequence[Ad], commands: Commands) -> Cause:
@@ -91,11 +103,16 @@ def cause_of(jobs: Sequence[Ad], commands: Commands) -> Cause:
         text(job, "HoldReason") or "no reason is given",
     )
     differs = any(each.get("HoldReason") != job.get("HoldReason") for each in jobs)
-    says = f"{'It is' if is_one else 'They are'} held, as {name}{', the first with' * differs}: {reason}"
-    release = f"release {'it' if is_one else 'them'} with `{commands.of('condor_release', jobs, _CODES)}`"
+    it, times = "it" if is_one else "them", max(amount(each, "HoldCount") or 0 for each in jobs)
+    often = f" again and again, {'up to ' * (not is_one)}{times:,.0f} times so far" * _loops(job)
+    says = (
+        f"{'It is' if is_one else 'They are'} held{often}, as {name}{', the first with' * differs}: {reason}"
+    )
+    release = f"release {it} with `{commands.of('condor_release', jobs, _CODES)}`"
     if not resource:
         remedy = _BY_NAME.get(name, "Mend what the reason names.")
-        return Cause("held", says, (remedy, *[f"Then {release}."] * (name not in _NOT_RELEASED)))
+        then = f"Then {release}{f', unless a policy releases {it} again' * bool(often)}."
+        return Cause("held", says, (remedy, *[then] * (name not in _NOT_RELEASED)))
     request, unit = f"Request{resource}", unit_of(resource)
     asked = max(amount(each, request) or 0 for each in jobs)
     if _is_mended(job, resource):
@@ -106,6 +123,11 @@ def cause_of(jobs: Sequence[Ad], commands: Commands) -> Cause:
     sizes = f"{'It asked for' if is_one else 'They asked for up to'} {readable(asked, unit)}"
     advice = f"{sizes}. Ask for {readable(better, unit)} with `{edit}`, then {release}."
     return Cause(f"out_of_{resource.lower()}", says, (advice,), request)
+
+
+def _loops(job: Ad) -> bool:
+    is_often = (amount(job, "HoldCount") or 0) >= MANY_HOLDS
+    return is_often and bool(_BY_A_POLICY.search(text(job, "ReleaseReason") or ""))
 
 
 def _exceeded(job: Ad) -> str:

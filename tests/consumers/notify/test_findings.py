@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 
+import msgspec
 import pytest
 
 from condorbus.common.bus import open_bus
@@ -176,7 +177,49 @@ def test_one_lost_collector_of_two_hides_nothing(desk):
     assert desk.round(1) == ["check:p:c", "collector_down:p:cm2"]
 
 
-def test_a_negotiator_is_missed_while_a_restarted_collector_warms_up(desk):
+def test_each_collector_in_the_config_is_asked_and_they_need_not_list_each_other(cli, condor):
+    first, second = condor(COLLECTOR_NAME="cm1"), condor(COLLECTOR_NAME="cm2")
+    cli.write_config(
+        f"kinds = ['collector']\npools.p.collectors = ['{first.address}', '{second.address}']\n"
+        "rules.all = {after = 0, resolve_after = 0}"
+    )
+
+    def found():
+        cli("run", "--once")
+        cli("consume", "notify", "--drain")
+        return [(each["rule"], each["subject"], each["severity"]) for each in cli.json("findings")]
+
+    assert found() == []
+    for each in (second, first):
+        each.stop()
+        assert found() == [("collector_down", each.address, "warning")]
+        status = cli("status", "--format", "table").stdout
+        assert f"The collector {each.address} does not answer" in status
+        assert "\n  - See that it runs" in status
+        each.start()
+        wait_for(each.is_ready, "the collector")
+        assert found() == []
+    assert {each["what"] for each in cli.json("findings", "--since", "1h")} <= {
+        "opened",
+        "resolved",
+        "restarted",
+    }
+
+
+def test_a_mistyped_pool_or_schedd_is_a_finding(desk, mailbox):
+    users = f"url = '{mailbox.url}', owners = '{{owner}}@example.org', schedds = ['ap', 'pa']"
+    desk.configure(f"rules.all.after = 0\nrules.gap.pools = ['p', 'q']\nnotify.users = {{{users}}}")
+    desk.round()
+    assert sorted(each.says for each in desk.findings()) == [
+        "notify.users.schedds has pa, and no schedd of that name is polled.",
+        "rules.gap.pools has q, and no pool of that name is polled.",
+    ]
+
+
+@pytest.mark.parametrize("interval", [None, 10])
+def test_a_negotiator_is_missed_while_a_restarted_collector_warms_up(desk, interval):
+    desk.config = msgspec.structs.replace(desk.config, interval=interval)
+
     def after(seconds, **poll):
         desk.now += seconds
         desk.events("poll", {"negotiator#": Poll(ad_kind="negotiator", interval=600, **poll)})
@@ -277,6 +320,7 @@ def test_a_sites_own_rule_is_any_query_with_a_threshold(each_cli, monkeypatch, w
     [
         ("rules.shedd_down.after = 1", "did you mean 'schedd_down'"),
         ("rules.cores_idle.threshold = 10", "is a share"),
+        ("rules.holds_jump.threshold = 0.5", "is a count"),
         ("rules.gap.threshold = 1", "rules.gap takes no threshold"),
         ("rules.gap = {kind = 'job', above = 1}", "rules.gap takes no"),
         ("rules.mine.kind = 'job'", "rules.mine: give either `above` or `below`"),

@@ -122,3 +122,30 @@ def test_each_cause_of_a_hold_is_told_once_and_a_loop_of_short_holds_too(desk, m
     ]
     assert [is_told("too large", 10, holds=3), is_told("too large", 10, holds=4)] == [True, False]
     assert is_told("too slow", 200, after=4000)
+
+
+@pytest.mark.parametrize(("releaser", "is_told"), [("PeriodicRelease", True), ("via condor_release", False)])
+def test_a_loop_of_holds_is_told_though_the_job_is_never_found_held(desk, mailbox, releaser, is_told):
+    desk.configure(f"notify.users = {{url = '{mailbox.url}', owners = '{{owner}}@example.org'}}")
+    index(desk.config, message([schedd("ap")], "schedd", desk.now))
+    last = {"LastHoldReason": "too slow", "LastHoldReasonCode": 3, "ReleaseReason": releaser}
+    for holds in range(1, 6):
+        desk.now += 60
+        times = {"EnteredCurrentStatus": int(desk.now), "CompletionDate": None}
+        ad = job(10, JobStatus=2, JobBatchName="b", NumHolds=holds, JobRunCount=holds + 1, **times, **last)
+        hold = ad | {
+            "JobStatus": 5,
+            "HoldReasonCode": 3,
+            "event": "held",
+            "ordinal": holds,
+            "time": int(desk.now),
+        }
+        index(
+            desk.config,
+            message([ad], "job", desk.now, scope="ap"),
+            message([hold], "job_event", desk.now, stream="record", scope="ap", keys=[f"held#{holds}"]),
+        )
+        desk.round(in_full=True)
+        assert len(mailbox.messages) == (is_told and holds >= 3)
+    for each in mailbox.messages:
+        assert "It is held again and again, 3 times so far, as JobPolicy: too slow" in each.get_content()
