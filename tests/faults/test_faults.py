@@ -42,7 +42,8 @@ def test_the_harness_catches_an_indexer_that_acknowledges_before_it_writes(make_
     faults.append(FAULTS["kill -9 the active indexer"]._replace(inject=_kill_the_other_indexer))
     findings = r"^\d+ records lost, such as [^;]*; \d+ wrong answers, [^;]* is marked complete [^;]*; the log"
     with pytest.raises(AssertionError, match=findings):
-        harness.run(rig, [faults], 200)
+        # A round loses nothing if the lock catches the indexer with a message that has no records.
+        harness.run(rig, [faults] * 10, 2000)
 
 
 def _kill_the_other_indexer(rig):
