@@ -122,11 +122,8 @@ class Batches:
     def held(self) -> Iterator[News]:
         """Each cause is told once."""
         lasts = AnyOf((self._lasted(SETTLE_SECONDS), Condition("HoldCount", ">=", float(MANY_HOLDS))))
-        held, causes = self._queue.narrowed(*IS_HELD, lasts), defaultdict[Batch, list[str]](list)
-        for *names, cause, _ in groups_of(held, f"{_BY} HoldCause"):
-            if (batch := self._batch(*names)) and cause and self._is_news(batch, cause):
-                causes[batch].append(cause)
-        for batch, new in causes.items():
+        held = self._queue.narrowed(*IS_HELD, lasts)
+        for batch, new in self._new_causes(held, "HoldCause", str).items():
             jobs = held.narrowed(Condition("HoldCause", "in", tuple(new)))
             yield from self._trouble(batch, jobs, new, ("held",), "are held")
 
@@ -136,16 +133,9 @@ class Batches:
         events = self._watch.data.select(JOB_EVENT, [*tests, *within((), self._watch.now - JUMP_SECONDS)])
         if not (ids := tuple(each[0] for each in groups_of(events, "GlobalJobId"))[: 10 * MAX_JOBS]):
             return
-        named, causes = Condition("GlobalJobId", "in", ids), defaultdict[Batch, list[str]](list)
+        named = Condition("GlobalJobId", "in", ids)
         released = self._queue.narrowed(named, _IS_LIVE, Not(Condition("JobStatus", "=", HELD)))
-        for *names, reason, _ in groups_of(released, f"{_BY} LastHoldReason"):
-            if (
-                (batch := self._batch(*names))
-                and reason
-                and self._is_news(batch, cause := hold_cause(str(reason)))
-            ):
-                causes[batch].append(cause)
-        for batch, new in causes.items():
+        for batch, new in self._new_causes(released, "LastHoldReason", hold_cause).items():
             yield from self._trouble(batch, released, new, ("held",), "are held", in_their_loops)
 
     def unmatched(self) -> Iterator[News]:
@@ -185,6 +175,15 @@ class Batches:
                 self._known[batch] = Known(ended_at=known.ended_at, told_until=known.ended_at)
                 if not (_has_opted_out(jobs) or jobs.is_empty()):
                     yield self._ending(batch, jobs.narrowed(_IS_NO_NODE))
+
+    def _new_causes(
+        self, jobs: Selection, field: str, cause_of: Callable[[str], str]
+    ) -> dict[Batch, list[str]]:
+        causes = defaultdict[Batch, list[str]](list)
+        for *names, said, _ in groups_of(jobs, f"{_BY} {field}"):
+            if (batch := self._batch(*names)) and said and self._is_news(batch, cause := cause_of(str(said))):
+                causes[batch].append(cause)
+        return causes
 
     def _is_news(self, batch: Batch, trouble: str) -> bool:
         """Notes too that a trouble which was told is still there."""

@@ -56,12 +56,7 @@ def count_daemons(watch: Watch) -> Iterator[Put | Happening]:
             name: Member(_version(ad.get("CondorVersion")), _started_at(ad), may_go=name in watch.guests)
             for name, ad in watch.daemons(kind, *_OF_A_DAEMON).items()
         }
-        for each in _compare(watch, kind, found, RETIRED_SECONDS):
-            # Collectors need not list each other, so which are seen depends on which was asked.
-            if not (
-                kind == "collector" and watch.collectors and getattr(each, "what", "") in ("came", "went")
-            ):
-                yield each
+        yield from _compare(watch, kind, found, RETIRED_SECONDS)
 
 
 def count_machines(watch: Watch) -> Iterator[Put | Happening]:
@@ -95,10 +90,13 @@ def _can_count(watch: Watch, kind: str, of: str) -> bool:
 def _compare(watch: Watch, of: str, found: Census, kept_for: float) -> Iterator[Put | Happening]:
     """The first census has nothing to be compared with."""
     before, changes = stored_census(watch, of), defaultdict[_Change, list[tuple[float, str]]](list)
+    # Collectors need not list each other, so which are seen depends on which was asked.
+    untold = ("came", "went") if of == "collector" and watch.collectors else ()
     for name in sorted(found.keys() | before.keys()) if before is not None else ():
         old, new, now = (before or {}).get(name), found.get(name), watch.now
         for change, when in _changes(old, new, now):
-            changes[change._replace(of="glidein" if change.of else of)].append((when, name))
+            if change.what not in untold:
+                changes[change._replace(of="glidein" if change.of else of)].append((when, name))
         if new:
             new.came_at = old.came_at if old and not old.went_at else now
         elif old and not (old.may_go and old.is_glidein) and now - (old.went_at or now) < 2 * kept_for:

@@ -14,7 +14,7 @@ from condorbus.common.units import ago
 from condorbus.consumers.engine.tables import Table
 from condorbus.consumers.health.recordlog import log_health
 from condorbus.consumers.health.status import Health, gather, in_words
-from condorbus.consumers.reports.findings.question import paragraphs_of
+from condorbus.consumers.reports.findings.paragraphs import paragraphs_of
 from condorbus.consumers.store import open_store
 
 

@@ -30,15 +30,13 @@ def collectors_down(watch: Watch) -> Iterator[Symptom]:
         yield Symptom(
             "", says + f" {down} cannot be read either." * (down[0] != "0"), remedy, watch.link("sources")
         )
+    if failed or any(last.poll.ad_kind == "collector" and not last.poll.ok for last in polls):
         for name in watch.open.keys() - {""}:
             yield from watch.kept(name)
     elif watch.collectors:
         for host, error in (each for each in watch.collectors.items() if each[1]):
             says = f"The collector {host} does not answer, though another one does: {error}."
             yield Symptom(host, says, remedy, watch.link("sources"), "warning")
-    elif any(last.poll.ad_kind == "collector" and not last.poll.ok for last in polls):
-        for name in watch.open.keys() - {""}:
-            yield from watch.kept(name)
     elif (census := stored_census(watch, "collector")) and not all(e.went_at for e in census.values()):
         yield from (each._replace(severity="warning") for each in _gone(watch, "collector", census, remedy))
 

@@ -115,11 +115,12 @@ def checks(watch: Watch) -> Iterator[Symptom]:
 
 def rules_failing(watch: Watch) -> Iterator[Symptom]:
     """A pool's or a schedd's name that is mistyped would switch a rule or a destination off without a word."""
-    config, polls = watch.config, last_polls(watch.store)
-    polled = {"pool": {pool for pool, _ in polls}, "schedd": {last.poll.scope for _, last in polls}}
+    config = watch.config
     lists = [(f"rules.{name}", "pool", each.pools) for name, each in config.rules.items()]
     for name, each in config.notify.items():
         lists += [(f"notify.{name}", "pool", each.pools), (f"notify.{name}", "schedd", each.schedds)]
+    polls = last_polls(watch.store) if any(names for *_, names in lists) else []
+    polled = {"pool": {pool for pool, _ in polls}, "schedd": {last.poll.scope for _, last in polls}}
     for table, of, names in lists:
         if strangers := sorted(set(names or ()) - polled[of]):
             says = f"{table}.{of}s has {some_of(strangers)}, and no {of} of that name is polled."

@@ -1,23 +1,22 @@
 """The declaration of `findings`."""
 
 from collections.abc import Iterator
-from datetime import tzinfo
 from typing import Annotated, ClassVar
 
 import msgspec
 
 from condorbus.common.ads.measures import DATE
 from condorbus.common.ads.readable import readable, some_of
-from condorbus.common.ads.values import Ad
-from condorbus.common.units import TIMES, ago, parse_range
+from condorbus.common.units import TIMES, parse_range
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.question import Question, Until, option
 from condorbus.consumers.engine.result import Column, Period, Result
-from condorbus.consumers.engine.tables import Block, Paragraph, table_of
+from condorbus.consumers.engine.tables import Block, table_of
 from condorbus.consumers.health.doubts import Coverage, Doubt
 from condorbus.consumers.health.findings import OUT_OF_DATE, current_findings, silences
 from condorbus.consumers.health.freshness import last_polls
 
+from .paragraphs import paragraphs_of
 from .timeline import timeline
 
 _DATES = ("time", "since", "silenced_until")
@@ -95,13 +94,3 @@ class Findings(Question, frozen=True, kw_only=True):
         else:
             for row in result.rows:
                 yield from paragraphs_of(row, result.zone)
-
-
-def paragraphs_of(finding: Ad, zone: tzinfo) -> Iterator[Paragraph]:
-    """A table would break the commands in its remedy."""
-    silenced = ", silenced" * bool(finding["silenced_until"])
-    since = f"since {readable(finding['since'], DATE, zone)} ({ago(finding['since'])})"
-    yield Paragraph(f"{finding['severity'].upper()} {finding['id']}, {since}{silenced}")
-    yield Paragraph(finding["says"], "  ")
-    yield from [Paragraph(finding["remedy"], "  - ")] * bool(finding["remedy"])
-    yield Paragraph("")
