@@ -119,16 +119,42 @@ def _within_dates(moment: datetime) -> float:
     return max(0.0, min(moment.timestamp(), LAST_DATE))
 
 
-def parse_range(since: str | None, until: str | None, zone: tzinfo = UTC) -> tuple[float, float]:
+def parse_range(
+    since: str | None, until: str | None, zone: tzinfo = UTC, now: float | None = None
+) -> tuple[float, float]:
     """An end that is not given is open."""
-    start = parse_time(since or "0", zone=zone)
+    start = parse_time(since or "0", now, zone)
     # `--since 03:00 --until 03:30` is one half hour, also while it lasts.
     is_pair = all(re.fullmatch(_TIME_OF_DAY, (each or "").strip()) for each in (since, until))
-    now = (datetime.fromtimestamp(start, zone) + timedelta(days=1)).timestamp() if is_pair else None
+    now = (datetime.fromtimestamp(start, zone) + timedelta(days=1)).timestamp() if is_pair else now
     end = parse_time(until, now, zone) if until else LAST_DATE
     if start > end:
         raise UsageError(f"the period would end before it begins: since {since}, until {until}")
     return start, end
+
+
+def parse_reported(since: str, until: str, zone: tzinfo, now: float | None = None) -> tuple[float, float]:
+    """The period of a report. `last-week`, `last-month` and `last-year` end by themselves."""
+    if not until and since.strip().lower().startswith("last-"):
+        return parse_period(since, now, zone)
+    return parse_range(since, until, zone, now)
+
+
+def period_before(since: float, until: float, zone: tzinfo) -> tuple[float, float]:
+    """As many months or days as this one has. One that is under way has the same part of the last month or week."""
+    from dateutil.relativedelta import relativedelta
+
+    start, end = (datetime.fromtimestamp(each, zone) for each in (since, until))
+    back: timedelta | relativedelta = end - start
+    if start.time() == time.min and start.day == 1 and (end.day, end.time()) == (1, time.min):
+        back = relativedelta(months=12 * (end.year - start.year) + end.month - start.month)
+    elif start.time() == time.min != end.time():
+        is_year = start.month == 1 < end.month and start.year == end.year
+        if start.day == 1 and (is_year or (start.year, start.month) == (end.year, end.month)):
+            back = relativedelta(months=12 if is_year else 1)
+        elif (end - start).days < 7:
+            back = timedelta(days=7 if start.date() < end.date() else 1)
+    return _within_dates(start - back), _within_dates(min(start, end - back))
 
 
 def range_text(since: float, until: float, zone: tzinfo) -> str:

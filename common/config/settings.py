@@ -18,6 +18,7 @@ Duration = Annotated[float, msgspec.Meta(ge=0, le=100 * 365 * 86400, title="dura
 Period = Annotated[float, msgspec.Meta(ge=0.01, le=30 * 86400, title="duration")]
 Size = Annotated[int, msgspec.Meta(ge=0, le=1 << 50, title="size")]
 Uid = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
+Price = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 Reader = Literal["auto", "files", "condor_history", "bindings"]
 Parameters = dict[str, str | bool | int | float]
 TOKEN, TOKEN_FILE = "token", "token_file"
@@ -150,6 +151,37 @@ class Destination(msgspec.Struct, frozen=True, kw_only=True):
     daily_cap: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 10
 
 
+class Accounts(msgspec.Struct, frozen=True, kw_only=True):
+    file: str = ""
+    day_first: bool | None = None
+    """For dates such as 03/04/2026. None leaves it to the file's other dates."""
+
+
+class Prices(msgspec.Struct, frozen=True, kw_only=True):
+    """None leaves a price as it was."""
+
+    core_hour: Price | None = None
+    gpu_hour: Price | None = None
+    memory_gb_hour: Price | None = None
+    gpu_models: dict[str, Price] = {}
+
+
+class Rates(Prices, frozen=True, kw_only=True):
+    currency: str = ""
+    since: dict[str, Prices] = {}
+    """By the date from which they hold."""
+
+
+class ScheduledReport(msgspec.Struct, frozen=True, kw_only=True):
+    cron: str = ""
+    since: str = "last-month"
+    until: str = ""
+    where: str = ""
+    pools: list[str] = []
+    title: str = ""
+    to: list[str] = []
+
+
 class Reading(msgspec.Struct, frozen=True, kw_only=True):
     """The settings in force for one kind in one pool."""
 
@@ -210,6 +242,9 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     checks: dict[str, Check] = {}
     rules: dict[str, RuleOptions] = {}
     notify: dict[str, Destination] = {}
+    accounts: Accounts = Accounts()
+    rates: Rates | None = None
+    reports: dict[str, ScheduledReport] = {}
 
     @property
     def directory(self) -> Path:

@@ -1,0 +1,1 @@
+"""`report`: the other answers about one period, as one document."""
