@@ -20,6 +20,8 @@ _Listed = dict[str, dict[float, Values]]
 _KEY = r"(?:user|(?:accounting[ _]?)?group|project|login)(?:s|[ _-]?(?:name|id))?"
 _END = re.compile(r"(valid_|effective_)?(until|till|to|end|ends|through|expires|expiry)(_date)?")
 _START = re.compile(r"(valid_|effective_)?(since|from|start)(_date)?|(effective_)?date")
+_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "\u0131": "i"})
+"""Latin letters that Unicode does not split into a plain letter and an accent."""
 _TAKEN = {
     *map(str.lower, (*WORDS, *PERIODS, *OWN_FIELDS, *ATTRIBUTES)),
     *("ran_in", "cost", "share", "jobs", "succeeded", "failed", "removed", "uncounted"),
@@ -103,7 +105,7 @@ def _headings(line: int, header: list[str]) -> tuple[str, dict[str, int]]:
     """The key, and the place of each column that has a heading."""
     if not header:
         raise UsageError(
-            "it has no header that begins with user, group or project; add one such as user,department"
+            "it has no header whose first column is user, group or project; begin it as in user,department"
         )
     [(first, heading), *others] = [(index, heading) for index, heading in enumerate(header) if heading]
     key = next((word for word in ("group", "project") if word in heading.lower()), "user")
@@ -120,8 +122,8 @@ def _headings(line: int, header: list[str]) -> tuple[str, dict[str, int]]:
             raise UsageError(
                 f"{where} looks like the date from which a row holds; call it `since`, or rename it"
             )
-        if not word:
-            raise UsageError(f"{where} has no letter or digit in its name; rename it")
+        if not word or not word.isascii():
+            raise UsageError(f"{where} cannot be named in a query; rename it with the letters a to z")
         is_free = word == key or not (word in _TAKEN or _FIGURE.fullmatch(word))
         name = word if is_free and re.match("[a-z]", word) else f"account_{word}"
         if headings.setdefault(name, index) != index:
@@ -133,8 +135,8 @@ def _headings(line: int, header: list[str]) -> tuple[str, dict[str, int]]:
 
 def _word(heading: str) -> str:
     """Such as `cost_center` for "Cost Center", and `departement` for "Département"."""
-    plain = re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", heading).casefold())
-    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", plain)).strip("_")
+    plain = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", heading).casefold())
+    return re.sub(r"[\W_]+", "_", plain.translate(_LETTERS)).strip("_")
 
 
 def _filled(
@@ -186,7 +188,7 @@ def _listed(
             column: spellings.setdefault((index, cells[index].casefold()), cells[index]) or None
             for column, index in columns.items()
         }
-        name = cells[key].casefold()
+        name = unicodedata.normalize("NFKC", cells[key]).casefold()
         first = lines.setdefault((name, since), line)
         if (before := listed.setdefault(name, {}).setdefault(since, values)) != values:
             column = next(column for column in columns if before[column] != values[column])

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from datetime import date, datetime, timedelta
 from itertools import islice
@@ -17,6 +18,8 @@ MAX_FILE_BYTES = 16 * MIB
 MAX_TITLE_LINES = 100
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 """How .xlsx and .ods begin, and .xls."""
+_INVISIBLE = re.compile("[\0\xad\u200b\u200e\u200f\u2060\ufeff]")
+"""These come with pasted text, and would make two names of what looks like one."""
 _SERIAL_ZERO = date(1899, 12, 30)
 _MIDNIGHT = re.compile(r"(,? |T)(0?0:00(:00(\.0+)?)?|12:00(:00)? ?AM) ?(Z|UTC|[+-]\d\d:?\d\d)?$", re.I)
 _EITHER_ORDER = re.compile(r"(\d\d?)[/-](\d\d?)(?:/|-(?=\d{4}))(\d{4}|\d\d)")
@@ -34,7 +37,8 @@ def read_rows(path: Path, first_heading: str) -> Iterator[tuple[int, list[str]]]
         raise UsageError(
             f"it may have at most {MAX_FILE_BYTES // MIB} MiB; leave out the columns that you do not need"
         )
-    lines = io.StringIO(data.decode(json.detect_encoding(data), LENIENT), newline=None)
+    text = data.decode(json.detect_encoding(data), LENIENT)
+    lines = io.StringIO(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)), newline=None)
     # A title may be the same word, so a line with more headings goes before one without.
     start = rf'[\s,;|"]*+(?:{first_heading})"?[ \xa0]*+'
     top = list(islice(lines, MAX_TITLE_LINES + 1))
@@ -98,7 +102,7 @@ def _date(text: str, day_first: bool) -> date:
         day, month, year = found.group(1, 2, 3) if day_first else found.group(2, 1, 3)
     else:
         return _with_month_name(text)
-    # Spreadsheets read a year of two digits as one from 1950 to 2049.
+    # A year of two digits is one from 1950 to 2049.
     return date(int(year) if len(year) == 4 else 1950 + (int(year) + 50) % 100, int(month), int(day))
 
 

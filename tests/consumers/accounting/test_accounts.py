@@ -92,6 +92,7 @@ def test_a_subgroup_goes_by_its_nearest_listed_parent_and_a_project_does_not(rea
     [
         ("Cost Center", "cost_center"),
         ("Département", "departement"),
+        ("Wydział", "wydzial"),
         ("PI (lead)", "pi_lead"),
         ("2nd unit", "account_2nd_unit"),
         *[
@@ -131,6 +132,8 @@ PLAIN = "user,department,since\nann,Génie,2026-03-01\n"
         'Users,,\n"Our" accounts, 2026\nProject:,Pool\n\n' + PLAIN,
         ',"User",,"Department","Since"\n,"ann",,"Génie","March 1, 2026"',
         PLAIN + PLAIN,
+        PLAIN.replace("é", "e\u0301"),
+        *[PLAIN.replace("ann", name) for name in ("ann\u200b", "ann\0", "\xa0ann", "\uff41nn")],
     ],
 )
 def test_a_file_reads_the_same_however_a_spreadsheet_saved_it(read, content):
@@ -198,11 +201,13 @@ def test_a_date_that_can_be_read_two_ways_is_refused(read, others):
     [
         ("", "no header"),
         ("ann,Physics\n", "no header"),
+        ("lab,user\nA,ann\n", "first column is user, group or project"),
         ("user\nann\n", "line 1 has no column to group by"),
         ("user,since\n", "line 1 has no column to group by"),
         ("user,Cost Center,cost-center\n", "'cost-center' has the same name as 'Cost Center'"),
         ("user,lab,User\n", "'User' has the same name as 'user'"),
-        ("user,lab,#\n", "'#' has no letter or digit"),
+        ("user,lab,#\n", "'#' cannot be named in a query"),
+        ("user,部门\n", "'部门' cannot be named in a query"),
         ("user,lab,until\n", "'until' .* give the later row a `since`"),
         ("user,lab,End date\n", "'End date' .* give the later row a `since`"),
         ("user,lab,Valid from\n", "'Valid from' .* call it `since`"),
