@@ -1,19 +1,22 @@
-"""Sends plain text to one Apprise address. The address is a secret, so no error or log line has any of it."""
+"""Sends a message to one Apprise address. The address is a secret, so no error or log line has any of it."""
 
 import logging
 import re
 import threading
 import unicodedata
 import warnings
+from typing import Any
 
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType, OverflowMode
+from apprise.attachment.memory import AttachMemory
 from apprise.plugins import url_to_dict
 
 from condorbus.common.config.credentials import read_secret
 from condorbus.common.errors import UnavailableError, UsageError
 
-from .letters import Tone
+from .letters import Enclosures, Tone
 
+log = logging.getLogger(__name__)
 SILENCE_SECONDS = 10
 DEADLINE_SECONDS = 30
 
@@ -57,23 +60,25 @@ _CAUSES = {
     "Connection (reset|aborted|unexpectedly closed)": "the server closed the connection",
     "(?i)no .*(recipients|targets|channels)": "no valid recipient",
 }
+_SOME_HAVE_IT = re.compile("^Sent Email to |^SMTP recipient .* was refused", re.MULTILINE)
+
+
+class _CsvFile(AttachMemory):
+    mimetype = "text/csv; charset=utf-8"  # The constructor takes no charset.
 
 
 class _Attempt(threading.Thread):
     """A thread, since a server that answers byte by byte outlasts any socket's timeout."""
 
-    def __init__(self, service: NotifyBase, title: str, body: str, tone: str, form: NotifyFormat) -> None:
+    def __init__(self, service: NotifyBase, **message: Any) -> None:
         super().__init__(name="notify", daemon=True)
-        self._message = service, title, body, NotifyType(_TYPES[tone]), form
+        self._service, self._message = service, message
         self.delivered = False
         self.log: list[str] = []
 
     def run(self) -> None:
-        service, title, body, kind, form = self._message
         try:
-            self.delivered = service.notify(
-                body=body, title=title, notify_type=kind, overflow=OverflowMode.TRUNCATE, body_format=form
-            )
+            self.delivered = self._service.notify(**self._message)
         except Exception as error:  # A traceback could show the address.
             self.log.append(str(error))
 
@@ -109,6 +114,10 @@ def _inert(text: str) -> str:
     return _JOINTS.sub("\u200b", _MARKUP.sub(lambda found: _LOOKALIKES[found[0]], text))
 
 
+def _is_mail(service: NotifyBase) -> bool:
+    return "bcc" in service.template_args
+
+
 class Channel:
     def __init__(self, name: str, url: str, url_file: str) -> None:
         """Raises UsageError for an address that cannot be read or used. Sends nothing."""
@@ -118,7 +127,9 @@ class Channel:
             raise UsageError(f"{self._name}: url_file must name a file; an address goes in url")
         self._open("")
 
-    def send(self, title: str, body: str, tone: Tone, to: str = "") -> None:
+    def send(
+        self, title: str, body: str, tone: Tone, to: str = "", enclosures: Enclosures | None = None
+    ) -> None:
         """Blocks for DEADLINE_SECONDS at most. Raises UnavailableError unless the service took the message."""
         if self._overdue and self._overdue.is_alive():
             raise UnavailableError(f"{self._name}: still no answer to an earlier message")
@@ -129,20 +140,44 @@ class Channel:
         # A mail reader would decode =?utf-8?q?...?= in a subject, to any characters at all.
         title = re.sub(r"(?i)=\?(?=[^?]*\?[bq]\?)", "= ?", _visible(" ".join(title.split())))
         body = _visible(body.replace("\r\n", "\n")) if body.strip() else title
-        form = NotifyFormat.TEXT
+        form, overflow, files = NotifyFormat.TEXT, OverflowMode.TRUNCATE, None
         if not verbatim:
             title, body = _inert(title), _inert(body)
             # Apprise would put a backslash before each dot and dash, which not every dialect takes away again.
             if service.resolve_format(form) == NotifyFormat.MARKDOWN:
                 form = NotifyFormat.MARKDOWN
-        attempt = _Attempt(service, title, body, tone, form)
+        elif enclosures:
+            # Truncating would cut the document short, and drop every file but the first.
+            overflow = OverflowMode.UPSTREAM
+            files = [
+                _CsvFile(text.encode(errors="backslashreplace"), name)
+                for name, text in enclosures.csv_files.items()
+                if text
+            ]
+            if _is_mail(service) and service.resolve_format(NotifyFormat.HTML) == NotifyFormat.HTML:
+                body, form = _visible(enclosures.html), NotifyFormat.HTML
+        kind = NotifyType(_TYPES[tone])
+        attempt = _Attempt(
+            service,
+            title=title,
+            body=body,
+            notify_type=kind,
+            body_format=form,
+            overflow=overflow,
+            attach=files,
+        )
         attempt.start()
         attempt.join(DEADLINE_SECONDS)
         if attempt.is_alive():
             self._overdue = attempt
             raise UnavailableError(f"{self._name}: no answer in time")
-        if not attempt.delivered:
-            raise UnavailableError(f"{self._name}: {attempt.cause()}")
+        if attempt.delivered:
+            return
+        # A report never expires, so the other recipients would get it again at each retry, for ever.
+        cause = attempt.cause()
+        if not (enclosures and cause.startswith("SMTP") and _SOME_HAVE_IT.search("\n".join(attempt.log))):
+            raise UnavailableError(f"{self._name}: {cause}")
+        log.warning("%s: %s for some recipients, who do not get %r", self._name, cause, title)
 
     def _open(self, to: str) -> tuple[NotifyBase, bool]:
         """The service, and whether it shows text as it is: mail and plain webhooks do."""
@@ -165,4 +200,4 @@ class Channel:
             )
         if to and not webhook and "targets" not in service.template_tokens:
             raise UsageError(f"{self._name}: this service cannot send to a chosen recipient")
-        return service, webhook or "bcc" in service.template_args
+        return service, webhook or _is_mail(service)

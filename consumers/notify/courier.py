@@ -1,4 +1,4 @@
-"""Sends the letters that wait. Each destination has a thread, so that one that hangs holds up no other."""
+"""Sends the letters that wait. Each sender has a thread, so that one that hangs holds up no other."""
 
 import logging
 import time
@@ -15,7 +15,7 @@ from .letters import Letter
 log = logging.getLogger(__name__)
 Send = Callable[[Sequence[Letter]], None]
 Address = tuple[str, str]
-"""A destination, and an owner or none."""
+"""A sender, and an owner or none."""
 NO_MAILBOX = "SMTP 550"
 LONGEST_PAUSE = 120
 MAX_WAITING = 1000
@@ -45,7 +45,7 @@ class Courier:
 
     @property
     def errors(self) -> dict[str, str]:
-        """By destination. One that has served another owner since then works, and only that address is wrong."""
+        """By sender. One that has served another owner since then works, and only that address is wrong."""
         return {
             name: each.error
             for (name, owner), each in self._failures.items()
@@ -53,15 +53,19 @@ class Courier:
         }
 
     def dispatch(self, letters: Sequence[Letter], written_before: float) -> None:
-        """An address gets all its letters in one message, once the first was written before that time."""
+        """An address gets all its letters in one message, once the first was written before that time.
+
+        Reports go one by one.
+        """
         waiting = defaultdict[Address, list[Letter]](list)
         for each in letters:
-            waiting[each.destination, each.owner].append(each)
+            waiting[each.sender, each.owner].append(each)
         self._failures = {address: each for address, each in self._failures.items() if address in waiting}
         for address, own in sorted(waiting.items(), key=lambda each: self._retry_at(each[0])):
             is_due = own[0].written_at <= written_before and self._retry_at(address) <= time.monotonic()
             if is_due and address[0] in self._senders.keys() - self._under_way.keys():
-                self._under_way[address[0]] = own, aside("notify", self._senders[address[0]], own)
+                taken = own[:1] if own[0].report else own
+                self._under_way[address[0]] = taken, aside("notify", self._senders[address[0]], taken)
 
     def delivered(self) -> list[Letter]:
         """Since the last call."""
@@ -76,7 +80,8 @@ class Courier:
             cause = str(error) if isinstance(error, CondorbusError) else f"it crashed: {type(error).__name__}"
             if not before or before.error != cause:
                 whose = f" to {letters[0].owner}" * bool(letters[0].owner)
-                log.warning("%s; the message%s is kept, and tried again", cause, whose)
+                what = f"report {letters[0].report}" if letters[0].report else f"message{whose}"
+                log.warning("%s; the %s is kept, and tried again", cause, what)
             pause = min(LONGEST_PAUSE, 2 * before.pause if before else self._pause)
             now = time.monotonic()
             self._failures[address] = _Failure(cause, pause, now + pause, before.since if before else now)
@@ -86,8 +91,8 @@ class Courier:
         """Without those that are too old or too many."""
         own = defaultdict[str, list[Letter]](list)
         for each in letters:
-            if now - each.written_at < KEEP_SECONDS:
-                own[each.destination].append(each)
+            if each.report or now - each.written_at < KEEP_SECONDS:
+                own[each.sender].append(each)
         kept = [each for some in own.values() for each in some[-MAX_WAITING:]]
         if len(kept) < len(letters):
             log.warning("gave up %d notifications that could not be sent", len(letters) - len(kept))

@@ -10,6 +10,7 @@ from condorbus.common.messages.findings import SEVERITIES, Finding
 
 from .letters import Letter, Text, text_of
 from .rules import rules_of
+from .schedules import Schedule
 
 LOGIN = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
 """An `Owner` that can go into an address."""
@@ -55,8 +56,12 @@ class Destination:
 
 
 def destinations_of(config: Config) -> dict[str, Destination]:
+    """Raises UsageError, also for a wrong rule or report."""
     rules = [*rules_of(config), *config.rules]
-    return {name: Destination(config, name, rules) for name in config.notify}
+    destinations = {name: Destination(config, name, rules) for name in config.notify}
+    for name in config.reports:
+        Schedule(config, name)
+    return destinations
 
 
 def send_trial(config: Config, name: str, owner: str) -> None:

@@ -35,6 +35,8 @@ class Ledger(FindingList, kw_only=True):
     letters: list[Letter] = msgspec.field(default_factory=list)
     due: dict[str, float] = msgspec.field(default_factory=dict)
     """When each rule or survey that runs aside is next due, by `NAME:POOL`."""
+    scheduled: dict[str, float] = msgspec.field(default_factory=dict)
+    """For each schedule of a report, up to when its letters have been written."""
     holder: str = ""
 
     def judge(self, name: str, rule: Rule, pool: str, symptoms: Iterable[Symptom] | None, now: float) -> None:

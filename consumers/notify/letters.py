@@ -19,7 +19,7 @@ Tone = Literal["info", "warning", "critical", "resolved"]
 
 
 class Letter(msgspec.Struct, omit_defaults=True):
-    """Of a finding, or else a text for the owner of some jobs. It has no address, since that is a secret."""
+    """Of a finding or a report, or else a text for the owner of some jobs. It has no address, which is a secret."""
 
     destination: str
     written_at: float
@@ -27,12 +27,26 @@ class Letter(msgspec.Struct, omit_defaults=True):
     owner: str = ""
     title: str = ""
     body: str = ""
+    report: str = ""
+    """Its name. It is built when it is sent, as of `written_at`, which is when it was due."""
+
+    @property
+    def sender(self) -> str:
+        """The letters of one sender wait for each other."""
+        return f"{self.destination}.{self.report}" if self.report else self.destination
 
 
 class Text(NamedTuple):
     title: str
     body: str
     tone: Tone
+
+
+class Enclosures(NamedTuple):
+    """What a report has beside its text, for the services that can take it."""
+
+    html: str
+    csv_files: dict[str, str]
 
 
 def text_of(letters: Sequence[Letter], config: Config) -> Text:

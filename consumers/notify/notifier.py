@@ -29,6 +29,7 @@ from .keeper import Keeper
 from .ledger import Ledger
 from .letters import Letter
 from .rules import rules_of
+from .schedules import Schedule, write_reports
 from .tasks import Outcome, Task, carry_out, polls_by_pool, tasks_of
 from .watch import Symptom, Watch
 
@@ -45,15 +46,20 @@ REST = 150
 LONGEST_REST = 1800
 ONCE_SECONDS = 60
 """How long a single round waits for its messages to go out."""
+REPORT_SECONDS = 600
+"""The same where a report is due, which must be built first."""
 
 
 class Notifier:
-    """Raises UsageError for a config with a wrong rule or destination."""
+    """Raises UsageError for a config with a wrong rule, destination or report."""
 
     def __init__(self, config: Config, publisher: Publisher, stop: threading.Event) -> None:
         self._config, self._publisher, self._stop = config, publisher, stop
         self._rules, self._destinations = rules_of(config), destinations_of(config)
         senders = {BUS: self._publish} | {name: each.send for name, each in self._destinations.items()}
+        self._schedules = [Schedule(config, name) for name in config.reports]
+        senders |= {name: each.send for each in self._schedules for name in each.senders}
+        self._held: list[Letter] = []
         self._courier = Courier(senders, ROUND_SECONDS * self._config.pace)
         self._id = uuid.uuid4().hex
         self._ledger: Ledger | None = None
@@ -91,7 +97,9 @@ class Notifier:
                 ledger.fresh_until = clock.now() + max(FRESH_SECONDS, min(lifetimes, default=0))
                 self._write_letters(ledger)
                 self._keeper.save(ledger)
-                self._flush(ONCE_SECONDS, starts_more=True)
+                # No report is held for later polls, since the next round may be a week away.
+                has_report = any(each.report for each in ledger.letters)
+                self._flush(REPORT_SECONDS if has_report else ONCE_SECONDS, starts_more=True)
 
     @contextmanager
     def _connected(self) -> Iterator[None]:
@@ -131,6 +139,8 @@ class Notifier:
         for task in (each for each in self._tasks if not each.interval):
             self._note(ledger, carry_out(task, self._watch(ledger, task.pool)))
         ledger.observed_at, ledger.fresh_until = now, now + FRESH_SECONDS
+        write_reports(ledger, self._schedules, now)
+        self._held = [letter for each in self._schedules for letter in each.held(ledger.letters, self._polls)]
         self._write_letters(ledger)
         self._keeper.save(ledger)
 
@@ -149,7 +159,8 @@ class Notifier:
                 watch = replace(self._watch(ledger, task.pool), store=self._second_store, bus=None)
                 self._aside = aside("rules", carry_out, task, watch)
         self._collect(ledger)
-        self._courier.dispatch(ledger.letters, ledger.observed_at - ROUND_SECONDS * self._config.pace / 2)
+        ready = [each for each in ledger.letters if each not in self._held]
+        self._courier.dispatch(ready, ledger.observed_at - ROUND_SECONDS * self._config.pace / 2)
 
     def _flush(self, seconds: float, *, starts_more: bool) -> None:
         deadline = time.monotonic() + seconds
@@ -159,6 +170,7 @@ class Notifier:
                 self._courier.dispatch(ledger.letters, clock.now())
             if not self._courier.is_busy and (self._aside is None or self._aside.done()):
                 return
+            self._bus.tick()
             time.sleep(0.01)
 
     def _collect(self, ledger: Ledger) -> None:

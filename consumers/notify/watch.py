@@ -58,7 +58,7 @@ class Watch:
     """Of all rules, the pending ones too."""
     bus: Bus | None = None
     errors: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """The notifier's own: of its `rules` by `NAME:POOL`, and of `notify` by destination."""
+    """The notifier's own: of its `rules` by `NAME:POOL`, and of `notify` by sender."""
     rules: Collection[str] = ()
     """Those that are switched on."""
     rule: str = ""
@@ -92,7 +92,7 @@ class Watch:
         return any((last.poll.complete or if_incomplete) and not last.why_old() for last in polls)
 
     def groups(
-        self, kind: str, tests: Sequence[Predicate], by: str, show: str = "count", where: Iterable[str] = ()
+        self, kind: str, tests: Sequence[Predicate], by: str, show: str = "count", where: Sequence[str] = ()
     ) -> list[tuple[Any, ...]]:
         return groups_of(self.data.select(kind, tests, where), by, show)
 

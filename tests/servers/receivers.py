@@ -27,7 +27,7 @@ class _Receiver:
 
 
 class Mailbox(_Receiver):
-    """Each of `messages` is an EmailMessage, with the envelope's `recipients`."""
+    """Each of `messages` is an EmailMessage, with the envelope's `recipients` and its `raw` bytes."""
 
     def __init__(self):
         super().__init__()
@@ -55,7 +55,7 @@ class Mailbox(_Receiver):
     async def handle_DATA(self, server, session, envelope):  # noqa: N802
         content = envelope.content.replace(b"\r\n", b"\n")
         message = email.message_from_bytes(content, policy=email.policy.default)
-        message.recipients = list(envelope.rcpt_tos)
+        message.recipients, message.raw = list(envelope.rcpt_tos), envelope.content
         self.messages.append(message)
         return "250 OK"
 

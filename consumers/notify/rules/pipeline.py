@@ -117,6 +117,7 @@ def rules_failing(watch: Watch) -> Iterator[Symptom]:
     """A pool's or a schedd's name that is mistyped would switch a rule or a destination off without a word."""
     config = watch.config
     lists = [(f"rules.{name}", "pool", each.pools) for name, each in config.rules.items()]
+    lists += [(f"reports.{name}", "pool", each.pools) for name, each in config.reports.items()]
     for name, each in config.notify.items():
         lists += [(f"notify.{name}", "pool", each.pools), (f"notify.{name}", "schedd", each.schedds)]
     polls = last_polls(watch.store) if any(names for *_, names in lists) else []
@@ -136,6 +137,9 @@ def rules_failing(watch: Watch) -> Iterator[Symptom]:
 def destinations_failing(watch: Watch) -> Iterator[Symptom]:
     """The bus has a rule of its own."""
     for name, error in watch.errors["notify"].items():
-        if name:
+        if report := name.partition(".")[2]:
+            remedy = f"It is sent once that works. `condorbus report --send {report}` sends one now."
+            yield Symptom(name, f"The report {report} cannot be sent: {error}.", remedy)
+        elif name:
             remedy = f"They are sent once it works, which `condorbus findings --test {name}` shows."
             yield Symptom(name, f"Messages cannot be sent to {error}.", remedy)

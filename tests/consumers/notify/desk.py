@@ -26,7 +26,7 @@ class Desk:
     def configure(self, text):
         self.cli.write_config(text)
         read = load({"config": self.cli.environment["CONDORBUS_CONFIG"]})
-        own = {name: getattr(read, name) for name in ("rules", "notify", "page_url")}
+        own = {name: getattr(read, name) for name in ("rules", "notify", "page_url", "reports", "timezone")}
         self.config = msgspec.structs.replace(self.cli.config, **own)
 
     def events(self, kind, rows, pool="p", **more):

@@ -1,3 +1,4 @@
+import base64
 import json
 import logging
 import re
@@ -12,6 +13,7 @@ from markdown_it import MarkdownIt
 from condorbus.common.errors import UnavailableError, UsageError
 from condorbus.consumers.notify import channel
 from condorbus.consumers.notify.channel import Channel
+from condorbus.consumers.notify.letters import Enclosures
 from tests.servers.server import wait_for
 
 ADVICE = """Ask alice@example.org, or run:
@@ -40,6 +42,11 @@ CHATS = {
     "matrix": "matrix://user:token@127.0.0.1:PORT?mode=matrix",
     "telegram": "tgram://123456789:abcdefg_hijklmnop/100",
 }
+
+ENCLOSURES = Enclosures(
+    f"<p>Zoë {'&lt;b&gt; ' * 10_000}</p>",
+    {"users.csv": "user,hours\r\nZoë,1\r\n", "départements.csv": "x" * 2000},
+)
 
 
 @pytest.fixture
@@ -95,6 +102,45 @@ def test_html_mail_shows_tags_as_text_and_keeps_lines_and_indentation(mailbox):
     Channel("ops", f"{mailbox.url}&format=html", "").send("title", "<img src=x>\n  a", "info")
     html = mailbox.messages[0].get_body(["html"]).get_content().rstrip()
     assert html == "&lt;img&nbsp;src=x&gt;<br/>&nbsp;&nbsp;a"
+
+
+def test_a_mail_has_all_of_a_long_document_and_every_file(mailbox):
+    Channel("ops", mailbox.url, "").send("Zoë " * 50, "text", "info", enclosures=ENCLOSURES)
+    [mail] = mailbox.messages
+    assert mail.get_body(["html"]).get_content() == ENCLOSURES.html
+    assert mail.get_body(["plain"]).get_content().startswith("Zoë <b>")
+    files = list(mail.iter_attachments())
+    assert {each.get_filename(): each.get_content() for each in files} == ENCLOSURES.csv_files
+    assert {each.get_content_type() for each in files} == {"text/csv"}
+    assert mail.raw.isascii()
+    assert max(map(len, mail.raw.splitlines())) < 998
+
+
+def test_a_webhook_and_a_mail_that_asks_for_text_get_the_text_and_the_files(mailbox, webhook):
+    text = "a  b\n" * 10_000 + "end"
+    for url in (f"{mailbox.url}&format=text", webhook.url):
+        Channel("ops", url, "").send("title", text, "info", enclosures=ENCLOSURES)
+    [mail], [message] = mailbox.messages, webhook.messages
+    assert (mail.get_body().get_content(), len(list(mail.iter_attachments()))) == (text, 2)
+    files = {each["filename"]: base64.b64decode(each["base64"]).decode() for each in message["attachments"]}
+    assert (message["message"], files) == (text, ENCLOSURES.csv_files)
+
+
+def test_a_chat_gets_only_the_text_of_a_report(chat, webhook):
+    chat("discord").send("title", LINE, "info", enclosures=ENCLOSURES)
+    [text] = map("\n".join, map(texts, webhook.messages))
+    assert ("someone" in text, "Zoë" in text, LIVE.findall(text)) == (True, False, [])
+
+
+@pytest.mark.parametrize("more", [",gone@example.org", "&cc=gone@example.org"])
+def test_a_report_that_some_recipients_have_counts_as_sent(mailbox, caplog, more):
+    ops, mailbox.refused = Channel("ops", mailbox.url + more, ""), {"gone@example.org"}
+    ops.send("title", "text", "info", enclosures=ENCLOSURES)
+    assert [each.recipients for each in mailbox.messages] == [["ops@example.org"]]
+    assert "notify.ops: SMTP 550 for some recipients" in caplog.text
+    mailbox.refused.add("ops@example.org")
+    with pytest.raises(UnavailableError, match="SMTP 550"):
+        ops.send("title", "text", "info", enclosures=ENCLOSURES)
 
 
 def test_control_and_bidi_characters_are_written_out(webhook):
