@@ -26,9 +26,17 @@ TASKS = {
             "answers.questions", "Find, sort and group ads.", "job --where Status=Held --by Owner"
         ),
         "serve": Entry("answers.serve", "Show the pools in a browser.", "--listen 8618"),
-        "usage": Entry("answers.questions", "Report who used how much.", "--since 7d --by project"),
         "nodes": Entry("answers.questions", "Find the machines on which jobs fail.", "--since 24h"),
         "slots": Entry("answers.slots", "List slots as a spreadsheet.", _POOL),
+    },
+    "Account for a period": {
+        "usage": Entry(
+            "answers.questions", "Report who used how much, and at what cost.", "--since 7d --by project"
+        ),
+        "capacity": Entry(
+            "answers.questions", "Account for every core hour of the pool.", "--since last-month --by week"
+        ),
+        "report": Entry("answers.report", "Write the whole report.", "--since last-month --format html"),
     },
     "Follow jobs": {
         "why": Entry(

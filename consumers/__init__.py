@@ -6,10 +6,22 @@ from typing import TYPE_CHECKING
 from .reports import QUESTIONS
 
 if TYPE_CHECKING:
-    from .reports.api import findings, nodes, query, summary, usage, why
+    from .reports.api import capacity, findings, nodes, query, report, summary, usage, why
     from .subscribers.subscription import Message, Subscription, subscribe
 
-__all__ = ["Message", "Subscription", "findings", "nodes", "query", "subscribe", "summary", "usage", "why"]
+__all__ = [
+    "Message",
+    "Subscription",
+    "capacity",
+    "findings",
+    "nodes",
+    "query",
+    "report",
+    "subscribe",
+    "summary",
+    "usage",
+    "why",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -6,11 +6,10 @@ import time
 
 import msgspec
 
+from condorbus.common import controls
 from condorbus.common.config.addresses import hide_passwords
 from condorbus.common.system import clock
 from condorbus.common.units import iso
-
-from . import controls
 
 
 class _Stderr(logging.Handler):

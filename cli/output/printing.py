@@ -11,13 +11,14 @@ from enum import StrEnum
 
 import msgspec
 
+from condorbus.common import controls
 from condorbus.common.ads.measures import DATE
 from condorbus.common.ads.readable import exact
+from condorbus.common.controls import printable
 from condorbus.consumers.engine.result import Column
 from condorbus.consumers.engine.tables import Table, write_csv
 
-from . import controls, logs
-from .controls import printable
+from . import logs
 
 BAR_WIDTH = 10
 

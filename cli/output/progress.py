@@ -4,7 +4,8 @@ import sys
 import time
 from typing import Self
 
-from .controls import printable
+from condorbus.common.controls import printable
+
 from .printing import say
 
 LINE_SECONDS = 5

@@ -8,7 +8,7 @@ from .jobevents import EVENT_FIELDS, JOB_EVENT
 
 
 class Unit(NamedTuple):
-    of: Literal["size", "duration", "date", "effort", "share"]
+    of: Literal["size", "duration", "date", "effort", "share", "change", "money"]
     """`effort` is time on several cores or GPUs at once."""
     worth: int
     """In bytes or seconds."""

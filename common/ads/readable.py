@@ -56,6 +56,10 @@ def _scalar(value: object, unit: Unit | None, zone: tzinfo) -> str:
         return exact(value)
     if unit is None:
         return _number(value)
+    if unit.of == "change":
+        return f"{value:+,.0%}" if round(value, 2) else "0%"
+    if unit.of == "money":
+        return f"{value:.2f}"
     if value < 0:
         return exact(value)
     if unit.of == "share":

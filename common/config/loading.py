@@ -8,6 +8,7 @@ import tomllib
 import types
 import typing
 from collections.abc import Collection, Mapping, Sequence
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -274,6 +275,11 @@ def _check(config: Config) -> None:
                 raise UsageError(f"the collector {host!r} of pool {name} is not HOST or HOST:PORT")
     if config.record_log and 0 < config.record_log.size < 1 << 16:
         raise UsageError('record_log.size is under 64 KiB; give its unit, as in "2GiB", or 0 for no log')
+    for day in config.rates.since if config.rates else ():
+        try:
+            date.fromisoformat(day)
+        except ValueError:
+            raise UsageError(f"rates.since.{day} needs a date, as in [rates.since.2027-01-01]") from None
     if config.hostmap.file and Path(config.hostmap.file).suffix.lower() not in MAP_SUFFIXES:
         raise UsageError("hostmap.file must end in .json or .pkl")
     sections: list[Config | Pool] = [config, *config.pools.values()]

@@ -24,10 +24,12 @@ _LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d
 """Latin letters that Unicode does not split into a plain letter and an accent."""
 _TAKEN = {
     *map(str.lower, (*WORDS, *PERIODS, *OWN_FIELDS, *ATTRIBUTES)),
-    *("ran_in", "cost", "share", "jobs", "succeeded", "failed", "removed", "uncounted"),
+    *("ran_in", "cost", "share", "change", "jobs", "succeeded", "failed", "removed", "uncounted"),
     *("and", "or", "not", "in", "is", "isnt", "true", "false", "undefined", "error", "my", "target"),
 }
-_FIGURE = re.compile(r"\w+_(hours|efficiency|jobs|per_job)|(requested|enough)_(cpus|gpus|memory_mb)")
+_FIGURE = re.compile(
+    r"\w+_(hours|efficiency|jobs|per_job)|previous_\w+|(requested|enough)_(cpus|gpus|memory_mb)"
+)
 """The other figures of `usage`."""
 
 

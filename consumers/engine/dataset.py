@@ -6,15 +6,18 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import tzinfo
 from functools import cached_property
 from itertools import islice
-from typing import TypeVar
+from typing import TypeVar, cast
 
+from condorbus.common.ads.derived import WORDS
 from condorbus.common.ads.jobs import COMPLETED, REMOVED, filing_time
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.source import AdSource, PoolAds
 from condorbus.common.ads.values import Ad, text
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import UnavailableError
+from condorbus.common.system import clock
 from condorbus.common.units import LAST_DATE, iso
+from condorbus.consumers.accounting.accounts import Accounts, read_accounts
 from condorbus.consumers.documents.fields import Fields
 from condorbus.consumers.documents.fitting import Fitter
 from condorbus.consumers.health.coverage import coverage_of
@@ -23,6 +26,7 @@ from condorbus.consumers.health.doubts import Coverage, Doubt, IsAsked, Scope, j
 from condorbus.consumers.hostmap.entries import Entry
 from condorbus.consumers.hostmap.stored import stored_entries
 from condorbus.consumers.store import Condition, Store
+from condorbus.consumers.store.aggregates import PERIODS, Figure
 from condorbus.consumers.store.conditions import AllOf, Not, Predicate
 from condorbus.consumers.store.indices import patterns_of
 from condorbus.consumers.store.local.segments import Segments
@@ -32,8 +36,10 @@ from .filter import Filter
 from .handover import stored_selection
 from .language.tree import Node
 from .language.vocabulary import Vocabulary
+from .membership import Membership, names_in
 from .selection import Selection, at_hand, within
 from .storedads import StoredAds
+from .terms import attribute
 
 IDS_AT_ONCE = 20_000
 T = TypeVar("T")
@@ -60,6 +66,7 @@ class Dataset:
         self._doubts: dict[Doubt, None] = {}
         self._fitter = Fitter(None, config.index)
         self._at_hand: dict[str, Segments] = {}
+        self._values: dict[str, set[str]] = {}
 
     def is_stored(self, kind: str) -> bool:
         return self.source is None or (self.source.origin == "pool" and KINDS[kind].record)
@@ -74,18 +81,48 @@ class Dataset:
         self,
         kind: str,
         tests: Sequence[Predicate] = (),
-        where: Iterable[str] = (),
+        where: Sequence[str] = (),
         jobs: Iterable[str] = (),
         expand: Callable[[Node], Node] = lambda tree: tree,
         pattern: str = "",
+        *,
+        as_ever: bool = False,
     ) -> Selection:
-        chosen = Filter(self.vocabulary(kind), where, jobs, self.zone, expand)
+        """With `as_ever`, a test of the accounts file passes the jobs of all who have passed it at any time."""
+        vocabulary = self.vocabulary(kind)
+        if members := self.membership(vocabulary, where):
+            tests = [*tests, members.ever() if as_ever else members.at_its_time()]
+        chosen = Filter(
+            vocabulary, where, jobs, self.zone, lambda tree: expand(members.rest(tree) if members else tree)
+        )
         if not self.is_stored(kind):
             return Selection(chosen, tests, lambda _: self._at_hand[kind])
         if self.store is None:
             return at_hand(chosen, tests, ())
         pattern = pattern or patterns_of(KINDS[kind])[0]
         return stored_selection(chosen, [*within(self.pools), *tests], self.store, pattern)
+
+    def account_columns(self, vocabulary: Vocabulary, names: Iterable[str]) -> set[str]:
+        """Those of the names that are columns of the accounts file. It is read only if some could be."""
+        free = {name for name in names if not (vocabulary.fixed(name) or name in (*WORDS, *PERIODS))}
+        accounts = self.accounts if free and vocabulary.family == "job" else None
+        return {name for name in free if accounts and name.lower() in accounts.columns}
+
+    def membership(self, vocabulary: Vocabulary, where: Sequence[str]) -> Membership | None:
+        if not (self.config.accounts.file and self.account_columns(vocabulary, names_in(where))):
+            return None
+        accounts = cast(Accounts, self.accounts)
+        return Membership(accounts, where, lambda: self.values_of(accounts.field))
+
+    def values_of(self, field: str) -> set[str]:
+        """The texts that any job has there, finished or not."""
+        if field not in self._values:
+            groups = (
+                self.select(kind).groups([attribute(self.vocabulary(kind), field)], [(Figure("count"), None)])
+                for kind in ("history", "job")
+            )
+            self._values[field] = {value for each in groups for value, _ in each if isinstance(value, str)}
+        return self._values[field]
 
     def at_one_moment(self) -> AbstractContextManager[None]:
         """For an answer that reads several kinds, and is whole before it is shown."""
@@ -181,6 +218,16 @@ class Dataset:
             return self.read(pool, "slot", attributes, 'SlotType =!= "Dynamic" || State =!= "Claimed"')
         claimed = AllOf((Condition("SlotType", "is", "Dynamic"), Condition("State", "is", "Claimed")))
         return self._stored.read(pool, "slot", attributes, tests=[Not(claimed)])
+
+    @cached_property
+    def now(self) -> int:
+        """One time for all the parts of an answer."""
+        return int(clock.now())
+
+    @cached_property
+    def accounts(self) -> Accounts | None:
+        """Read anew for each question, so that a correction holds for the past."""
+        return read_accounts(self.config.accounts, self.config.zone) if self.config.accounts.file else None
 
     @cached_property
     def hosts(self) -> dict[str, Entry]:

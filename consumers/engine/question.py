@@ -24,6 +24,9 @@ def option(text: str, metavar: str = "", *, is_argument: bool = False) -> msgspe
 
 Texts = tuple[str, ...]
 Since = Annotated[str, option(f"Only from this time on: {TIMES}.", "TIME")]
+ReportedSince = Annotated[
+    str, option(f"From this time on: {TIMES}. Without --until, last-month is that month alone.", "TIME")
+]
 Until = Annotated[str, option("Only before this time.", "TIME")]
 At = Annotated[str, option(f"Show what is stored nearest to this time: {TIMES}.", "TIME")]
 Where = Annotated[

@@ -37,8 +37,8 @@ class Period(msgspec.Struct, frozen=True):
     until: float
 
     @classmethod
-    def of(cls, since: float, until: float) -> "Period":
-        return cls(since, max(since, int(clock.now())) if until >= LAST_DATE else until)
+    def of(cls, since: float, until: float, now: int = 0) -> "Period":
+        return cls(since, max(since, now or int(clock.now())) if until >= LAST_DATE else until)
 
 
 class Result(msgspec.Struct, kw_only=True):

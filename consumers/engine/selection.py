@@ -166,6 +166,9 @@ class Selection:
     def _cells(self, frame: Frame, terms: Sequence[Term], led_to: list[str]) -> Cells:
         cells: dict[Key, Value] = {}
         for term in {term.key: term for term in terms}.values():
+            if term.cell:
+                cells[term.key] = term.cell(frame)
+                continue
             inputs: Sequence[str] | None = term.fields
             if term.evaluation:
                 value, doubts = compiled(term.evaluation.tree, frame, self.filter.vocabulary)

@@ -10,6 +10,7 @@ from condorbus.common.ads.measures import Unit, unit_of
 from condorbus.common.ads.values import Ad
 from condorbus.common.errors import UsageError
 from condorbus.consumers.store.aggregates import PERIODS, TIME, Figure, Function, Key
+from condorbus.consumers.store.local.frame import Frame, Value
 
 from .language.evaluation import Evaluation
 from .language.meaning import Meaning
@@ -43,6 +44,8 @@ class Term(NamedTuple):
     """Whether a search server's index has all its values."""
     evaluation: Evaluation | None = None
     """For an expression."""
+    cell: Callable[[Frame], Value] | None = None
+    """For one that has SQL of its own."""
 
     @property
     def names(self) -> list[str]:

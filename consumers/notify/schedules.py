@@ -70,7 +70,7 @@ class Schedule:
         self._seen_at = {each.written_at: self._seen_at.get(each.written_at, now) for each in own}
         lasts = (last for pool in self._settings.pools or polls for last in polls.get(pool, ()))
         read_at = min(
-            (last.ok_at or 0 for last in lasts if last.poll.ad_kind == "history"), default=LAST_DATE
+            (last.ok_at or 0 for last in lasts if last.poll.ad_kind in ("history", "job")), default=LAST_DATE
         )
         for each in own:
             due = each.written_at

@@ -13,6 +13,7 @@ from condorbus.common.errors import CondorbusError
 from condorbus.common.messages.findings import Happening
 from condorbus.common.system import clock
 from condorbus.consumers.health.freshness import LastPoll, last_polls
+from condorbus.consumers.reports.capacity.rollups import roll_up
 from condorbus.consumers.store import Put, Store
 
 from .bursts import find_bursts
@@ -26,7 +27,7 @@ Item = Symptom | Happening | Letter | Put
 
 
 class Task(NamedTuple):
-    """A rule, or a survey, which keeps the timeline or writes letters."""
+    """A rule, or a survey, which keeps the timeline or the roll-ups, or writes letters."""
 
     name: str
     work: Callable[[Watch], Iterable[Item]]
@@ -61,6 +62,7 @@ def tasks_of(config: Config, rules: Mapping[str, Rule], pools: Iterable[str]) ->
         yield Task("daemons", count_daemons, 30, pool)
         yield Task("machines", count_machines, 60, pool)
         yield Task("bursts", find_bursts, 60, pool)
+        yield Task("capacity", _roll_up, 600, pool)
         for name, each in config.notify.items():
             if each.owners and (each.pools is None or pool in each.pools):
                 yield Task(f"notify.{name}", partial(write_to_owners, name, each), 60, pool)
@@ -68,6 +70,11 @@ def tasks_of(config: Config, rules: Mapping[str, Rule], pools: Iterable[str]) ->
         for pool in pools if rule.of_pool else [""]:
             if not pool or rule.pools is None or pool in rule.pools:
                 yield Task(name, rule.symptoms, rule.interval, pool, rule)
+
+
+def _roll_up(watch: Watch) -> Iterable[Item]:
+    roll_up(watch.store, watch.config, watch.pool)
+    return ()
 
 
 def carry_out(task: Task, watch: Watch) -> Outcome:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 if TYPE_CHECKING:
     from condorbus.consumers.engine.question import Question
 
-QUESTIONS = ("query", "usage", "why", "nodes", "summary", "findings")
+QUESTIONS = ("query", "usage", "capacity", "report", "why", "nodes", "summary", "findings")
 
 
 def question_named(name: str) -> "type[Question]":

@@ -83,4 +83,4 @@ def _parameter(option: Option) -> _Parameter:
     return _Parameter(option.name, kind, default=default)
 
 
-query, usage, why, nodes, summary, findings = map(_function, QUESTIONS)
+query, usage, capacity, report, why, nodes, summary, findings = map(_function, QUESTIONS)

@@ -22,10 +22,9 @@ from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError
 from condorbus.common.messages.message import Message
 from condorbus.common.system import interpreter
-from condorbus.consumers.store import Store, indices, latest, open_store
-from condorbus.consumers.store.rows import row_puts
+from condorbus.consumers.store import Store, latest, open_store
 from condorbus.consumers.summaries.standing import KIND, LONGEST_SECONDS, Standing
-from condorbus.consumers.summaries.summariser import Summariser, keyed_rows
+from condorbus.consumers.summaries.summariser import Summariser, keyed_rows, summary_puts
 
 log = logging.getLogger(__name__)
 FIRST_SECONDS = 15
@@ -88,10 +87,9 @@ class Explainer(Summariser):
                 observed_at=when,
                 complete=complete,
             )
-            rows = keyed_rows(header, found.summary_rows())
-            puts = row_puts(self._store, indices.summaries(KIND, when), header, rows)
+            puts = summary_puts(self._store, header, rows := found.summary_rows())
             self._store.write([*puts, latest.put(KIND, pool, KIND, when, found)])
-            self._publisher.publish_rows(header, rows)
+            self._publisher.publish_rows(header, keyed_rows(header, rows))
 
     def _abandon(self) -> None:
         if self._renewal:

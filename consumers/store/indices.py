@@ -13,7 +13,7 @@ HOSTMAP = "hostmap"
 FIELDS = "fields"
 STATE = "state"
 """The latest of things: polls, summaries, and how far each consumer has come."""
-SUMMARIES = ("slots", "jobs", "schedds", "reasons")
+SUMMARIES = ("slots", "jobs", "schedds", "reasons", "capacity")
 MAX_ID_BYTES = 400
 _DAILY = ("slot", "job")
 PIPELINE_FIELDS = EVERY_DOCUMENT | typed(

@@ -29,6 +29,11 @@ def share(part: float, whole: float) -> float | None:
     return part / whole if whole > 1e-9 else None
 
 
+def change(now: float | None, before: float | None) -> object:
+    """As a share of what was before."""
+    return None if now is None or not before else tidy(share(now - before, before))
+
+
 def rows_of(figures: Mapping[str, Ad], dimensions: tuple[str, ...]) -> list[Ad]:
     """Flat rows: the total first, then by dimension and key. A figure of None is left out."""
     rows: list[Ad] = [

@@ -29,13 +29,14 @@ _FIGURES = (
     *(f"{use}_{name}" for use in ("claimed", "idle") for name in _RESOURCES),
     "unusable_cpus",
     *(f"unusable_{reason}_cpus" for reason in REASONS),
-    *(f"{use}_{name}" for use in ("offline", "broken") for name in ("slots", "cpus", "gpus")),
+    *("unusable_draining_gpus", "unusable_retiring_gpus"),
+    *(f"{use}_{name}" for use in ("offline", "broken", "changing") for name in ("slots", "cpus", "gpus")),
     "uncounted",
     *("backfill_slots", "backfill_cpus", "backfill_gpus", "backfill_claimed_cpus"),
 )
 # Only a whole ad has the last two, which `group` also reads.
 _LABELS = (*_PLACING, "AcctGroupUser", "Owner")
-_IDLE = ("Unclaimed", "Drained")
+_USES = {"Unclaimed": "idle", "Drained": "idle", "Matched": "changing", "Preempting": "changing"}
 _MAX_SORTS = 10_000
 
 
@@ -79,14 +80,20 @@ class SlotTally:
         self._sorts.clear()
 
 
+def places_of(slot: Ad) -> list[str]:
+    """Its rows in the dimensions that `capacity` has."""
+    model, site = gpu_model(slot), slot_fields(slot, Groups()).get("site")
+    return rows_for({"site": site} | ({"gpu_model": model} if model else {}))
+
+
 def use_of(ad: Ad) -> str | None:
-    """`claimed`, `idle`, `offline` or `broken`. The last two go on saying that they are Unclaimed."""
+    """`claimed`, `changing`, `idle`, `offline` or `broken`. The last two go on saying that they are Unclaimed."""
     state = _state(ad)
     if flag(ad, "Offline") or flag(ad, "Absent"):
         return "offline"
     if state == "Claimed":
         return "claimed"
-    return "broken" if "SlotBrokenReason" in ad else "idle" if state in _IDLE else None
+    return "broken" if "SlotBrokenReason" in ad else _USES.get(state)
 
 
 def is_uncounted(ad: Ad) -> bool:
@@ -136,6 +143,7 @@ def _figures(labels: Ad, own: dict[str, float], sort: _Sort) -> dict[str, float]
     figures |= own | {f"{sort.use}_{name}": value for name, value in own.items() if sort.use}
     if sort.unusable:
         figures["unusable_cpus"] = figures[f"unusable_{sort.unusable}_cpus"] = own["cpus"]
+        figures[f"unusable_{sort.unusable}_gpus"] = own["gpus"]
     return figures
 
 

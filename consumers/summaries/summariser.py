@@ -15,10 +15,11 @@ from condorbus.consumers.runtime.runner import Handler
 from condorbus.consumers.state.groups import groups_after, stored_groups
 from condorbus.consumers.state.ownership import Ownership
 from condorbus.consumers.state.scopes import Scopes
-from condorbus.consumers.store import Store, indices, latest
+from condorbus.consumers.store import Put, Store, indices, latest
 from condorbus.consumers.store.rows import row_puts
 
 from .current import Summary
+from .figures import TOTAL
 from .jobs import JobSums, JobTally
 from .rounds import Report, Round
 from .tallies import SUMMARISED, Tally, add_all, new_tally
@@ -30,6 +31,8 @@ class Summariser(Handler):
         self._ownership = Ownership(store, config.expire_after)
         self._expire_after = config.expire_after
         self._publisher = publisher
+        self._intervals: dict[str, float] = {}
+        """Between each pool's polls of slots."""
         self._rounds: dict[tuple[str, bool], Round] = {}
         self._causes: dict[Round, Message] = {}
 
@@ -64,6 +67,8 @@ class Summariser(Handler):
         return new_tally(first.kind, first.observed_at, groups, first.scope, first.factories)
 
     def _note_poll(self, event: Message, poll: Poll) -> None:
+        if poll.ad_kind == "slot" and poll.ok:
+            self._intervals[event.pool] = round(poll.interval + poll.seconds, 1)
         if poll.ad_kind not in ("job", DISCOVERY):
             return
         message, each = msgspec.structs.replace(event, kind="job"), self._round(event)
@@ -167,10 +172,19 @@ class Summariser(Handler):
             imported=cause.imported,
         )
         keyed = keyed_rows(header, rows)
-        puts = [] if is_correction else row_puts(self._store, indices.summaries(kind, when), header, keyed)
+        interval = self._intervals.get(pool) if kind == "slots" else None
+        puts = [] if is_correction else summary_puts(self._store, header, rows, interval)
         summary = Summary(when, list(keyed.values()), list(schedds))
         self._store.write([*puts, latest.put("summary", pool, kind, when, summary)])
         self._publisher.publish_rows(header, keyed)
+
+
+def summary_puts(store: Store, header: Message, rows: list[Ad], interval: float | None = None) -> list[Put]:
+    """The total is stored with the `interval` of the polls, by which `capacity` tells when some are missing."""
+    keyed = keyed_rows(header, rows)
+    if interval:
+        keyed[TOTAL]["interval"] = interval
+    return row_puts(store, indices.summaries(header.kind, header.observed_at), header, keyed)
 
 
 def keyed_rows(header: Message, rows: list[Ad]) -> dict[str, Ad]:

@@ -91,5 +91,8 @@ class WebServer:
 
 def _with_headers(response: flask.Response) -> flask.Response:
     response.headers.update(_HEADERS)
+    if flask.request.endpoint == "/report":
+        # It is written for mail programs, which take styles only in attributes.
+        response.headers["Content-Security-Policy"] += "; style-src-attr 'unsafe-inline'"
     response.headers.setdefault("Cache-Control", "no-store")
     return response

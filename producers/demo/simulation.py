@@ -3,7 +3,7 @@
 import random
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -44,6 +44,15 @@ _HOLDS = {
 }
 
 
+class Moment(NamedTuple):
+    time: int
+    slots: list[Ad]
+    jobs: list[Ad]
+    idle: list[tuple[Ad, str, str]]
+    """Each partitionable slot with why its `Cpus` or `GPUs` are idle, as a part of `capacity`."""
+    without_room: int
+
+
 class Simulation:
     def __init__(self, now: float, seed: int = 1) -> None:
         self._now = int(now)
@@ -71,7 +80,7 @@ class Simulation:
         for site, (count, *_) in SITES.items():
             for _ in range(count - sum(machine.site == site for machine in self._machines)):
                 self._serial += 1
-                retires = self._now + self._random.randint(8, 80) * STEP_SECONDS
+                retires = self._now + self._random.randint(8, 80) * max(STEP_SECONDS, seconds)
                 self._machines.append(
                     Machine(f"node{self._serial}.{site.lower()}.example", site, retires, resources_of(site))
                 )
@@ -88,12 +97,28 @@ class Simulation:
             self._start_dag()
         while len(self._jobs) < 130:
             self._submit(self._random.randint(1, 4))
+        # In a long step, no job waits for the next while there is room.
+        for job in self._jobs * 2 if seconds > STEP_SECONDS else ():
+            if job["JobStatus"] == IDLE and "HasMatlab" not in job["Requirements"]:
+                self._match(job)
+
+    def moment(self) -> Moment:
+        waiting = [job for job in self._jobs if job["JobStatus"] == IDLE]
+        idle = [
+            (slots(self._now, machine)[0], part, name)
+            for machine in self._machines
+            for name in ("Cpus", "GPUs")
+            if machine.retires >= self._now and (part := _why_idle(machine, name, waiting))
+        ]
+        every = [slot for machine in self._machines for slot in slots(self._now, machine)]
+        full = sum(not any(_fits(job, each) for each in self._machines) for job in waiting)
+        return Moment(self._now, every, [job | {"ServerTime": self._now} for job in self._jobs], idle, full)
 
     def save(self, directory: Path) -> None:
         """Write what the daemons would now answer, where `SimulatedDaemons` reads it."""
         datadir.create(directory, folder=True)
         ads = {
-            "slot": [slot for machine in self._machines for slot in slots(self._now, machine)],
+            "slot": (now := self.moment()).slots,
             "startd": [daemon(self._now, "StartD", m.name, GLIDEIN_Site=m.site) for m in self._machines],
             "master": [
                 daemon(self._now, "DaemonMaster", m.name, GLIDEIN_Site=m.site) for m in self._machines
@@ -106,7 +131,7 @@ class Simulation:
             "generic": [
                 daemon(self._now, "glidefactoryglobal", "factory.simulated.example", GlideinWMSVersion="3.10")
             ],
-            "job": [job | {"ServerTime": self._now} for job in self._jobs],
+            "job": now.jobs,
         } | shares(self._now, self._jobs)
         datadir.create(directory / "ads.new").write_bytes(msgspec.json.encode(ads))
         (directory / "ads.new").replace(directory / "ads.json")
@@ -179,8 +204,7 @@ class Simulation:
 
     def _match(self, job: Ad) -> None:
         for machine in self._random.sample(self._machines, 3):
-            fits = all(machine.free[name] >= job[f"Request{name}"] for name in RESOURCES)
-            if fits and machine.retires > self._now:
+            if _fits(job, machine) and machine.retires > self._now:
                 for name in RESOURCES:
                     machine.free[name] -= job[f"Request{name}"]
                 machine.jobs.append(job)
@@ -193,6 +217,7 @@ class Simulation:
                     NumJobStarts=job["NumJobStarts"] + 1,
                     RemoteHost=f"slot1_{self._serial}@{machine.name}",
                     MachineAttrGLIDEIN_Site0=machine.site,
+                    MachineAttrGPUs_DeviceName0=SITES[machine.site][-1],
                     RemoteUserCpu=0,
                     ResidentSetSize_RAW=int(job["RequestMemory"] * 1024 * self._share(job, 0.2, 0.9)),
                     DiskUsage_RAW=self._random.randint(100_000, 1_900_000),
@@ -242,3 +267,22 @@ class Simulation:
         self._records["history"].append(
             job | attributes | {"JobStatus": status, "EnteredCurrentStatus": self._now}
         )
+
+
+def _fits(job: Ad, machine: Machine) -> bool:
+    return all(machine.free[name] >= job[f"Request{name}"] for name in RESOURCES)
+
+
+def _why_idle(machine: Machine, resource: str, waiting: list[Ad]) -> str:
+    wanting = [job for job in waiting if job[f"Request{resource}"]]
+    suited = [
+        job
+        for job in wanting
+        if "HasMatlab" not in job["Requirements"] and job["RequestGPUs"] <= resources_of(machine.site)["GPUs"]
+    ]
+    if not suited:
+        return "no_match" if wanting else "no_demand"
+    if any(_fits(job, machine) for job in suited):
+        return "turnover"
+    has_memory = any(machine.free["Memory"] >= job["RequestMemory"] for job in suited)
+    return "little_else" if has_memory else "little_memory"

@@ -22,8 +22,13 @@ _OF_POOLS = {"stored": (Stored, False), "timeout": (Timeout, None)}
 
 
 @cache
-def add_command(name: str, act: Callable[..., bool] | None = None) -> None:
-    """The parameters of `act`, after its `Options`, are options too. It returns True if they were all to be done."""
+def add_command(
+    name: str, act: Callable[..., bool] | None = None, printer: Callable[..., None] | None = None
+) -> None:
+    """The parameters of `act`, after its `Options`, are options too. It returns True if they were all to be done.
+
+    A `printer` takes the place of `print_answer`, and its `output` is the option `--format`.
+    """
     declared = question_named(name)
     of_act = list(inspect.signature(act).parameters.values())[1:] if act else []
 
@@ -44,11 +49,13 @@ def add_command(name: str, act: Callable[..., bool] | None = None) -> None:
             options.is_live(config) or (question.finds_pool and has_only_local_pool(options, config))
         )
         with open_dataset(options, config, ads, live=live, unwanted=question.unwanted) as data:
-            print_answer(question, data, output, as_json=as_json)
+            (printer or print_answer)(question, data, output, as_json=as_json)
 
     shared = (
         _OF_ALL | (_OF_FILES if declared.reads_files else {}) | (_OF_POOLS if declared.reads_pools else {})
     )
+    if printer:
+        shared["output"] = inspect.signature(printer).parameters["output"].annotation, None
     parameters = [_parameter("options", Options, None), *map(_of_option, declared.options()), *of_act]
     parameters += [_parameter(each, *shared[each]) for each in shared]
     ask.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

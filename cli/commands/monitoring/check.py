@@ -10,7 +10,6 @@ import typer
 
 from condorbus.cli.help import Command
 from condorbus.cli.options import AdFiles, AsJson, Options, Output, Stored, Timeout, command
-from condorbus.cli.output.controls import printable
 from condorbus.cli.output.printing import Format, discard_output, print_json
 from condorbus.cli.output.results import print_rows
 from condorbus.cli.sources import has_only_local_pool, open_dataset
@@ -19,6 +18,7 @@ from condorbus.common.ads.source import AdSource
 from condorbus.common.classad.matching import check_expression
 from condorbus.common.config.addresses import split_list
 from condorbus.common.config.settings import Check, Config
+from condorbus.common.controls import printable
 from condorbus.common.errors import CondorbusError, UsageError
 from condorbus.common.messages.events import CheckResult
 from condorbus.common.messages.findings import Finding

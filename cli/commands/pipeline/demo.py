@@ -3,7 +3,9 @@
 import shlex
 import shutil
 import sys
+from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +21,7 @@ from condorbus.common.bus import open_bus
 from condorbus.common.config.addresses import without_password
 from condorbus.common.config.settings import Config, HostMap, Pool
 from condorbus.common.errors import StoppedError, UsageError
+from condorbus.common.messages.message import Message
 from condorbus.common.system import clock
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.hostmap.stored import stored_entries
@@ -26,10 +29,14 @@ from condorbus.consumers.reports.summary.question import Summary
 from condorbus.consumers.service.roles import ALL_ROLES
 from condorbus.consumers.service.supervisor import running
 from condorbus.consumers.state.queueowner import QueueOwner
-from condorbus.consumers.store import open_store
+from condorbus.consumers.store import Put, Store, open_store
+from condorbus.consumers.summaries.figures import TOTAL, Sums, add_up, rows_of
+from condorbus.consumers.summaries.slots import places_of
+from condorbus.consumers.summaries.summariser import summary_puts
+from condorbus.consumers.summaries.tallies import summarise
 from condorbus.producers.demo.daemons import SIMULATION
 from condorbus.producers.demo.pool import COLLECTOR
-from condorbus.producers.demo.simulation import STEP_SECONDS, Simulation
+from condorbus.producers.demo.simulation import STEP_SECONDS, Moment, Simulation
 
 POOL = "simulated"
 POLLS = 4
@@ -44,6 +51,8 @@ _SUGGESTIONS = (
     "why --where 'Status=Idle and QDate < yesterday'",
     "usage --since 7d --by project",
     "usage --waste --by user",
+    "capacity --by site",
+    "report --since 7d",
     "nodes",
     "fit --cpus 4 --memory 16G --jobs 500 --duration 2h",
     "status",
@@ -80,8 +89,10 @@ def demo(
         interval=LIVE_SECONDS if serve else RESTING_SECONDS,
     )
     simulation = Simulation(clock.now() - sum(PAST) - POLLS * STEP_SECONDS)
+    moments = []
     for seconds in PAST:
         simulation.step(seconds)
+        moments.append(simulation.moment())
     if not options.flags.get("namespace"):
         # Made-up ads may go to a different store each time.
         with closing(open_store(config)) as store, closing(open_bus(config)) as bus:
@@ -92,12 +103,16 @@ def demo(
         for number in range(1, POLLS + 1):
             simulation.step()
             simulation.save(directory)
+            moments.append(simulation.moment())
             counts: dict[str, int] = {}
             for _, report in producer.poll_once():
                 counts[report.ad_kind] = counts.get(report.ad_kind, 0) + report.ads
             jobs = f"{counts['job']} jobs, {counts['history']} newly finished"
             say(f"poll {number} of {POLLS}: {counts['slot']} slots, {jobs}")
         pipeline.drain()
+        with closing(open_store(config)) as store:
+            store.write(_past_summaries(store, moments), in_order=False)
+            store.refresh()
         pipeline.notify_once(in_full=True)
     say("")
     with closing(open_store(config)) as store:
@@ -117,6 +132,21 @@ def demo(
                 simulation.step(LIVE_SECONDS)
                 simulation.save(directory)
                 producer.poll_once()
+
+
+def _past_summaries(store: Store, moments: list[Moment]) -> Iterator[Put]:
+    """As if each step had been polled. Jobs begin and end only at a step, so these agree with their hours."""
+    for moment, following in pairwise(moments):
+        places: Sums = {TOTAL: {"jobs_without_room": moment.without_room}}
+        for slot, part, resource in (each for each in moment.idle if each[0][each[2]]):
+            add_up(places, places_of(slot), {f"{part}_{resource.lower()}": slot[resource]})
+        for kind, rows in {
+            "slots": summarise("slot", moment.slots),
+            "jobs": summarise("job", moment.jobs, moment.time),
+            "reasons": rows_of(places, ()),
+        }.items():
+            header = Message(stream="summary", pool=POOL, kind=kind, origin=POOL, observed_at=moment.time)
+            yield from summary_puts(store, header, rows, following.time - moment.time)
 
 
 def _suggest(options: Options, config: Config) -> None:

@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from condorbus.cli.options import Options, Where, command
-from condorbus.cli.output.controls import printable
 from condorbus.cli.output.printing import is_terminal, print_json
 from condorbus.common.ads.derived import job_id
 from condorbus.common.ads.jobevents import JOB_EVENT
@@ -17,6 +16,7 @@ from condorbus.common.ads.jobs import schedd_name
 from condorbus.common.ads.measures import DATE
 from condorbus.common.ads.readable import readable
 from condorbus.common.ads.values import Ad, text
+from condorbus.common.controls import printable
 from condorbus.common.errors import StoppedError
 from condorbus.common.messages.message import Message
 from condorbus.common.messages.patterns import check_pattern

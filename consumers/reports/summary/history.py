@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from condorbus.common.ads.values import Ad, text
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.health.doubts import Coverage
-from condorbus.consumers.reports.usage.hours import Accounts, Asked
+from condorbus.consumers.reports.usage.hours import Asked
+from condorbus.consumers.reports.usage.sums import Sums as Usage
 from condorbus.consumers.store.aggregates import Figure, from_cell, period_label
 from condorbus.consumers.summaries.figures import Sums, add_up, rows_for, rows_of
 
@@ -39,15 +40,15 @@ _FIGURES = {"count": (Figure("count"), "")} | {name: (Figure("sum"), field) for 
 def history_rows(data: Dataset, by: Sequence[str], since: float, until: float) -> tuple[list[Ad], Coverage]:
     names = (*_ALIKE, *by)
     with data.at_one_moment():
-        accounts = Accounts(data, Asked(by=names, since=since, until=until, only_jobs=False))
-        coverage, found, rows = accounts.coverage("ended"), accounts.finished(_FIGURES), list[Ad]()
+        usage = Usage(data, names, Asked(since=since, until=until, tests=()))
+        coverage, found, rows = usage.jobs.coverage("ended"), usage.counted(_FIGURES), list[Ad]()
     sums: defaultdict[str, Sums] = defaultdict(dict)
     days: dict[str, tuple[float, float]] = {}
     for place, figures in found.items():
         group = dict(zip(names, map(from_cell, place), strict=True)) | figures
         if "day" in by:
             group["day"] = period_label(group["day"], "day", data.zone)
-            days[group["day"]] = accounts.span(place)
+            days[group["day"]] = usage.span(place)
         add_up(sums[group["pool"]], rows_for({name: text(group, name) for name in by}), _figures(group))
     for pool in sorted(sums):
         for row in rows_of({place: _in_hours(each) for place, each in sums[pool].items()}, DIMENSIONS):
@@ -70,12 +71,13 @@ def _figures(group: Ad) -> dict[str, int]:
     if outcome := group["Outcome"]:
         figures[outcome] = count
     if outcome == "removed":
-        reason = (text(group, "RemoveReason") or "").lower()
-        who = next(
-            (who for who, signs in _REMOVERS.items() if any(sign in reason for sign in signs)), "other"
-        )
-        figures[f"removed_by_{who}"] = count
+        figures[f"removed_by_{remover_of(group['RemoveReason'])}"] = count
     return figures
+
+
+def remover_of(reason: object) -> str:
+    words = reason.lower() if isinstance(reason, str) else ""
+    return next((who for who, signs in _REMOVERS.items() if any(sign in words for sign in signs)), "other")
 
 
 def _in_hours(sums: dict[str, float]) -> Ad:

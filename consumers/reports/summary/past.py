@@ -17,7 +17,7 @@ from condorbus.consumers.summaries import jobs, schedds, slots
 from condorbus.consumers.summaries.figures import in_order
 
 DIMENSIONS = {"slots": slots.DIMENSIONS, "jobs": jobs.DIMENSIONS, "schedds": schedds.DIMENSIONS}
-_STORE_FIELDS = ("@timestamp", "origin")
+_STORE_FIELDS = ("@timestamp", "origin", "interval")
 
 
 class Nearest(NamedTuple):

@@ -1,31 +1,35 @@
 """The columns of `usage`: what is added up for a row, and the figures that come of those sums."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from condorbus.common.ads.measures import Unit
 from condorbus.common.ads.values import Ad
 from condorbus.common.units import MIB
 from condorbus.consumers.engine.result import Column
+from condorbus.consumers.store.conditions import Condition, Predicate
 from condorbus.consumers.summaries.figures import share, tidy
 
 
 class Hours(NamedTuple):
     field: str
-    measured: str = ""
-    """If set, only jobs that have this field count, so that an efficiency has both its sides from the same jobs."""
+    only: Predicate | None = None
+    """Only these jobs count, so that an efficiency has both its sides from the same jobs."""
+    part: Literal["all", "lost", "good"] = "all"
+    """Of the job's time. The field of `lost` hours has only those."""
 
 
 HOURS = {
     "core_hours": Hours("CoreHr"),
     "gpu_hours": Hours("GpuHr"),
-    "badput_core_hours": Hours("BadputCoreHr"),
+    "memory_gb_hours": Hours("MemoryGBHr"),
+    "badput_core_hours": Hours("BadputCoreHr", part="lost"),
     "job_unit_hours": Hours("JobUnitHr"),
     "cpu_used": Hours("UsedCoreHr"),
-    "cpu_reserved": Hours("CoreHr", "UsedCoreHr"),
+    "cpu_reserved": Hours("CoreHr", Condition("UsedCoreHr", "exists")),
     "memory_used": Hours("UsedMemoryGBHr"),
-    "memory_reserved": Hours("MemoryGBHr", "UsedMemoryGBHr"),
+    "memory_reserved": Hours("MemoryGBHr", Condition("UsedMemoryGBHr", "exists")),
     "gpu_used": Hours("UsedGpuHr"),
-    "gpu_reserved": Hours("GpuHr", "UsedGpuHr"),
+    "gpu_reserved": Hours("GpuHr", Condition("UsedGpuHr", "exists")),
 }
 """These fall on the time when they were used. All else counts when a job ends."""
 
@@ -42,6 +46,7 @@ def row_of(sums: Ad) -> Ad:
         **{name: sums.get(name) or 0 for name in ("jobs", "succeeded", "failed", "removed")},
         "core_hours": total("core_hours"),
         "gpu_hours": total("gpu_hours"),
+        "memory_gb_hours": total("memory_gb_hours"),
         "good_core_hours": max(0, total("core_hours") - total("badput_core_hours")),
         "badput_core_hours": total("badput_core_hours"),
         "job_unit_hours": total("job_unit_hours"),
@@ -64,13 +69,19 @@ SHOWN = {
     "jobs": "jobs",
     "failed": "failed",
     "core_hours": "core h",
+    "share": "share",
+    "previous_core_hours": "before",
+    "change": "change",
     "gpu_hours": "GPU h",
+    "cost": "cost",
+    "previous_cost": "cost before",
     "badput_core_hours": "badput",
     "cpu_efficiency": "CPU",
     "memory_efficiency": "memory",
     "gpu_efficiency": "GPU",
     "median_wait_hours": "wait",
     "unused_core_hours": "unused core h",
+    "previous_unused_core_hours": "before",
     "requested_cpus": "cores asked",
     "enough_cpus": "enough",
     "unused_memory_gb_hours": "unused GB h",
@@ -85,10 +96,14 @@ SHOWN = {
 
 def column_of(name: str) -> Column:
     unit = None
-    if name.endswith("efficiency"):
+    if name.endswith(("efficiency", "share")):
         unit = Unit("share", 1)
+    elif name.endswith("change"):
+        unit = Unit("change", 1)
+    elif name.endswith("cost"):
+        unit = Unit("money", 1)
     elif name.endswith("_hours"):
-        unit = Unit("duration" if "wait" in name else "effort", 3600)
+        unit = Unit("duration" if name.endswith("wait_hours") else "effort", 3600)
     elif name.endswith("_mb"):
         unit = Unit("size", MIB)
     return Column(name, SHOWN.get(name, ""), unit, is_figure=True)

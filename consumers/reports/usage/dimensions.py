@@ -1,20 +1,19 @@
 """What `usage --by` takes, and `ran_in`, which its `--where` takes too."""
 
 from collections.abc import Callable
-from functools import cache
 
 from condorbus.common.ads.derived import WORDS
 from condorbus.common.ads.values import Ad, text
 from condorbus.common.config.addresses import collector_hosts
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.language.tree import Node, constant
-from condorbus.consumers.engine.terms import Term, attribute, group_key
-from condorbus.consumers.store.aggregates import Figure, Key
+from condorbus.consumers.engine.terms import Term, group_key
+from condorbus.consumers.store.aggregates import Key
 
 RAN_IN = "ran_in"
-OF_A_RUN = ("site", "resource", "gpu_model", "machine", RAN_IN)
+OF_A_RUN = ("site", "resource", "gpu_model", "machine", RAN_IN, "ExecutePool")
 """These can differ between the runs of one job."""
-NAMES = ("user", "owner", "group", "project", "schedd", "batch", *OF_A_RUN)
+NAMES = ("user", "owner", "group", "project", "schedd", "batch", *OF_A_RUN[:-1])
 
 
 def dimension(dataset: Dataset, written: str) -> Term:
@@ -29,18 +28,8 @@ def dimension(dataset: Dataset, written: str) -> Term:
 def expander(dataset: Dataset) -> Callable[[Node], Node]:
     """Writes a test of `ran_in` out as one of the pools and schedds that the jobs have."""
 
-    @cache
-    def values(name: str) -> list[str]:
-        groups = (
-            dataset.select(kind).groups(
-                [attribute(dataset.vocabulary(kind), name)], [(Figure("count"), None)]
-            )
-            for kind in ("history", "job")
-        )
-        return list({value for each in groups for value, _ in each if isinstance(value, str)})
-
     def among(name: str, host: str) -> Node:
-        chosen = [value for value in values(name) if host in _ran_in(dataset, {name: value})]
+        chosen = [value for value in dataset.values_of(name) if host in _ran_in(dataset, {name: value})]
         tests = tuple(_equals(name, Node("quoted", (), value)) for value in chosen)
         return Node("||", (*tests, constant(False), constant(False)))
 

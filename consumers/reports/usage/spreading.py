@@ -3,56 +3,58 @@
 Together the runs have the job's own wall time, whatever its dates and epochs say. What a job lost, it lost first.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from condorbus.common.ads.values import Ad
+from condorbus.common.units import LAST_DATE
 from condorbus.consumers.documents.jobfields import HOUR, STEP_SECONDS
 from condorbus.consumers.engine.selection import Selection
 from condorbus.consumers.engine.terms import Term
-from condorbus.consumers.store.aggregates import period_end, period_step
+from condorbus.consumers.store.aggregates import Key, period_end, period_step
+from condorbus.consumers.store.conditions import fields_in
 from condorbus.consumers.store.local import duck
 from condorbus.consumers.store.local.columns import chunks_of, column_of
-from condorbus.consumers.store.local.frame import Frame, Value, is_set, number, table_of, text
+from condorbus.consumers.store.local.frame import Frame, Value, number, table_of, text
 from condorbus.consumers.store.local.grouping import reader, slots
+from condorbus.consumers.store.local.predicates import passes
 
-from .columns import HOURS
+from .columns import Hours
 
 _OF_A_RUN = ("GlobalJobId", "RunStartDate", "RunEndDate")
-_NEEDS = (
-    *(*_OF_A_RUN, "WallClockHr", "EarlierRunsHr", "BadputHr", "JobStartDate"),
-    *(field for each in HOURS.values() for field in each if field),
-)
+_NEEDS = (*_OF_A_RUN, "WallClockHr", "EarlierRunsHr", "BadputHr", "JobStartDate")
 EpochsOf = Callable[[Iterator[str], float], Selection]
 """At least the epochs of the jobs with these ids, which began no earlier than that."""
 
 
+@dataclass
 class Spreading:
-    """`terms` are all but the `periods`. For an earlier run, those in `of_a_run` go by its epoch."""
-
-    def __init__(
-        self,
-        terms: Sequence[Term],
-        of_a_run: Sequence[Term],
-        periods: Sequence[Term],
-        since: float,
-        until: float,
-    ) -> None:
-        self._terms, self._of_a_run, self._periods = terms, of_a_run, [each.key for each in periods]
-        self._since, self._until = since, until
+    terms: Sequence[Term]
+    """All but the periods."""
+    of_a_run: Sequence[Term]
+    """For an earlier run, these go by its epoch."""
+    periods: Sequence[Key]
+    cuts: Sequence[float]
+    """More times, in order, at which a run is cut in two."""
+    since: float
+    until: float
+    hours: Mapping[str, Hours]
 
     def parts(self, jobs: Selection, epochs_of: EpochsOf) -> Iterator[tuple[tuple[Any, ...], float, Ad]]:
-        """The values of the terms, a time in the periods, and the `HOURS` there. One place can come several times."""
-        frame, cells = jobs.frame(_NEEDS, self._terms)
-        shapes = [slots(cells[term.key]) for term in self._terms]
+        """The values of the terms, a time between two cuts, and the hours there. One place can come several times."""
+        tested = fields_in(each.only for each in self.hours.values() if each.only)
+        frame, cells = jobs.frame([*_NEEDS, *tested, *(e.field for e in self.hours.values())], self.terms)
+        shapes = [slots(cells[term.key]) for term in self.terms]
 
         def figure(field: str) -> str:
             return number(frame.value(field))
 
-        hours = (
-            f"CASE WHEN {is_set(frame.value(each.measured or each.field))} THEN {figure(each.field)} END AS {name}"
-            for name, each in HOURS.items()
-        )
+        hours = [
+            f"CASE WHEN {passes(frame, each.only) if each.only else 'TRUE'} THEN {figure(each.field)} END AS {name}"
+            for name, each in self.hours.items()
+        ]
         own = f"""SELECT {_named(shapes, "own")} entry, {text(frame.value("GlobalJobId"))} AS job, {", ".join(hours)},
             {figure("WallClockHr")} * {HOUR} AS total, coalesce({figure("BadputHr")}, 0) * {HOUR} AS lost,
             coalesce({figure("EarlierRunsHr")}, 0) * {HOUR} AS earlier, nullif({figure("JobStartDate")}, 0) AS first,
@@ -69,8 +71,8 @@ class Spreading:
         searched = f"{retried} WHERE first < last_start AND job IS NOT NULL"
         [(since,)] = frame.rows(f"SELECT coalesce(min(first), 0) FROM {searched}")
         ids = (job for (job,) in frame.rows(f"SELECT job FROM {searched}"))
-        epochs, cells = epochs_of(ids, since).frame(_OF_A_RUN, self._of_a_run)
-        theirs = [slots(cells[term.key]) if term in self._of_a_run else {} for term in self._terms]
+        epochs, cells = epochs_of(ids, since).frame(_OF_A_RUN, self.of_a_run)
+        theirs = [slots(cells[term.key]) if term in self.of_a_run else {} for term in self.terms]
         job, start, stop = (epochs.value(field) for field in _OF_A_RUN)
         runs = epochs.table(f"""
             SELECT runs.* EXCLUDE (job), entry FROM (SELECT entry, job, last_start FROM {searched}) JOIN (
@@ -94,7 +96,7 @@ class Spreading:
                 unknown + coalesce(ahead, 0) * scale AS prior
             FROM {runs} JOIN ({jobs}) USING (entry)
             LEFT JOIN (SELECT entry, start, min(ahead) AS ahead FROM ({ordered}) GROUP BY ALL) USING (entry, start)"""
-        whose = ["run" if term in self._of_a_run else "own" for term in self._terms]
+        whose = ["run" if term in self.of_a_run else "own" for term in self.terms]
         mixed = [(theirs if each == "run" else shapes)[at] for at, each in enumerate(whose)]
         yield from self._added_up(epochs, known, mixed, whose) if runs.rows else ()
 
@@ -102,36 +104,48 @@ class Spreading:
         self, frame: Frame, runs: str, shapes: list[Value], whose: list[str]
     ) -> Iterator[tuple[tuple[Any, ...], float, Ad]]:
         """Each of the `runs` has `seconds` that lie evenly from `start` to `stop`, and `prior` seconds before it."""
-        since, until = duck.literal(float(self._since)), duck.literal(float(self._until))
+        since, until = duck.literal(float(self.since)), duck.literal(float(self.until))
         parts = f"""SELECT *, greatest(start, {since}) AS a, least(greatest(start, stop), {until}) AS b
             FROM ({runs}) WHERE start < {until} AND (stop > {since} OR start >= {since})"""
         cut = (
             self._cut(frame, parts)
-            if self._periods
-            else f"SELECT *, a AS since, b AS until, 0 AS period FROM ({parts})"
+            if self.periods or self.cuts
+            else f"SELECT *, a AS since, b AS until, {since} AS period FROM ({parts})"
         )
         shares = f"""SELECT *, seconds / nullif(greatest(0, stop - start), 0) AS rate,
             coalesce(rate * (least(b, until) - greatest(a, since)), seconds) AS used,
             prior + coalesce(rate * (greatest(a, since) - start), 0) AS spent FROM ({cut})"""
-        lost = (
-            "CASE WHEN lost > 0 THEN greatest(0, least(used, lost - spent)) / least(lost, total) ELSE 0 END"
-        )
-        sums = (f"sum({name} * {lost if name.startswith('badput') else '(used / total)'})" for name in HOURS)
+        lost = "greatest(0, least(used, lost - spent))"
+        of = {
+            "all": "used / total",
+            "lost": f"CASE WHEN lost > 0 THEN {lost} / least(lost, total) ELSE 0 END",
+            "good": f"(used - {lost}) / total",
+        }
+        sums = (f"sum({name} * ({of[each.part]}))" for name, each in self.hours.items())
         by = "".join(f"{each}{at}_{slot}, " for at, each in enumerate(whose) for slot in shapes[at])
         rows = frame.rows(f"SELECT {by}period, {', '.join(sums)} FROM ({shares}) GROUP BY {by}period")
         for row in map(reader(shapes), rows):
-            yield row[: len(shapes)], row[len(shapes)], dict(zip(HOURS, row[len(shapes) + 1 :], strict=True))
+            yield (
+                row[: len(shapes)],
+                row[len(shapes)],
+                dict(zip(self.hours, row[len(shapes) + 1 :], strict=True)),
+            )
 
     def _cut(self, frame: Frame, runs: str) -> str:
-        """A row for each period that a run touches. Periods are numbered, and found by the step that a time is in."""
-        spans: list[Ad] = []
+        """A row for each span that a run touches. Spans are numbered, and found by the step that a time is in."""
+        spans, last = list[Ad](), 0.0
         reach = f"SELECT min(a), max(b) FROM ({runs}) GROUP BY floor(a / 86400) ORDER BY 1"
-        step = min(period_step(key.period) for key in self._periods)
+        step = min((period_step(key.period) for key in self.periods), default=period_step("hour"))
         for start, end in frame.rows(reach):
             at = max(start - start % step, spans[-1]["until"] if spans else 0)
             while at <= end:
-                cut = min(period_end(at, key.period, key.zone) for key in self._periods)
-                spans.append({"since": float(at), "until": float(at := cut)})
+                later = bisect_right(self.cuts, at)
+                ends = [
+                    *self.cuts[later : later + 1],
+                    *(period_end(at, k.period, k.zone) for k in self.periods),
+                ]
+                spans.append({"since": float(at), "until": float(at := min(ends, default=LAST_DATE + 1))})
+            last = max(last, end)
         table, _ = table_of(
             chunks_of((n, "", span) for n, span in enumerate(spans or [{"since": 0.0, "until": 0.0}]))
         )
@@ -139,13 +153,14 @@ class Spreading:
         periods = frame.table(
             f"SELECT entry AS n, {since} AS since, {until} AS until, {since} AS period FROM {table}"
         )
-        own = f"range(floor(since / {step})::BIGINT, ceil(until / {step})::BIGINT)"
-        steps = frame.table(f"SELECT n, unnest({own}) AS step FROM {periods}")
+        own = f"range(floor(since / {step})::BIGINT, floor(least(until, {last}) / {step})::BIGINT + 1)"
+        steps = frame.table(f"""SELECT step, min(n) AS first, max(n) AS last
+            FROM (SELECT n, until, unnest({own}) AS step FROM {periods}) WHERE step * {step} < until GROUP BY step""")
         return f"""SELECT * FROM (
-                SELECT runs.*, unnest(range(one.n, other.n + 1)) AS n FROM ({runs}) runs
+                SELECT runs.*, unnest(range(one.first, other.last + 1)) AS n FROM ({runs}) runs
                 JOIN {steps} one ON one.step = floor(a / {step})::BIGINT
                 JOIN {steps} other ON other.step = greatest(floor(a / {step}), ceil(b / {step}) - 1)::BIGINT
-            ) JOIN {periods} USING (n)"""
+            ) JOIN {periods} USING (n) WHERE a < until AND (b > since OR a >= since)"""
 
 
 def _named(shapes: Sequence[Value], whose: str) -> str:

@@ -27,10 +27,12 @@ def worked_out(data: Dataset) -> dict[str, Standing]:
     if data.pools and data.source is None:
         shared = (each.listed_by for each in data.hosts.values() if not set(each.listed_by).isdisjoint(asked))
         data = Dataset(data.config, data.store, None, sorted(set(asked).union(*shared)), data.zone)
-    rows = pool_rows(data)
+    rows, places = pool_rows(data)
     coverage = joined(map(data.coverage, ("job", "slot")))
     return {
-        pool: Standing(began, coverage.is_whole(pool=pool), [row for row in rows if row["pool"] == pool])
+        pool: Standing(
+            began, coverage.is_whole(pool=pool), [row for row in rows if row["pool"] == pool], places[pool]
+        )
         for pool in asked
     }
 

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from condorbus.consumers.engine.question import Option, Question
 from condorbus.consumers.reports import QUESTIONS, question_named
+from condorbus.consumers.reports.capacity.question import Capacity
 from condorbus.consumers.reports.findings.question import Findings
 from condorbus.consumers.reports.nodes.question import Nodes
 from condorbus.consumers.reports.query.question import Query
+from condorbus.consumers.reports.report.question import Report
 from condorbus.consumers.reports.summary.question import Summary
 from condorbus.consumers.reports.usage.question import Usage
 from condorbus.consumers.reports.why.question import Why
@@ -75,6 +77,8 @@ VIEWS = {
     "machine": View(subjects.machine, "name"),
     "schedd": View(subjects.schedd, "name"),
     "usage": View(reports.usage, "mode", question=Usage),
+    "capacity": View(reports.capacity, question=Capacity),
+    "report": View(reports.report, question=Report),
     "shares": View(reports.shares, "by"),
     "nodes": View(reports.nodes, "name", question=Nodes),
     "health": View(health.health),

@@ -1,14 +1,19 @@
-"""`usage`, the fair share and `nodes` as pages."""
+"""`usage`, `capacity`, the report, the fair share and `nodes` as pages."""
 
+from markupsafe import Markup
 from msgspec.structs import replace
 
 from condorbus.common.ads.values import Ad
 from condorbus.common.config.loading import unknown
-from condorbus.common.units import iso
+from condorbus.common.units import LAST_DATE, iso, parse_reported
 from condorbus.consumers.engine.question import Question
-from condorbus.consumers.engine.result import Column
+from condorbus.consumers.engine.result import Column, Result
 from condorbus.consumers.health.doubts import joined
+from condorbus.consumers.reports.capacity.parts import WORDS, hours
+from condorbus.consumers.reports.capacity.question import Capacity, by_part
 from condorbus.consumers.reports.nodes.question import AVOIDED_BY, Nodes
+from condorbus.consumers.reports.report import documents
+from condorbus.consumers.reports.report.question import Report
 from condorbus.consumers.reports.summary.question import Summary
 from condorbus.consumers.reports.usage import dimensions
 from condorbus.consumers.reports.usage.question import Usage
@@ -38,9 +43,9 @@ def usage(request: Request, link: Link) -> Page:
     (result, rows), by, zone = request.answer(link, question), question.keys, request.zone(link)
     columns = question.shown(replace(result, rows=rows))
     page = Page("Waste" if question.waste else "Usage", result, "usage", columns, if_empty="", is_live=False)
-    jobs = link.to(
-        "query", "history", where=(*link.where, "CountsAs=job"), since=link.since, until=link.until
-    )
+    _, until = parse_reported(link.since, link.until, zone)
+    end = link.until or (iso(until) if until < LAST_DATE else "")
+    jobs = link.to("query", "history", where=(*link.where, "CountsAs=job"), since=link.since, until=end)
     has_query = dimensions.RAN_IN not in by and not any(dimensions.RAN_IN in each for each in link.where)
 
     def link_of(row: Ad, name: str) -> Link | None:
@@ -52,7 +57,7 @@ def usage(request: Request, link: Link) -> Page:
     if has_query and (period := result.period):
         # The figures count these too, and lead only to the history.
         when = [f"RecordTime>={iso(period.since)}"] * bool(link.since)
-        when += [f"RecordTime<{iso(period.until)}"] * bool(link.until)
+        when += [f"RecordTime<{iso(period.until)}"] * bool(end)
         in_queue = (*jobs.where, "Status in (Completed, Removed)", *when)
         page.related = {"Ended and still in the queue": link.to("query", "job", where=in_queue)}
         if question.waste:
@@ -64,6 +69,40 @@ def usage(request: Request, link: Link) -> Page:
     )
     page.charts = charts.of_groups(_CHARTED_WASTE if question.waste else _CHARTED, rows, by, zone)
     return page
+
+
+def capacity(request: Request, link: Link) -> Page:
+    """The rows of `condorbus capacity`."""
+    question = request.question(link, Capacity)
+    result, rows = request.answer(link, question)
+    page = Page(
+        "Capacity", result, "report", question.shown(replace(result, rows=rows)), if_empty="", is_live=False
+    )
+    parts = by_part(result.totals) if result.totals else Result()
+    page.more = {"parts": Page("", parts, columns=parts.columns)}
+    if period := question.period:
+        split = [
+            {
+                period: row[period],
+                "part": words,
+                "core": row[hours(part, "core")],
+                "gpu": row[hours(part, "gpu")],
+            }
+            for row in rows
+            for part, words in WORDS.items()
+        ]
+        units = {"core": "core hours", "gpu": "GPU hours"}
+        page.charts = charts.of_groups(units, split, ["part", period], request.zone(link))
+    return page
+
+
+def report(request: Request, link: Link) -> Page:
+    """`condorbus report`. The rows are its main figures, and the parts its tables."""
+    if (question := request.question(link, Report)).table:
+        return as_table(request, link, question)
+    result, _ = request.answer(link, question)
+    document = Markup(documents.as_html(result, is_whole=request.form == "part"))
+    return Page("Report", result, "report", is_live=False, more={"document": document})
 
 
 def shares(request: Request, link: Link) -> Page:

@@ -61,6 +61,7 @@ class Market:
             places.setdefault((job["pool"], job.get("ScheddName")), job)
         own = narrowed.wanted if is_picky else narrowed.wanted - {"requiregpus"}
         attributes = [*offers.attributes_for(own), "GLIDEIN_Site", "DedicatedScheduler", "ChildCpus"]
+        attributes += ["GPUs_DeviceName", "CUDADeviceName"]
         self.slots: list[Ad] = []
         """Without the dynamic ones, which no job is matched with, and those that are stored only lean."""
         self.others = defaultdict[str, list[Ad]](list)
