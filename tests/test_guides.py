@@ -70,7 +70,7 @@ def test_the_demo_answers_as_the_guide_shows(shell, path):
 def test_the_monthly_report_is_a_csv(shell):
     line = blocks(ROOT / "docs/guides/report.md", "sh")[-1].partition(" > ")[0]
     month = re.search(r"\d{4}-\d\d", shell("condorbus query history --by month"))[0]
-    this_month = re.sub(r"--since \S+ --until \S+", f"--since {month} --until now", line)
+    this_month = re.sub(r"--since \S+", f"--since {month} --until now", line)
     assert "\nSkySurvey,sim_astro" in shell(this_month)
 
 

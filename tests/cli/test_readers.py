@@ -27,6 +27,8 @@ READERS = {
     "query": "job",
     "summary": "",
     "usage": "--since 7d",
+    "capacity": "",
+    "report": "",
     "nodes": "",
     "slots": "",
     "why": "1.0",

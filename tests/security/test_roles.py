@@ -70,7 +70,7 @@ def test_a_writer_and_a_reader_need_only_their_roles(cli, secure, condor, by_key
     assert len(cli.keys("slot", "--pool", "p")) == 1001
     run("query history --by day", "summary", "summary --history", "status", "usage", "nodes", "why 15.0")
     run("hostmap show", "hostmap export map.json", "slots", "fit --cpus 1", "metrics --once", "findings")
-    run("findings --since 1d")
+    run("findings --since 1d", "capacity", "report")
     used.add("check")
     assert ": findings: " in cli("check", "--stored", expect=None).stdout
     run(f"verify {live}", "backup file")

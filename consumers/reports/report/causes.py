@@ -39,7 +39,7 @@ def failures(data: Dataset, where: Texts, span: Span) -> Iterator[Counts]:
 def holds(data: Dataset, where: Texts, span: Span) -> Iterator[Counts]:
     """Each job by its last hold: those that ended in the period, and those that were held in it and still are."""
     found = list(_ended(data, where, span, AnyOf(tuple(Condition(e, "exists") for e in _CODES)), *_CODES))
-    tests = [
+    tests: list[Predicate] = [
         IS_JOB,
         Condition("JobStatus", "is", HELD),
         Condition("EnteredCurrentStatus", ">=", int(span[0])),

@@ -186,7 +186,8 @@ def _section(name: str, table: Result) -> Section:
         label = str(row[columns[0].name] or NONE).removeprefix("- " * (style == "detail"))
         cells = [_cell(label, columns[0]), *(_cell(row.get(each.name), each) for each in columns[1:])]
         lines.append(Line(cells, bar, style))
-    return Section(_HEADINGS[name], list(map(printable, table.remarks)), columns, lines, legend)
+    heading = _HEADINGS["capacity" if name == "parts" and not lines else name]
+    return Section(heading, list(map(printable, table.remarks)), columns, lines, legend)
 
 
 def _over_time(table: Result) -> Iterator[_Drawn]:

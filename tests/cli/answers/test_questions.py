@@ -5,6 +5,7 @@ import html
 import io
 import json
 import re
+from datetime import date, timedelta
 
 import pytest
 from msgspec.structs import replace
@@ -17,13 +18,14 @@ from tests.consumers.web.conftest import demo  # noqa: F401
 from tests.servers.server import wait_for
 from tests.support import DATA, EPOCH, job, slot, table_rows
 
+OBSERVED = {"since": str(date.today() - timedelta(14)), "until": str(date.today() - timedelta(3))}
 ASKED = [
     ("query", ["slot"], {"where": "GPUs>0", "columns": "Name,user,site", "sort": "-GPUs"}),
     ("query", ["history"], {"by": "user,year", "show": "count,sum(CoreHr)", "timezone": "Asia/Tokyo"}),
     ("query", ["job"], {"where": "Status=Held", "sort": "job_id", "columns": "job_id,HoldReason"}),
-    ("capacity", [], {"by": "site,week", "since": "last-month"}),
-    ("report", [], {"since": "last-month"}),
-    ("report", [], {"since": "last-month", "table": "users"}),
+    ("capacity", [], {"by": "site,week", **OBSERVED}),
+    ("report", [], OBSERVED),
+    ("report", [], {"table": "users", **OBSERVED}),
     ("usage", [], {"by": "site,week", "since": "last-month", "timezone": "America/Chicago"}),
     ("usage", [], {"finished": True, "sort": "-failed", "limit": 2}),
     ("usage", [], {"waste": True}),
