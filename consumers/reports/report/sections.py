@@ -70,7 +70,7 @@ class Sections:
 
     def over_time(self) -> Result:
         shown = {
-            self.capacity.columns[0].name: self.capacity.columns[0].name,
+            (step := self.capacity.columns[0].name): step.replace("week", "week of"),
             "capacity_core_hours": "core h",
         }
         shown |= {"claimed_share": "cores claimed", "claimed_gpu_share": "GPUs claimed"}
@@ -233,12 +233,19 @@ def _table(columns: Sequence[Column], rows: list[Ad], totals: Ad | None = None, 
         rows=[{each.name: row.get(each.name) for each in columns} for row in rows],
         total=len(rows),
         columns=[
-            each if at == 0 or any(row.get(each.name) for row in rows) else replace(each, heading="")
+            each
+            if at == 0 or any(_says(row.get(each.name), each) for row in rows)
+            else replace(each, heading="")
             for at, each in enumerate(columns)
         ],
         totals=totals,
         remarks=[if_empty] * bool(if_empty and not rows),
     )
+
+
+def _says(value: object, column: Column) -> bool:
+    """A wait of nothing is news, unlike no GPU hours."""
+    return value is not None if column.name.endswith("wait_hours") else bool(value)
 
 
 def _is_too_large(row: Ad, resource: str) -> bool:
