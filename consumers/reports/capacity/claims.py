@@ -7,7 +7,7 @@ from itertools import chain
 
 from condorbus.common.ads.derived import NONE
 from condorbus.common.ads.values import Ad, text
-from condorbus.common.config.addresses import Address, guest_schedds, parse_address, split_list
+from condorbus.common.config.addresses import guest_schedds, parse_address, split_list
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.health.doubts import Coverage
 from condorbus.consumers.health.freshness import last_polls
@@ -39,10 +39,9 @@ def job_hours(
     data: Dataset, store: Store, observed: ByPool, by: str, period: str, span: Span
 ) -> tuple[dict[tuple[str, str, float], Counter[str]], Coverage]:
     """By pool, `BY#KEY` and the start of a period. Jobs that flocked in are stored under another pool."""
-    flocked, collectors = Condition("ExecutePool", "exists"), _collectors(data, store, list(observed))
-    at_home = [
-        _at_home(store, pool, [str(e) for e in collectors if collectors[e] == pool]) for pool in observed
-    ]
+    flocked, named = Condition("ExecutePool", "exists"), _collectors(data, store, list(observed))
+    collectors = {parse_address(host): pool for pool, own in named.items() for host in own}
+    at_home = [_at_home(store, pool, own) for pool, own in named.items()]
     tests = (IS_JOB, Not(Condition("JobUniverse", "is", GRID)), AnyOf((flocked, *at_home)))
     everywhere = Dataset(data.config, store, None, (), data.zone)
     jobs = Jobs(everywhere, Asked(since=span[0], until=span[1], tests=tests))
@@ -80,18 +79,13 @@ def claimed_parts(observed: Counter[str], jobs: Counter[str]) -> dict[str, float
     return found
 
 
-def _collectors(data: Dataset, store: Store, pools: Sequence[str]) -> dict[Address, str]:
-    named = [
-        (pool, each)
-        for pool in pools
-        if pool in data.config.pools
-        for each in data.config.pools[pool].collectors
-    ]
+def _collectors(data: Dataset, store: Store, pools: Sequence[str]) -> dict[str, list[str]]:
+    """Of each pool, as the config and its polls name them."""
+    configured = data.config.pools
+    found = {pool: list(configured[pool].collectors) if pool in configured else [] for pool in pools}
     for pool, last in last_polls(store, pools):
-        named += [
-            (pool, each) for each in (last.poll.source, *last.poll.collectors) if each and not last.poll.scope
-        ]
-    return {parse_address(host): pool for pool, host in named}
+        found[pool] += [e for e in (last.poll.source, *last.poll.collectors) if e and not last.poll.scope]
+    return found
 
 
 def _at_home(store: Store, pool: str, collectors: Sequence[str]) -> Predicate:

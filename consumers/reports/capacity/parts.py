@@ -1,5 +1,7 @@
 """The parts of a pool's capacity, and how the cores and GPUs of one moment divide into them."""
 
+from functools import cache
+
 from condorbus.common.ads.values import Ad
 
 UNITS = {"core": "cpus", "gpu": "gpus"}
@@ -42,13 +44,16 @@ WORDS = {
 }
 _EXPLAINED = ("no_demand", *PARTS["waiting"])
 _OF_SLOTS = ("claimed", "changing", "idle", "broken", "offline", "unusable_draining", "unusable_retiring")
+_SLOT_NAMES = {of: [f"{each}_{of}" for each in _OF_SLOTS] for of in UNITS.values()}
+_REASON_NAMES = {of: {f"{part}_{of}": part for part in _EXPLAINED} for of in UNITS.values()}
 SLOT_FIGURES = (
-    *(name for of in UNITS.values() for name in (of, *(f"{each}_{of}" for each in _OF_SLOTS))),
+    *(name for of, names in _SLOT_NAMES.items() for name in (of, *names)),
     *("unusable_memory_cpus", "unusable_disk_cpus"),
 )
-REASON_FIGURES = tuple(f"{part}_{of}" for part in _EXPLAINED for of in UNITS.values())
+REASON_FIGURES = tuple(name for names in _REASON_NAMES.values() for name in names)
 
 
+@cache
 def hours(part: str, unit: str) -> str:
     return f"{part}_{unit}_hours"
 
@@ -66,16 +71,16 @@ OBSERVED = (
 
 def divided(slots: Ad, reasons: Ad | None, queues: Ad | None) -> dict[str, float]:
     """What an hour like this moment adds to the `OBSERVED`. The arguments are rows of the three summaries."""
-    found = {"full_hours": float(bool(reasons and reasons.get("jobs_without_room")))}
+    found = {"full_hours": 1.0} if reasons and reasons.get("jobs_without_room") else {}
     for unit, of in UNITS.items():
         if not slots.get(of):
             continue
-        claimed, changing, idle, broken, offline, draining, retiring = (
-            slots.get(f"{each}_{of}", 0) for each in _OF_SLOTS
-        )
+        claimed, changing, idle, broken, offline, draining, retiring = [
+            slots.get(name, 0) for name in _SLOT_NAMES[of]
+        ]
         is_wanted = queues and queues.get(f"idle_{of}")
         if reasons is not None:
-            known = {part: reasons.get(f"{part}_{of}", 0) for part in _EXPLAINED}
+            known = {part: reasons[name] for name, part in _REASON_NAMES[of].items() if name in reasons}
         elif is_wanted:
             known = {"little_memory": slots.get(f"unusable_memory_{of}", 0)}
             known["little_else"] = slots.get(f"unusable_disk_{of}", 0)
@@ -91,5 +96,5 @@ def divided(slots: Ad, reasons: Ad | None, queues: Ad | None) -> dict[str, float
         parts |= {"claimed": claimed + changing, "broken": broken, "offline": offline}
         parts |= {"draining": draining, "retiring": retiring}
         parts["owner"] = slots[of] - claimed - changing - idle - broken - offline
-        found |= {hours(part, unit): size for part, size in parts.items()}
-    return {name: size for name, size in found.items() if size > 1e-9}
+        found |= {hours(part, unit): size for part, size in parts.items() if size > 1e-9}
+    return found

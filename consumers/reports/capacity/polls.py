@@ -4,29 +4,35 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from condorbus.common.ads.derived import NONE
 from condorbus.common.ads.kinds import KINDS
 from condorbus.common.ads.values import Ad
 from condorbus.common.messages.events import Poll
 from condorbus.common.system import clock
+from condorbus.common.units import LAST_DATE
 from condorbus.consumers.health.freshness import LastPoll, lifetime
 from condorbus.consumers.store import Condition, Store, latest
+from condorbus.consumers.store.aggregates import TIME, Figure, Key
 from condorbus.consumers.summaries.figures import TOTAL
 from condorbus.consumers.summaries.standing import LONGEST_SECONDS
 
 from .parts import REASON_FIGURES, SLOT_FIGURES, divided
-from .spans import ByPool, Span, during, merged
+from .spans import ByPool, Span, clipped, during, merged, widened
 
 _NEEDS = {
     "slots": ("interval", *SLOT_FIGURES),
     "reasons": ("jobs_without_room", *REASON_FIGURES),
     "jobs": ("idle_cpus", "idle_gpus"),
 }
+SLOTS, BY_DAY = "summary-slots-*", TIME._replace(period="day")
 LONGEST_HOLD = 86400
+POLLS_AT_ONCE, DAYS_AT_ONCE = 1500, 10
 Summary = dict[str, Ad]
 """Its rows by `BY#KEY`."""
+_Held = tuple[float, float, dict[str, dict[str, float]]]
+"""From when until when a poll holds, and the parts of each of its rows."""
 
 
 @dataclass
@@ -37,8 +43,6 @@ class Observed:
     """By pool, `BY#KEY` and the start of a period."""
     spans: defaultdict[str, list[Span]] = field(default_factory=lambda: defaultdict(list))
     """When each pool was observed."""
-    intervals: dict[str, float] = field(default_factory=dict)
-    """The longest between each pool's polls."""
 
 
 def holds_for(interval: float) -> float:
@@ -46,48 +50,79 @@ def holds_for(interval: float) -> float:
     return min(LONGEST_HOLD, lifetime(Poll(ad_kind="slot", interval=interval)))
 
 
+def in_batches(polls: Mapping[float, int]) -> Iterator[list[float]]:
+    """Of days, each with its number of polls: as many at a time as fit in memory, the newest first."""
+    batch, size = list[float](), 0
+    for day in sorted(polls, reverse=True):
+        # A day of few polls has all its hours nonetheless.
+        own = max(polls[day], POLLS_AT_ONCE // DAYS_AT_ONCE)
+        if batch and size + own > POLLS_AT_ONCE:
+            yield batch
+            batch, size = [], 0
+        batch.append(float(day))
+        size += own
+    yield from [batch] * bool(batch)
+
+
 def observe(
-    store: Store,
-    spans: ByPool,
-    dimensions: Sequence[str],
-    period_of: Callable[[float], Span],
-    intervals: Mapping[str, float],
+    store: Store, spans: ByPool, dimensions: Sequence[str], period_of: Callable[[float], Span]
 ) -> Observed:
-    """`intervals` are the longest that the pools are known to have had, which says how far to read around a span."""
-    usual, found = {pool: _interval_now(store, pool) for pool in spans}, Observed()
-    margins = {p: max(LONGEST_SECONDS, holds_for(max(usual[p], intervals.get(p, 0)))) for p in spans}
-    wider = {p: merged((a - margins[p], b + margins[p]) for a, b in own) for p, own in spans.items()}
-    slots, reasons, queues = (
-        _read(store, kind, wider, () if kind == "jobs" else dimensions) for kind in _NEEDS
-    )
+    found = Observed()
     for pool, own in spans.items():
-        times, ends = sorted(slots[pool]), [end for _, end in own]
-        # Reasons from before they were kept by place explain nothing here.
-        explained = sorted(when for when, each in reasons[pool].items() if "jobs_without_room" in each[TOTAL])
-        counted = sorted(queues[pool])
-        for when, following in zip_longest(times, times[1:]):
-            summary = slots[pool][when]
-            interval = summary[TOTAL].get("interval") or usual[pool]
-            found.intervals[pool] = max(interval, found.intervals.get(pool, 0))
-            if (end := following or clock.now()) - when > holds_for(interval):
-                end = when + min(LONGEST_HOLD, interval)
-            if not summary[TOTAL]["complete"]:
-                continue
-            why = _nearest(reasons[pool], explained, when, LONGEST_SECONDS)
-            queued = _nearest(queues[pool], counted, when, holds_for(max(interval, KINDS["job"].interval)))
-            sizes = dict(_divided(summary, why, queued and queued[TOTAL], dimensions))
-            for since, until in own[bisect_right(ends, when) : bisect_left(ends, end) + 1]:
-                at, until = max(since, when), min(until, end)
-                found.spans[pool].append((at, until))
-                while at < until:
-                    start, stop = period_of(at)
-                    for row, parts in sizes.items():
-                        sums, held = found.hours[pool, row, start], (min(stop, until) - at) / 3600
-                        for name, size in parts.items():
-                            sums[name] += size * held  # type: ignore[assignment]
-                    at = stop
-        found.spans[pool] = merged(found.spans[pool])
+        seen = found.spans[pool]
+        for part, polls in _parts(store, pool, own, dimensions):
+            ends = [end for _, end in part]
+            for when, end, sizes in polls:
+                for since, until in part[bisect_right(ends, when) : bisect_left(ends, end) + 1]:
+                    at, until = max(since, when), min(until, end)
+                    seen.append((at, until))
+                    while at < until:
+                        start, stop = period_of(at)
+                        for row, parts in sizes.items():
+                            sums, held = found.hours[pool, row, start], (min(stop, until) - at) / 3600
+                            for name, size in parts.items():
+                                sums[name] += size * held  # type: ignore[assignment]
+                        at = stop
+        found.spans[pool] = merged(seen)
     return found
+
+
+def _parts(
+    store: Store, pool: str, spans: Sequence[Span], dimensions: Sequence[str]
+) -> Iterator[tuple[list[Span], Iterator[_Held]]]:
+    """Some of the spans at a time, with the polls that may hold in them."""
+    tests = [Condition("by", "is", "total"), during({pool: widened(spans, LONGEST_HOLD)})]
+    figures = [Figure("count"), Figure("max", Key("interval", "double"))]
+    if not (days := list(store.group(SLOTS, tests, [BY_DAY], figures)) if spans else []):
+        return
+    usual = _interval_now(store, pool)
+    longest = max(usual, *(interval or 0 for *_, interval in days))
+    starts = [batch[-1] for batch in in_batches({day: count for day, count, _ in days})]
+    for until, since in pairwise([LAST_DATE, *starts[:-1], 0]):
+        if part := clipped(spans, since, until):
+            around = widened(part, holds_for(longest) + max(LONGEST_SECONDS, holds_for(longest)))
+            yield part, _polls(store, pool, around, dimensions, usual)
+
+
+def _polls(
+    store: Store, pool: str, spans: Sequence[Span], dimensions: Sequence[str], usual: float
+) -> Iterator[_Held]:
+    """The complete ones. `usual` is the interval of those that do not tell theirs."""
+    slots, reasons, queues = (
+        _read(store, kind, {pool: spans}, () if kind == "jobs" else dimensions) for kind in _NEEDS
+    )
+    # Reasons from before they were kept by place explain nothing here.
+    explained = sorted(when for when, each in reasons.items() if "jobs_without_room" in each[TOTAL])
+    times, counted = sorted(slots), sorted(queues)
+    for when, following in zip_longest(times, times[1:]):
+        total = slots[when][TOTAL]
+        interval = total.get("interval") or usual
+        if (end := following or clock.now()) - when > holds_for(interval):
+            end = when + min(LONGEST_HOLD, interval)
+        if total["complete"]:
+            why = _nearest(reasons, explained, when, LONGEST_SECONDS)
+            queued = _nearest(queues, counted, when, holds_for(max(interval, KINDS["job"].interval)))
+            yield when, end, dict(_divided(slots[when], why, queued and queued[TOTAL], dimensions))
 
 
 def _interval_now(store: Store, pool: str) -> float:
@@ -95,16 +130,14 @@ def _interval_now(store: Store, pool: str) -> float:
     return last.poll.interval if last and last.poll.ok else KINDS["slot"].interval
 
 
-def _read(
-    store: Store, kind: str, spans: ByPool, dimensions: Sequence[str]
-) -> dict[str, dict[float, Summary]]:
-    """By pool and time. One whose total is not stored yet is left out."""
-    found: dict[str, dict[float, Summary]] = {pool: defaultdict(dict) for pool in spans}
+def _read(store: Store, kind: str, spans: ByPool, dimensions: Sequence[str]) -> dict[float, Summary]:
+    """By time. One whose total is not stored yet is left out."""
+    found = defaultdict[float, Summary](dict)
     tests = [Condition("by", "in", ("total", *dimensions)), during(spans)]
-    fields = ("pool", "observed_at", "by", "key", "complete", *_NEEDS[kind])
-    for row in store.search(f"summary-{kind}-*", tests, fields=fields) if any(spans.values()) else ():
-        found[row["pool"]][row["observed_at"]][f"{row['by']}#{row['key']}"] = row
-    return {pool: {when: each for when, each in own.items() if TOTAL in each} for pool, own in found.items()}
+    fields = ("observed_at", "by", "key", "complete", *_NEEDS[kind])
+    for row in store.search(f"summary-{kind}-*", tests, fields=fields):
+        found[row["observed_at"]][f"{row['by']}#{row['key']}"] = row
+    return {when: each for when, each in found.items() if TOTAL in each}
 
 
 def _nearest(

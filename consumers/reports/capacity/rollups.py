@@ -6,7 +6,7 @@ as done. So the work can stop at any point, and days that are restored later are
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime, tzinfo
 
 import msgspec
@@ -16,13 +16,13 @@ from condorbus.common.system import clock
 from condorbus.common.units import LAST_DATE, iso
 from condorbus.consumers.engine.selection import within
 from condorbus.consumers.store import Condition, Put, Store, indices, latest
-from condorbus.consumers.store.aggregates import TIME, Figure, Key, period_end, period_start
+from condorbus.consumers.store.aggregates import Figure, Key, period_end, period_start
 from condorbus.consumers.store.rows import map_rows
 from condorbus.consumers.summaries.current import Summary
 from condorbus.consumers.summaries.standing import LONGEST_SECONDS
 
 from .parts import OBSERVED
-from .polls import Observed, observe
+from .polls import BY_DAY, POLLS_AT_ONCE, SLOTS, Observed, in_batches, observe
 from .spans import Span, clipped, during, gaps, merged
 
 KIND = "capacity"
@@ -30,7 +30,7 @@ DIMENSIONS = ("site", "gpu_model")
 HOUR, DAY = 3600, 86400
 SETTLED_SECONDS = 2 * LONGEST_SECONDS
 """By then the reasons of a moment are stored."""
-POLLS_AT_ONCE = 1500
+GAPS_AT_ONCE = 100
 WORK_SECONDS = 10
 _PATTERN = f"summary-{KIND}-*"
 
@@ -40,7 +40,6 @@ class Day(msgspec.Struct):
     until: float
     step: int
     """The seconds of each row."""
-    interval: float = 0
     observed: list[Span] = []
 
 
@@ -59,7 +58,7 @@ def capacity_hours(store: Store, pools: Sequence[str], by: str, period: Key | No
         return period_start(when, period.period, period.zone), period_end(when, period.period, period.zone)
 
     rest = {pool: gaps(own, *span) for pool, own in rolled.items()}
-    found = observe(store, rest, [by] * (by != "total"), period_of, _intervals(days))
+    found = observe(store, rest, [by] * (by != "total"), period_of)
     for pool, own in rolled.items():
         seen = merged(each for day in days[pool] for each in day.observed)
         found.spans[pool] = merged([*found.spans[pool], *(e for part in own for e in clipped(seen, *part))])
@@ -80,48 +79,52 @@ def roll_up(store: Store, config: Config, pool: str) -> None:
         return
     began, settled = time.monotonic(), (min(last.observed_at, clock.now()) - SETTLED_SECONDS) // HOUR * HOUR
     store.refresh(_PATTERN)
-    known = _days(store, [pool], 0, LAST_DATE)
-    days, intervals = {each.since: each for each in known[pool]}, _intervals(known)
-    for batch in _due(store, pool, days, settled):
-        own = [days.get(each) or Day(each, each, _step_in(config.zone, each)) for each in batch]
-        steps, spans = (
-            {e.since: e.step for e in own},
-            merged((e.until, min(settled, e.since + DAY)) for e in own),
-        )
+    days = {each.since: each for each in _days(store, [pool], 0, LAST_DATE)[pool]}
+    polls, changed = _due(store, pool, days, settled)
 
-        def period_of(when: float, steps: dict[float, int] = steps) -> Span:
-            step = steps[when // DAY * DAY]
-            return when // step * step, when // step * step + step
+    def period_of(when: float) -> Span:
+        step = days[when // DAY * DAY].step
+        return when // step * step, when // step * step + step
 
-        found = observe(store, {pool: spans}, DIMENSIONS, period_of, intervals)
-        intervals[pool] = max(intervals.get(pool, 0), found.intervals.get(pool, 0))
+    # Stored first, so that the next call goes on with these days and does not begin them anew once more.
+    days |= {e: Day(e, e, days[e].step if e in days else _step_in(config.zone, e)) for e in changed}
+    _write_days(store, config, pool, [days[start] for start in changed])
+    for batch in in_batches(polls):
+        own = [days[start] for start in batch]
+        spans = merged((each.until, min(settled, each.since + DAY)) for each in own)
+        found = observe(store, {pool: spans}, DIMENSIONS, period_of)
         _write(
             store, config, pool, [(start, row, dict(sums)) for (_, row, start), sums in found.hours.items()]
         )
         for day in own:
-            day.until, day.interval = (
-                min(settled, day.since + DAY),
-                max(day.interval, found.intervals.get(pool, 0)),
-            )
+            day.until = min(settled, day.since + DAY)
             day.observed = clipped([*day.observed, *found.spans[pool]], day.since, day.until)
-        _write(store, config, pool, [(e.since, "day#day", {"value": msgspec.to_builtins(e)}) for e in own])
+        _write_days(store, config, pool, own)
         if time.monotonic() - began > WORK_SECONDS:
             return
 
 
-def _due(store: Store, pool: str, days: dict[float, Day], settled: float) -> Iterator[list[float]]:
-    """The starts of the days that have polls which are not rolled up, or are rolled up only in part."""
-    counts = {start: 0 for start, each in days.items() if each.until < min(settled, start + DAY)}
-    if left := gaps(((each.since, each.until) for each in days.values()), 0, settled):
-        tests = [Condition("by", "is", "total"), during({pool: left})]
-        counts.update(store.group("summary-slots-*", tests, [TIME._replace(period="day")], [Figure("count")]))
-    batch: list[float] = []
-    for start in sorted(counts, reverse=True):
-        if batch and sum(counts[each] for each in (*batch, start)) > POLLS_AT_ONCE:
-            yield batch
-            batch = []
-        batch.append(float(start))
-    yield from [batch] * bool(batch)
+def _due(
+    store: Store, pool: str, days: dict[float, Day], settled: float
+) -> tuple[dict[float, int], set[float]]:
+    """The days to work on, each with its number of polls, and those of them to do from their start.
+
+    A complete poll at a time that was rolled up as not observed was stored later, as by a restore.
+    """
+    polls = {start: 0 for start, each in days.items() if each.until < min(settled, start + DAY)}
+    left, new = gaps((span for day in days.values() for span in day.observed), 0, settled), set[float]()
+    first = Figure("min", Key("observed_at", "double"), only=Condition("complete", "is", True))
+    for at in range(0, len(left), GAPS_AT_ONCE):
+        tests = [Condition("by", "is", "total"), during({pool: left[at : at + GAPS_AT_ONCE]})]
+        for start, count, when in store.group(SLOTS, tests, [BY_DAY], [Figure("count"), first]):
+            if start not in days or (when is not None and when < days[start].until):
+                new.add(float(start))
+            if start not in days or start in polls:
+                polls[start] = polls.get(start, 0) + count
+    # A poll can fill the time that was not observed on the other side of midnight.
+    lacking = {start for start, each in days.items() if gaps(each.observed, start, min(settled, each.until))}
+    new |= lacking & {start + offset for start in new for offset in (-DAY, DAY)}
+    return polls | dict.fromkeys(new & lacking, POLLS_AT_ONCE), new
 
 
 def _days(store: Store, pools: Sequence[str], since: float, until: float) -> dict[str, list[Day]]:
@@ -132,13 +135,13 @@ def _days(store: Store, pools: Sequence[str], since: float, until: float) -> dic
     return found
 
 
-def _intervals(days: dict[str, list[Day]]) -> dict[str, float]:
-    return {pool: max(each.interval for each in own) for pool, own in days.items() if own}
-
-
 def _step_in(zone: tzinfo, day: float) -> int:
     """Where the zone is no whole number of hours from UTC, its days begin at a quarter of an hour."""
     return 900 if any(datetime.fromtimestamp(each, zone).minute for each in (day, day + DAY)) else HOUR
+
+
+def _write_days(store: Store, config: Config, pool: str, days: Sequence[Day]) -> None:
+    _write(store, config, pool, [(e.since, "day#day", {"value": msgspec.to_builtins(e)}) for e in days])
 
 
 def _write(store: Store, config: Config, pool: str, rows: list[tuple[float, str, dict[str, object]]]) -> None:

@@ -26,6 +26,10 @@ def clipped(spans: Iterable[Span], since: float, until: float) -> list[Span]:
     )
 
 
+def widened(spans: Iterable[Span], seconds: float) -> list[Span]:
+    return merged((start - seconds, end + seconds) for start, end in spans)
+
+
 def gaps(spans: Iterable[Span], since: float, until: float) -> list[Span]:
     """The rest of that period."""
     edges = [since, *chain.from_iterable(clipped(spans, since, until)), until]
