@@ -140,21 +140,37 @@ def parse_reported(since: str, until: str, zone: tzinfo, now: float | None = Non
     return parse_range(since, until, zone, now)
 
 
-def period_before(since: float, until: float, zone: tzinfo) -> tuple[float, float]:
-    """As many months or days as this one has. One that is under way has the same part of the last month or week."""
+def period_before(since: float, until: float, zone: tzinfo, written: str = "") -> tuple[float, float]:
+    """As many months or days as this one has. One that is under way has the same part of the last month or week.
+
+    `written` is how `since` was given: on a Monday, only that tells `today` from `this-week`.
+    """
     from dateutil.relativedelta import relativedelta
 
+    if until > 2 * since:
+        return 0, since
     start, end = (datetime.fromtimestamp(each, zone) for each in (since, until))
-    back: timedelta | relativedelta = end - start
-    if start.time() == time.min and start.day == 1 and (end.day, end.time()) == (1, time.min):
-        back = relativedelta(months=12 * (end.year - start.year) + end.month - start.month)
-    elif start.time() == time.min != end.time():
-        is_year = start.month == 1 < end.month and start.year == end.year
-        if start.day == 1 and (is_year or (start.year, start.month) == (end.year, end.month)):
-            back = relativedelta(months=12 if is_year else 1)
-        elif (end - start).days < 7:
-            back = timedelta(days=7 if start.date() < end.date() else 1)
-    return _within_dates(start - back), _within_dates(min(start, end - back))
+    named = {"today": (0, 1), "this-week": (0, 7), "this-month": (1, 0), "this-year": (12, 0)}
+    months, days = named.get(written.strip().lower()) or _step_back(start, end)
+    if not (months or days):
+        return 2 * since - until, since
+    first, last = (each - relativedelta(months=months, days=days) for each in (start, end))
+    if months and last.day < end.day:
+        # That month has no such day, so all of it counts.
+        last = datetime.combine(last, time.min, zone) + timedelta(days=1)
+    return _within_dates(first), _within_dates(min(start, last))
+
+
+def _step_back(start: datetime, end: datetime) -> tuple[int, int]:
+    """In months and days. Neither, for a period that does not go by the calendar."""
+    months, days = 12 * (end.year - start.year) + end.month - start.month, (end - start).days
+    if start.time() != time.min:
+        return 0, 0
+    if end.time() == time.min:
+        return (months, 0) if start.day == end.day == 1 else (0, days)
+    if start.day == 1 and start.year == end.year and (start.month == 1 or not months):
+        return 12 if months else 1, 0
+    return 0, 0 if days >= 7 else 7 if days else 1
 
 
 def range_text(since: float, until: float, zone: tzinfo) -> str:

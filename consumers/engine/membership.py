@@ -1,9 +1,10 @@
 """The columns of the accounts file in a question. A job has those of its user, group or project at a time."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
+from condorbus.common.ads.values import Ad
 from condorbus.common.config.settings import Index
 from condorbus.common.errors import UsageError
 from condorbus.common.units import LAST_DATE
@@ -25,14 +26,19 @@ def names_in(where: Sequence[str]) -> set[str]:
     return {node.value for each in where for node in walk(parse(each)) if node.op == "name"}
 
 
-def column_term(accounts: Accounts, column: str, since: float, until: float) -> Term:
-    """As of the document's time, which is in this period."""
+def column_term(accounts: Accounts, column: str, since: float, until: float, unlisted: set[object]) -> Term:
+    """As of the document's time, which is in this period. Whoever has no row then is added to `unlisted`."""
     tests = [f"WHEN time >= {each} THEN {each}" for each in reversed(accounts.dates) if since < each < until]
     era = f"CASE {' '.join(tests)} ELSE {since} END" if tests else since
 
+    def value(job: Ad) -> str | None:
+        if (columns := accounts.at(**job)) is None:
+            unlisted.add(job["name"])
+        return columns[column] if columns else None
+
     def cell(frame: Frame) -> Value:
         whose = f"{{'name': {text(frame.value(accounts.field))}, 'when': ({era})::DOUBLE}}"
-        return frame.mapped(whose, lambda each: (accounts.at(**each) or {}).get(column))
+        return frame.mapped(whose, value)
 
     return Term(Key(f"({column})", "keyword"), (accounts.field,), lambda _: None, False, cell=cell)
 
@@ -62,11 +68,15 @@ class Membership:
         """The jobs of those who pass at any time."""
         return AnyOf(tuple(self._whose({name for names in self._spans.values() for name in names})))
 
-    def at_its_time(self) -> Predicate:
-        """The jobs of those who passed at the document's time: when it ended, or was last seen."""
+    def at_its_time(self, during: Callable[[float, float], list[Predicate]] | None = None) -> Predicate:
+        """The jobs of those who passed at the document's time: when it ended, or was last seen.
+
+        `during` gives the tests for a period, where another time counts.
+        """
+        during = during or partial(within, ())
         return AnyOf(
             tuple(
-                AllOf((test, *within((), *span)))
+                AllOf((test, *during(*span)))
                 for span, names in self._spans.items()
                 for test in self._whose(names)
             )

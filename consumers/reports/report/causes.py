@@ -39,14 +39,10 @@ def failures(data: Dataset, where: Texts, span: Span) -> Iterator[Counts]:
 def holds(data: Dataset, where: Texts, span: Span) -> Iterator[Counts]:
     """Each job by its last hold: those that ended in the period, and those that were held in it and still are."""
     found = list(_ended(data, where, span, AnyOf(tuple(Condition(e, "exists") for e in _CODES)), *_CODES))
-    tests: list[Predicate] = [
-        IS_JOB,
-        Condition("JobStatus", "is", HELD),
-        Condition("EnteredCurrentStatus", ">=", int(span[0])),
-    ]
-    held = data.select(
-        "job", [*tests, Condition("EnteredCurrentStatus", "<", int(span[1]))], where, (), expander(data)
-    )
+    tests: list[Predicate] = [IS_JOB, Condition("JobStatus", "is", HELD), *_held_during(*span)]
+    if members := data.membership(data.vocabulary("job"), where):
+        tests.append(members.at_its_time(_held_during))
+    held = data.select("job", tests, where, (), expander(data), as_ever=True)
     *by, hours = (dimension(data, name) for name in (_CODES[0], "user", "CoreHr"))
     for code, user, jobs, lost in held.groups(
         by, [(Figure("count"), None), (Figure("sum", hours.key), hours)]
@@ -56,6 +52,13 @@ def holds(data: Dataset, where: Texts, span: Span) -> Iterator[Counts]:
         name = hold_name(int(next((each for each in codes if isinstance(each, int | float)), 0)))
         if name not in _ROUTINE:
             yield re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower(), *counts
+
+
+def _held_during(since: float, until: float) -> list[Predicate]:
+    return [
+        Condition("EnteredCurrentStatus", ">=", int(since)),
+        Condition("EnteredCurrentStatus", "<", int(until)),
+    ]
 
 
 def _ended(

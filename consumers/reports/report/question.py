@@ -42,9 +42,8 @@ class Report(Question, frozen=True, kw_only=True):
         since, end = map(int, parse_reported(self.since, self.until, data.zone, data.now))
         if not 0 < since < (until := min(end, data.now)):
             raise UsageError("a report needs a period that has begun, as in --since last-month")
-        sections = Sections(
-            data, self.where, (since, until), period_before(since, until, data.zone), until < end
-        )
+        before = period_before(since, until, data.zone, "" if self.until else self.since)
+        sections = Sections(data, self.where, (since, until), before, until < end)
         with data.at_one_moment():
             parts = {"capacity": sections.over_time(), "parts": sections.parts()}
             parts |= {"groups": sections.groups(), "users": sections.users()}

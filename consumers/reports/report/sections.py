@@ -166,7 +166,8 @@ class Sections:
 
     def _ask(self, question: type[Question], span: Span, data: Dataset, **options: Any) -> Result:
         until = None if self.is_open and span == self.now else span[1]
-        result = question.of(since=span[0], until=until, **options).answer(data)
+        asked = question.of(since=span[0], until=until, **options)
+        result = asked.answer(data, self.before) if isinstance(asked, Usage) else asked.answer(data)
         self.doubts |= dict.fromkeys(result.doubts)
         del result.remarks[: len(Coverage((), result.doubts).remarks())]
         if span == self.now and question is not Nodes:

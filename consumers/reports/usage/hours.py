@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -10,7 +11,6 @@ import msgspec
 from condorbus.common.ads.values import Ad, date
 from condorbus.common.units import LAST_DATE
 from condorbus.consumers.engine.dataset import Dataset
-from condorbus.consumers.engine.language.pushdown import NOTHING
 from condorbus.consumers.engine.selection import Selection, within
 from condorbus.consumers.engine.terms import Term, attribute
 from condorbus.consumers.health.departures import Reach
@@ -64,23 +64,34 @@ class Jobs:
             yield place_of(row, terms), dict(zip(wanted, row[len(terms) :], strict=True))
 
     def parts(
-        self, by: Sequence[str], hours: Mapping[str, Hours], cuts: Sequence[float], spans: Collection[Span]
+        self,
+        by: Sequence[str],
+        hours: Mapping[str, Hours],
+        cuts: Sequence[float],
+        spans: Collection[Span],
+        *,
+        is_dated: bool = False,
     ) -> Iterator[tuple[Place, float | None, Ad]]:
         """Some hours with their place, and a time between two of the `cuts`. One place can come several times.
 
-        The store adds up the jobs that lie within one of the `spans` by itself, and those have no time.
+        The store adds up the jobs that lie within one of the `spans` by itself. Those have a time only if
+        `is_dated`, which takes a query for each cut.
         """
         since, until, live = self.asked.since, self.asked.until, self.live()
         terms = [dimension(self.dataset, name) for name in by]
         of_a_run = [term for name, term in zip(by, terms, strict=True) if name in OF_A_RUN]
         has_run = self.history.narrowed(HAS_RUN, *within((), since))
-        if (is_whole := self._within_one(spans)) != NOTHING:
-            lost_none = [Not(Condition("BadputHr", ">", 0))] * any(e.part == "good" for e in hours.values())
-            is_whole = AllOf((is_whole, *[_HAD_ONE_RUN] * bool(of_a_run), *lost_none))
+        lost_none = [Not(Condition("BadputHr", ">", 0))] * any(e.part == "good" for e in hours.values())
+        wholes = {
+            start: AllOf((test, *[_HAD_ONE_RUN] * bool(of_a_run), *lost_none))
+            for start, test in self._within_one(spans, [since, *(cuts if is_dated else ()), until]).items()
+        }
+        for start, is_whole in wholes.items():
             whole = has_run.narrowed(*within((), since, until), is_whole)
-            yield from ((place, None, sums) for place, sums in self.groups(whole, terms, sums_of(hours)))
+            for place, sums in self.groups(whole, terms, sums_of(hours)):
+                yield place, start if is_dated else None, sums
         began = AnyOf(tuple(Condition(field, "<", math.ceil(until)) for field in _STARTS))
-        others = has_run.narrowed(Not(is_whole), *[began] * (until < LAST_DATE))
+        others = has_run.narrowed(Not(AnyOf(tuple(wholes.values()))), *[began] * (until < LAST_DATE))
         keys = [term.key for term in terms]
         periods, plain = [key for key in keys if key.period], [each for each in terms if not each.key.period]
         spreading = Spreading(plain, of_a_run, periods, cuts, since, until, hours)
@@ -111,15 +122,24 @@ class Jobs:
     def _select(self, kind: str) -> Selection:
         return self.dataset.select(kind, self.asked.tests, self.asked.where, (), self._expand, as_ever=True)
 
-    def _within_one(self, spans: Collection[Span]) -> Predicate:
-        if len(spans) > (1 if self.history.is_local else MAX_SPANS):
-            return NOTHING
+    def _within_one(self, spans: Collection[Span], cuts: Sequence[float]) -> dict[float, Predicate]:
+        """For each cut, a test for the jobs that lie before the next one and within one of the spans."""
+        pieces = {
+            start: [(max(a, start), min(b, end)) for a, b in spans if a < end and b > start]
+            for start, end in pairwise(cuts)
+        }
+        if sum(map(len, pieces.values())) > (1 if self.history.is_local else MAX_SPANS):
+            return {}
 
         def begun(start: float) -> list[Predicate]:
             first, last = (Condition(field, ">=", math.ceil(start)) for field in _STARTS)
             return [last, AnyOf((first, _HAD_ONE_RUN))] if start else []
 
-        return AnyOf(tuple(AllOf((*within((), *span), *begun(span[0]))) for span in spans))
+        return {
+            start: AnyOf(tuple(AllOf((*within((), *span), *begun(span[0]))) for span in own))
+            for start, own in pieces.items()
+            if own
+        }
 
     def _epochs_of(self, ids: Iterator[str], since: float) -> Selection:
         return self.dataset.of_jobs("epoch", ids, since).narrowed(Not(Condition("CountsAs", "is", "data")))

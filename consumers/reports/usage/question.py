@@ -99,7 +99,8 @@ class Usage(Question, frozen=True, kw_only=True):
         before = (*(f"previous_{name}" for name in _COMPARED if name in own), "change")
         return (*own, "share", *before * self.compare, "complete")
 
-    def answer(self, data: Dataset) -> Result:
+    def answer(self, data: Dataset, before: Span | None = None) -> Result:
+        """`before` is the period to compare with, if not the usual one."""
         since, until = parse_reported(self.since, self.until, data.zone, data.now)
         figures, period = self._figures(has_rates=bool(data.config.rates)), Period.of(since, until, data.now)
         if not {each.lstrip("-") for each in self.sort} <= {*self.keys, *figures}:
@@ -108,7 +109,7 @@ class Usage(Question, frozen=True, kw_only=True):
             sums, coverage, rows, totals = self._rows(data, since, until)
             remarks = list(self._remarks(sums, rows, range_text(since, until, data.zone)))
             if self.compare:
-                earlier, remark = self._compare(data, sums, period, rows, totals)
+                earlier, remark = self._compare(data, sums, period, before, rows, totals)
                 coverage, remarks = joined([coverage, earlier]), [*remarks, remark]
         for place, row in rows.items():
             row |= zip(self.keys, _labels(sums, place), strict=True)
@@ -167,7 +168,13 @@ class Usage(Question, frozen=True, kw_only=True):
         return sums, coverage, rows, totals
 
     def _compare(
-        self, data: Dataset, sums: Sums, period: Period, rows: dict[Place, Ad], totals: Ad
+        self,
+        data: Dataset,
+        sums: Sums,
+        period: Period,
+        before: Span | None,
+        rows: dict[Place, Ad],
+        totals: Ad,
     ) -> tuple[Coverage, str]:
         """Adds the past to the rows, and rows for those who have only a past. Returns its coverage, and a remark."""
         keys, zone = [term.key for term in sums.terms], data.zone
@@ -177,7 +184,7 @@ class Usage(Question, frozen=True, kw_only=True):
             )
             span: Span = max(0, period_start(max(0, first - 1), step, zone)), last
         else:
-            span = period_before(period.since, period.until, zone)
+            span = before or period_before(period.since, period.until, zone, "" if self.until else self.since)
         _, coverage, found, total = self._rows(data, *span)
         earlier = {
             tuple(period_end(c, step, zone) if k.period else c for k, c in zip(keys, place, strict=True)): row  # type: ignore[arg-type]
@@ -191,8 +198,8 @@ class Usage(Question, frozen=True, kw_only=True):
         ]:
             row |= {f"previous_{name}": past[name] for name in _COMPARED if name in past}
             row["change"] = change(row[self._size], past[self._size])
-        before = f"the whole {step} before each row's" if step else range_text(*span, zone)
-        return coverage, f"The period before is {before}."
+        when = f"the whole {step} before each row's" if step else range_text(*span, zone)
+        return coverage, f"The period before is {when}."
 
     def _totals(self, found: Iterable[Ad]) -> Ad:
         """Waits and requests do not add up."""

@@ -16,12 +16,12 @@ from condorbus.consumers.accounting.rates import Rates
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.membership import column_term
 from condorbus.consumers.engine.selection import Selection, at_hand, within
-from condorbus.consumers.store.aggregates import Figure, period_end
+from condorbus.consumers.store.aggregates import PERIODS, Figure, period_end
 from condorbus.consumers.store.conditions import Condition, Predicate
 
 from . import resources
 from .columns import HOURS
-from .dimensions import dimension
+from .dimensions import RAN_IN, dimension
 from .hours import HAS_RUN, Asked, Figures, Jobs, Place, Span, place_of, sums_of
 
 _AT_THE_END: Figures = {
@@ -44,18 +44,19 @@ class Sums:
 
     def __init__(self, dataset: Dataset, by: Sequence[str], asked: Asked) -> None:
         self.jobs = jobs = Jobs(dataset, asked)
-        self._columns = dataset.account_columns(jobs.filter.vocabulary, by)
+        words = [name for name in by if name.isidentifier() and name.lower() not in (*PERIODS, RAN_IN)]
+        self._columns = dataset.account_columns(jobs.filter.vocabulary, words)
         self._members = dataset.membership(jobs.filter.vocabulary, asked.where)
         self.accounts = accounts = dataset.accounts if self._columns or self._members else None
+        self.unlisted: set[object] = set()
+        """Who had jobs or hours while the accounts file did not have them."""
         self.terms = [
-            column_term(accounts, name.lower(), asked.since, asked.until)
+            column_term(accounts, name.lower(), asked.since, asked.until, self.unlisted)
             if accounts and name in self._columns
             else dimension(dataset, name)
             for name in by
         ]
         self.rates = dataset.config.rates and Rates(dataset.config.rates, dataset.config.zone)
-        self.unlisted: set[object] = set()
-        """Who used hours while the accounts file did not have them."""
         self.modelless_gpu_hours = 0.0
         """Those whose GPU's model is not known, where the rates go by it."""
         self._by, self._asked = by, asked
@@ -82,10 +83,6 @@ class Sums:
     def finished(self) -> dict[Place, Ad]:
         """A job costs what it would at the rates of its end."""
         self.counted({**_AT_THE_END, **sums_of(HOURS)})
-        if accounts := self.accounts:
-            whose, first = [dimension(self.jobs.dataset, accounts.key)], {"at": (Figure("min"), "RecordTime")}
-            found = (each for jobs in self._ended() for each in self.jobs.groups(jobs, whose, first))
-            self.unlisted |= {name for (name,), row in found if accounts.at(name, row["at"] or 0) is None}
         terms = [*self.terms, *(dimension(self.jobs.dataset, each) for each in self._model)]
         eras = (
             pairwise([self._asked.since, *self._cuts(self.rates.dates), self._asked.until])
@@ -104,12 +101,12 @@ class Sums:
         cuts = self._cuts([*(accounts.dates if accounts else ()), *(self.rates.dates if self.rates else ())])
         own = [name for name in self._by if name not in self._columns]
         by = list(dict.fromkeys([*own, *self._model, *([accounts.key] if accounts else [])]))
-        for place, start, hours in self.jobs.parts(by, HOURS, cuts, () if cuts else spans):
+        for place, start, hours in self.jobs.parts(by, HOURS, cuts, spans, is_dated=True):
             cells, when = dict(zip(by, place, strict=True)), start or self._asked.since
             if accounts:
                 if self._members and not self._members.holds(cells[accounts.key], when):
                     continue
-                if (columns := accounts.at(cells[accounts.key], when)) is None:
+                if (columns := accounts.at(cells[accounts.key], when)) is None and self._columns:
                     self.unlisted.add(cells[accounts.key])
                 cells |= {name: (columns or {}).get(name.lower()) for name in self._columns}
             cost = self._cost(hours, cells.get("gpu_model"), when)
