@@ -8,7 +8,7 @@ from tests.servers.rabbitmq import RabbitMQ
 from tests.servers.search import usual_server
 from tests.support import compile_source
 
-from . import answers, audit, events, findings, history, live, pages, questions, service
+from . import answers, audit, capacity, events, findings, history, live, pages, questions, service
 from .ads import has_corpus
 from .bench import TRIAL_SCALE, Bench
 
@@ -19,6 +19,7 @@ BENCHMARKS = {
         *(events.events, events.schedds, findings.notify),
         *(service.hung, service.latency, service.idle, service.memory, questions.room),
         *(questions.questions, questions.searches, answers.why, answers.reasons, pages.pages),
+        capacity.capacity,
     )
 }
 

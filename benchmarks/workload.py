@@ -39,7 +39,7 @@ BLACK_HOLES = tuple(f"node{number}.site{number % 4}.example.org" for number in r
 SAMPLE = 1000
 
 T = TypeVar("T")
-_GPU_MODELS = ("NVIDIA A100-SXM4-40GB", "NVIDIA L40S", "Tesla V100-PCIE-16GB", "NVIDIA H100 80GB HBM3")
+GPU_MODELS = ("NVIDIA A100-SXM4-40GB", "NVIDIA L40S", "Tesla V100-PCIE-16GB", "NVIDIA H100 80GB HBM3")
 _PROGRAMS = ("simulate", "fit", "train", "align", "render", "dock", "scan", "reco")
 _EVICTIONS = (
     (1011, "The startd's PREEMPT expression became true"),
@@ -378,7 +378,7 @@ def _machine(number: int, site: int) -> _Machine:
         MachineAttrGLIDEIN_Site0=f"Site{site}", MATCH_EXP_JOBGLIDEIN_ResourceName=f"Site{site}-CE"
     )
     if number < MACHINES // 20:
-        lines |= _quoted(MachineAttrGPUs_DeviceName0=_GPU_MODELS[site % len(_GPU_MODELS)])
+        lines |= _quoted(MachineAttrGPUs_DeviceName0=GPU_MODELS[site % len(GPU_MODELS)])
     text = "".join(f"{name} = {text}\n" for name, text in lines.items())
     return _Machine(f"node{number}.site{site}.example.org", text)
 
