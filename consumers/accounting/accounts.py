@@ -61,6 +61,9 @@ class Accounts:
             name = name.rpartition(".")[0]
         return self._listed.get(name, ())
 
+    def values(self, column: str) -> set[str]:
+        return {value for rows in self._listed.values() for _, row in rows if (value := row[column])}
+
     def at(self, name: object, when: float) -> Values | None:
         """None if the name is not listed at that time."""
         for since, values in reversed(self.history(name)):

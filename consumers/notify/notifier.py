@@ -140,7 +140,7 @@ class Notifier:
             self._note(ledger, carry_out(task, self._watch(ledger, task.pool)))
         ledger.observed_at, ledger.fresh_until = now, now + FRESH_SECONDS
         write_reports(ledger, self._schedules, now)
-        self._held = [letter for each in self._schedules for letter in each.held(ledger.letters, self._polls)]
+        self._held = [letter for each in self._schedules for letter in each.held(ledger.letters, self._store)]
         self._write_letters(ledger)
         self._keeper.save(ledger)
 

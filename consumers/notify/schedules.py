@@ -3,8 +3,8 @@
 import logging
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from datetime import datetime
 from functools import lru_cache
 from itertools import takewhile
@@ -15,11 +15,11 @@ from condorbus.common.config.loading import unknown
 from condorbus.common.config.settings import Config
 from condorbus.common.errors import CondorbusError, UnavailableError, UsageError
 from condorbus.common.system import clock
-from condorbus.common.units import LAST_DATE, iso, parse_reported
+from condorbus.common.units import iso, parse_reported
 from condorbus.consumers.engine.dataset import Dataset
 from condorbus.consumers.engine.language.syntax import parse
-from condorbus.consumers.health.freshness import LastPoll
-from condorbus.consumers.store import open_store
+from condorbus.consumers.health.doubts import NOW_SECONDS
+from condorbus.consumers.store import Store, open_store
 
 from .ledger import Ledger
 from .letters import Enclosures, Letter, Text
@@ -64,19 +64,14 @@ class Schedule:
                 letters += [Letter(to, due, report=self._name) for to in self._channels]
         return letters
 
-    def held(self, letters: Sequence[Letter], polls: Mapping[str, Sequence[LastPoll]]) -> Iterator[Letter]:
-        """Those of its own whose period may still lack records."""
+    def held(self, letters: Sequence[Letter], store: Store) -> Iterator[Letter]:
+        """Those of its own whose period has records that are still to come."""
         own, now = [each for each in letters if each.report == self._name], clock.now()
         self._seen_at = {each.written_at: self._seen_at.get(each.written_at, now) for each in own}
-        lasts = (last for pool in self._settings.pools or polls for last in polls.get(pool, ()))
-        read_at = min(
-            (last.ok_at or 0 for last in lasts if last.poll.ad_kind in ("history", "job")), default=LAST_DATE
-        )
-        for each in own:
-            due = each.written_at
-            is_new = now - self._seen_at[due] < HOLD_SECONDS * self._config.pace
-            if is_new and not self._flaw(due) and read_at < self._period(due)[1]:
-                yield each
+        for due, seen_at in self._seen_at.items():
+            is_new = now - seen_at < HOLD_SECONDS * self._config.pace
+            if is_new and not self._flaw(due) and not self._is_read(store, *self._period(due)):
+                yield from (each for each in own if each.written_at == due)
 
     def send(self, letters: Sequence[Letter]) -> None:
         """The first. Blocks while it is built. Raises UnavailableError."""
@@ -86,6 +81,16 @@ class Schedule:
         except CondorbusError as error:
             raise UnavailableError(f"it cannot be built: {error}") from error
         self._channels[letters[0].destination].send(*text, enclosures=enclosures)
+
+    def _is_read(self, store: Store, since: float, until: float) -> bool:
+        # Until just after its end, a period counts as one up to now, which can do without the last polls.
+        if clock.now() <= until + NOW_SECONDS:
+            return False
+        data = Dataset(self._config, store, None, self._settings.pools)
+        with suppress(CondorbusError):
+            doubts = data.coverage_of_runs(since, until, lambda pool, schedd: True, "began").doubts
+            return all(each.state != "out of date" for each in doubts)
+        return False
 
     def _build(self, due: float) -> tuple[Text, Enclosures]:
         from condorbus.consumers.reports.report import documents

@@ -11,7 +11,7 @@ PARTS = {
         "good_work": "good work",
         "reserved_unused": "reserved and unused",
         "badput": "badput: runs that were lost or removed",
-        "no_job": "no job of ours to show for it",
+        "no_job": "no job is known to have run",
     },
     "waiting": {
         "quota": "a quota or ceiling held the jobs back",

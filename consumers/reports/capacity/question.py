@@ -29,6 +29,8 @@ from .spans import ByPool, Span, clipped, gaps, hours_in, merged
 _PERIODS = PERIODS[1:]
 _NAMES = ("pool", *DIMENSIONS, *_PERIODS)
 EFFORT, SHARE, TIME_SPENT = Unit("effort", 3600), Unit("share", 1), Unit("duration", 3600)
+DETAIL = "· "
+"""Before a part of a part. A dash would begin a formula in a spreadsheet."""
 MAX_PERIODS = 20_000
 SURPLUS = 1.05
 """Jobs with more than so many times the claimed hours deserve a remark."""
@@ -89,8 +91,10 @@ class Capacity(Question, frozen=True, kw_only=True):
         unseen = {pool: gaps(own, since or (own or [span])[0][0], span[1]) for pool, own in seen.items()}
         coverage = joined([Coverage((), list(_doubts(unseen, data))), coverage])
         if not any(seen.values()):
-            result.remarks = [f"No summary of slots is stored of that time: {result.when}."]
-            return result.covered_by(coverage)
+            cause = f"no summary of slots is stored of {result.when}"
+            return result.covered_by(
+                Coverage((), [Doubt("incomplete", "slot", "", "", "the capacity", cause, *span)])
+            )
         span = since or min(own[0][0] for own in seen.values() if own), span[1]
         result.period = Period.of(span[0], until, data.now)
 
@@ -135,9 +139,8 @@ class Capacity(Question, frozen=True, kw_only=True):
                 "", [each.name for each in result.columns], [list(row.values()) for row in result.rows]
             )
         elif result.totals:
-            yield table_of(
-                f"capacity, {result.when}", self.shown(result), result.rows, result.total_row, self.keys
-            )
+            rows = [row for row in result.rows if row.get("gpu_model", True) or row["capacity_gpu_hours"]]
+            yield table_of(f"capacity, {result.when}", self.shown(result), rows, result.total_row, self.keys)
             parts = by_part(result.totals)
             yield table_of("what became of it", parts.columns, parts.rows, parts.totals)
 
@@ -217,7 +220,10 @@ def by_part(totals: Ad) -> Result:
     rows = [
         row_of(name, words)
         for part, own in PARTS.items()
-        for name, words in {part: WORDS[part], **{each: f"- {words}" for each, words in own.items()}}.items()
+        for name, words in {
+            part: WORDS[part],
+            **{each: DETAIL + words for each, words in own.items()},
+        }.items()
         if any(totals[hours(name, unit)] for unit in units)
     ]
     columns = [Column("what", "part")]

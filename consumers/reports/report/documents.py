@@ -21,7 +21,7 @@ from condorbus.common.units import parse_period
 from condorbus.consumers.engine.result import Column, Result
 from condorbus.consumers.engine.tables import write_csv
 from condorbus.consumers.reports.capacity.parts import PARTS, WORDS, hours
-from condorbus.consumers.reports.capacity.question import SHARE
+from condorbus.consumers.reports.capacity.question import DETAIL, SHARE
 
 from .gist import COLUMNS, FIGURES
 
@@ -45,6 +45,8 @@ _HEADINGS = {
 }
 _BARS = {"groups": "core_hours", "users": "core_hours", "failures": "jobs", "holds": "jobs"}
 """The column that a table's bars show."""
+_SUMS = ("core_hours", "gpu_hours", "cost", "jobs")
+"""Main figures that are not shown while they are nothing."""
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
@@ -107,12 +109,12 @@ def as_text(result: Result) -> str:
 
 
 def as_csv_files(result: Result) -> dict[str, str]:
-    """With all rows and columns."""
+    """With all rows and columns, and the byte order mark without which Excel misreads accents."""
     files = {}
     for name, table in {"figures": result, **result.parts}.items():
         if table.rows and (names := [each.name for each in table.columns]):
             write_csv(text := io.StringIO(), names, (map(row.get, names) for row in table.rows))
-            files[f"{name}.csv"] = text.getvalue()
+            files[f"{name}.csv"] = "\ufeff" + text.getvalue()
     return files
 
 
@@ -160,6 +162,8 @@ def _period(result: Result) -> str:
 def _figures(result: Result, currency: str) -> Iterator[tuple[str, str, str]]:
     """Each one's value, what it is, and its past."""
     for row in result.rows:
+        if row["figure"] in _SUMS and not (row["value"] or row["previous"]):
+            continue
         column = FIGURES[row["figure"]]
         value, before, changed = (
             _cell(row["value"], column),
@@ -183,11 +187,10 @@ def _section(name: str, table: Result) -> Section:
     )
     lines = []
     for row, bar, style in drawn if table.rows else ():
-        label = str(row[columns[0].name] or NONE).removeprefix("- " * (style == "detail"))
+        label = str(row[columns[0].name] or NONE).removeprefix(DETAIL * (style == "detail"))
         cells = [_cell(label, columns[0]), *(_cell(row.get(each.name), each) for each in columns[1:])]
         lines.append(Line(cells, bar, style))
-    heading = _HEADINGS["capacity" if name == "parts" and not lines else name]
-    return Section(heading, list(map(printable, table.remarks)), columns, lines, legend)
+    return Section(_HEADINGS[name], list(map(printable, table.remarks)), columns, lines, legend)
 
 
 def _over_time(table: Result) -> Iterator[_Drawn]:

@@ -49,17 +49,20 @@ class Report(Question, frozen=True, kw_only=True):
             parts |= {"groups": sections.groups(), "users": sections.users()}
             parts["waits"] = sections.waits(parts["groups" if len(parts["groups"].rows) > 1 else "users"])
             parts |= {name: getattr(sections, name)() for name in TABLES[-4:]}
-            rows = main_figures(sections)
+            rows, gist = main_figures(sections), list(sentences(sections, parts))
+        if not sections.has_jobs:
+            # That no job failed would read as good news.
+            parts |= {name: Result() for name in TABLES[4:] if not parts[name].rows}
         doubts = Coverage((), list(sections.doubts))
         about = {
-            "title": self.title or "Pool report",
+            "title": self.title or ("Usage report" if self.where else "Pool report"),
             "pools": list(data.ads.pools),
             "where": list(self.where),
             "before": range_text(*sections.before, data.zone),
             "is_before_complete": doubts.is_whole(*sections.before),
             "currency": data.config.rates.currency if data.config.rates else "",
         }
-        parts["about"] = Result(rows=[about], total=1, remarks=list(sentences(sections, parts)))
+        parts["about"] = Result(rows=[about], total=1, remarks=gist)
         whole = Result(rows=rows, total=len(rows), columns=COLUMNS, parts=parts, remarks=list(sections.notes))
         result = replace(parts.get(self.table, whole), period=Period(since, until), timezone=str(data.zone))
         return result.covered_by(doubts.only(lambda each: each.since < until and each.until > since))

@@ -24,7 +24,7 @@ from condorbus.consumers.reports.nodes.question import Nodes
 from condorbus.consumers.reports.usage.columns import column_of
 from condorbus.consumers.reports.usage.hours import Span
 from condorbus.consumers.reports.usage.question import Usage
-from condorbus.consumers.summaries.figures import change, tidy
+from condorbus.consumers.summaries.figures import change, share, tidy
 
 from .causes import Counts, failures, holds
 
@@ -60,7 +60,19 @@ class Sections:
 
     @cached_property
     def capacity_before(self) -> Ad:
-        return self._ask(Capacity, self.before, self._pools).totals or {}
+        """Empty if most of that time was not observed."""
+        totals = self._ask(Capacity, self.before, self._pools).totals
+        return totals if totals and totals["observed_hours"] >= totals["unobserved_hours"] else {}
+
+    @cached_property
+    def share_of_all(self) -> float | None:
+        """Of the core hours that all jobs used, those of the jobs that `where` chooses."""
+        totals = self._ask(Usage, self.now, self.data, by="CountsAs", is_aside=True).totals or {}
+        return share(self.overall["core_hours"], totals["core_hours"])
+
+    @property
+    def has_jobs(self) -> bool:
+        return bool(self.overall["jobs"] or self.overall["core_hours"] or self.overall["gpu_hours"])
 
     @cached_property
     def overall(self) -> Ad:
@@ -71,16 +83,20 @@ class Sections:
     def over_time(self) -> Result:
         shown = {
             (step := self.capacity.columns[0].name): step.replace("week", "week of"),
-            "capacity_core_hours": "core h",
+            "capacity_core_hours": "core h in all",
         }
         shown |= {"claimed_share": "cores claimed", "claimed_gpu_share": "GPUs claimed"}
         shown |= {"unobserved_hours": "not observed"}
         columns = [replace(each, heading=shown.get(each.name, "")) for each in self.capacity.columns]
-        return _table(columns, self.capacity.rows)
+        result = _table(columns, self.capacity.rows)
+        result.remarks += ["This table and the next are of the whole pool."] * bool(
+            self.where and result.rows
+        )
+        return result
 
     def parts(self) -> Result:
         if not self.capacity.totals:
-            return Result(remarks=["No summary of the pool's slots is stored of this period."])
+            return Result()
         result = by_part(self.capacity.totals)
         for unit in ("core", "gpu"):
             if whole := self.capacity_before.get(hours("capacity", unit)):
@@ -91,13 +107,16 @@ class Sections:
                 for at in [n for n, each in enumerate(result.columns) if each.name == f"{unit}_share"]:
                     result.columns.insert(at + 1, Column(f"previous_{unit}_share", "before", SHARE, True))
         result.columns.append(Column("part"))
-        result.remarks = ["These figures are of the whole pool, for all its users."] * bool(self.where)
+        result.remarks = [
+            "Claimed means given to a user. Good work includes jobs that then failed, or whose use was not measured."
+        ]
         return result
 
     def groups(self) -> Result:
         """By the first column of the accounts file. Without one by project, or else by group."""
         if accounts := self.data.accounts:
-            return self._consumers(accounts.columns[0])
+            table = self._consumers(accounts.columns[0])
+            return Result(remarks=table.remarks) if self.where and len(table.rows) == 1 else table
         found = (
             self._consumers(by) for by in ("project", "group") if len(self.data.values_of(_FIELDS[by])) > 1
         )
@@ -130,9 +149,19 @@ class Sections:
             for row in worst.values()
         ]
         shown = {"unused_core_hours": "unused core h", "previous_unused_core_hours": "before"}
-        shown |= {"unused_memory_gb_hours": "unused GB h", "unused_gpu_hours": "unused GPU h", "jobs": ""}
-        columns = [Column("who", "user and batch"), *_headed(shown), Column("advice", "would do")]
-        return _table(columns, rows, if_empty="No user asked for much more than their jobs used.")
+        shown |= {
+            "unused_memory_gb_hours": "unused memory, GB h",
+            "unused_gpu_hours": "unused GPU h",
+            "jobs": "",
+        }
+        columns = [
+            Column("who", "user and batch"),
+            *_headed(shown),
+            Column("advice", "a request that would do"),
+        ]
+        result = _table(columns, rows, if_empty="No user asked for much more than their jobs used.")
+        result.remarks += ["Here each job counts whole, also with its hours before the period."] * bool(rows)
+        return result
 
     def nodes(self) -> Result:
         now, before = (
@@ -164,10 +193,15 @@ class Sections:
             else self.data
         )
 
-    def _ask(self, question: type[Question], span: Span, data: Dataset, **options: Any) -> Result:
+    def _ask(
+        self, question: type[Question], span: Span, data: Dataset, *, is_aside: bool = False, **options: Any
+    ) -> Result:
+        """One that `is_aside` adds no doubts or notes."""
         until = None if self.is_open and span == self.now else span[1]
         asked = question.of(since=span[0], until=until, **options)
         result = asked.answer(data, self.before) if isinstance(asked, Usage) else asked.answer(data)
+        if is_aside:
+            return result
         self.doubts |= dict.fromkeys(result.doubts)
         del result.remarks[: len(Coverage((), result.doubts).remarks())]
         if span == self.now and question is not Nodes:
@@ -221,7 +255,7 @@ class Sections:
 
 
 _FIELDS = {"project": "ProjectName", "group": "group"}
-_SAID_ELSEWHERE = ("The period before", "Not in", "No job", "No summary")
+_SAID_ELSEWHERE = ("The period before", "Not in", "No job")
 
 
 def _headed(headings: dict[str, str]) -> list[Column]:

@@ -213,6 +213,7 @@ class Usage(Question, frozen=True, kw_only=True):
         if not rows:
             yield f"No job of that time {'matches' if self.where else 'was found'}: {when}."
             yield from sums.jobs.filter.remarks
+            yield from sums.hints()
         for at, (name, term) in enumerate(zip(self.by, sums.terms, strict=False)):
             if rows and not term.cell and all(place[at] is None for place in rows):
                 yield f"No job has a {name}." if name in NAMES else f"No job has {' or '.join(term.fields)}."

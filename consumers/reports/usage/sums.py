@@ -10,11 +10,12 @@ from itertools import pairwise
 
 from condorbus.common.ads.derived import OWN_FIELDS
 from condorbus.common.ads.jobs import RUNS
+from condorbus.common.ads.readable import some_of
 from condorbus.common.ads.values import Ad
 from condorbus.common.units import iso
 from condorbus.consumers.accounting.rates import Rates
 from condorbus.consumers.engine.dataset import Dataset
-from condorbus.consumers.engine.membership import column_term
+from condorbus.consumers.engine.membership import column_term, names_in
 from condorbus.consumers.engine.selection import Selection, at_hand, within
 from condorbus.consumers.store.aggregates import PERIODS, Figure, period_end
 from condorbus.consumers.store.conditions import Condition, Predicate
@@ -123,6 +124,17 @@ class Sums:
         running = [job | {"@timestamp": iso(job["RunEndDate"])} for job in live.documents()] if live else []
         jobs = self.jobs.history.narrowed(*self._within, HAS_RUN).plus([*self.jobs.ended_in_queue, *running])
         return {place_of(values, self.terms): row for values, row in resources.waste(jobs, self.terms)}
+
+    def hints(self) -> Iterator[str]:
+        """For a `where` that no job passes: what may be mistyped."""
+        chosen, data = self.jobs.filter, self.jobs.dataset
+        for name in (each for each in chosen.names if not chosen.vocabulary.is_known(each)):
+            near = chosen.vocabulary.nearest(name, data.accounts.columns if data.accounts else ())
+            yield f"There is no attribute or column {name}." + f" Did you mean {near}?" * bool(near)
+        if accounts := self.accounts:
+            for column in sorted(data.account_columns(chosen.vocabulary, names_in(self._asked.where))):
+                known = sorted(accounts.values(column.lower()))
+                yield f"For {column}, {accounts.name} has {some_of(known, most=20) or 'nothing'}."
 
     def span(self, place: Place) -> Span:
         """The time that a row is about."""

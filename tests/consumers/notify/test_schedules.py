@@ -12,7 +12,6 @@ from condorbus.consumers.notify.destinations import destinations_of
 from condorbus.consumers.notify.keeper import Keeper
 from condorbus.consumers.notify.ledger import Ledger
 from condorbus.consumers.notify.schedules import HOLD_SECONDS, MAX_MISSED, Schedule, send_now, write_reports
-from condorbus.consumers.notify.tasks import polls_by_pool
 from condorbus.consumers.reports.report import documents
 from condorbus.consumers.reports.report.question import Report
 from condorbus.consumers.store import open_store
@@ -170,7 +169,7 @@ def test_a_report_waits_for_the_records_of_its_period_but_not_for_long(desk, web
 
     def held():
         with closing(open_store(desk.config)) as store:
-            return list(daily.held(letters, polls_by_pool(store)))
+            return list(daily.held(letters, store))
 
     assert held() == letters[1:] != []
     desk.now, desk.down = desk.now + after - 1, down

@@ -43,7 +43,7 @@ from .ledger import (
 
 BOOK = Book("user")
 YEARS = ("--since", "2010", "--until", "2026")
-TAGS = "html head meta title body div h1 h2 p ul li span table tr th td"
+TAGS = "html head meta title style body div h1 h2 p ul li span table tr th td"
 MARKUP = '=1+1<img src="http://example.org/x"><script>x</script>&amp;{{7*7}}\x1b[31m\u202e'
 
 
@@ -86,6 +86,7 @@ class Html(HTMLParser):
 
     def refers_to_nothing(self):
         assert self.tags <= set(TAGS.split())
+        assert not re.search(r"url\(|@import", self.text)
         for name, value in self.attributes:
             assert not re.search(r"^on|src|href|background$|http-equiv", name), name
             assert not re.search(r"url\(|//|@import", value), value
@@ -194,13 +195,23 @@ def test_a_report_for_some_tells_nothing_of_the_others(site, where, keep):
         assert result.parts[table].totals["jobs"] == sum(map(bool, map(cause_of, jobs)))
 
 
+@pytest.mark.parametrize(
+    ("where", "hint"),
+    [("departmnet=Physics", "Did you mean department?"), ("department=Phisics", "accounts.csv has")],
+)
+def test_a_mistyped_where_gives_a_hint_and_no_good_news(site, where, hint):
+    text = documents.as_text(site.ask(Report, BOOK, where=where))
+    assert "No job of this period matches" in text and hint in text
+    assert "No job failed" not in text
+
+
 def test_with_only_jobs_it_says_what_is_lacking(site):
     assert not site.report.complete
     assert documents.subject(site.report) == "Pool report: March 2026 (incomplete)"
     for text in (documents.as_text(site.report), Html(documents.as_html(site.report)).text):
         top, _, end = " ".join(text.split()).partition("What is incomplete")
         assert "Some figures are incomplete" in top
-        assert "No summary of the pool's slots is stored" in top
+        assert "no summary of slots is stored" in end
         assert "Not in accounts.csv at the time" in top
         assert all(remark in end for remark in site.report.remarks)
     assert "claimed_share" not in figures(site.report)

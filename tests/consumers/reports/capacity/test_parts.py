@@ -184,7 +184,7 @@ def test_the_jobs_of_a_pool_count_while_only_another_is_not_observed(ledger):
 
 def test_an_empty_store_says_that_it_has_no_summary(cli):
     done = cli("capacity", expect=None)
-    assert "No summary of slots" in done.stdout + done.stderr
+    assert "no summary of slots" in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize(
