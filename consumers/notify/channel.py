@@ -173,9 +173,9 @@ class Channel:
             raise UnavailableError(f"{self._name}: no answer in time")
         if attempt.delivered:
             return
-        # A report never expires, so the other recipients would get it again at each retry, for ever.
+        # The other recipients would get it again at each retry.
         cause = attempt.cause()
-        if not (enclosures and cause.startswith("SMTP") and _SOME_HAVE_IT.search("\n".join(attempt.log))):
+        if not (cause.startswith("SMTP") and _SOME_HAVE_IT.search("\n".join(attempt.log))):
             raise UnavailableError(f"{self._name}: {cause}")
         log.warning("%s: %s for some recipients, who do not get %r", self._name, cause, title)
 

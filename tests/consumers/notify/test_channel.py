@@ -133,14 +133,15 @@ def test_a_chat_gets_only_the_text_of_a_report(chat, webhook):
 
 
 @pytest.mark.parametrize("more", [",gone@example.org", "&cc=gone@example.org"])
-def test_a_report_that_some_recipients_have_counts_as_sent(mailbox, caplog, more):
+@pytest.mark.parametrize("enclosures", [ENCLOSURES, None], ids=["report", "finding"])
+def test_a_mail_that_some_recipients_have_counts_as_sent(mailbox, caplog, more, enclosures):
     ops, mailbox.refused = Channel("ops", mailbox.url + more, ""), {"gone@example.org"}
-    ops.send("title", "text", "info", enclosures=ENCLOSURES)
+    ops.send("title", "text", "info", enclosures=enclosures)
     assert [each.recipients for each in mailbox.messages] == [["ops@example.org"]]
     assert "notify.ops: SMTP 550 for some recipients" in caplog.text
     mailbox.refused.add("ops@example.org")
     with pytest.raises(UnavailableError, match="SMTP 550"):
-        ops.send("title", "text", "info", enclosures=ENCLOSURES)
+        ops.send("title", "text", "info", enclosures=enclosures)
 
 
 def test_control_and_bidi_characters_are_written_out(webhook):
