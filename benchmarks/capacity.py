@@ -1,4 +1,4 @@
-"""`capacity` over a year of one pool, and what its roll-ups cost.
+"""`capacity` over a year of one pool, what its roll-ups cost, and a month's `report`.
 
 A year of polls a minute apart takes too long to store. So only the last week has them, and the time before has one
 every six hours. Its roll-ups have the same rows either way, and a question on the year reads those, with
@@ -67,6 +67,8 @@ def capacity(bench: Bench) -> None:
             for _, by in product(range(bench.runs), ("pool", "month", "site")):
                 work = f"capacity, {name}, a year with {count * (TIMES if is_embedded else 1)} jobs, by {by}"
                 bench.note(work, ask(site, by, year, until))
+            month = ("--since", until - 30 * DAY, "--until", until)
+            bench.note(f"report, {name}, 30 days", site.run("report", *month, "--format", "html"))
 
 
 def ask(site: Site, by: str, since: int, until: int) -> Figures:

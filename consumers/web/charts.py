@@ -19,6 +19,7 @@ from .link import Link
 
 HOLE = 5
 """A line breaks where its points are this many times further apart than usual."""
+LAST_GAP = 0.003
 MAX_SERIES = 7
 MAX_BARS = 12
 MAX_COLUMNS = 800
@@ -64,6 +65,9 @@ def lines(
     unit: str, rows: list[Ad], series: Mapping[str, str], zone: tzinfo, marked: list[Ad], timeline: Link
 ) -> Chart:
     """Of two rows or more, in order of `observed_at`. `series` has each line's figure by its name."""
+    first, last = rows[0]["observed_at"], rows[-1]["observed_at"]
+    # The latest point is the one most looked for, so none may crowd it.
+    rows = [*(row for row in rows if last - row["observed_at"] > (last - first) * LAST_GAP), rows[-1]]
     times = [row["observed_at"] for row in rows]
     top, ticks = _scale(max(row[figure] for row in rows for figure in series.values()), is_count=True)
     across = [100 * (time - times[0]) / (times[-1] - times[0]) for time in times]

@@ -38,8 +38,8 @@ def row_of(sums: Ad) -> Ad:
     """From the `HOURS`, the counts of jobs, `starts`, `holds`, and the two figures of waiting."""
 
     def total(name: str) -> float:
-        # The last digits of a sum depend on its order.
-        return round(sums.get(name) or 0, 6)
+        # The last digits of a sum depend on its order, and must not decide a tie.
+        return round(round(sums.get(name) or 0, 8), 6)
 
     jobs = sums.get("jobs") or 0
     figures = {
